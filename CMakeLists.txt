@@ -34,14 +34,14 @@ elseif(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(APPEND avx512_flags -Wa,-muse-unaligned-vector-move)
 endif()
 
-file(GLOB core_sources CONFIGURE_DEPENDS native/*/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS native/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/native/(fuzz|python)/[^/]*$")
-file(GLOB avx2_sources CONFIGURE_DEPENDS native/*/avx2.cpp)
-file(GLOB avx512_sources CONFIGURE_DEPENDS native/*/avx512.cpp)
-file(GLOB neon_sources CONFIGURE_DEPENDS native/*/neon.cpp)
+file(GLOB avx2_sources CONFIGURE_DEPENDS native/*/*/avx2.cpp native/io/avx2.cpp)
+file(GLOB avx512_sources CONFIGURE_DEPENDS native/*/*/avx512.cpp)
+file(GLOB neon_sources CONFIGURE_DEPENDS native/*/*/neon.cpp)
 list(REMOVE_ITEM core_sources ${avx2_sources} ${avx512_sources} ${neon_sources})
 if(NOT RECFEED_FUZZ)
-  list(FILTER core_sources EXCLUDE REGEX "/native/parcel/rehearsal.cpp$")
+  list(FILTER core_sources EXCLUDE REGEX "/native/cuda/emulator.cpp$")
 endif()
 
 add_library(core STATIC ${core_sources})
@@ -74,14 +74,15 @@ if(RECFEED_ARM64)
 endif()
 
 # Lets the compiler vectorise the choices in MXNet's hue arithmetic. No result changes.
-set_property(SOURCE native/mxnet/portable.cpp native/mxnet/avx2.cpp APPEND PROPERTY COMPILE_OPTIONS ${untrapped})
+set_property(SOURCE native/kernels/mxnet/portable.cpp native/kernels/mxnet/avx2.cpp APPEND PROPERTY COMPILE_OPTIONS ${untrapped})
 
 if(RECFEED_FUZZ)
   target_compile_options(core PUBLIC -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
   target_compile_definitions(core PUBLIC RF_FUZZ)
   # Tracing every comparison in the pixel loops would cost most of the time and guide nothing.
-  file(GLOB kernels native/*/portable.cpp native/*/avx*.cpp native/jpeg/huffman.cpp native/jpeg/scout.cpp)
-  list(APPEND kernels native/parcel/rehearsal.cpp)
+  file(GLOB kernels native/*/*/portable.cpp native/*/*/avx*.cpp native/io/avx2.cpp
+       native/codecs/jpeg/huffman.cpp native/codecs/jpeg/speculative_scanner.cpp)
+  list(APPEND kernels native/cuda/emulator.cpp)
   set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
   file(GLOB fuzzers CONFIGURE_DEPENDS native/fuzz/*.cpp)
   foreach(source ${fuzzers})
@@ -103,9 +104,10 @@ target_link_libraries(_native PRIVATE core)
 
 # The module holds the text that NVRTC compiles, so the kernels always match the code that packs
 # their work, and no CUDA is needed to build.
-file(GLOB kernel_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/native native/cuda/*.h)
-foreach(part colour filter jpeg mix output resample warp)
-  list(APPEND kernel_files ${part}/arithmetic.h)
+file(GLOB kernel_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/native native/cuda/device/*.h)
+list(APPEND kernel_files codecs/jpeg/arithmetic.h)
+foreach(part colour filter mix output resample warp)
+  list(APPEND kernel_files kernels/${part}/arithmetic.h)
 endforeach()
 foreach(name ${kernel_files})
   file(READ native/${name} text)
@@ -116,4 +118,4 @@ file(CONFIGURE OUTPUT generated/kernel_sources.h @ONLY
      CONTENT "constexpr const char* kKernelSources[][2] = {\n@kernel_sources@};\n")
 target_include_directories(_native PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
-install(TARGETS _native LIBRARY DESTINATION recfeed)
+install(TARGETS _native LIBRARY DESTINATION recfeed/_core)

@@ -3,7 +3,7 @@ PYTHON ?= python3
 RECFEED_WERROR ?= OFF
 FUZZ_CXX ?= clang++
 # ThreadSanitizer cannot start a thread in a forked child.
-TSAN_TESTS ?= tests/test_threads.py tests/test_loader.py tests/test_resume.py -k "not forked_child"
+TSAN_TESTS ?= tests/loader/test_threads.py tests/loader/test_loader.py tests/loader/test_resume.py -k "not forked_child"
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard native/fuzz/*.cpp)))
 # For each target. A count of runs, unlike a time, makes a seeded run repeatable.
 FUZZ_FLAGS ?= -seed=1 -runs=5000 -max_total_time=20
@@ -11,7 +11,7 @@ FUZZ_FLAGS ?= -seed=1 -runs=5000 -max_total_time=20
 VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
-NATIVE := $(wildcard native/*/*.cpp native/*/*.h)
+NATIVE := $(wildcard $(foreach folder,native/* native/*/*,$(folder)/*.cpp $(folder)/*.h))
 MODULE := $(VENV)/.module-werror-$(RECFEED_WERROR)
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
@@ -36,7 +36,7 @@ lint: $(VENV)/.extra-lint $(MODULE)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/clang-format --dry-run -Werror $(NATIVE) $(wildcard tests/*.cpp tests/*/*.cpp)
+	@$(BIN)/clang-format --dry-run -Werror $(NATIVE) $(wildcard tests/*.cpp tests/*/*.cpp)
 
 docs: $(VENV)/.extra-docs $(MODULE)
 	$(BIN)/mkdocs build

@@ -54,17 +54,17 @@ class IdleDriver:
 def install():
     import torch
 
-    from recfeed._cuda import driver, owners, trial
+    from recfeed._loader.cuda import allocators, driver, self_test
 
-    class Meta(owners.Torch):
+    class Meta(allocators.Torch):
         def __init__(self, device):
             self._torch, self._device, self.ordinal = torch, torch.device("meta"), 0
 
         check = new_stream = handle_of = hand_over = staticmethod(lambda _: 0)
         using = staticmethod(contextlib.nullcontext)
 
-    driver.Driver, owners.OWNERS["torch"] = IdleDriver, Meta
-    trial.prepare = lambda gpu, owner: gpu.kernels.extend([0, 0])
+    driver.Driver, allocators.OWNERS["torch"] = IdleDriver, Meta
+    self_test.prepare = lambda gpu, owner: gpu.kernels.extend([0, 0])
 
 
 def cpu_ns():

@@ -14,9 +14,9 @@ else:
     import mxnet as mx
 
 if "recfeed_cold" in sys.argv:
-    from recfeed._tables import Tables
+    from recfeed._loader.seek_tables import SeekTableCache
 
-    Tables.add = lambda self, learnt: None  # MXNet's keywords have no seek_memory_mb
+    SeekTableCache.add = lambda self, learnt: None  # MXNet's keywords have no seek_memory_mb
 
 KEYWORDS = {
     "crop": {

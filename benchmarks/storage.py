@@ -69,7 +69,7 @@ def s3(folder, delay_ms):
 @contextlib.contextmanager
 def disk(folder, delay_ms):
     with tempfile.TemporaryDirectory() as home:
-        code, library = HERE.parent / "tests" / "slow_disk.c", f"{home}/slow.so"
+        code, library = HERE.parent / "tests/support/slow_disk.c", f"{home}/slow.so"
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", library, code, "-ldl"], check=True)
         slow = {"LD_PRELOAD": library, "SLOW_DISK_US": str(1000 * delay_ms)}
         path = str(folder / "photos.rec")

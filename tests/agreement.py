@@ -8,10 +8,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import reference
 from PIL import Image
-from plans import FILTERS, plan_of, rendered, run
-from support import from_pillow
+from support import from_pillow, reference
+from support.plans import FILTERS, plan_of, rendered, run
 
 from recfeed import transforms as T
 

@@ -2,8 +2,7 @@ import gc
 import signal
 
 import pytest
-import troubled
-from support import KERNELS, outside
+from support import KERNELS, outside, troubled
 
 # A shell starts background jobs with SIGINT ignored, and the scripts that tests interrupt would
 # inherit that.

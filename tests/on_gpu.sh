@@ -24,7 +24,7 @@ export RECFEED_GPU=1 XLA_PYTHON_CLIENT_PREALLOCATE=false
 "$python" -c "import torch, recfeed as rf; rf.Loader([0], batch_size=1, output='torch', device='cuda')"
 status=0
 timeout 270 "$python" -m pytest -q --timeout 120 "$@" \
-  tests/test_cuda_loader.py tests/test_cuda_kernels.py || status=1
+  tests/loader/cuda/test_cuda_loader.py tests/loader/cuda/test_cuda_kernels.py || status=1
 
 if ! command -v compute-sanitizer >/dev/null; then
   echo "compute-sanitizer is not installed, so the kernels' accesses to memory were not checked."
@@ -35,6 +35,6 @@ some="$some or collation or waves or device_finds"
 # Without its cache torch makes an allocation of each tensor, whose bounds the sanitizer can see.
 PYTORCH_NO_CUDA_MEMORY_CACHING=1 timeout 240 \
   compute-sanitizer --tool memcheck --error-exitcode 1 --report-api-errors no \
-  "$python" -m pytest -q tests/test_cuda_loader.py tests/test_cuda_kernels.py \
+  "$python" -m pytest -q tests/loader/cuda/test_cuda_loader.py tests/loader/cuda/test_cuda_kernels.py \
   -k "($some) and not jax" || status=1
 exit $status

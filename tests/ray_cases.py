@@ -6,14 +6,14 @@ import time
 
 import numpy as np
 import pytest
-from ray_cluster import NODE, local_cluster
-from shards import write_shards
-from stored import contents, offsets_of, overwrite, write_seek
 from support import ROOT, jpegs, write_rec
-from test_docs import draw_data, script_of
+from support.ray_cluster import NODE, local_cluster
+from support.shards import write_shards
+from support.stored import contents, offsets_of, overwrite, write_seek
 
 import recfeed as rf
 from recfeed import transforms as T
+from tests.test_docs import draw_data, script_of
 
 IMAGES = [*jpegs(4, 24, 32), *jpegs(3, 40, 20)]
 

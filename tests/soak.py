@@ -22,7 +22,7 @@ from collections import Counter, deque
 from pathlib import Path
 
 import psutil
-from soak_data import BATCH, COUNT, TIMEOUT_S, Data, order_of
+from support.soak_data import BATCH, COUNT, TIMEOUT_S, Data, order_of
 
 import recfeed as rf
 

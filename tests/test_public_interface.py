@@ -18,11 +18,11 @@ import pytest
 from support import DATA
 
 import recfeed as rf
-from recfeed._check.problems import Problem
-from recfeed._check.report import ClassCount, Report
 from recfeed._cli.main import recfeed
-from recfeed._indexing import Indexed
-from recfeed._pack.packing import Packed
+from recfeed._tools.check.problems import Problem
+from recfeed._tools.check.report import ClassCount, Report
+from recfeed._tools.pack.packing import Packed
+from recfeed._tools.seek_index import Indexed
 from recfeed.detection._decoding import Detections
 
 PACKAGE = Path(rf.__file__).parent

@@ -7,7 +7,8 @@
 
 namespace rf::system {
 
-// Tells a file from another that has taken its name. `recfeed._system.identity` gives the same.
+// Tells a file from another that has taken its name. `recfeed._core.system.identity` gives the
+// same.
 struct Identity {
   std::uint64_t inode = 0, size = 0;
   std::int64_t modified_ns = 0;  // only compared, so a date after 2262 may wrap
@@ -28,7 +29,7 @@ struct Opened {
                                    std::uint8_t* out) noexcept;
 
 // Says that these bytes will be read soon. Only Linux listens.
-void foretell(int descriptor, std::uint64_t offset, std::uint64_t count) noexcept;
+void advise_read(int descriptor, std::uint64_t offset, std::uint64_t count) noexcept;
 
 void close(int descriptor) noexcept;
 

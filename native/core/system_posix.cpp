@@ -54,8 +54,8 @@ std::int64_t read_at(int descriptor, std::uint64_t offset, std::size_t count,
   }
 }
 
-void foretell([[maybe_unused]] int descriptor, [[maybe_unused]] std::uint64_t offset,
-              [[maybe_unused]] std::uint64_t count) noexcept {
+void advise_read([[maybe_unused]] int descriptor, [[maybe_unused]] std::uint64_t offset,
+                 [[maybe_unused]] std::uint64_t count) noexcept {
 #if defined(POSIX_FADV_WILLNEED)
   if (count == 0) return;  // which would mean the whole file
   ::posix_fadvise(descriptor, static_cast<off_t>(offset), static_cast<off_t>(count),

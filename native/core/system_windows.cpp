@@ -66,7 +66,7 @@ std::int64_t read_at(int descriptor, std::uint64_t offset, std::size_t count,
   return ::GetLastError() == ERROR_HANDLE_EOF ? 0 : -EIO;
 }
 
-void foretell(int, std::uint64_t, std::uint64_t) noexcept {}
+void advise_read(int, std::uint64_t, std::uint64_t) noexcept {}
 
 void close(int descriptor) noexcept { ::_close(descriptor); }
 

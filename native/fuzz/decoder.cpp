@@ -1,11 +1,11 @@
 // Fuzzes the JPEG decoder and its seek table. An input is kChoiceBytes of choices, then the file.
-#include "jpeg/decoder.h"
+#include "codecs/jpeg/decoder.h"
 
 #include <algorithm>
 #include <optional>
 
+#include "cuda/emulator.h"
 #include "fuzz/require.h"
-#include "parcel/rehearsal.h"
 
 namespace rf::jpeg {
 namespace {
@@ -63,11 +63,11 @@ std::optional<Pixels> as_on_a_gpu(Bytes file, const Header& header, const Table&
   const Table exact(table);
   const Shape shape{region.height, region.width, header.components};
   Pixels pixels(static_cast<std::size_t>(shape.height) * shape.width * shape.channels);
-  render::Plan plan{static_cast<int>(render::Verb::crop)};
+  ops::OpList plan{static_cast<int>(ops::Op::crop)};
   for (const int number : {region.top, region.left, region.height, region.width})
     plan.push_back(number);
-  const Status status = parcel::rehearse(
-      {pixels.data(), shape, output::Dtype::uint8, false}, [&](render::Renderer& renderer) {
+  const Status status = cuda::rehearse(
+      {pixels.data(), shape, output::Dtype::uint8, false}, [&](engine::Renderer& renderer) {
         return renderer.render_jpeg(file, header, {exact.data(), exact.size()}, plan, {});
       });
   RF_REQUIRE(status == Status::ok || status == Status::bad_table);

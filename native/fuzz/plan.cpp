@@ -3,16 +3,19 @@
 #include <cmath>
 #include <limits>
 
-#include "colour/arithmetic.h"
-#include "filter/arithmetic.h"
+#include "cuda/emulator.h"
+#include "engine/renderer.h"
 #include "fuzz/require.h"
-#include "mxnet/arithmetic.h"
-#include "parcel/rehearsal.h"
-#include "render/operation.h"
-#include "render/renderer.h"
+#include "kernels/colour/arithmetic.h"
+#include "kernels/filter/arithmetic.h"
+#include "kernels/mxnet/arithmetic.h"
+#include "kernels/mxnet/extension.h"
+#include "plan/ops/operation.h"
 
-namespace rf::render {
+namespace rf::ops {
 namespace {
+
+using engine::Renderer, mxnet::AnyOp;
 
 constexpr int kMaxVerbs = 8, kMaxPadding = 12;
 // Wide enough for every kernel's longest run, and low to stay quick.
@@ -53,95 +56,95 @@ class Choices {
 };
 
 // Writes a plan that the renderer must accept.
-class Writer {
+class PlanWriter {
  public:
-  Writer(Choices& choices, Shape shape) : choices_(choices), shape_(shape) {}
+  PlanWriter(Choices& choices, Shape shape) : choices_(choices), shape_(shape) {}
 
-  const Plan& plan() const { return plan_; }
+  const OpList& plan() const { return plan_; }
   Shape shape() const { return shape_; }
   bool is_standardized() const { return is_standardized_; }
   bool has_patches() const { return has_patches_; }
   bool has_ended() const { return has_ended_; }
 
-  void write(Verb verb) {
+  void write(AnyOp verb) {
     // Little else may follow a patch.
-    if (has_patches_ && verb != Verb::mirror_x && verb != Verb::mirror_y &&
-        verb != Verb::normalize) {
-      verb = Verb::overwrite;
+    if (has_patches_ && verb != AnyOp::mirror_x && verb != AnyOp::mirror_y &&
+        verb != AnyOp::normalize) {
+      verb = AnyOp::overwrite;
     }
-    if (verb == Verb::float_resize && shape_.channels != 3) {
-      put(static_cast<int>(Verb::channels));
+    if (verb == AnyOp::float_resize && shape_.channels != 3) {
+      put(static_cast<int>(AnyOp::channels));
       put(shape_.channels = 3);
     }
     put(static_cast<int>(verb));
     switch (verb) {
-      case Verb::channels:
+      case AnyOp::channels:
         return put(shape_.channels = choices_.channels());
-      case Verb::crop:
+      case AnyOp::crop:
         return become(rect());
-      case Verb::pad:
+      case AnyOp::pad:
         return pad();
-      case Verb::resize:
+      case AnyOp::resize:
         return resize();
-      case Verb::transpose:
+      case AnyOp::transpose:
         return std::swap(shape_.height, shape_.width);
-      case Verb::affine:
-      case Verb::perspective:
-        return warp(verb == Verb::perspective);
-      case Verb::brightness:
-      case Verb::contrast:
-      case Verb::saturation:
-      case Verb::sharpness:
+      case AnyOp::affine:
+      case AnyOp::perspective:
+        return warp(verb == AnyOp::perspective);
+      case AnyOp::brightness:
+      case AnyOp::contrast:
+      case AnyOp::saturation:
+      case AnyOp::sharpness:
         return put(std::fabs(choices_.real(2, colour::kMaxFactor)));
-      case Verb::hue:
-      case Verb::lift_shadows:
+      case AnyOp::hue:
+      case AnyOp::lift_shadows:
         return put(choices_.below(256));
-      case Verb::shift:
-      case Verb::mx_hls:
-      case Verb::mx_light:
+      case AnyOp::shift:
+      case AnyOp::mx_hls:
+      case AnyOp::mx_light:
         for (int c = 0; c < 3; c++) put(choices_.below(511) - 255);
         return;
-      case Verb::permute: {
+      case AnyOp::permute: {
         const int first = choices_.below(3), step = 1 + choices_.below(2);
         for (int c = 0; c < 3; c++) put((first + c * step) % 3);
         return;
       }
-      case Verb::posterize:
+      case AnyOp::posterize:
         return put(choices_.below(9));
-      case Verb::solarize:
+      case AnyOp::solarize:
         return put(choices_.below(257));
-      case Verb::gaussian_blur:
+      case AnyOp::gaussian_blur:
         for (int i = 0; i < 2; i++)
           put(choices_.below(choices_.below(32) ? 12 : filter::kMaxRadius + 1));
         return put(1e-9 + std::fabs(choices_.real(3, 1e9)));
-      case Verb::box_blur:
+      case AnyOp::box_blur:
         return put(choices_.below(256) / 16.0);
-      case Verb::erase:
-      case Verb::overwrite:
-        has_patches_ = verb == Verb::overwrite;
+      case AnyOp::erase:
+      case AnyOp::overwrite:
+        has_patches_ = verb == AnyOp::overwrite;
         rect();
         put(choices_.one_of({0, 1, 77777, INT_MAX}));
         return fill();
-      case Verb::normalize:
+      case AnyOp::normalize:
         for (int c = 0; c < shape_.channels; c++) {
           put(choices_.one_of({1 / 255.0, 0.017, -3.0, 1e4}));
           put(choices_.real(2, 1e6));
         }
         return;
-      case Verb::cv_resize:
+      case AnyOp::cv_resize:
         return resize(5);
-      case Verb::cv_affine:
+      case AnyOp::cv_affine:
         return warp(false, 5);
-      case Verb::mx_brightness:
-      case Verb::mx_contrast:
-      case Verb::mx_saturation:
+      case AnyOp::mx_brightness:
+      case AnyOp::mx_contrast:
+      case AnyOp::mx_saturation:
         put(choices_.real(2, mxnet::kMaxFactor));
         return put(choices_.one_of({0.0, 0.5}));
-      case Verb::mx_hue:
+      case AnyOp::mx_hue:
         return put(choices_.below(256) / 255.0);
-      case Verb::mx_signed:
+      case AnyOp::mx_signed:
         return fill();
-      case Verb::standardize:
+      case AnyOp::standardize:
         is_standardized_ = true;
         put(choices_.below(2));
         for (int c = 0; c < shape_.channels; c++) {
@@ -150,21 +153,21 @@ class Writer {
           put(choices_.real(2, 1e6));
         }
         return;
-      case Verb::float_resize:
+      case AnyOp::float_resize:
         return float_resize();
-      case Verb::luma:
+      case AnyOp::luma:
         shape_.channels = 1;
         return;
-      case Verb::mirror_x:
-      case Verb::mirror_y:
-      case Verb::autocontrast:
-      case Verb::equalize:
+      case AnyOp::mirror_x:
+      case AnyOp::mirror_y:
+      case AnyOp::autocontrast:
+      case AnyOp::equalize:
         return;
     }
   }
 
   Rect crop() {
-    put(static_cast<int>(Verb::crop));
+    put(static_cast<int>(AnyOp::crop));
     const Rect kept = rect();
     become(kept);
     return kept;
@@ -222,7 +225,7 @@ class Writer {
 
   Choices& choices_;
   Shape shape_;
-  Plan plan_;
+  OpList plan_;
   bool has_patches_ = false, is_standardized_ = false, has_ended_ = false;
 };
 
@@ -239,7 +242,7 @@ struct Job {
 
   // Both paths must agree. One has every earlier input behind it and the other none, so leftovers
   // show as a difference too.
-  Status render(const Plan& plan, Shape result, Pixels& out) const {
+  Status render(const OpList& plan, Shape result, Pixels& out) const {
     static Renderer used(best_isa());
     const std::size_t size = value_bytes() * result.height * result.width * result.channels;
     Pixels other(size, 1);
@@ -254,7 +257,7 @@ struct Job {
     if (status == Status::ok) {  // so must the CUDA kernels
       Pixels third(size, 3);
       const auto pack = [&](Renderer& packer) { return by(packer, third); };
-      RF_REQUIRE(parcel::rehearse({third.data(), result, dtype, interleaved}, pack) == Status::ok);
+      RF_REQUIRE(cuda::rehearse({third.data(), result, dtype, interleaved}, pack) == Status::ok);
       RF_REQUIRE(third == out);
     }
     return status;
@@ -289,9 +292,9 @@ void fuzz(Choices choices) {
   const Shape shape{choices.height(), choices.width(), choices.channels()};
   Job job{shape, drawn(shape, choices), static_cast<output::Dtype>(choices.below(4)),
           choices.below(2) == 1};
-  Writer writer(choices, shape);
+  PlanWriter writer(choices, shape);
   for (int verbs = 1 + choices.below(kMaxVerbs); verbs > 0 && !writer.has_ended(); verbs--) {
-    writer.write(static_cast<Verb>(choices.below(static_cast<int>(Verb::overwrite) + 1)));
+    writer.write(static_cast<AnyOp>(choices.below(static_cast<int>(AnyOp::float_resize) + 1)));
   }
   const Shape result = writer.shape();
   if (writer.is_standardized() || writer.has_ended()) {
@@ -304,7 +307,7 @@ void fuzz(Choices choices) {
   RF_REQUIRE((job.render(writer.plan(), result, whole) == Status::ok) == is_sound);
 
   // None of these numbers can be a size, so a damaged plan stays small.
-  Plan damaged = writer.plan();
+  OpList damaged = writer.plan();
   const int at = choices.below(static_cast<int>(damaged.size()));
   if (choices.below(4)) {
     damaged[at] = choices.one_of(
@@ -322,9 +325,9 @@ void fuzz(Choices choices) {
 }
 
 }  // namespace
-}  // namespace rf::render
+}  // namespace rf::ops
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  rf::render::fuzz(rf::render::Choices({data, size}));
+  rf::ops::fuzz(rf::ops::Choices({data, size}));
   return 0;
 }

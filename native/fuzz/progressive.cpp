@@ -2,8 +2,8 @@
 // file.
 #include <algorithm>
 
+#include "codecs/jpeg/decoder.h"
 #include "fuzz/require.h"
-#include "jpeg/decoder.h"
 
 namespace rf::jpeg {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "engine/sample.h"
 #include "fuzz/require.h"
 #include "io/checksum.h"
 #include "io/record.h"
-#include "render/sample.h"
 
 namespace rf::io {
 namespace {
@@ -86,16 +86,16 @@ void check_samples(Bytes bytes, const std::vector<Found>& found) {
   struct stat status{};
   RF_REQUIRE(fstat(descriptor, &status) == 0);
 
-  render::Place place;
-  place.kind = render::Place::Kind::record;
+  engine::Place place;
+  place.kind = engine::Place::Kind::record;
   place.path = place.seek_path = "/dev/fd/" + std::to_string(descriptor);
   place.identity.inode = status.st_ino;
-  render::OpenFiles files;
+  engine::OpenFiles files;
   for (std::size_t i = 0; i < std::min<std::size_t>(found.size(), 4); i++) {
     place.offset = found[i].offset;
     place.seek_row = i == 0 ? 0 : i - 1;  // a .seek header scans as one broken record
     for (const std::size_t limit : {std::size_t{30}, SIZE_MAX}) {
-      render::Sample sample;
+      engine::Sample sample;
       sample.load(place, limit, best_isa(), files);
       RF_REQUIRE(sample.problem().status != Status::os_error);
       if (sample.problem()) continue;

@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 import recfeed as rf
-from recfeed._formats import packed_boxes, rec
-from recfeed._indexing import write_seek_file
+from recfeed._sources.recordio import packed_boxes, rec
+from recfeed._tools.seek_index import write_seek_file
 
 CHOICE_BYTES = 32  # as in decoder.cpp
 

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "engine/reader.h"
 #include "fuzz/require.h"
 #include "io/checksum.h"
-#include "render/loading.h"
 
 namespace rf::io {
 namespace {
@@ -50,11 +50,11 @@ void mend_checksums(std::vector<std::uint8_t>& tar) {
 }
 
 void check_held_samples(Bytes bytes) {
-  using Kind = render::Place::Kind;
-  std::vector<render::Place> places;
+  using Kind = engine::Place::Kind;
+  std::vector<engine::Place> places;
   for (const Kind kind : {Kind::memory, Kind::payload, Kind::frames}) {
     for (const std::size_t lost : {0, 100}) {
-      render::Place& place = places.emplace_back();
+      engine::Place& place = places.emplace_back();
       place.kind = kind;
       place.memory = bytes;
       place.entry = place.label = {bytes.data, std::min(bytes.size, lost)};
@@ -63,9 +63,9 @@ void check_held_samples(Bytes bytes) {
     }
   }
   for (const std::size_t limit : {std::size_t{30}, SIZE_MAX}) {
-    std::vector<render::Sample> samples(places.size());
-    RF_REQUIRE(render::load_all(places, limit, best_isa(), samples) == 0);
-    for (const render::Sample& sample : samples) {
+    std::vector<engine::Sample> samples(places.size());
+    RF_REQUIRE(engine::load_all(places, limit, best_isa(), samples) == 0);
+    for (const engine::Sample& sample : samples) {
       for (const Bytes part : {sample.labels(), sample.image()}) {
         RF_REQUIRE(crc32c(part, sample.record_id() & 1, Isa::portable) ==
                    crc32c(part, sample.record_id() & 1, best_isa()));

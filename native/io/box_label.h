@@ -1,4 +1,5 @@
-// MXNet's detection label, where it needs no repair. `recfeed._sources.box_labels` reads any other.
+// MXNet's detection label, where it needs no repair. `recfeed._sources.recordio.box_labels` reads
+// any other.
 #pragma once
 
 #include <vector>

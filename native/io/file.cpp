@@ -47,8 +47,8 @@ Problem File::read(std::uint64_t offset, std::size_t count, std::uint8_t* out) c
   return {};
 }
 
-void File::foretell(std::uint64_t offset, std::uint64_t count) const noexcept {
-  if (descriptor_ >= 0) system::foretell(descriptor_, offset, count);
+void File::advise_read(std::uint64_t offset, std::uint64_t count) const noexcept {
+  if (descriptor_ >= 0) system::advise_read(descriptor_, offset, count);
 }
 
 void File::close() noexcept {

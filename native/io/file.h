@@ -56,7 +56,7 @@ class File final : public Readable {
   void borrow(const File& other) noexcept;
 
   // Has the kernel start on a read that will come. It is only a hint.
-  void foretell(std::uint64_t offset, std::uint64_t count) const noexcept;
+  void advise_read(std::uint64_t offset, std::uint64_t count) const noexcept;
 
   // Some network file systems renumber a file that has not changed, so the inode alone is no proof.
   bool replaces(const Identity& earlier) const {

@@ -1,5 +1,5 @@
 // The entries of a .seek file, which are also how tables are kept in memory. docs/formats.md
-// describes the format; recfeed._formats.seek writes the file around the entries.
+// describes the format; recfeed._sources.seek writes the file around the entries.
 #pragma once
 
 #include <vector>

@@ -1,11 +1,11 @@
 // Samples that are read together and rendered together.
 #include <limits>
 
+#include "engine/reader.h"
 #include "io/box_label.h"
 #include "io/checksum.h"
 #include "python/following.h"
 #include "python/place.h"
-#include "render/loading.h"
 
 namespace rf::python {
 namespace {
@@ -13,17 +13,17 @@ namespace {
 class Chunk {
  public:
   Chunk(const nb::list& places, std::size_t limit) : isa_(chosen_isa()) {
-    std::vector<render::Place> parsed;
+    std::vector<engine::Place> parsed;
     parsed.reserve(places.size());
     for (const nb::handle item : places) {
-      const render::Place& place = parsed.emplace_back(place_of(item));
+      const engine::Place& place = parsed.emplace_back(place_of(item));
       if (!place.is_on_disk() || place.entry.size) held_.push_back(nb::borrow(item));
     }
     const WithoutGil released;
     samples_.swap(spent());
     samples_.resize(parsed.size());
-    for (render::Sample& sample : samples_) sample.recycle();
-    slow_reads_ = render::load_all(parsed, limit, isa_, samples_);
+    for (engine::Sample& sample : samples_) sample.recycle();
+    slow_reads_ = engine::load_all(parsed, limit, isa_, samples_);
     parsed.clear();
     sum_up();
   }
@@ -40,7 +40,7 @@ class Chunk {
 
   nb::list probes() const {
     nb::list probes;
-    for (const render::Sample& sample : samples_) {
+    for (const engine::Sample& sample : samples_) {
       const jpeg::Header header = sample.header().value_or(jpeg::Header{});
       probes.append(
           nb::make_tuple(sample.problem() ? nb::object(tuple_of(sample.problem())) : nb::none(),
@@ -94,7 +94,7 @@ class Chunk {
 
   std::vector<std::uint64_t> record_ids() const {
     std::vector<std::uint64_t> ids;
-    for (const render::Sample& sample : samples_) ids.push_back(sample.record_id());
+    for (const engine::Sample& sample : samples_) ids.push_back(sample.record_id());
     return ids;
   }
 
@@ -102,7 +102,7 @@ class Chunk {
     std::vector<std::uint32_t> words;
     {
       const WithoutGil released;
-      for (const render::Sample& sample : samples_) {
+      for (const engine::Sample& sample : samples_) {
         const Bytes image = sample.image();
         const std::size_t half = image.size / 2;
         words.push_back(static_cast<std::uint32_t>(image.size));
@@ -113,7 +113,7 @@ class Chunk {
     return nb::bytes(words.data(), words.size() * sizeof(std::uint32_t));
   }
 
-  std::vector<std::size_t> slots_with(render::SeekEntry state) const {
+  std::vector<std::size_t> slots_with(engine::SeekEntry state) const {
     std::vector<std::size_t> slots;
     for (std::size_t slot = 0; slot < samples_.size(); slot++) {
       if (samples_[slot].seek_entry() == state) slots.push_back(slot);
@@ -124,9 +124,9 @@ class Chunk {
   template <class Maker>
   nb::list render(Maker& maker, const nb::list& orders, bool interleaved) {
     struct Order {
-      render::Sample& sample;
+      engine::Sample& sample;
       Bytes remembered;
-      render::Plan plan;
+      ops::OpList plan;
       typename Making<Maker>::Place place;
       Status status;
     };
@@ -145,7 +145,7 @@ class Chunk {
       const WithoutGil released;
       for (Order& order : parsed) {
         order.status = making.make(order.sample, order.remembered, order.plan, order.place);
-        order.plan = render::Plan();
+        order.plan = ops::OpList();
       }
       sum_up();
     }
@@ -164,7 +164,7 @@ class Chunk {
                    int channels, double max_pixels, const nb::callable& place_for, bool interleaved,
                    const nb::tuple& boxes) {
     const bool has_boxes = boxes.size();
-    const auto corners = has_boxes ? nb::cast<Corners>(boxes[0]) : Corners();
+    const auto corners = has_boxes ? nb::cast<Boxes>(boxes[0]) : Boxes();
     const auto ends =
         has_boxes ? nb::cast<std::vector<std::size_t>>(boxes[1]) : std::vector<std::size_t>();
     Following<Maker> following(first_row, samples_.size(), key, epochs, positions, tables);
@@ -179,7 +179,7 @@ class Chunk {
     return following.outcome(has_boxes);
   }
 
-  nb::list learn(render::Renderer& renderer, const std::vector<std::size_t>& slots) {
+  nb::list learn(engine::Renderer& renderer, const std::vector<std::size_t>& slots) {
     std::vector<Status> statuses;
     {
       const WithoutGil released;
@@ -201,38 +201,38 @@ class Chunk {
     std::vector<std::size_t> troubled;
     std::vector<float> first_labels;
     // Of the sound JPEGs that the core decodes and that have no EXIF rotation. Otherwise zero.
-    std::vector<steps::Size> plain_sizes;
+    std::vector<plan::Size> plain_sizes;
     bool has_label_vectors = false, has_unusable_entries = false;
   };
 
   void sum_up() {
     summary_ = {};
     for (std::size_t slot = 0; slot < samples_.size(); slot++) {
-      const render::Sample& sample = samples_[slot];
+      const engine::Sample& sample = samples_[slot];
       summary_.bytes += sample.memory_bytes();
       if (sample.problem()) summary_.troubled.push_back(slot);
       summary_.first_labels.push_back(first_label(sample));
       const auto& header = sample.header();
       const bool is_plain = !sample.problem() && header && header->orientation == 1;
-      summary_.plain_sizes.push_back(is_plain ? steps::Size{header->height, header->width}
-                                              : steps::Size{});
+      summary_.plain_sizes.push_back(is_plain ? plan::Size{header->height, header->width}
+                                              : plan::Size{});
       summary_.has_label_vectors |= sample.has_label_vector();
-      summary_.has_unusable_entries |= sample.seek_entry() == render::SeekEntry::stale ||
-                                       sample.seek_entry() == render::SeekEntry::damaged;
+      summary_.has_unusable_entries |= sample.seek_entry() == engine::SeekEntry::stale ||
+                                       sample.seek_entry() == engine::SeekEntry::damaged;
     }
   }
 
-  static std::vector<render::Sample>& spent() {
-    thread_local std::vector<render::Sample> samples;
+  static std::vector<engine::Sample>& spent() {
+    thread_local std::vector<engine::Sample> samples;
     return samples;
   }
 
-  static nb::object label_of(const render::Sample& sample) {
+  static nb::object label_of(const engine::Sample& sample) {
     if (sample.has_label_vector() || !sample.labels().size) return bytes_or_none(sample.labels());
     return nb::float_(first_label(sample));
   }
 
-  static float first_label(const render::Sample& sample) {
+  static float first_label(const engine::Sample& sample) {
     float label = std::numeric_limits<float>::quiet_NaN();
     if (sample.labels().size >= sizeof label)
       std::memcpy(&label, sample.labels().data, sizeof label);
@@ -240,14 +240,14 @@ class Chunk {
   }
 
   // None stands for `ok`, since making an enumeration's object for every sample takes time.
-  static nb::tuple result_of(Status status, const render::Sample& sample) {
+  static nb::tuple result_of(Status status, const engine::Sample& sample) {
     return nb::make_tuple(status == Status::ok ? nb::none() : nb::cast(status),
                           bytes_or_none(sample.learnt()));
   }
 
   std::vector<nb::object> held_;  // the places that own bytes in memory
   Isa isa_;
-  std::vector<render::Sample> samples_;
+  std::vector<engine::Sample> samples_;
   Summary summary_;
   std::size_t slow_reads_ = 0;
 };
@@ -264,13 +264,13 @@ void bind_chunk(nb::module_& m) {
       .def("has_unusable_entries", &Chunk::has_unusable_entries)
       .def("boxes", &Chunk::boxes)
       .def("plain_sizes", &Chunk::plain_sizes)
-      .def("follow", &Chunk::follow<render::Renderer>)
+      .def("follow", &Chunk::follow<engine::Renderer>)
       .def("follow", &Chunk::follow<Packing>)
       .def("encoded", &Chunk::encoded)
       .def("record_ids", &Chunk::record_ids)
       .def("fingerprints", &Chunk::fingerprints)
       .def("slots_with", &Chunk::slots_with)
-      .def("render", &Chunk::render<render::Renderer>)
+      .def("render", &Chunk::render<engine::Renderer>)
       .def("render", &Chunk::render<Packing>)
       .def("learn", &Chunk::learn);
 }

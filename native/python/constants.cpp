@@ -1,9 +1,10 @@
 // The core's enumerations and limits.
-#include "colour/arithmetic.h"
-#include "filter/arithmetic.h"
-#include "mxnet/floats.h"
+#include "kernels/colour/arithmetic.h"
+#include "kernels/filter/arithmetic.h"
+#include "kernels/mxnet/extension.h"
+#include "kernels/mxnet/floats.h"
+#include "kernels/resample/arithmetic.h"
 #include "python/convert.h"
-#include "resample/arithmetic.h"
 
 namespace rf::python {
 namespace {
@@ -18,14 +19,13 @@ void bind_enumerations(nb::module_& m) {
       RF_VALUE(Status, replaced) RF_VALUE(Status, oversized) RF_VALUE(Status, past_end)
       RF_VALUE(Status, bad_magic) RF_VALUE(Status, bad_order) RF_VALUE(Status, bad_length)
       RF_VALUE(Status, short_data) RF_VALUE(Status, bad_header) RF_VALUE(Status, checksum);
-  using render::Padding, render::SeekEntry, render::Verb, resample::Filter;
+  using ops::Padding, engine::SeekEntry, mxnet::AnyOp, resample::Filter;
   nb::enum_<SeekEntry>(m, "SeekEntry")
       RF_VALUE(SeekEntry, absent) RF_VALUE(SeekEntry, sound) RF_VALUE(SeekEntry, stale)
       RF_VALUE(SeekEntry, damaged);
-#define RF_VERB(name) RF_VALUE(Verb, name)
-  nb::enum_<Verb>(m, "Verb") RF_OPERATIONS(RF_VERB) RF_VERB(normalize) RF_VERB(standardize)
-      RF_VERB(float_resize) RF_VERB(overwrite);
-#undef RF_VERB
+#define RF_OP(name) RF_VALUE(AnyOp, name)
+  nb::enum_<AnyOp>(m, "Op") RF_ALL_OPS(RF_OP);
+#undef RF_OP
   nb::enum_<Padding>(m, "Padding")
       RF_VALUE(Padding, constant) RF_VALUE(Padding, edge) RF_VALUE(Padding, reflect)
       RF_VALUE(Padding, symmetric);
@@ -44,7 +44,7 @@ void bind_constants(nb::module_& m) {
   m.attr("KERNELS") = nb::tuple(names);
   m.def("wanted_kernels", [] { return nb::bytes(wanted_kernels()); });
   m.attr("MAX_ENCODED_BYTES") = kMaxEncodedBytes;
-  m.attr("MAX_SIDE") = render::kMaxSide;
+  m.attr("MAX_SIDE") = ops::kMaxSide;
   m.attr("MAX_WARP_SIDE") = warp::kMaxSide;
   m.attr("MAX_BLUR_RADIUS") = filter::kMaxRadius;
   m.attr("MAX_FACTOR") = colour::kMaxFactor;

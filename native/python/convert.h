@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "engine/sample.h"
+#include "plan/ops/geometry.h"
 #include "python/gil.h"
-#include "render/geometry.h"
-#include "render/sample.h"
 
 namespace rf::python {
 
@@ -63,7 +63,7 @@ inline const char* wanted_kernels() {
   return wanted && *wanted ? wanted : name_of(usable_isas().back());
 }
 
-// It is `recfeed._render.core` that refuses an unknown name.
+// It is `recfeed._core.kernels` that refuses an unknown name.
 inline Isa chosen_isa() {
   const char* const wanted = wanted_kernels();
   for (const Isa isa : usable_isas()) {
@@ -93,7 +93,7 @@ inline output::Target target_in(const Array& batch, std::size_t row, bool interl
     throw nb::value_error("images cannot have this dtype");
   }
   const auto side = [&](std::size_t axis) {
-    return static_cast<int>(std::min<std::size_t>(batch.shape(axis), render::kMaxSide + 1));
+    return static_cast<int>(std::min<std::size_t>(batch.shape(axis), ops::kMaxSide + 1));
   };
   target.shape = interleaved ? Shape{side(1), side(2), side(3)} : Shape{side(2), side(3), side(1)};
   target.data = static_cast<std::uint8_t*>(batch.data()) + row * (batch.nbytes() / batch.shape(0));

@@ -2,8 +2,8 @@
 // Nothing here links to CUDA.
 #include <nanobind/stl/array.h>
 
+#include "cuda/staging.h"
 #include "kernel_sources.h"
-#include "parcel/staging.h"
 #include "python/packing.h"
 
 namespace rf::python {
@@ -11,12 +11,12 @@ namespace {
 
 using Numbers = std::vector<std::size_t>;
 
-Status render_pixels(Packing& packing, const Pixels& pixels, const render::Plan& plan,
+Status render_pixels(Packing& packing, const Pixels& pixels, const ops::OpList& plan,
                      std::size_t view, std::size_t row, bool) {
   const auto side = [&](std::size_t axis) {
-    return static_cast<int>(std::min<std::size_t>(pixels.shape(axis), render::kMaxSide + 1));
+    return static_cast<int>(std::min<std::size_t>(pixels.shape(axis), ops::kMaxSide + 1));
   };
-  parcel::Packer& packer = packing.packer_for(packing.picture(view, row));
+  cuda::DeviceRenderer& packer = packing.packer_for(packing.picture(view, row));
   const WithoutGil released;
   return packer.render_pixels(pixels.data(), {side(0), side(1), side(2)}, plan, {});
 }
@@ -38,7 +38,7 @@ nb::list shapes(const Packing& packing, std::size_t view, const Numbers& rows) {
 nb::tuple ways(const Packing& packing, std::size_t views, const Numbers& rows) {
   int counts[3] = {};
   for (const std::size_t row : rows) {
-    parcel::Way way = parcel::Way::from_jpeg;
+    cuda::Way way = cuda::Way::from_jpeg;
     for (std::size_t view = 0; view < views; view++) {
       way = std::max(way, packing.parcel.way(packing.picture(view, row)));
     }
@@ -48,12 +48,12 @@ nb::tuple ways(const Packing& packing, std::size_t views, const Numbers& rows) {
 }
 
 nb::tuple seal(Packing& packing, const Memory& memory) {
-  const parcel::Manifest manifest = [&] {
+  const cuda::Manifest manifest = [&] {
     const WithoutGil released;
     return packing.parcel.seal(memory.data(), memory.size());
   }();
   nb::list launches;
-  for (const parcel::Launch& launch : manifest.launches) {
+  for (const cuda::Launch& launch : manifest.launches) {
     const bool is_pixels = launch.kernel == cuda::Kernel::pixels;
     launches.append(nb::make_tuple(static_cast<int>(launch.kernel), launch.blocks,
                                    is_pixels ? cuda::kPixelThreads : cuda::kSegmentThreads,
@@ -69,7 +69,7 @@ using LaunchCall = int(void* function, unsigned, unsigned, unsigned, unsigned, u
                        unsigned shared_bytes, void* stream, void** parameters, void** extra);
 using RecordCall = int(void* event, void* stream);
 
-using Copies = std::vector<parcel::Copy>;
+using Copies = std::vector<cuda::Copy>;
 using Launches = std::vector<std::array<std::uint64_t, 7>>;
 
 // A call from Python for each would queue for the GIL each time, behind every worker's planning.
@@ -84,7 +84,7 @@ int enqueue(std::array<std::uintptr_t, 3> calls, std::uintptr_t stream, const Co
       if (!status) status = reinterpret_cast<CopyCall*>(calls[0])(to, from, size, handle(stream));
     }
   };
-  parcel::stage(staged);
+  cuda::stage(staged);
   copy(before);
   for (auto [function, blocks, threads, upload, scratch, stages_at, count] : launches) {
     if (status) break;
@@ -106,8 +106,8 @@ void bind_cuda(nb::module_& m) {
       .value("float32", output::Dtype::float32)
       .value("float16", output::Dtype::float16)
       .value("bfloat16", output::Dtype::bfloat16);
-  m.attr("WAVE_BYTES") = parcel::kWaveBytes;
-  nb::class_<Packing>(m, "Parcel")
+  m.attr("WAVE_BYTES") = cuda::kWaveBytes;
+  nb::class_<Packing>(m, "CommandBuffer")
       .def(nb::init<const Memory&, std::size_t, std::size_t, output::Dtype, bool, const Numbers&,
                     std::size_t>(),
            "memory"_a.noconvert(), "views"_a, "rows"_a, "dtype"_a, "interleaved"_a, "host_rows"_a,

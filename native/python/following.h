@@ -9,7 +9,7 @@
 namespace rf::python {
 
 // The boxes of a chunk, one sample's after another's.
-using Corners = nb::ndarray<const float, nb::shape<-1, 4>, nb::c_contig, nb::device::cpu>;
+using Boxes = nb::ndarray<const float, nb::shape<-1, 4>, nb::c_contig, nb::device::cpu>;
 
 inline Bytes table_of(nb::handle table) { return table.is_none() ? Bytes{} : view_of(table); }
 
@@ -29,8 +29,8 @@ class Following {
   }
 
   // A sample of no size is left to Python. `ends` has where each sample's `corners` end.
-  void plan(const steps::Recipe& recipe, const std::vector<steps::Size>& sizes, int channels,
-            double max_pixels, const Corners& corners, const std::vector<std::size_t>& ends) {
+  void plan(const plan::StepSpec& recipe, const std::vector<plan::Size>& sizes, int channels,
+            double max_pixels, const Boxes& corners, const std::vector<std::size_t>& ends) {
     if (corners.is_valid() &&
         (ends.size() != works_.size() || !std::is_sorted(ends.begin(), ends.end()) ||
          (!ends.empty() && ends.back() != corners.shape(0)))) {
@@ -39,7 +39,7 @@ class Following {
     const WithoutGil released;
     for (std::size_t slot = 0; slot < works_.size(); slot++) {
       if (sizes[slot].height) {
-        steps::Plan plan(sizes[slot], channels);
+        plan::Plan plan(sizes[slot], channels);
         if (corners.is_valid())
           plan.corners = corners_in(corners, slot ? ends[slot - 1] : 0, ends[slot]);
         if (describes(recipe, plan, works_[slot].rng, max_pixels)) keep(plan, works_[slot]);
@@ -71,7 +71,7 @@ class Following {
   }
 
   // Needs no GIL.
-  void make(Making<Maker>& making, std::vector<render::Sample>& samples) {
+  void make(Making<Maker>& making, std::vector<engine::Sample>& samples) {
     for (std::size_t slot = 0; slot < works_.size(); slot++) {
       Work& work = works_[slot];
       if (!work.result) continue;
@@ -79,7 +79,7 @@ class Following {
         work.result.reset();
       }
       work.learnt = samples[slot].learnt();
-      work.plan = render::Plan();
+      work.plan = ops::OpList();
     }
   }
 
@@ -99,31 +99,31 @@ class Following {
   }
 
  private:
-  using Result = std::tuple<steps::Side, steps::Side, int>;  // height, width, channels
+  using Result = std::tuple<plan::Side, plan::Side, int>;  // height, width, channels
 
   struct Work {
     Rng rng;
     Bytes remembered;
     std::optional<Result> result = {};  // none if the sample is left to Python
-    render::Plan plan = {};
+    ops::OpList plan = {};
     typename Making<Maker>::Place place = {};
     Bytes learnt = {};
   };
 
   // If not, Python meets the same obstacle, and names the sample.
-  static bool describes(const steps::Recipe& recipe, steps::Plan& plan, Rng& rng,
+  static bool describes(const plan::StepSpec& recipe, plan::Plan& plan, Rng& rng,
                         double max_pixels) {
     const auto fits = [&] { return plan.height() * plan.width() <= max_pixels; };
     if (!fits()) return false;
     try {
       recipe.describe(plan, rng);
-    } catch (const steps::Refusal&) {
+    } catch (const plan::Refusal&) {
       return false;
     }
     return fits();
   }
 
-  void keep(steps::Plan& plan, Work& work) {
+  void keep(plan::Plan& plan, Work& work) {
     work.result = Result{plan.size().height, plan.size().width, plan.channels()};
     work.plan = std::move(plan.numbers);
     if (plan.corners) {
@@ -133,7 +133,7 @@ class Following {
 
   std::size_t first_row_;
   std::vector<Work> works_;
-  std::vector<steps::Box> moved_;
+  std::vector<plan::Box> moved_;
   std::vector<std::size_t> moved_ends_;
 };
 

@@ -11,11 +11,11 @@ template <class Maker>
 class Making;
 
 template <>
-class Making<render::Renderer> {
+class Making<engine::Renderer> {
  public:
   using Place = output::Target;
 
-  Making(render::Renderer& renderer, bool interleaved)
+  Making(engine::Renderer& renderer, bool interleaved)
       : renderer_(renderer), interleaved_(interleaved) {}
 
   Place find(nb::handle images, std::size_t row) {
@@ -26,12 +26,12 @@ class Making<render::Renderer> {
     return target_in(batch_, row, interleaved_);
   }
 
-  Status make(render::Sample& sample, Bytes remembered, const render::Plan& plan, Place place) {
+  Status make(engine::Sample& sample, Bytes remembered, const ops::OpList& plan, Place place) {
     return sample.render(renderer_, remembered, plan, place);
   }
 
  private:
-  render::Renderer& renderer_;
+  engine::Renderer& renderer_;
   bool interleaved_;
   std::vector<nb::object> held_;
   Array batch_;
@@ -49,7 +49,7 @@ class Making<Packing> {
     return packing_.picture(nb::cast<std::size_t>(view), row);
   }
 
-  Status make(render::Sample& sample, Bytes remembered, const render::Plan& plan, Place place) {
+  Status make(engine::Sample& sample, Bytes remembered, const ops::OpList& plan, Place place) {
     return sample.render(packing_.packer_for(place), remembered, plan, {});
   }
 

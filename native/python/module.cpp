@@ -6,7 +6,7 @@
 #define RF_PARTS(X) \
   X(constants)      \
   X(randomness)     \
-  X(steps) X(records) X(pixels) X(detection) X(chunk) X(cuda) X(storage) X(system) X(news)
+  X(steps) X(records) X(pixels) X(detection) X(chunk) X(cuda) X(storage) X(system) X(event)
 
 namespace rf::python {
 #define RF_DECLARE(part) void bind_##part(nanobind::module_& m);

@@ -1,7 +1,7 @@
 // A parcel as Python has it: its pictures are known by their view and their row in the batch.
 #pragma once
 
-#include "parcel/packer.h"
+#include "cuda/device_renderer.h"
 #include "python/convert.h"
 
 namespace rf::python {
@@ -26,15 +26,15 @@ class Packing {
   }
 
   // The calling thread's own.
-  parcel::Packer& packer_for(std::size_t picture) {
-    thread_local std::unique_ptr<parcel::Packer> packers[std::size(kIsaNames)];
+  cuda::DeviceRenderer& packer_for(std::size_t picture) {
+    thread_local std::unique_ptr<cuda::DeviceRenderer> packers[std::size(kIsaNames)];
     auto& packer = packers[static_cast<int>(isa_)];
-    if (!packer) packer = std::make_unique<parcel::Packer>(isa_);
+    if (!packer) packer = std::make_unique<cuda::DeviceRenderer>(isa_);
     packer->aim(parcel, picture, on_host_[picture % on_host_.size()]);
     return *packer;
   }
 
-  parcel::Parcel parcel;
+  cuda::CommandBuffer parcel;
 
  private:
   Memory memory_;

@@ -1,16 +1,16 @@
 // Work on pixels that are already decoded.
-#include "mix/mix.h"
-#include "mxnet/floats.h"
+#include "kernels/mix/mix.h"
+#include "kernels/mxnet/floats.h"
 #include "python/convert.h"
 
 namespace rf::python {
 namespace {
 
-Status render_pixels(render::Renderer& renderer, const Pixels& pixels, const render::Plan& plan,
+Status render_pixels(engine::Renderer& renderer, const Pixels& pixels, const ops::OpList& plan,
                      const Array& batch, std::size_t row, bool interleaved) {
   const output::Target target = target_in(batch, row, interleaved);
   const auto side = [&](std::size_t axis) {
-    return static_cast<int>(std::min<std::size_t>(pixels.shape(axis), render::kMaxSide + 1));
+    return static_cast<int>(std::min<std::size_t>(pixels.shape(axis), ops::kMaxSide + 1));
   };
   const WithoutGil released;
   return renderer.render_pixels(pixels.data(), {side(0), side(1), side(2)}, plan, target);
@@ -26,7 +26,7 @@ void mix_up(const Array& batch, double own_share) {
 }
 
 mxnet::FloatPlanes planes_of(const Floats& array) {
-  if (!array.size() || std::max(array.shape(1), array.shape(2)) > render::kMaxSide) {
+  if (!array.size() || std::max(array.shape(1), array.shape(2)) > ops::kMaxSide) {
     throw nb::value_error("an image must have sides from 1 to 2**24");
   }
   return {array.data(), array.shape(0), static_cast<int>(array.shape(1)),
@@ -73,8 +73,8 @@ void bind_floats(nb::module_& m) {
 void bind_pixels(nb::module_& m) {
   bind_floats(m);
   m.def("mix_up", mix_up, "batch"_a.noconvert(), "own_share"_a);
-  nb::class_<render::Renderer>(m, "Renderer")
-      .def("__init__", [](render::Renderer* self) { new (self) render::Renderer(chosen_isa()); })
+  nb::class_<engine::Renderer>(m, "Renderer")
+      .def("__init__", [](engine::Renderer* self) { new (self) engine::Renderer(chosen_isa()); })
       .def("render_pixels", render_pixels, "pixels"_a, "plan"_a, "batch"_a.noconvert(), "row"_a,
            "interleaved"_a);
 }

@@ -1,4 +1,4 @@
-// A sample's place, from and to the tuple that `recfeed._render.places` describes.
+// A sample's place, from and to the tuple that `recfeed._io.byte_range` describes.
 #pragma once
 
 #include "python/convert.h"
@@ -14,8 +14,8 @@ enum PlaceCode : std::int64_t {
 };
 constexpr std::int64_t kEntryInMemory = -1;
 
-inline render::Place place_of(nb::handle item) {
-  using Kind = render::Place::Kind;
+inline engine::Place place_of(nb::handle item) {
+  using Kind = engine::Place::Kind;
   const auto fields = nb::cast<nb::tuple>(item);
   if (fields.size() != 5) throw nb::value_error("a place has five fields");
   const auto number = [&](std::size_t field, std::size_t i) {
@@ -25,7 +25,7 @@ inline render::Place place_of(nb::handle item) {
   const auto require = [&](std::size_t field, std::size_t size) {
     if (count(field) != size) throw nb::value_error("a place has a field of the wrong length");
   };
-  render::Place place;
+  engine::Place place;
   const bool is_span = nb::isinstance<nb::tuple>(fields[1]);
   const std::int64_t code = is_span ? 0 : nb::cast<std::int64_t>(fields[1]);
   if (code >= 0) {
@@ -72,7 +72,7 @@ inline render::Place place_of(nb::handle item) {
 }
 
 // The place in memory of a sample that has been fetched.
-inline nb::tuple held_place(const render::Sample& sample) {
+inline nb::tuple held_place(const engine::Sample& sample) {
   if (sample.problem()) {
     return nb::make_tuple(nb::bytes("", 0), +kFailed, tuple_of(sample.problem()), nb::none(), 0);
   }

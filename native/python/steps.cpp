@@ -7,8 +7,7 @@
 namespace rf::python {
 namespace {
 
-using steps::Filter, steps::Move, steps::Padding, steps::Plan, steps::Side, steps::Values,
-    steps::Verb;
+using plan::Filter, plan::Move, plan::Padding, plan::Plan, plan::Side, plan::Values, plan::Op;
 
 constexpr const char* kFilters[] = {"nearest", "bilinear", "bicubic"};
 constexpr const char* kPaddings[] = {"constant", "edge", "reflect", "symmetric"};
@@ -40,7 +39,7 @@ nb::tuple tuple_of(const Move& move) {
   const auto call = [](const char* verb, auto... arguments) {
     return nb::make_tuple(verb, nb::make_tuple(arguments...));
   };
-  const auto given = [&](std::size_t at) { return steps::whole(move.given.at(at)); };
+  const auto given = [&](std::size_t at) { return plan::whole(move.given.at(at)); };
   switch (move.kind) {
     case Move::crop:
       return call("crop", given(0), given(1), height, width);
@@ -92,8 +91,8 @@ void bind_verbs(nb::class_<Plan>& plan) {
   plan.def("crop", [](Plan& self, Side top, Side left, Side height,
                       Side width) { self.crop(top, left, {height, width}); })
       .def("pad",
-           [](Plan& self, steps::Sides sides, std::string_view mode, const Values& fill) {
-             for (const Side side : sides) steps::whole(static_cast<double>(side));
+           [](Plan& self, plan::Sides sides, std::string_view mode, const Values& fill) {
+             for (const Side side : sides) plan::whole(static_cast<double>(side));
              self.pad(sides, named<Padding>(kPaddings, mode), fill);
            })
       .def("resize",
@@ -121,17 +120,17 @@ void bind_verbs(nb::class_<Plan>& plan) {
 void raise_as_fault(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);
-  } catch (const steps::Refusal& refusal) {
-    const nb::object kind = nb::module_::import_("recfeed._errors").attr("SampleFault");
+  } catch (const plan::Refusal& refusal) {
+    const nb::object kind = nb::module_::import_("recfeed._core.errors").attr("SampleFault");
     PyErr_SetObject(kind.ptr(), kind("steps", refusal.what()).ptr());
   }
 }
 
 }  // namespace
 
-steps::Recipe recipe_of(nb::handle given) {
+plan::StepSpec recipe_of(nb::handle given) {
   const auto fields = nb::cast<nb::tuple>(given);
-  steps::Recipe recipe{steps::logic_of(nb::cast<std::string_view>(fields[0])), {}, {}};
+  plan::StepSpec recipe{plan::logic_of(nb::cast<std::string_view>(fields[0])), {}, {}};
   for (const nb::handle each : nb::cast<nb::tuple>(fields[1])) {
     recipe.arguments.push_back(values_of(each));
   }
@@ -141,10 +140,10 @@ steps::Recipe recipe_of(nb::handle given) {
   return recipe;
 }
 
-nb::tuple arrays_of(const std::vector<steps::Box>& boxes) {
+nb::tuple arrays_of(const std::vector<plan::Box>& boxes) {
   std::vector<float> corners;
   std::vector<std::int64_t> rows;
-  for (const steps::Box& box : boxes) {
+  for (const plan::Box& box : boxes) {
     for (const double edge : {box.left, box.top, box.right, box.bottom}) {
       corners.push_back(static_cast<float>(edge));
     }
@@ -161,7 +160,7 @@ void bind_steps(nb::module_& m) {
   m.def("describe",
         [](nb::handle recipe, Plan& self, Rng& rng) { recipe_of(recipe).describe(self, rng); });
   nb::list names;
-  for (const char* const name : steps::timm_operations()) names.append(name);
+  for (const char* const name : plan::timm_operations()) names.append(name);
   m.attr("TIMM_OPERATIONS") = nb::tuple(names);
 }
 

@@ -1,21 +1,21 @@
 // Reading ahead, and the members of a tar.
+#include "engine/reader.h"
 #include "io/tar.h"
 #include "python/place.h"
 #include "python/readable.h"
-#include "render/loading.h"
 
 namespace rf::python {
 namespace {
 
 nb::tuple read_places(const nb::list& given) {
   const nb::tuple items(given);
-  std::vector<render::Place> places;
+  std::vector<engine::Place> places;
   for (const nb::handle item : items) places.push_back(place_of(item));
-  std::vector<render::Sample> samples(places.size());
+  std::vector<engine::Sample> samples(places.size());
   std::size_t slow;
   {
     const WithoutGil released;
-    slow = render::fetch_all(places, samples);
+    slow = engine::fetch_all(places, samples);
   }
   nb::list held;
   for (std::size_t i = 0; i < places.size(); i++) {

@@ -1,4 +1,4 @@
-// What `recfeed._system` cannot do in Python.
+// What `recfeed._core.system` cannot do in Python.
 #include "core/system.h"
 
 #include <nanobind/nanobind.h>

@@ -4,46 +4,46 @@ import typing as _typing
 from importlib import import_module as _import_module
 
 from recfeed import samplers, transforms
-from recfeed._collate import Padded
-from recfeed._errors import ConfigError, DataWarning, FormatError, RecfeedError, SampleError
-from recfeed._loader import Loader
-from recfeed._output.batch import Batch
+from recfeed._core.collate import Padded
+from recfeed._core.errors import ConfigError, DataWarning, FormatError, RecfeedError, SampleError
+from recfeed._core.user_code import sample_seed
+from recfeed._loader.batch import Batch
+from recfeed._loader.loader import Loader
 from recfeed._sources.base import Source
-from recfeed._sources.folder import ImageFolder
+from recfeed._sources.image_folder import ImageFolder
 from recfeed._sources.images import Images
-from recfeed._sources.listing import ImageList
-from recfeed._sources.opening import open
-from recfeed._sources.records import RecordIO
-from recfeed._user_code import sample_seed
-from recfeed._writer import RecordWriter
+from recfeed._sources.open_paths import open
+from recfeed._sources.recordio.image_list import ImageList
+from recfeed._sources.recordio.source import RecordIO
+from recfeed._tools.writer import RecordWriter
 
 __version__ = "0.1.0"
 
 # Imported on first use, which keeps `import recfeed` quick.
 _MODULE_OF = {
-    "Boxes": "_targets",
-    "Mask": "_targets",
-    "COCO": "_sources.coco",
-    "VOC": "_sources.voc",
-    "YOLO": "_sources.yolo",
-    "FacePairs": "_sources.pairs",
-    "TarShards": "_sources.tars",
-    "check": "_check.checking",
-    "pack": "_pack.packing",
-    "preview": "_preview",
+    "Boxes": "_core.targets",
+    "Mask": "_core.targets",
+    "COCO": "_sources.coco.source",
+    "VOC": "_sources.voc.source",
+    "YOLO": "_sources.yolo.source",
+    "FacePairs": "_sources.face_pairs.source",
+    "TarShards": "_sources.tar.source",
+    "check": "_tools.check.checking",
+    "pack": "_tools.pack.packing",
+    "preview": "_tools.preview",
 }
 
 if _typing.TYPE_CHECKING:
     from recfeed import detection
-    from recfeed._check.checking import check
-    from recfeed._pack.packing import pack
-    from recfeed._preview import preview
-    from recfeed._sources.coco import COCO
-    from recfeed._sources.pairs import FacePairs
-    from recfeed._sources.tars import TarShards
-    from recfeed._sources.voc import VOC
-    from recfeed._sources.yolo import YOLO
-    from recfeed._targets import Boxes, Mask
+    from recfeed._core.targets import Boxes, Mask
+    from recfeed._sources.coco.source import COCO
+    from recfeed._sources.face_pairs.source import FacePairs
+    from recfeed._sources.tar.source import TarShards
+    from recfeed._sources.voc.source import VOC
+    from recfeed._sources.yolo.source import YOLO
+    from recfeed._tools.check.checking import check
+    from recfeed._tools.pack.packing import pack
+    from recfeed._tools.preview import preview
 else:
 
     def __getattr__(name: str) -> object:

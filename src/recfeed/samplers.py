@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options, _rng
-from recfeed._errors import ConfigError
+from recfeed._core import randomness, validate
+from recfeed._core.errors import ConfigError
 
 __all__ = ["PK", "Repeated", "SizeBuckets", "Weighted"]
 
@@ -17,7 +17,7 @@ _MAX_SAMPLES = 2**32
 _PIECE = 1 << 20  # of the temporary arrays, so that millions of samples fit beside many ranks
 
 
-class _Sampler(_options.Checked):
+class _Sampler(validate.Checked):
     _source_length: int
     # Where each batch starts and where the last ends, or None if the loader makes the batches.
     _Drawn = tuple[NDArray[np.int64], NDArray[np.int64] | None]
@@ -31,8 +31,10 @@ class _Sampler(_options.Checked):
 
     def draw(self, seed: int = 0, epoch: int = 0) -> list[Any]:
         """One epoch, as a loader with this seed takes it: indices, or lists of them."""
-        seed = _options.integer("seed", seed, 0, _rng.MAX_SEED)
-        indices, bounds = self._epoch(seed, _options.integer("epoch", epoch, 0, _rng.MAX_SEED))
+        seed = validate.integer("seed", seed, 0, randomness.MAX_SEED)
+        indices, bounds = self._epoch(
+            seed, validate.integer("epoch", epoch, 0, randomness.MAX_SEED)
+        )
         if bounds is None:
             return list(indices.tolist())
         return [batch.tolist() for batch in np.split(indices, bounds[1:-1])]
@@ -42,14 +44,14 @@ class _Sampler(_options.Checked):
         return f"{type(self).__name__}({len(self)} {unit} from {self._source_length})"
 
     def _epoch(self, seed: int, epoch: int) -> _Drawn:
-        return self._draw(_rng.Rng(_rng.key(seed, _rng.Purpose.SAMPLER, epoch)))
+        return self._draw(randomness.Rng(randomness.key(seed, randomness.Purpose.SAMPLER, epoch)))
 
-    def _draw(self, rng: _rng.Rng) -> _Drawn:
+    def _draw(self, rng: randomness.Rng) -> _Drawn:
         raise NotImplementedError
 
 
 def _array(name: str, values: Any) -> NDArray[Any]:
-    _options.require_ordered(name, values)
+    validate.require_ordered(name, values)
     try:
         array = np.asarray(values if hasattr(values, "__array__") else list(values))
     except (TypeError, ValueError):
@@ -59,8 +61,8 @@ def _array(name: str, values: Any) -> NDArray[Any]:
     return array
 
 
-def _shuffle(rng: _rng.Rng, count: int) -> NDArray[np.int64]:
-    return _rng.shuffled(rng.bits(), count, 0, count)
+def _shuffle(rng: randomness.Rng, count: int) -> NDArray[np.int64]:
+    return randomness.shuffled(rng.bits(), count, 0, count)
 
 
 def _pieces(count: int, size: int = _PIECE) -> Iterator[slice]:
@@ -89,8 +91,8 @@ class Weighted(_Sampler):
         self._weights = positive.astype(np.float64)
         self._weights /= float(array.max())
         self._count = len(array) if num_samples is None else num_samples
-        self._count = _options.integer("num_samples", self._count, 1, _MAX_SAMPLES)
-        self._replacement = _options.flag("replacement", replacement)
+        self._count = validate.integer("num_samples", self._count, 1, _MAX_SAMPLES)
+        self._replacement = validate.flag("replacement", replacement)
         if not replacement and self._count > len(self._weights):
             raise ConfigError(
                 f"num_samples={self._count} conflicts with replacement=False: only "
@@ -100,17 +102,17 @@ class Weighted(_Sampler):
     def __len__(self) -> int:
         return self._count
 
-    def _draw(self, rng: _rng.Rng) -> _Sampler._Drawn:
+    def _draw(self, rng: randomness.Rng) -> _Sampler._Drawn:
         key = rng.bits()
         if self._replacement:
             ends, drawn = np.cumsum(self._weights), np.empty(self._count, np.int64)
             for piece in _pieces(self._count):
-                points = _rng.uniform(key, piece.stop - piece.start, piece.start) * ends[-1]
+                points = randomness.uniform(key, piece.stop - piece.start, piece.start) * ends[-1]
                 order = np.argsort(points)  # searches in order stay in the processor's cache
                 drawn[piece][order] = np.searchsorted(ends[:-1], points[order], side="right")
         else:
             # A race of exponential clocks finishes in the order of successive weighted draws.
-            times = -np.log1p(-_rng.uniform(key, len(self._weights))) / self._weights
+            times = -np.log1p(-randomness.uniform(key, len(self._weights))) / self._weights
             drawn = np.argsort(times, kind="stable")[: self._count]
         return drawn if self._candidates is None else self._candidates[drawn], None
 
@@ -128,16 +130,18 @@ class Repeated(_Sampler):
         self, source: Sized | int, repeats: int = 3, *, num_samples: int | None = None
     ) -> None:
         length = len(source) if isinstance(source, Sized) else source
-        self._source_length = _options.integer("source", length, 1)
-        self._repeats = _options.integer("repeats", repeats, 1, 2**20)
+        self._source_length = validate.integer("source", length, 1)
+        self._repeats = validate.integer("repeats", repeats, 1, 2**20)
         count = self._source_length if num_samples is None else num_samples
-        self._count = _options.integer("num_samples", count, 1, self._source_length * repeats)
+        self._count = validate.integer("num_samples", count, 1, self._source_length * repeats)
 
     def __len__(self) -> int:
         return self._count
 
-    def _draw(self, rng: _rng.Rng) -> _Sampler._Drawn:
-        order = _rng.shuffled(rng.bits(), self._source_length, 0, -(-self._count // self._repeats))
+    def _draw(self, rng: randomness.Rng) -> _Sampler._Drawn:
+        order = randomness.shuffled(
+            rng.bits(), self._source_length, 0, -(-self._count // self._repeats)
+        )
         return np.repeat(order, self._repeats)[: self._count], None
 
 
@@ -157,13 +161,13 @@ class _Groups:
             self._numbers = numbers.reshape(-1).astype(np.uint32)
         self.starts = np.cumsum(self.sizes) - self.sizes
 
-    def shuffled(self, rng: _rng.Rng) -> NDArray[np.int64]:
+    def shuffled(self, rng: randomness.Rng) -> NDArray[np.int64]:
         """All samples, group after group, each group in a new order."""
         key, count = rng.bits(), len(self._numbers)
         # The group above the place in a shuffle: sorting these in place is a stable sort by group.
         order, ranks = np.empty(count, np.uint32), np.arange(count, dtype=np.uint64)
         for piece in _pieces(count):
-            order[piece] = _rng.shuffled(key, count, piece.start, piece.stop)
+            order[piece] = randomness.shuffled(key, count, piece.start, piece.stop)
             ranks[piece] |= self._numbers[order[piece]].astype(np.uint64) << np.uint64(32)
         ranks.sort()
         for piece in _pieces(count):
@@ -197,17 +201,17 @@ class PK(_Sampler):
             raise ConfigError(
                 "labels must have one class for each sample: a number or a name."
             ) from None
-        self._p = _options.integer("p", p, 1)
-        self._k = _options.integer("k", k, 1, 2**20)
+        self._p = validate.integer("p", p, 1)
+        self._k = validate.integer("k", k, 1, 2**20)
         if p > len(self._classes.sizes):
             raise ConfigError(f"p={p}, but labels has only {len(self._classes.sizes)} classes.")
         count = max(len(array) // (p * k), 1) if num_batches is None else num_batches
-        self._count = _options.integer("num_batches", count, 1, _MAX_SAMPLES // (p * k))
+        self._count = validate.integer("num_batches", count, 1, _MAX_SAMPLES // (p * k))
 
     def __len__(self) -> int:
         return self._count
 
-    def _draw(self, rng: _rng.Rng) -> _Sampler._Drawn:
+    def _draw(self, rng: randomness.Rng) -> _Sampler._Drawn:
         classes, p, k = self._classes, self._p, self._k
         total, wanted = len(classes.sizes), self._count * p
         picks = np.empty(wanted + total, np.int64)
@@ -252,9 +256,9 @@ class SizeBuckets(_Sampler):
         if array.dtype.kind not in "iuf" or array.shape[1:] not in ((), (2,)) or array.min() < 0:
             raise ConfigError("sizes must have a length, or a (height, width), for each sample.")
         self._source_length = len(array)
-        batch_size = _options.integer("batch_size", batch_size, 1)
+        batch_size = validate.integer("batch_size", batch_size, 1)
         if buckets is not None:
-            array = _bucket_numbers(array, _options.integer("buckets", buckets, 1))
+            array = _bucket_numbers(array, validate.integer("buckets", buckets, 1))
         self._buckets = _Groups(array)
         spans = [
             (start + offset, min(batch_size, size - offset))
@@ -263,7 +267,7 @@ class SizeBuckets(_Sampler):
             )
             for offset in range(0, size, batch_size)
         ]
-        self._splits_batches = not _options.flag("drop_last", drop_last)
+        self._splits_batches = not validate.flag("drop_last", drop_last)
         if drop_last:
             spans = [span for span in spans if span[1] == batch_size]
         if not spans:
@@ -276,7 +280,7 @@ class SizeBuckets(_Sampler):
     def __len__(self) -> int:
         return len(self._spans)
 
-    def _draw(self, rng: _rng.Rng) -> _Sampler._Drawn:
+    def _draw(self, rng: randomness.Rng) -> _Sampler._Drawn:
         starts, lengths = self._spans[_shuffle(rng, len(self._spans))].T
         bounds = np.concatenate([[0], np.cumsum(lengths)])
         rows = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)

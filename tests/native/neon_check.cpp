@@ -5,10 +5,10 @@
 #include <iterator>
 #include <string>
 
+#include "codecs/jpeg/decoder.h"
 #include "core/rng.h"
-#include "jpeg/decoder.h"
-#include "output/transfer.h"
-#include "resample/resampler.h"
+#include "kernels/output/transfer.h"
+#include "kernels/resample/resampler.h"
 
 using namespace rf;
 using Data = std::vector<std::uint8_t>;

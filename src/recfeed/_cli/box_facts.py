@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from recfeed._core.targets import Boxes
+from recfeed._core.text import counted
 from recfeed._sources.annotated import AnnotatedSource
-from recfeed._targets import Boxes
-from recfeed._wording import counted
 
 _NAMED = 6  # classes and splits shown to a person
 

@@ -13,7 +13,13 @@ import click
 
 from recfeed._cli import terminal
 from recfeed._cli.options import in_flags
-from recfeed._errors import ConfigError, DataWarning, RecfeedError, SampleError, without_secrets
+from recfeed._core.errors import (
+    ConfigError,
+    DataWarning,
+    RecfeedError,
+    SampleError,
+    without_secrets,
+)
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -11,11 +11,11 @@ import click
 
 from recfeed._cli import terminal
 from recfeed._cli.options import refusal, source_options
-from recfeed._options import UnknownOptionError
-from recfeed._sources import opening
-from recfeed._sources.recognising import COMPANION_SUFFIXES
+from recfeed._core.validate import UnknownOptionError
+from recfeed._io import Storage
+from recfeed._sources import open_paths
+from recfeed._sources.formats import COMPANION_SUFFIXES
 from recfeed._sources.stored import StoredSource
-from recfeed._storage import Storage
 
 
 def data_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -26,7 +26,7 @@ def data_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def expanded(paths: Sequence[str], options: Mapping[str, Any]) -> list[str]:
     """With each glob replaced by its matches, and without the files that only go with others."""
-    found = opening._expanded(paths, Storage(options.get("storage_options")))
+    found = open_paths._expanded(paths, Storage(options.get("storage_options")))
     # The shell has expanded `train*` before recfeed could leave these out.
     return [path for path in found if not path.endswith(COMPANION_SUFFIXES)] or found
 
@@ -34,7 +34,7 @@ def expanded(paths: Sequence[str], options: Mapping[str, Any]) -> list[str]:
 def open_data(paths: Sequence[str], options: Mapping[str, Any]) -> StoredSource:
     paths = expanded(paths, options)
     with opening_data(paths, options):
-        source = opening.open(paths, **options)
+        source = open_paths.open(paths, **options)
     assert isinstance(source, StoredSource)
     return source
 

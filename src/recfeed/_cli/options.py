@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import click
 
-from recfeed._errors import ConfigError, RecfeedError
-from recfeed._render.chunk import CHANNELS
-from recfeed._storage import read_text
+from recfeed._core.errors import ConfigError, RecfeedError
+from recfeed._io import read_text
+from recfeed._sources.chunk import CHANNELS
 
 
 class _Flag(NamedTuple):

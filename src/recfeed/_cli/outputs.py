@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 
-from recfeed import _options
 from recfeed._cli.command import unwritable
-from recfeed._errors import ConfigError
-from recfeed._storage import writing
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
+from recfeed._io import writing
 
 _HEAD_BYTES = 512
 
 
 def writable(flag: str, given: str, mark: bytes) -> str:
     """Call before the work. `mark` is near the start of each file that the command makes."""
-    path = _options.path(flag, given)
+    path = validate.path(flag, given)
     if not os.path.isdir(folder := os.path.dirname(path) or os.curdir):
         raise ConfigError(f"{flag} names the folder {folder}, which does not exist. Make it first.")
     if not os.access(folder, os.W_OK):

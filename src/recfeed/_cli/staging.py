@@ -9,9 +9,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from recfeed import _options
-from recfeed._errors import ConfigError
-from recfeed._storage import writing
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
+from recfeed._io import writing
 
 # Holds the digests of the files made, so that one which was edited or replaced is known as well.
 _LEDGER = ".recfeed-demo"
@@ -22,7 +22,7 @@ _MAX_BYTES = 1 << 28  # no file of the demo's is as large
 @contextlib.contextmanager
 def staging(folder: str, names: Sequence[str]) -> Iterator[str]:
     """A temporary folder to make `names` in. They move to `folder` if all goes well."""
-    _options.path("FOLDER", folder)
+    validate.path("FOLDER", folder)
     home = Path(folder)
     _own_digests(home, names)
     is_new = not home.exists()

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from recfeed import _options, transforms
-from recfeed._errors import ConfigError
+from recfeed import transforms
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
 
 _EXAMPLE = "'RandomResizedCrop(224), RandomHorizontalFlip(p=0.5)'"
 _OTHERWISE = " Leave it out, or call rf.preview in Python, which takes any transform."
@@ -45,7 +46,7 @@ def _value(node: ast.expr) -> Any:
     if isinstance(node, (ast.Name, ast.Attribute)):
         name = ast.unparse(node).removeprefix("T.")
         if name not in transforms.__all__:
-            hint = _options._hint(name.rpartition(".")[2], transforms.__all__)
+            hint = validate._hint(name.rpartition(".")[2], transforms.__all__)
             raise ConfigError(
                 f"--steps names {name!r}, which is not in recfeed.transforms.{hint or _OTHERWISE}"
             )

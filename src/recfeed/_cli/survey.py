@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from recfeed._errors import SampleError, SampleFault, warn
-from recfeed._render import pillow
+from recfeed._core.errors import SampleError, SampleFault, warn
+from recfeed._sources import pillow
 from recfeed._sources.base import Source
 
 _AT_ONCE = 8

@@ -14,9 +14,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from recfeed._errors import printable
-from recfeed._wording import byte_size as byte_size
-from recfeed._wording import counted as counted
+from recfeed._core.errors import printable
+from recfeed._core.text import byte_size as byte_size
+from recfeed._core.text import counted as counted
 
 _UNWRAPPED = 100_000  # columns: a file or a pipe gets whole lines
 

@@ -14,8 +14,8 @@ from recfeed import Loader, Source
 from recfeed import transforms as T
 from recfeed._cli import baseline, terminal
 from recfeed._cli.baseline import BATCH_SIZE, SIDE
-from recfeed._errors import FormatError, SampleError
-from recfeed._workers.base import usable_cores
+from recfeed._core.errors import FormatError, SampleError
+from recfeed._loader.workers.executor import usable_cores
 
 WORK = f"random resized crop to {SIDE}, flip, normalise; float32 batches of {BATCH_SIZE}"
 

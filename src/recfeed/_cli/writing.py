@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import click
 
 from recfeed._cli.command import Heard, unwritable
-from recfeed._errors import RecfeedError, SampleError, printable
-from recfeed._pack import outcome
+from recfeed._core.errors import RecfeedError, SampleError, printable
+from recfeed._tools.pack import outcome
 
 on_error_option = click.option(
     "--on-error",

@@ -9,15 +9,15 @@ from urllib.parse import quote
 
 import numpy as np
 
-from recfeed._errors import ConfigError, FormatError, printable
-from recfeed._formats.findings import Finding, first_of, is_tolerant, quoted, summarise
-from recfeed._formats.objects import class_name
-from recfeed._formats.strings import Strings
+from recfeed._core.errors import ConfigError, FormatError, printable
+from recfeed._core.text import counted
+from recfeed._io import renamed
 from recfeed._sources.box_table import BoxTable
 from recfeed._sources.files import FileSource
-from recfeed._sources.labels import Labels
-from recfeed._storage import renamed
-from recfeed._wording import counted
+from recfeed._sources.issues import Issue, first_of, is_tolerant, quoted, summarise
+from recfeed._sources.objects import class_name
+from recfeed._sources.recordio.labels import Labels
+from recfeed._sources.strings import Strings
 
 # What people call the same split.
 _SAME_SPLIT = ("val", "valid", "validation")
@@ -37,12 +37,12 @@ class AnnotatedSource(FileSource):
         paths: Sequence[bytes],
         table: BoxTable,
         names: list[str] | None,
-        strays: list[Finding],
+        strays: list[Issue],
     ) -> None:
         """`table` numbers its classes by `names`. `strays` are left out, being no sample's."""
         name, wanted = str(self._path), self.classes
         self._set_files(root, Strings(paths))
-        self._table, self._findings = table, strays
+        self._table, self._issues = table, strays
         if names is not None:
             self.classes = names
             if wanted is not None:

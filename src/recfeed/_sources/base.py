@@ -10,23 +10,23 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options, _rng, _user_code
-from recfeed._errors import ConfigError, SampleError, SampleFault, warn
-from recfeed._native import SeekEntry
-from recfeed._render.chunk import CHANNELS, DEFAULT_MAX_PIXELS, HEAD_BYTES, WHOLE, Chunk, Decoding
-from recfeed._render.places import NOWHERE, Place, in_memory
+from recfeed._core import randomness, user_code, validate
+from recfeed._core._native import SeekEntry
+from recfeed._core.errors import ConfigError, SampleError, SampleFault, warn
+from recfeed._io import Storage
+from recfeed._io.byte_range import NOWHERE, ByteRange, in_memory
 from recfeed._sources import ahead
-from recfeed._sources.column import Lazy, position_in
+from recfeed._sources.chunk import CHANNELS, DEFAULT_MAX_PIXELS, HEAD_BYTES, WHOLE, Chunk, Decoding
 from recfeed._sources.fetching import fetch
-from recfeed._sources.orienting import OnTurned, Turned
+from recfeed._sources.lazy import Lazy, position_in
+from recfeed._sources.location import SampleLocation, location_text, sample_error
 from recfeed._sources.pending import Pending
-from recfeed._sources.where import Where, place_text, sample_error
-from recfeed._storage import Storage
+from recfeed._sources.rotation import OnTurned, Turned
 
-Located: TypeAlias = tuple[list[Place], list[Any]]
+Located: TypeAlias = tuple[list[ByteRange], list[Any]]
 
 
-class Source(_options.Checked):
+class Source(validate.Checked):
     """Encoded images and their targets. A subclass defines `__len__` and `read`.
 
     Args:
@@ -60,13 +60,13 @@ class Source(_options.Checked):
         if classes is not None:
             self.classes = _class_names(classes)
         if isinstance(exif, str):
-            _options.choice("exif", exif, ["auto"])
+            validate.choice("exif", exif, ["auto"])
         if isinstance(max_pixels, float) and max_pixels.is_integer():
             max_pixels = int(max_pixels)
         self._decoding = Decoding(
-            _options.choice("mode", mode, CHANNELS),
-            _options.integer("max_pixels", max_pixels, 1),
-            None if exif == "auto" else _options.flag("exif", exif),
+            validate.choice("mode", mode, CHANNELS),
+            validate.integer("max_pixels", max_pixels, 1),
+            None if exif == "auto" else validate.flag("exif", exif),
         )
 
     def __len__(self) -> int:
@@ -99,9 +99,11 @@ class Source(_options.Checked):
     def split(self, fraction: float, *, seed: int = 0) -> tuple[Source, Source]:
         """A random `fraction` of the samples, and the rest. Both keep this source's order."""
         count = len(self)
-        first = math.floor(_options.real("fraction", fraction, 0, 1) * count + 0.5)
-        key = _rng.key(_options.integer("seed", seed, 0, _rng.MAX_SEED), _rng.Purpose.SPLIT)
-        order = _rng.shuffled(key, count, 0, count)
+        first = math.floor(validate.real("fraction", fraction, 0, 1) * count + 0.5)
+        key = randomness.key(
+            validate.integer("seed", seed, 0, randomness.MAX_SEED), randomness.Purpose.SPLIT
+        )
+        order = randomness.shuffled(key, count, 0, count)
         return Subset(self, np.sort(order[:first])), Subset(self, np.sort(order[first:]))
 
     def _runs_user_code(self) -> bool:
@@ -126,9 +128,9 @@ class Source(_options.Checked):
             targets.append(target)
         return places, targets
 
-    def _call_read(self, index: int, seed: int | None) -> tuple[Place, Any]:
+    def _call_read(self, index: int, seed: int | None) -> tuple[ByteRange, Any]:
         what = f"{type(self).__name__}.read"
-        sample = _user_code.call("read", what, seed, self.read, index)
+        sample = user_code.call("read", what, seed, self.read, index)
         try:
             encoded, target = sample
             if math.prod(getattr(encoded, "shape", ())[1:]) > 1:  # pixels, not a file
@@ -137,8 +139,8 @@ class Source(_options.Checked):
         except (TypeError, ValueError):
             raise SampleFault("read", f"{what} must return (encoded bytes, target)") from None
 
-    def _where(self, index: int) -> Where:
-        return Where()
+    def _location(self, index: int) -> SampleLocation:
+        return SampleLocation()
 
     def _names(self, indices: list[int]) -> list[str]:
         return list(map(str, indices))
@@ -155,8 +157,11 @@ class Source(_options.Checked):
             ahead.put_in(held, targets) if held else places, targets, self._decoding, limit
         )
 
+    def _cite(self, index: int) -> str:
+        return location_text(index, self._location(index))
+
     def _error(self, index: int, fault: SampleFault) -> SampleError:
-        return sample_error(index, self._where(index), fault)
+        return sample_error(index, self._location(index), fault)
 
     def _warn_once(self, remarks: dict[str, str]) -> None:
         told = self.__dict__.setdefault("_told", set())
@@ -166,9 +171,9 @@ class Source(_options.Checked):
 
     def _target_remarks(self, chunk: Chunk, indices: list[int]) -> dict[str, str]:
         return {
-            topic: f"{place_text(indices[slot], self._where(indices[slot]))}: {finding}. Any other "
+            topic: f"{self._cite(indices[slot])}: {issue}. Any other "
             "such sample is treated alike; `recfeed check` lists them all."
-            for topic, (slot, finding) in chunk.remarks.items()
+            for topic, (slot, issue) in chunk.remarks.items()
             if slot not in chunk.faults
         }
 
@@ -178,14 +183,14 @@ class Source(_options.Checked):
         if chunk.rotation_ignored:
             index = indices[chunk.rotation_ignored[0]]
             remarks["exif"] = (
-                f"{place_text(index, self._where(index))} has an EXIF rotation, which is ignored "
+                f"{self._cite(index)} has an EXIF rotation, which is ignored "
                 "here and in any other sample, as in torchvision. Pass exif=True to apply it, or "
                 "exif=False to silence this."
             )
         for state in (SeekEntry.stale, SeekEntry.damaged):
             for slot in chunk.slots_with(state)[:1]:
                 remarks[state.name] = (
-                    f"{place_text(indices[slot], self._where(indices[slot]))} has a {state.name} "
+                    f"{self._cite(indices[slot])} has a {state.name} "
                     "entry in its .seek file. It is not used, nor is any other such entry. "
                     "Run `recfeed index` again."
                 )
@@ -268,8 +273,8 @@ class Subset(Source):
     def _locate(self, indices: list[int], seed: int | None = None) -> Located:
         return self._whole._locate(self._positions[indices].tolist(), seed)
 
-    def _where(self, index: int) -> Where:
-        return self._whole._where(int(self._positions[index]))
+    def _location(self, index: int) -> SampleLocation:
+        return self._whole._location(int(self._positions[index]))
 
     def _names(self, indices: list[int]) -> list[str]:
         names = self._whole.names
@@ -284,7 +289,7 @@ class Subset(Source):
 
 
 def _class_names(classes: Any) -> list[str]:
-    names = _options.names("classes", classes)
+    names = validate.names("classes", classes)
     if not names or len(set(names)) < len(names):
         raise ConfigError("classes must name at least one class, and none twice.")
     return names

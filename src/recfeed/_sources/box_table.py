@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._formats.catalogue import SPREAD, spread
-from recfeed._formats.findings import Finding
-from recfeed._formats.objects import CROWD, DIFFICULT, Objects
-from recfeed._formats.strings import Strings
-from recfeed._render.boxes import BoxRun
-from recfeed._render.chunk import Chunk
+from recfeed._core.ragged_boxes import RaggedBoxes
 from recfeed._sources import repairs
+from recfeed._sources.chunk import Chunk
 from recfeed._sources.drawn import Drawn, judge
+from recfeed._sources.issues import Issue
+from recfeed._sources.objects import CROWD, DIFFICULT, Objects
 from recfeed._sources.pending import Pending
+from recfeed._sources.recordio.catalogue import SPREAD, spread
+from recfeed._sources.strings import Strings
 
 _AT_ONCE = 1 << 20  # boxes, which bounds the memory of judging them
 
@@ -29,7 +29,7 @@ class BoxTable:
     sizes: NDArray[np.int32]  # each sample's declared (height, width), or 0
     files: Strings | str | None  # each sample's annotation file, or the one for all
     place_of: Callable[[int], str]  # a box's mark in words
-    problems: dict[int, list[Finding]] = field(default_factory=dict)  # by the sample they spoil
+    problems: dict[int, list[Issue]] = field(default_factory=dict)  # by the sample they spoil
     fractions: bool = False  # of the upright picture, which is YOLO's way
 
     def __post_init__(self) -> None:
@@ -59,7 +59,7 @@ class BoxTable:
             told=self._told,
         )
 
-    def plain(self, indices: list[int], sizes: NDArray[np.int64]) -> tuple[BoxRun, list[int]]:
+    def plain(self, indices: list[int], sizes: NDArray[np.int64]) -> tuple[RaggedBoxes, list[int]]:
         """The boxes as they are stored, and the slots for which those will not do.
 
         `sizes` are the images' own, or zero.
@@ -78,7 +78,7 @@ class BoxTable:
         if self.problems:
             is_plain &= [index not in self.problems for index in indices]
         xyxy = xyxy * pixels if self.fractions else xyxy
-        run = BoxRun(xyxy, labels, flags & DIFFICULT > 0, flags & CROWD > 0, ends.tolist())
+        run = RaggedBoxes(xyxy, labels, flags & DIFFICULT > 0, flags & CROWD > 0, ends.tolist())
         return run, np.flatnonzero(~is_plain).tolist()
 
     def renumber(self, numbers: list[int]) -> None:
@@ -111,7 +111,7 @@ class BoxTable:
             clipped, dropped = (judged & ~np.isin(images, faulted) for judged in (clipped, dropped))
         seen = repairs.find(source, rows)
         counts = [
-            int(judged.sum()) + sum(finding.kind == kind for _, finding in seen)
+            int(judged.sum()) + sum(issue.kind == kind for _, issue in seen)
             for judged, kind in ((clipped, "clipped"), (dropped, "dropped"))
         ]
         if not any(counts):

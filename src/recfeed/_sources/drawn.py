@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._errors import SampleFault
-from recfeed._formats.findings import Finding, first_of
-from recfeed._formats.objects import CROWD, DIFFICULT
-from recfeed._render.chunk import Chunk
-from recfeed._sources import orienting
+from recfeed._core.errors import SampleFault
+from recfeed._core.targets import Boxes
+from recfeed._sources import rotation
+from recfeed._sources.chunk import Chunk
+from recfeed._sources.issues import Issue, first_of
+from recfeed._sources.objects import CROWD, DIFFICULT
 from recfeed._sources.pending import Pending
-from recfeed._targets import Boxes
 
 # Files round their numbers, to as few as two places for pixels and four for fractions. A box that
 # overhangs by no more than that is clipped without a word.
@@ -45,7 +45,7 @@ class Drawn(Pending):
     size_is_hint: bool = False  # the image may have been resized since
     upright: bool | None = None  # whether they are of the upright picture, if that is stored
     usually_upright: bool = False
-    problems: Sequence[Finding] = ()
+    problems: Sequence[Issue] = ()
     told: bool = False  # whether opening has warned of repairs
     is_sound: bool = False  # whether they are known to lie wholly in the picture
 
@@ -73,19 +73,19 @@ class Drawn(Pending):
         if orientation == 1:
             return self._fitted(chunk, slot, height, width)
         known, path = self._is_upright(orientation, height, width), self.origin(None)[0]
-        upright = orienting.upright_size(orientation, height, width)
+        upright = rotation.upright_size(orientation, height, width)
         fits_both = known is None and self.size == upright
-        drawn, shown = orienting.settle(chunk, slot, known, fits_both, path, self.usually_upright)
+        drawn, shown = rotation.settle(chunk, slot, known, fits_both, path, self.usually_upright)
         boxes = self._fitted(chunk, slot, *(upright if drawn else (height, width)))
         if drawn != shown:
-            turn = orienting.to_upright if shown else orienting.to_stored
+            turn = rotation.to_upright if shown else rotation.to_stored
             boxes.xyxy = turn(boxes.xyxy, orientation, height, width)
         return boxes
 
     def _is_upright(self, orientation: int, height: int, width: int) -> bool | None:
         if self.upright is not None:
             return self.upright
-        known = orienting.told_by_size(self.size, orientation, height, width)
+        known = rotation.told_by_size(self.size, orientation, height, width)
         if known is None and orientation >= 5 and len(self.xyxy) and not self.fractions:
             right, bottom = self.xyxy[:, 2:].max(0).tolist()
             fits_upright = right <= height and bottom <= width
@@ -102,7 +102,7 @@ class Drawn(Pending):
                 f"the image is {width} by {height}. The boxes are taken as pixels of the image; if "
                 "it was resized, scale them too"
             )
-            chunk.note(slot, Finding("size", text, *self.origin(None)), "size")
+            chunk.note(slot, Issue("size", text, *self.origin(None)), "size")
         labels, flags = self.labels.astype(np.int64), self.flags
         if self.is_sound and (self.fractions or not differs):
             xyxy = self.xyxy.copy()
@@ -111,14 +111,14 @@ class Drawn(Pending):
             xyxy, clipped, empty = judge(self.xyxy, limits, self.fractions)
             if (repaired := clipped | empty).any():
                 for row in np.flatnonzero(repaired).tolist():
-                    finding = self._repair(row, bool(empty[row]), size)
-                    chunk.note(slot, finding, None if self.told else "repaired")
+                    issue = self._repair(row, bool(empty[row]), size)
+                    chunk.note(slot, issue, None if self.told else "repaired")
                 xyxy, labels, flags = xyxy[~empty], labels[~empty], flags[~empty]
         if self.fractions:
             xyxy *= size
         return Boxes._of(xyxy, labels, _IS_DIFFICULT.take(flags), _IS_CROWD.take(flags))
 
-    def _repair(self, row: int, is_empty: bool, size: NDArray[np.float32]) -> Finding:
+    def _repair(self, row: int, is_empty: bool, size: NDArray[np.float32]) -> Issue:
         corners = self.xyxy[row] * (size if self.fractions else 1)
         box = f"the box ({', '.join(f'{round(value, 2):g}' for value in corners.tolist())})"
         picture = f"the picture, which is {int(size[0])} wide by {int(size[1])} high"
@@ -126,4 +126,4 @@ class Drawn(Pending):
             text = f"{box} has no area in {picture}. It is dropped"
         else:
             text = f"{box} overhangs {picture}. It is clipped"
-        return Finding("dropped" if is_empty else "clipped", text, *self.origin(row))
+        return Issue("dropped" if is_empty else "clipped", text, *self.origin(row))

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from recfeed._errors import SampleFault
-from recfeed._render.chunk import WHOLE, Chunk, Decoding
-from recfeed._render.places import Place
+from recfeed._core.errors import SampleFault
+from recfeed._io.byte_range import ByteRange
+from recfeed._sources.chunk import WHOLE, Chunk, Decoding
 from recfeed._sources.pending import Pending
 
 
 def fetch(
-    places: list[Place], targets: list[Any], decoding: Decoding, limit: int = WHOLE
+    places: list[ByteRange], targets: list[Any], decoding: Decoding, limit: int = WHOLE
 ) -> tuple[Chunk, Sequence[Any]]:
     """Read what `Source._locate` found, and complete the targets."""
     chunk = Chunk(places, decoding, limit)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import posixpath
 
-from recfeed._errors import without_secrets
-from recfeed._formats.strings import Strings
-from recfeed._render.places import Place, whole_files
+from recfeed._core.errors import without_secrets
+from recfeed._io import absolute, is_url, join
+from recfeed._io.byte_range import ByteRange, whole_files
+from recfeed._sources.location import SampleLocation
 from recfeed._sources.stored import StoredSource
-from recfeed._sources.where import Where
-from recfeed._storage import absolute, is_url, join
+from recfeed._sources.strings import Strings
 
 
 class FileSource(StoredSource):
@@ -23,7 +23,7 @@ class FileSource(StoredSource):
     def __len__(self) -> int:
         return len(self._paths)
 
-    def _places(self, indices: list[int]) -> list[Place]:
+    def _places(self, indices: list[int]) -> list[ByteRange]:
         return whole_files(
             self._storage, self._resolved(self._paths.take(indices)), self._seek, indices
         )
@@ -41,8 +41,8 @@ class FileSource(StoredSource):
             for path in paths
         ]
 
-    def _where(self, index: int) -> Where:
-        return Where(join(self._root, os.fsdecode(self._paths[index])))
+    def _location(self, index: int) -> SampleLocation:
+        return SampleLocation(join(self._root, os.fsdecode(self._paths[index])))
 
     def _names(self, indices: list[int]) -> list[str]:
         return [without_secrets(os.fsdecode(path)) for path in self._paths.take(indices)]

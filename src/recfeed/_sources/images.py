@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options
-from recfeed._errors import ConfigError, warn
-from recfeed._formats.objects import CROWD, DIFFICULT, Objects
-from recfeed._formats.strings import Strings
-from recfeed._render.chunk import DEFAULT_MAX_PIXELS
-from recfeed._render.places import Place, in_memory, whole_files
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError, warn
+from recfeed._core.targets import Boxes, Mask
+from recfeed._io import join
+from recfeed._io.byte_range import ByteRange, in_memory, whole_files
 from recfeed._sources.box_table import BoxTable
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.files import FileSource
-from recfeed._sources.labels import Labels
+from recfeed._sources.location import SampleLocation
 from recfeed._sources.masks import StoredMask
-from recfeed._sources.where import Where
-from recfeed._storage import join
-from recfeed._targets import Boxes, Mask
+from recfeed._sources.objects import CROWD, DIFFICULT, Objects
+from recfeed._sources.recordio.labels import Labels
+from recfeed._sources.strings import Strings
 
 
 class Images(FileSource):
@@ -62,7 +62,7 @@ class Images(FileSource):
             storage_options=storage_options,
         )
         paths, encoded = _sorted_out("items", items)
-        self._set_files("" if root is None else _options.path("root", root), Strings(paths))
+        self._set_files("" if root is None else validate.path("root", root), Strings(paths))
         self._encoded = None if all(paths) else Strings(encoded)
         values = [0] * len(paths) if targets is None else _listed("targets", targets)
         if len(values) != len(paths):
@@ -101,7 +101,7 @@ class Images(FileSource):
         (place,) = whole_files(self._storage, self._resolved([path]), None, [index])
         return StoredMask(place, join(self._root, os.fsdecode(path)), self._decoding)
 
-    def _places(self, indices: list[int]) -> list[Place]:
+    def _places(self, indices: list[int]) -> list[ByteRange]:
         places = super()._places(indices)
         if self._encoded is not None:
             for slot, path in enumerate(self._paths.take(indices)):
@@ -109,8 +109,8 @@ class Images(FileSource):
                     places[slot] = in_memory(self._encoded[indices[slot]])
         return places
 
-    def _where(self, index: int) -> Where:
-        return super()._where(index) if self._paths[index] else Where()
+    def _location(self, index: int) -> SampleLocation:
+        return super()._location(index) if self._paths[index] else SampleLocation()
 
     def _names(self, indices: list[int]) -> list[str]:
         names = super()._names(indices)
@@ -118,7 +118,7 @@ class Images(FileSource):
 
 
 def _listed(name: str, values: Any) -> list[Any]:
-    _options.require_ordered(name, values)
+    validate.require_ordered(name, values)
     if isinstance(values, (str, bytes)) or not isinstance(values, Iterable):
         raise ConfigError(f"{name} must be a sequence, not one {type(values).__name__}.")
     if hasattr(values, "to_pylist"):  # Arrow

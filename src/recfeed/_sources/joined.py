@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._render.places import NOWHERE, Place
+from recfeed._io.byte_range import NOWHERE, ByteRange
+from recfeed._sources.location import SampleLocation
 from recfeed._sources.stored import StoredSource
-from recfeed._sources.where import Where
 
 
 class Joined(StoredSource):
@@ -49,7 +49,7 @@ class Joined(StoredSource):
         part = bisect_right(self._starts, index) - 1
         return self._parts[part], index - self._starts[part]
 
-    def _stored(self, indices: list[int]) -> tuple[list[Place], list[Any]]:
+    def _stored(self, indices: list[int]) -> tuple[list[ByteRange], list[Any]]:
         wanted: dict[StoredSource, tuple[list[int], list[int]]] = {}
         for slot, index in enumerate(indices):
             part, inner = self._find(index)
@@ -66,9 +66,9 @@ class Joined(StoredSource):
     def _apart(self) -> list[StoredSource]:
         return [inner for part in self._parts for inner in part._apart()]
 
-    def _where(self, index: int) -> Where:
+    def _location(self, index: int) -> SampleLocation:
         part, inner = self._find(index)
-        return part._where(inner)
+        return part._location(inner)
 
     def _names(self, indices: list[int]) -> list[str]:
         return [part._names([inner])[0] for part, inner in map(self._find, indices)]

@@ -6,9 +6,9 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from recfeed._errors import FormatError
-from recfeed._sources.walking import IMAGE_SUFFIXES, having, named, stem, visible
-from recfeed._storage import Storage, is_url, join
+from recfeed._core.errors import FormatError
+from recfeed._io import Storage, is_url, join
+from recfeed._sources.folders import IMAGE_SUFFIXES, having, named, stem, visible
 
 YAML_SUFFIXES = (".yaml", ".yml")
 CLASS_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")

@@ -7,18 +7,17 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from recfeed._errors import SampleFault
-from recfeed._render import pillow
-from recfeed._render.chunk import Chunk, Decoding
-from recfeed._render.places import Place
-from recfeed._sources import orienting
+from recfeed._core.errors import SampleFault
+from recfeed._core.targets import Mask
+from recfeed._io.byte_range import ByteRange
+from recfeed._sources import pillow, rotation
+from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._sources.pending import Pending
-from recfeed._targets import Mask
 
 
 @dataclass(slots=True)
 class StoredMask(Pending):
-    place: Place | Mask  # of its file, or the mask itself
+    place: ByteRange | Mask  # of its file, or the mask itself
     path: str | None
     decoding: Decoding
 
@@ -32,24 +31,24 @@ class StoredMask(Pending):
             values, own_orientation, fill = *self._read(self.place), 255
         # A mask with an orientation of its own was saved to be seen upright.
         if own_orientation != 1:
-            values = orienting.turned_pixels(values, own_orientation)
+            values = rotation.turned_pixels(values, own_orientation)
         size = values.shape[0], values.shape[1]
         drawn = shown = False
         if orientation != 1:
-            known = own_orientation != 1 or orienting.told_by_size(size, orientation, height, width)
+            known = own_orientation != 1 or rotation.told_by_size(size, orientation, height, width)
             fits_both = known is None and size == (height, width)
-            drawn, shown = orienting.settle(chunk, slot, known, fits_both, self.path)
-        wanted = orienting.upright_size(orientation if drawn else 1, height, width)
+            drawn, shown = rotation.settle(chunk, slot, known, fits_both, self.path)
+        wanted = rotation.upright_size(orientation if drawn else 1, height, width)
         if size != wanted:
             raise self._fault(
                 f"it is {size[1]} wide by {size[0]} high, but the image is {wanted[1]} by "
                 f"{wanted[0]}. Give them one size"
             )
         if drawn != shown:
-            values = orienting.turned_pixels(values, orientation, back=drawn)
+            values = rotation.turned_pixels(values, orientation, back=drawn)
         return Mask(values, fill)
 
-    def _read(self, place: Place) -> tuple[NDArray[Any], int]:
+    def _read(self, place: ByteRange) -> tuple[NDArray[Any], int]:
         chunk = Chunk([place], self.decoding)
         try:
             if chunk.faults:

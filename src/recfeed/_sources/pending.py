@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from recfeed._render.chunk import Chunk
+from recfeed._sources.chunk import Chunk
 
 
 class Pending:

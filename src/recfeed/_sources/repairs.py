@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from recfeed._formats.findings import Finding, summarise
-from recfeed._render.chunk import HEAD_BYTES, WHOLE
+from recfeed._core.text import counted
+from recfeed._sources.chunk import HEAD_BYTES, WHOLE
 from recfeed._sources.fetching import fetch
-from recfeed._wording import counted
+from recfeed._sources.issues import Issue, summarise
 
 _AT_ONCE = 32
 
 
-def find(source: Any, rows: list[int]) -> list[tuple[int, Finding]]:
+def find(source: Any, rows: list[int]) -> list[tuple[int, Issue]]:
     """The repairs that these samples of a `StoredSource` get, each with its sample."""
-    found: dict[int, list[Finding]] = {}
+    found: dict[int, list[Issue]] = {}
     for limit, step in ((HEAD_BYTES, len(rows) or 1), (WHOLE, _AT_ONCE)):
         unread = []
         for start in range(0, len(rows), step):
@@ -22,7 +22,7 @@ def find(source: Any, rows: list[int]) -> list[tuple[int, Finding]]:
             places, targets = source._stored(part)
             chunk, _ = fetch(places, targets, source._decoding, limit)
             unread += [part[slot] for slot in chunk.faults]
-            found |= {part[slot]: findings for slot, findings in chunk.findings.items()}
+            found |= {part[slot]: issues for slot, issues in chunk.issues.items()}
         rows = unread
     return [(r, f) for r in sorted(found) for f in found[r] if f.kind in ("clipped", "dropped")]
 

@@ -6,16 +6,17 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from recfeed._errors import FormatError, printable, warn
-from recfeed._formats import catalogue, seek
-from recfeed._native import SeekEntry, Status
-from recfeed._render.chunk import Chunk
-from recfeed._render.places import Place
+from recfeed._core._native import SeekEntry, Status
+from recfeed._core.errors import FormatError, printable, warn
+from recfeed._io import share_of
+from recfeed._io.byte_range import ByteRange
+from recfeed._sources import seek
 from recfeed._sources.base import Located, Source
-from recfeed._sources.column import position_in
+from recfeed._sources.chunk import Chunk
 from recfeed._sources.fetching import fetch
-from recfeed._sources.orienting import Turned
-from recfeed._storage import share_of
+from recfeed._sources.lazy import position_in
+from recfeed._sources.recordio import catalogue
+from recfeed._sources.rotation import Turned
 
 _SEEK_SPREAD = 16  # the samples that opening compares with the .seek file
 
@@ -36,13 +37,13 @@ class StoredSource(Source):
     def __repr__(self) -> str:
         return f"<{self._describe()}>"
 
-    def _places(self, indices: list[int]) -> list[Place]:
+    def _places(self, indices: list[int]) -> list[ByteRange]:
         raise NotImplementedError
 
     def _targets_of(self, indices: list[int]) -> list[Any]:
         raise NotImplementedError
 
-    def _stored(self, indices: list[int]) -> tuple[list[Place], list[Any]]:
+    def _stored(self, indices: list[int]) -> tuple[list[ByteRange], list[Any]]:
         """As `_locate`, which also honours a subclass's own `read`."""
         return self._places(indices), self._targets_of(indices)
 
@@ -70,7 +71,7 @@ class StoredSource(Source):
         self._seek = self._usable_seek_file(path, count, self._places)
 
     def _usable_seek_file(
-        self, path: str, count: int, places_of: Callable[[list[int]], list[Place]]
+        self, path: str, count: int, places_of: Callable[[list[int]], list[ByteRange]]
     ) -> Any:
         """The file as the core takes it, or None. `places_of` gives the places of some rows."""
         if not (self._storage.exists(path) or os.path.islink(path)):

@@ -4,7 +4,7 @@ import importlib.util as _finding
 import sys as _sys
 import warnings as _warnings
 
-from recfeed import _options
+from recfeed._core import validate
 from recfeed.compat import _absent
 
 __all__ = ["install"]
@@ -15,7 +15,7 @@ def install(force: bool = False) -> None:
 
     Where a real MXNet is installed this only warns, unless `force` is set.
     """
-    force, ours = _options.flag("force", force), __name__ + ".mxnet"
+    force, ours = validate.flag("force", force), __name__ + ".mxnet"
     loaded = _sys.modules.get("mxnet")
     if getattr(loaded, "__name__", None) == ours:
         return

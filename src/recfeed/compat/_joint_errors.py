@@ -7,7 +7,7 @@ import functools
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from recfeed._errors import RecfeedError
+from recfeed._core.errors import RecfeedError
 
 _Error = TypeVar("_Error", bound=RecfeedError)
 

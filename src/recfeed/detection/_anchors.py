@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options
-from recfeed._errors import ConfigError
-from recfeed._native import MAX_SIDE
+from recfeed._core import validate
+from recfeed._core._native import MAX_SIDE
+from recfeed._core.errors import ConfigError
 from recfeed.detection._arrays import MAX_ANCHORS
 
 _MAX_LAYERS = _MAX_RATIOS = 64
@@ -78,8 +78,8 @@ def ssd_anchors(
             default is (2, 1/2).
         maps: each layer's rows and columns, if those are not the sides over the stride, rounded up.
     """
-    height = _options.integer("height", height, 1, MAX_SIDE)
-    width = _options.integer("width", width, 1, MAX_SIDE)
+    height = validate.integer("height", height, 1, MAX_SIDE)
+    width = validate.integer("width", width, 1, MAX_SIDE)
     layout = _named(model) if isinstance(model, str) else _own(model, min(height, width))
     layers = len(layout.strides)
     if sizes is not None:
@@ -89,7 +89,7 @@ def ssd_anchors(
     if maps is None:
         grids = list(zip(_sides(layout, height), _sides(layout, width), strict=True))
     else:
-        grids = [_grid(grid) for grid in _options.items("maps", maps, (layers,))]
+        grids = [_grid(grid) for grid in validate.items("maps", maps, (layers,))]
     shapes = list(map(_shapes, itertools.pairwise(layout.sizes), layout.ratios))
     count = sum(math.prod(grid) * len(own) for grid, own in zip(grids, shapes, strict=True))
     if count > MAX_ANCHORS:
@@ -102,7 +102,7 @@ def ssd_anchors(
 
 def _named(name: str) -> _Model:
     # GluonCV's functions spell the dot as an underscore.
-    return _MODELS[_options.choice("model", name.replace("mobilenet1_0", "mobilenet1.0"), _MODELS)]
+    return _MODELS[validate.choice("model", name.replace("mobilenet1_0", "mobilenet1.0"), _MODELS)]
 
 
 def _own(strides: Any, short_side: int) -> _Model:
@@ -119,18 +119,18 @@ def _own(strides: Any, short_side: int) -> _Model:
 def _positive(name: str, value: Any, lengths: range) -> list[float]:
     if len(lengths) > 1 and hasattr(value, "__len__") and len(value) not in lengths:
         raise ConfigError(f"{name} has {len(value)} values, not {lengths[0]} to {lengths[-1]}.")
-    return [_options.real(name, one, 1e-3, 1e9) for one in _options.items(name, value, lengths)]
+    return [validate.real(name, one, 1e-3, 1e9) for one in validate.items(name, value, lengths)]
 
 
 def _ratios(value: Any, layers: int) -> list[list[float]]:
     is_nested = hasattr(value, "__len__") and any(isinstance(v, (list, tuple)) for v in value)
-    each = _options.items("ratios", value, (layers,)) if is_nested else [value] * layers
+    each = validate.items("ratios", value, (layers,)) if is_nested else [value] * layers
     # GluonCV's lists open with a 1, which stands for the squares.
     return [[r for r in _positive("ratios", own, range(_MAX_RATIOS + 1)) if r != 1] for own in each]
 
 
 def _grid(value: Any) -> tuple[int, int]:
-    sides = [_options.integer("maps", side, 1) for side in _options.items("maps", value, (1, 2))]
+    sides = [validate.integer("maps", side, 1) for side in validate.items("maps", value, (1, 2))]
     return sides[0], sides[-1]
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options
-from recfeed._errors import ConfigError
-from recfeed._targets import as_numbers
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
+from recfeed._core.targets import as_numbers
 
 STDS = (0.1, 0.1, 0.2, 0.2)
 MAX_ANCHORS = 2**24
@@ -79,4 +79,4 @@ def checked_anchors(value: Any) -> NDArray[np.float32]:
 
 
 def checked_stds(name: str, value: Any) -> tuple[float, ...]:
-    return tuple(_options.real(name, std, 1e-6, 1e6) for std in _options.items(name, value, (4,)))
+    return tuple(validate.real(name, std, 1e-6, 1e6) for std in validate.items(name, value, (4,)))

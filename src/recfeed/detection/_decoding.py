@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _native, _options
-from recfeed._errors import ConfigError
+from recfeed._core import _native, validate
+from recfeed._core.errors import ConfigError
 from recfeed.detection import _arrays
 
 # Of a side's logarithm. An untrained network can give more than float32 could hold.
@@ -32,7 +32,7 @@ def nms(
     A box goes if its IoU with a better one that stays is above the threshold. With `labels`, only
     boxes of one class compete.
     """
-    threshold = _options.real("iou_threshold", iou_threshold, 0, 1)
+    threshold = validate.real("iou_threshold", iou_threshold, 0, 1)
     corners = _arrays.corners_of("xyxy", xyxy)
     count = len(corners)
     ranked = np.argsort(-_arrays.column_of("scores", scores, count).astype(float), kind="stable")
@@ -69,13 +69,13 @@ def decode_ssd(
         max_candidates: how many of an image's best scores above `score_threshold` go to `nms`.
         clip_to: the height and width that boxes are cut to.
     """
-    least_score = _options.real("score_threshold", score_threshold, 0, 1)
-    threshold = _options.real("iou_threshold", iou_threshold, 0, 1)
-    candidates = _options.integer("max_candidates", max_candidates, 1)
-    detections = _options.integer("max_detections", max_detections, 1)
+    least_score = validate.real("score_threshold", score_threshold, 0, 1)
+    threshold = validate.real("iou_threshold", iou_threshold, 0, 1)
+    candidates = validate.integer("max_candidates", max_candidates, 1)
+    detections = validate.integer("max_detections", max_detections, 1)
     spreads = np.array(_arrays.checked_stds("stds", stds), np.float32)
-    sides = () if clip_to is None else _options.items("clip_to", clip_to, (2,))
-    limits = [_options.real("clip_to", side, 0) for side in sides[::-1]] * 2
+    sides = () if clip_to is None else validate.items("clip_to", clip_to, (2,))
+    limits = [validate.real("clip_to", side, 0) for side in sides[::-1]] * 2
     centres = _arrays.checked_anchors(anchors)
     found = []
     for own_logits, own_offsets in zip(*_outputs(logits, offsets, len(centres)), strict=True):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _native
-from recfeed._collate import Allocate
+from recfeed._core import _native
+from recfeed._core.collate import Allocate
 
 Targets = tuple[NDArray[Any], NDArray[np.float32]]
 

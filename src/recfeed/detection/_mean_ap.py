@@ -6,15 +6,15 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from recfeed import _options
-from recfeed._collate import Padded
-from recfeed._errors import ConfigError
-from recfeed._targets import Boxes
+from recfeed._core import validate
+from recfeed._core.collate import Padded
+from recfeed._core.errors import ConfigError
+from recfeed._core.targets import Boxes
 from recfeed.detection import _arrays
 from recfeed.detection._precision import Objects, Tally, mean
 
 
-class VOCMeanAP(_options.Checked):
+class VOCMeanAP(validate.Checked):
     """Call `update` for each batch, and then `compute`.
 
     Args:
@@ -29,9 +29,9 @@ class VOCMeanAP(_options.Checked):
         iou_threshold: float = 0.5,
         voc07: bool = False,
     ) -> None:
-        self._classes = None if classes is None else _options.names("classes", classes)
-        self._threshold = _options.real("iou_threshold", iou_threshold, 0, 1)
-        self._voc07 = _options.flag("voc07", voc07)
+        self._classes = None if classes is None else validate.names("classes", classes)
+        self._threshold = validate.real("iou_threshold", iou_threshold, 0, 1)
+        self._voc07 = validate.flag("voc07", voc07)
         self.reset()
 
     def reset(self) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from recfeed import _options
-from recfeed._collate import Allocate
-from recfeed._errors import SampleFault
-from recfeed._targets import Boxes
+from recfeed._core import validate
+from recfeed._core.collate import Allocate
+from recfeed._core.errors import SampleFault
+from recfeed._core.targets import Boxes
 from recfeed.detection import _arrays
 from recfeed.detection._matching import Matcher, Targets
 from recfeed.transforms._step import Encoder
@@ -34,7 +34,7 @@ class SSDTargets(Encoder):
     ) -> None:
         self._matcher = Matcher(
             _arrays.checked_anchors(anchors),
-            _options.real("iou_threshold", iou_threshold, 0, 1),
+            validate.real("iou_threshold", iou_threshold, 0, 1),
             _arrays.checked_stds("stds", stds),
         )
 

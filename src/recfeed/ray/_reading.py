@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options, _state, _trees
-from recfeed._errors import ConfigError, RecfeedError
-from recfeed._loader import Loader
-from recfeed._targets import Boxes
+from recfeed._core import trees, validate
+from recfeed._core.errors import ConfigError, RecfeedError
+from recfeed._core.targets import Boxes
+from recfeed._loader.loader import Loader
+from recfeed._loader.order import saved_state
 
 _TASK_SAMPLES = 256
 _MAX_TASKS = 100_000  # Ray plans them all before it runs one
@@ -47,7 +48,7 @@ def read(
 
     steps = list(steps) if isinstance(steps, Iterator) else steps
     options: dict[str, Any] = {
-        "batch_size": _options.integer("batch_size", batch_size, 1),
+        "batch_size": validate.integer("batch_size", batch_size, 1),
         "shuffle": shuffle,
         "seed": seed,
         "dtype": dtype,
@@ -63,8 +64,8 @@ def read(
         raise ConfigError("read needs an rf.Source, or steps, to tell the image from the target.")
     # Images and targets may differ in size, unless they are mixed.
     options["collate"] = "stack" if chain.mixing else "list"
-    first = _options.integer("epoch", epoch, 0, _state.MAX_EPOCH)
-    batches = in_epoch * _options.integer("epochs", epochs, 1, 2**31)
+    first = validate.integer("epoch", epoch, 0, saved_state.MAX_EPOCH)
+    batches = in_epoch * validate.integer("epochs", epochs, 1, 2**31)
     tasks = min(-(-batches // max(_TASK_SAMPLES // batch_size, 1)), _MAX_TASKS)
     dataset = ray.data.range(batches, override_num_blocks=tasks)
     dataset.context.execution_options.preserve_order = True
@@ -110,12 +111,12 @@ def _flattened(name: str, field: Any) -> Iterator[tuple[str, Any]]:
     """A collated field is an array, a list with a value for each sample, or a tree of these."""
     if isinstance(field, list) and all(isinstance(value, Boxes) for value in field):
         field = {key: [getattr(boxes, key) for boxes in field] for key in vars(field[0])}
-    keys = _trees.keys_of(field)
+    keys = trees.keys_of(field)
     if keys is None or (isinstance(field, list) and not isinstance(field[0], list)):
         yield name, field
         return
     for key in keys:
-        yield from _flattened(f"{name}.{key}", _trees.child(field, key))
+        yield from _flattened(f"{name}.{key}", trees.child(field, key))
 
 
 def _table(columns: Mapping[str, list[Any]]) -> dict[str, NDArray[Any]]:

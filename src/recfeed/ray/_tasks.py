@@ -9,7 +9,7 @@ from typing import Any
 
 import ray
 
-from recfeed._errors import RecfeedError
+from recfeed._core.errors import RecfeedError
 
 # Enough for a cluster of spot machines. With no limit, a sample that kills its worker never ends.
 _RETRIES = 10

@@ -6,15 +6,16 @@ import functools
 import os
 from typing import Any
 
-from recfeed import _indexing, _options
-from recfeed._check import checking
-from recfeed._check.report import Report
-from recfeed._errors import ConfigError
-from recfeed._pack import packing
-from recfeed._sources import opening
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
+from recfeed._core.threads import Progress, advancing
+from recfeed._sources import open_paths
 from recfeed._sources.base import Source
 from recfeed._sources.stored import StoredSource
-from recfeed._workers.ordered import Progress, advancing
+from recfeed._tools import seek_index
+from recfeed._tools.check import checking
+from recfeed._tools.check.report import Report
+from recfeed._tools.pack import packing
 from recfeed.ray._tasks import on_ray
 
 # A task takes far longer than Ray needs to place it, and its result is a few tens of megabytes.
@@ -30,7 +31,7 @@ def pack(source: Any, out: str | os.PathLike[str], **options: Any) -> packing.Pa
     """
     defaults = dict(packing.pack.__kwdefaults__ or {})
     del defaults["workers"]
-    _options.refuse_unknown("recfeed.ray.pack", options, defaults)
+    validate.refuse_unknown("recfeed.ray.pack", options, defaults)
     run = functools.partial(on_ray, jobs_in_task=_PACKING_JOBS)
     return packing.pack_by(run, source, out, **defaults | options)
 
@@ -46,20 +47,20 @@ def check(source: Any, **options: Any) -> Report:
 
 def index(
     source: Any, *, progress: Progress | None = None, **options: Any
-) -> list[_indexing.Indexed]:
+) -> list[seek_index.Indexed]:
     """As `recfeed index`: write a `.seek` file beside each file or folder of `source`.
 
     That may also be what `rf.open` takes, with its `options`. Each result has the file's
     `path`, the counts `tables` and `checksum_only`, and the `errors` of samples that got no entry.
     """
     if not isinstance(source, Source):
-        source = opening.open(source, **options)
+        source = open_paths.open(source, **options)
     elif options:
         raise ConfigError(f"{next(iter(options))} is for opening a path, but this is a source.")
     apart = source._apart() if isinstance(source, StoredSource) else ()
     parts = {part._seek_path: part for part in apart}
     if not parts or None in parts:
-        raise ConfigError(_indexing.NO_PLACE)
+        raise ConfigError(seek_index.NO_PLACE)
     run = functools.partial(on_ray, jobs_in_task=_INDEXING_JOBS)
     advance = advancing(progress, sum(map(len, parts.values())))
-    return [_indexing.index_by(run, part, advance) for part in parts.values()]
+    return [seek_index.index_by(run, part, advance) for part in parts.values()]

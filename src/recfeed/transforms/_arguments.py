@@ -6,9 +6,9 @@ from collections.abc import Collection
 from itertools import islice
 from typing import Any
 
-from recfeed import _native, _options
-from recfeed._errors import ConfigError
-from recfeed._plan import FILTERS
+from recfeed._core import _native, validate
+from recfeed._core.errors import ConfigError
+from recfeed._core.plan import FILTERS
 
 LARGEST = 1e9  # of a real argument that has no natural bound
 
@@ -16,12 +16,12 @@ _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "
 
 
 def side(name: str, value: Any) -> int:
-    return _options.integer(name, value, 1, _native.MAX_SIDE)
+    return validate.integer(name, value, 1, _native.MAX_SIDE)
 
 
 def size(value: Any, name: str = "size") -> tuple[int, int]:
     """Height and width, from both or from one for a square."""
-    sides = [side(name, item) for item in _options.items(name, value, (1, 2))]
+    sides = [side(name, item) for item in validate.items(name, value, (1, 2))]
     return sides[0], sides[-1]
 
 
@@ -35,7 +35,7 @@ def several(name: str, value: Any, most: int) -> tuple[Any, ...]:
 
 
 def probability(value: Any) -> float:
-    return _options.real("p", value, 0, 1)
+    return validate.real("p", value, 0, 1)
 
 
 def interpolation(value: Any) -> str:
@@ -45,13 +45,13 @@ def interpolation(value: Any) -> str:
         name = _PILLOW_FILTERS.get(name, name)
     if name == "nearest-exact":  # Pillow's nearest is the exact one
         return "nearest"
-    return _options.choice("interpolation", name, [*FILTERS, "random"])
+    return validate.choice("interpolation", name, [*FILTERS, "random"])
 
 
 def antialias(value: Any, interpolation_name: str) -> bool:
     if (
         value is not None
-        and not _options.flag("antialias", value)
+        and not validate.flag("antialias", value)
         and interpolation_name != "nearest"
     ):
         raise ConfigError(
@@ -64,31 +64,31 @@ def antialias(value: Any, interpolation_name: str) -> bool:
 def padding(value: Any) -> tuple[int, ...]:
     """Left, top, right and bottom."""
     sides = [
-        _options.integer("padding", item, -_native.MAX_SIDE, _native.MAX_SIDE)
-        for item in _options.items("padding", value, (1, 2, 4))
+        validate.integer("padding", item, -_native.MAX_SIDE, _native.MAX_SIDE)
+        for item in validate.items("padding", value, (1, 2, 4))
     ]
     return tuple(sides * (4 // len(sides)))
 
 
 def fill(value: Any) -> tuple[int, ...]:
     """One level for all channels, or one for each. Fractions are dropped, as in torchvision."""
-    levels = _options.items("fill", 0 if value is None else value, (1, 3, 4))
-    return tuple(int(_options.real("fill", level, 0, 255)) for level in levels)
+    levels = validate.items("fill", 0 if value is None else value, (1, 3, 4))
+    return tuple(int(validate.real("fill", level, 0, 255)) for level in levels)
 
 
 def angles(name: str, value: Any, lengths: Collection[int] = (1, 2)) -> tuple[float, ...]:
     """Pairs of bounds in degrees. One number is a bound on both sides of zero."""
-    given = _options.items(name, value, lengths)
+    given = validate.items(name, value, lengths)
     if len(given) == 1:
-        bound = _options.real(name, given[0], 0, LARGEST)
+        bound = validate.real(name, given[0], 0, LARGEST)
         return -bound, bound
     pairs = (given[:2], given[2:]) if len(given) == 4 else (given,)
-    return tuple(v for pair in pairs for v in _options.interval(name, pair, -LARGEST, LARGEST))
+    return tuple(v for pair in pairs for v in validate.interval(name, pair, -LARGEST, LARGEST))
 
 
 def center(value: Any) -> tuple[float, ...] | None:
     """(x, y) in pixels."""
     if value is None:
         return None
-    point = _options.items("center", value, (2,))
-    return tuple(_options.real("center", item, -LARGEST, LARGEST) for item in point)
+    point = validate.items("center", value, (2,))
+    return tuple(validate.real("center", item, -LARGEST, LARGEST) for item in point)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
-from recfeed import _options
-from recfeed._errors import ConfigError
-from recfeed._native import MAX_BLUR_RADIUS, MAX_FACTOR, Verb
+from recfeed._core import validate
+from recfeed._core._native import MAX_BLUR_RADIUS, MAX_FACTOR, Op
+from recfeed._core.errors import ConfigError
 from recfeed.transforms import _arguments
-from recfeed.transforms._step import Flow, Step
+from recfeed.transforms._step import ImageSpec, Step
 
 
 def _jitter(name: str, value: Any) -> tuple[float, float] | None:
@@ -18,11 +18,11 @@ def _jitter(name: str, value: Any) -> tuple[float, float] | None:
     if value is None:
         return None
     neutral, low, high = (0.0, -0.5, 0.5) if name == "hue" else (1.0, 0.0, MAX_FACTOR)
-    given = _options.items(name, value, (1, 2))
+    given = validate.items(name, value, (1, 2))
     if len(given) == 1:
-        spread = _options.real(name, given[0], 0, high - neutral)
+        spread = validate.real(name, given[0], 0, high - neutral)
         given = max(neutral - spread, low), neutral + spread
-    bounds = _options.interval(name, given, low, high)
+    bounds = validate.interval(name, given, low, high)
     return None if bounds == (neutral, neutral) else bounds
 
 
@@ -43,7 +43,7 @@ class ColorJitter(Step):
         names = ("brightness", "contrast", "saturation", "hue")
         bounds = {name: _jitter(name, getattr(self, name)) for name in names}
         self._keep(**bounds)
-        self._consist_of("color_jitter", *bounds.values())
+        self._set_spec("color_jitter", *bounds.values())
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,10 @@ class RandomPhotometricDistort(Step):
     def __post_init__(self) -> None:
         for name in ("brightness", "contrast", "saturation", "hue"):
             low, high = (-0.5, 0.5) if name == "hue" else (0, MAX_FACTOR)
-            self._keep(**{name: _options.interval(name, getattr(self, name), low, high)})
+            self._keep(**{name: validate.interval(name, getattr(self, name), low, high)})
         self._keep(p=_arguments.probability(self.p))
         changes = self.brightness, self.contrast, self.saturation, self.hue
-        self._consist_of("random_photometric_distort", *changes, self.p)
+        self._set_spec("random_photometric_distort", *changes, self.p)
 
 
 @dataclass(frozen=True)
@@ -73,15 +73,15 @@ class Grayscale(Step):
     num_output_channels: int = 1
 
     def __post_init__(self) -> None:
-        channels = _options.integer("num_output_channels", self.num_output_channels)
+        channels = validate.integer("num_output_channels", self.num_output_channels)
         if channels not in (1, 3):
             raise ConfigError(f"num_output_channels={channels} must be 1 or 3.")
         self._keep(num_output_channels=channels)
-        self._consist_of("grayscale", channels)
+        self._set_spec("grayscale", channels)
 
-    def _check(self, flow: Flow) -> None:
-        super()._check(flow)
-        flow.channels = self.num_output_channels
+    def _check(self, image_spec: ImageSpec) -> None:
+        super()._check(image_spec)
+        image_spec.channels = self.num_output_channels
 
 
 @dataclass(frozen=True)
@@ -92,12 +92,12 @@ class RandomLighting(Step):
     alpha: float
 
     def __post_init__(self) -> None:
-        self._keep(alpha=_options.real("alpha", self.alpha, 0, _arguments.LARGEST))
-        self._consist_of("random_lighting", self.alpha)
+        self._keep(alpha=validate.real("alpha", self.alpha, 0, _arguments.LARGEST))
+        self._set_spec("random_lighting", self.alpha)
 
-    def _check(self, flow: Flow) -> None:
-        super()._check(flow)
-        if flow.channels == 1:
+    def _check(self, image_spec: ImageSpec) -> None:
+        super()._check(image_spec)
+        if image_spec.channels == 1:
             raise ConfigError(
                 "RandomLighting needs colour, but the images have 1 channel. Remove it, or put it "
                 "where the images are RGB."
@@ -114,17 +114,17 @@ class GaussianBlur(Step):
 
     def __post_init__(self) -> None:
         sides = [
-            _options.integer("kernel_size", side, 1, 2 * MAX_BLUR_RADIUS + 1)
-            for side in _options.items("kernel_size", self.kernel_size, (1, 2))
+            validate.integer("kernel_size", side, 1, 2 * MAX_BLUR_RADIUS + 1)
+            for side in validate.items("kernel_size", self.kernel_size, (1, 2))
         ]
         if not all(side % 2 for side in sides):
             raise ConfigError(f"kernel_size={self.kernel_size!r} must be odd.")
-        sigmas, most = _options.items("sigma", self.sigma, (1, 2)), _arguments.LARGEST
+        sigmas, most = validate.items("sigma", self.sigma, (1, 2)), _arguments.LARGEST
         self._keep(
             kernel_size=(sides[0], sides[-1]),
-            sigma=_options.interval("sigma", (sigmas[0], sigmas[-1]), 1 / most, most),
+            sigma=validate.interval("sigma", (sigmas[0], sigmas[-1]), 1 / most, most),
         )
-        self._consist_of("gaussian_blur", self.kernel_size[::-1], self.sigma)
+        self._set_spec("gaussian_blur", self.kernel_size[::-1], self.sigma)
 
 
 class _Sometimes(Step):
@@ -132,9 +132,9 @@ class _Sometimes(Step):
 
     p: float
 
-    def _change_by(self, verb: Verb | None, *arguments: float) -> None:
+    def _change_by(self, verb: Op | None, *arguments: float) -> None:
         self._keep(p=_arguments.probability(self.p))
-        self._consist_of("sometimes", self.p, verb and (verb.value, *arguments))
+        self._set_spec("sometimes", self.p, verb and (verb.value, *arguments))
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class RandomGrayscale(_Sometimes):
     p: float = 0.1
 
     def __post_init__(self) -> None:
-        self._change_by(Verb.saturation, 0)
+        self._change_by(Op.saturation, 0)
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ class RandomInvert(_Sometimes):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._change_by(Verb.solarize, 0)
+        self._change_by(Op.solarize, 0)
 
 
 @dataclass(frozen=True)
@@ -165,8 +165,8 @@ class RandomSolarize(_Sometimes):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._keep(threshold=_options.real("threshold", self.threshold, 0, 256))
-        self._change_by(Verb.solarize, ceil(self.threshold))
+        self._keep(threshold=validate.real("threshold", self.threshold, 0, 256))
+        self._change_by(Op.solarize, ceil(self.threshold))
 
 
 @dataclass(frozen=True)
@@ -177,8 +177,8 @@ class RandomPosterize(_Sometimes):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._keep(bits=_options.integer("bits", self.bits, 0, 8))
-        self._change_by(Verb.posterize if self.bits < 8 else None, self.bits)
+        self._keep(bits=validate.integer("bits", self.bits, 0, 8))
+        self._change_by(Op.posterize if self.bits < 8 else None, self.bits)
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ class RandomAutocontrast(_Sometimes):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._change_by(Verb.autocontrast)
+        self._change_by(Op.autocontrast)
 
 
 @dataclass(frozen=True)
@@ -198,7 +198,7 @@ class RandomEqualize(_Sometimes):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        self._change_by(Verb.equalize)
+        self._change_by(Op.equalize)
 
 
 @dataclass(frozen=True)
@@ -209,6 +209,6 @@ class RandomAdjustSharpness(_Sometimes):
     p: float = 0.5
 
     def __post_init__(self) -> None:
-        factor = _options.real("sharpness_factor", self.sharpness_factor, 0, MAX_FACTOR)
+        factor = validate.real("sharpness_factor", self.sharpness_factor, 0, MAX_FACTOR)
         self._keep(sharpness_factor=factor)
-        self._change_by(Verb.sharpness, factor)
+        self._change_by(Op.sharpness, factor)

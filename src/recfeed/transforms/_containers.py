@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
-from recfeed import _options
-from recfeed._errors import ConfigError
-from recfeed._plan import Plan
-from recfeed._rng import Rng
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
 from recfeed.transforms import _arguments
-from recfeed.transforms._step import Flow, Step
+from recfeed.transforms._step import ImageSpec, Step
 from recfeed.transforms._user import as_step
 
 MAX_DEPTH = 16
@@ -56,11 +56,11 @@ class Compose(_Container):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._consist_of("compose", members=self.transforms)
+        self._set_spec("compose", members=self.transforms)
 
-    def _check(self, flow: Flow) -> None:
+    def _check(self, image_spec: ImageSpec) -> None:
         for step in self.transforms:
-            step._check(flow)
+            step._check(image_spec)
 
     def describe(self, plan: Plan, rng: Rng) -> None:
         for step in self.transforms:
@@ -76,11 +76,11 @@ class RandomApply(_Container):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._keep(p=_arguments.probability(self.p))
-        self._consist_of("random_apply", self.p, members=self.transforms)
+        self._set_spec("random_apply", self.p, members=self.transforms)
 
-    def _check(self, flow: Flow) -> None:
-        applied = flow.after(*self.transforms)
-        flow.join([applied, flow] if self.p < 1 else [applied])
+    def _check(self, image_spec: ImageSpec) -> None:
+        applied = image_spec.after(*self.transforms)
+        image_spec.join([applied, image_spec] if self.p < 1 else [applied])
 
     def describe(self, plan: Plan, rng: Rng) -> None:
         if rng.random() < self.p:
@@ -98,16 +98,16 @@ class RandomChoice(_Container):
     def __post_init__(self) -> None:
         super().__post_init__()
         count = len(self.transforms)
-        given = [1] * count if self.p is None else _options.items("p", self.p, (count,))
-        weights = [_options.real("p", weight, 0, 1e300) for weight in given]
+        given = [1] * count if self.p is None else validate.items("p", self.p, (count,))
+        weights = [validate.real("p", weight, 0, 1e300) for weight in given]
         if not (total := sum(weights)):
             raise ConfigError(f"p={self.p!r} gives no step a chance.")
         shares = tuple(weight / total for weight in weights)
         self._keep(p=shares, _running=tuple(accumulate(shares)))
-        self._consist_of("random_choice", self._running, members=self.transforms)
+        self._set_spec("random_choice", self._running, members=self.transforms)
 
-    def _check(self, flow: Flow) -> None:
-        flow.join([flow.after(step) for step in self.transforms])
+    def _check(self, image_spec: ImageSpec) -> None:
+        image_spec.join([image_spec.after(step) for step in self.transforms])
 
     def describe(self, plan: Plan, rng: Rng) -> None:
         running = self._running
@@ -120,20 +120,20 @@ class RandomOrder(_Container):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._consist_of("random_order", members=self.transforms)
+        self._set_spec("random_order", members=self.transforms)
 
-    def _check(self, flow: Flow) -> None:
+    def _check(self, image_spec: ImageSpec) -> None:
         # Any step may meet what any other has changed. Most change nothing.
-        firsts: list[Flow] = []
+        firsts: list[ImageSpec] = []
         changed = []
         for position, step in enumerate(self.transforms):
-            first = flow.after(step)
+            first = image_spec.after(step)
             # Once two steps have made this change, every step has been tried after it.
-            if first != flow and firsts.count(first) < 2:
+            if first != image_spec and firsts.count(first) < 2:
                 firsts.append(first)
                 others = (*self.transforms[:position], *self.transforms[position + 1 :])
                 changed += [first, *map(first.after, others)]
-        flow.join(changed or [flow])
+        image_spec.join(changed or [image_spec])
 
     def describe(self, plan: Plan, rng: Rng) -> None:
         waiting = list(self.transforms)

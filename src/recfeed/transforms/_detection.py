@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from recfeed import _native, _options
-from recfeed._errors import ConfigError
+from recfeed._core import _native, validate
+from recfeed._core.errors import ConfigError
 from recfeed.transforms import _arguments
-from recfeed.transforms._step import Flow, Step
+from recfeed.transforms._step import ImageSpec, Step
 
 _MAX_TRIALS = _MAX_OPTIONS = 1000
 _OVERLAPS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
@@ -33,18 +33,18 @@ class RandomIoUCrop(Step):
     def __post_init__(self) -> None:
         for what, most in (("scale", 1), ("aspect_ratio", _arguments.LARGEST)):
             names = f"min_{what}", f"max_{what}"
-            low, high = (_options.real(name, getattr(self, name), 0, most) for name in names)
+            low, high = (validate.real(name, getattr(self, name), 0, most) for name in names)
             if low > high:
                 raise ConfigError(f"{names[0]}={low} must not be greater than {names[1]}={high}.")
             self._keep(**{names[0]: low, names[1]: high})
         given = _OVERLAPS if self.sampler_options is None else self.sampler_options
         options = _arguments.several("sampler_options", given, _MAX_OPTIONS)
         self._keep(
-            sampler_options=tuple(_options.real("sampler_options", v, 0) for v in options),
-            trials=_options.integer("trials", self.trials, 1, _MAX_TRIALS),
+            sampler_options=tuple(validate.real("sampler_options", v, 0) for v in options),
+            trials=validate.integer("trials", self.trials, 1, _MAX_TRIALS),
         )
         bounds = (self.min_scale, self.max_scale), (self.min_aspect_ratio, self.max_aspect_ratio)
-        self._consist_of("random_iou_crop", *bounds, self.sampler_options, self.trials)
+        self._set_spec("random_iou_crop", *bounds, self.sampler_options, self.trials)
 
 
 @dataclass(frozen=True)
@@ -58,14 +58,14 @@ class RandomZoomOut(Step):
     def __post_init__(self) -> None:
         self._keep(
             fill=_arguments.fill(self.fill),
-            side_range=_options.interval("side_range", self.side_range, 1, _native.MAX_SIDE),
+            side_range=validate.interval("side_range", self.side_range, 1, _native.MAX_SIDE),
             p=_arguments.probability(self.p),
         )
-        self._consist_of("random_zoom_out", self.side_range, self.p, self.fill)
+        self._set_spec("random_zoom_out", self.side_range, self.p, self.fill)
 
-    def _check(self, flow: Flow) -> None:
-        super()._check(flow)
-        flow.require_channels(self, "fill", self.fill)
+    def _check(self, image_spec: ImageSpec) -> None:
+        super()._check(image_spec)
+        image_spec.require_channels(self, "fill", self.fill)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Sanitize(Step):
     min_area: float
 
     def __post_init__(self) -> None:
-        self._consist_of("sanitize_boxes", self.min_size, self.min_area)
+        self._set_spec("sanitize_boxes", self.min_size, self.min_area)
 
 
 @dataclass(frozen=True)
@@ -88,4 +88,4 @@ class Clamp(Step):
     _may_follow_normalize = True
 
     def __post_init__(self) -> None:
-        self._consist_of("clamp_boxes")
+        self._set_spec("clamp_boxes")

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from recfeed import _options
-from recfeed._errors import ConfigError
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
 from recfeed.transforms import _arguments
-from recfeed.transforms._step import Flow, Step
+from recfeed.transforms._step import ImageSpec, Step
 
 
 @dataclass(frozen=True)
@@ -31,24 +31,24 @@ class RandomErasing(Step):
     def __post_init__(self) -> None:
         most = _arguments.LARGEST
         if isinstance(self.value, str):
-            self._keep(value=_options.choice("value", self.value, ["random"]))
+            self._keep(value=validate.choice("value", self.value, ["random"]))
         else:
-            given = _options.items("value", self.value, (1, 3, 4))
-            self._keep(value=tuple(_options.real("value", item, -most, most) for item in given))
+            given = validate.items("value", self.value, (1, 3, 4))
+            self._keep(value=tuple(validate.real("value", item, -most, most) for item in given))
         self._keep(
             p=_arguments.probability(self.p),
-            scale=_options.interval("scale", self.scale, 0, 1),
-            ratio=_options.interval("ratio", self.ratio, 1 / most, most),
-            inplace=_options.flag("inplace", self.inplace),
+            scale=validate.interval("scale", self.scale, 0, 1),
+            ratio=validate.interval("ratio", self.ratio, 1 / most, most),
+            inplace=validate.flag("inplace", self.inplace),
         )
         values = None if self.value == "random" else self.value
-        self._consist_of("random_erasing", self.p, self.scale, self.ratio, values)
+        self._set_spec("random_erasing", self.p, self.scale, self.ratio, values)
 
-    def _check(self, flow: Flow) -> None:
+    def _check(self, image_spec: ImageSpec) -> None:
         if self.value == "random":
             return
-        flow.require_channels(self, "value", self.value)
-        for value in () if flow.normalized else self.value:
+        image_spec.require_channels(self, "value", self.value)
+        for value in () if image_spec.normalized else self.value:
             if not (0 <= value <= 255 and value.is_integer()):
                 raise ConfigError(
                     f"RandomErasing has value={value}, but with no Normalize before it a value is "

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from recfeed import _options
-from recfeed._errors import ConfigError
-from recfeed._plan import PADDINGS
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
+from recfeed._core.plan import PADDINGS
 from recfeed.transforms import _arguments
-from recfeed.transforms._step import Flow, Step
+from recfeed.transforms._step import ImageSpec, Step
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Resize(Step):
     antialias: bool | None = True
 
     def __post_init__(self) -> None:
-        sides = () if self.size is None else _options.items("size", self.size, (1, 2))
+        sides = () if self.size is None else validate.items("size", self.size, (1, 2))
         sides = tuple(_arguments.side("size", side) for side in sides)
         cap = None if self.max_size is None else _arguments.side("max_size", self.max_size)
         if not sides and cap is None:
@@ -45,9 +45,9 @@ class Resize(Step):
             antialias=_arguments.antialias(self.antialias, name),
         )
         if len(sides) == 2:
-            self._consist_of("resize", sides, name)
+            self._set_spec("resize", sides, name)
         else:
-            self._consist_of("resize_shorter", self.size or 0, cap or 0, name)
+            self._set_spec("resize_shorter", self.size or 0, cap or 0, name)
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,12 @@ class RandomResizedCrop(Step):
         name = _arguments.interpolation(self.interpolation)
         self._keep(
             size=_arguments.size(self.size),
-            scale=_options.interval("scale", self.scale, 0, 1e9),
-            ratio=_options.interval("ratio", self.ratio, 1e-9, 1e9),
+            scale=validate.interval("scale", self.scale, 0, 1e9),
+            ratio=validate.interval("ratio", self.ratio, 1e-9, 1e9),
             interpolation=name,
             antialias=_arguments.antialias(self.antialias, name),
         )
-        self._consist_of("random_resized_crop", self.size, self.scale, self.ratio, name)
+        self._set_spec("random_resized_crop", self.size, self.scale, self.ratio, name)
 
 
 @dataclass(frozen=True)
@@ -81,12 +81,12 @@ class CenterCrop(Step):
 
     def __post_init__(self) -> None:
         self._keep(size=_arguments.size(self.size))
-        self._consist_of("center_crop", self.size)
+        self._set_spec("center_crop", self.size)
 
 
 def _padding_style(fill: Any, padding_mode: str) -> dict[str, Any]:
     levels = _arguments.fill(fill)
-    if _options.choice("padding_mode", padding_mode, PADDINGS) != "constant" and any(levels):
+    if validate.choice("padding_mode", padding_mode, PADDINGS) != "constant" and any(levels):
         raise ConfigError(
             f"fill={fill!r} is used only with padding_mode='constant', not {padding_mode!r}. "
             "Remove one of the two."
@@ -108,11 +108,11 @@ class Pad(Step):
     def __post_init__(self) -> None:
         style = _padding_style(self.fill, self.padding_mode)
         self._keep(padding=_arguments.padding(self.padding), **style)
-        self._consist_of("pad", self.padding, self.padding_mode, self.fill)
+        self._set_spec("pad", self.padding, self.padding_mode, self.fill)
 
-    def _check(self, flow: Flow) -> None:
-        super()._check(flow)
-        flow.require_channels(self, "fill", self.fill)
+    def _check(self, image_spec: ImageSpec) -> None:
+        super()._check(image_spec)
+        image_spec.require_channels(self, "fill", self.fill)
 
 
 @dataclass(frozen=True)
@@ -132,15 +132,15 @@ class RandomCrop(Step):
         self._keep(
             size=_arguments.size(self.size),
             padding=None if self.padding is None else _arguments.padding(self.padding),
-            pad_if_needed=_options.flag("pad_if_needed", self.pad_if_needed),
+            pad_if_needed=validate.flag("pad_if_needed", self.pad_if_needed),
             **_padding_style(self.fill, self.padding_mode),
         )
         padding = self.padding or (0, 0, 0, 0), self.pad_if_needed, self.padding_mode, self.fill
-        self._consist_of("random_crop", self.size, *padding)
+        self._set_spec("random_crop", self.size, *padding)
 
-    def _check(self, flow: Flow) -> None:
-        super()._check(flow)
-        flow.require_channels(self, "fill", self.fill)
+    def _check(self, image_spec: ImageSpec) -> None:
+        super()._check(image_spec)
+        image_spec.require_channels(self, "fill", self.fill)
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ class _Flip(Step):
 
     def __post_init__(self) -> None:
         self._keep(p=_arguments.probability(self.p))
-        self._consist_of(self._name, self.p)
+        self._set_spec(self._name, self.p)
 
 
 @dataclass(frozen=True)

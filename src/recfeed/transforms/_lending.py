@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._targets import Mask, Parts
+from recfeed._core.targets import Mask, Parts
 
 # Those of torchvision's first transforms that move pixels. They take nothing but the image.
 _MOVING = frozenset(

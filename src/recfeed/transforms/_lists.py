@@ -6,14 +6,14 @@ import itertools
 from collections.abc import Iterable
 from typing import Any
 
-from recfeed import _options
+from recfeed._core import validate
 from recfeed.transforms._step import Step
 from recfeed.transforms._user import as_step, is_torchvision
 
 
 def as_steps(given: Any) -> list[Step]:
     """One step or a list of them. Each run of torchvision's transforms is one chain of its own."""
-    _options.require_ordered("steps", given)
+    validate.require_ordered("steps", given)
     is_list = isinstance(given, Iterable) and not isinstance(given, str) and not callable(given)
     steps: list[Step] = []
     for is_theirs, group in itertools.groupby(given if is_list else [given], is_torchvision):

@@ -7,11 +7,11 @@ import random
 from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
-from recfeed import _options
-from recfeed._errors import ConfigError
-from recfeed._plan import Plan
-from recfeed._rng import Rng
-from recfeed.transforms._step import Flow, Step
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
+from recfeed.transforms._step import ImageSpec, Step
 
 
 class BatchPlan(Protocol):
@@ -39,12 +39,12 @@ class Mix(Step):
             raise ConfigError("labels_getter cannot be honoured: the labels are the targets.")
         count = self.num_classes
         self._keep(
-            alpha=_options.real("alpha", self.alpha, 0, 1e6),
-            num_classes=None if count is None else _options.integer("num_classes", count, 1, 2**26),
-            label_smoothing=_options.real("label_smoothing", self.label_smoothing, 0, 1),
+            alpha=validate.real("alpha", self.alpha, 0, 1e6),
+            num_classes=None if count is None else validate.integer("num_classes", count, 1, 2**26),
+            label_smoothing=validate.real("label_smoothing", self.label_smoothing, 0, 1),
         )
 
-    def _check(self, flow: Flow) -> None:
+    def _check(self, image_spec: ImageSpec) -> None:
         pass
 
     def describe(self, plan: Plan, rng: Rng) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from recfeed import _options
-from recfeed._errors import ConfigError
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
 from recfeed.transforms._timm import MAX_OPERATIONS, TimmRandAugment
 from recfeed.transforms._warps import Warping
 
@@ -18,7 +18,7 @@ class _Policy(Warping):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        bins = _options.integer("num_magnitude_bins", self.num_magnitude_bins, 2, _MAX_BINS)
+        bins = validate.integer("num_magnitude_bins", self.num_magnitude_bins, 2, _MAX_BINS)
         self._keep(num_magnitude_bins=bins)
 
 
@@ -44,8 +44,8 @@ class RandAugment(_Policy):
             )
         super().__post_init__()
         self._keep(
-            num_ops=_options.integer("num_ops", given, 0, MAX_OPERATIONS),
-            magnitude=_options.integer("magnitude", self.magnitude, 0, self.num_magnitude_bins - 1),
+            num_ops=validate.integer("num_ops", given, 0, MAX_OPERATIONS),
+            magnitude=validate.integer("magnitude", self.magnitude, 0, self.num_magnitude_bins - 1),
         )
         self._warp_by("rand_augment", self.num_ops, self.magnitude, self.num_magnitude_bins)
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from recfeed import _options
-from recfeed._errors import ConfigError
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
 from recfeed.transforms import _arguments
-from recfeed.transforms._step import Flow, Step
+from recfeed.transforms._step import ImageSpec, Step
 
 _MAX_SIZES = 10_000
 
@@ -41,7 +41,7 @@ class RandomResize(_Scaling):
         if low >= high:
             raise ConfigError(f"min_size={low} must be less than max_size={high}.")
         self._keep(min_size=low, max_size=high)
-        self._consist_of("random_resize", low, high, self.interpolation)
+        self._set_spec("random_resize", low, high, self.interpolation)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class RandomShortestSize(_Scaling):
             min_size=tuple(_arguments.side("min_size", size) for size in sizes),
             max_size=None if self.max_size is None else _arguments.side("max_size", self.max_size),
         )
-        self._consist_of(
+        self._set_spec(
             "random_shortest_size", self.min_size, self.max_size or 0, self.interpolation
         )
 
@@ -81,11 +81,9 @@ class ScaleJitter(_Scaling):
         super().__post_init__()
         self._keep(
             target_size=_arguments.size(self.target_size, "target_size"),
-            scale_range=_options.interval("scale_range", self.scale_range, 0, _arguments.LARGEST),
+            scale_range=validate.interval("scale_range", self.scale_range, 0, _arguments.LARGEST),
         )
-        self._consist_of(
-            "scale_jitter", self.target_size[::-1], self.scale_range, self.interpolation
-        )
+        self._set_spec("scale_jitter", self.target_size[::-1], self.scale_range, self.interpolation)
 
 
 @dataclass(frozen=True)
@@ -100,8 +98,8 @@ class Letterbox(_Scaling):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._keep(size=_arguments.size(self.size), fill=_arguments.fill(self.fill))
-        self._consist_of("letterbox", self.size, self.fill, self.interpolation)
+        self._set_spec("letterbox", self.size, self.fill, self.interpolation)
 
-    def _check(self, flow: Flow) -> None:
-        super()._check(flow)
-        flow.require_channels(self, "fill", self.fill)
+    def _check(self, image_spec: ImageSpec) -> None:
+        super()._check(image_spec)
+        image_spec.require_channels(self, "fill", self.fill)

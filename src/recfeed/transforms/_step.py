@@ -6,22 +6,22 @@ from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeAlias
 
-from recfeed import _native, _options
-from recfeed._collate import Allocate
-from recfeed._errors import ConfigError
-from recfeed._plan import FILTERS, PADDINGS, Plan
-from recfeed._rng import Rng
+from recfeed._core import _native, validate
+from recfeed._core.collate import Allocate
+from recfeed._core.errors import ConfigError
+from recfeed._core.plan import FILTERS, PADDINGS, Plan
+from recfeed._core.randomness import Rng
 
-# The name of a step's function in native/steps, its arguments, and the recipes of its members.
-Recipe: TypeAlias = tuple[str, tuple[tuple[float, ...], ...], tuple["Recipe", ...]]
+# The name of a step's function in native/plan/steps, its arguments, and the recipes of its members.
+StepSpec: TypeAlias = tuple[str, tuple[tuple[float, ...], ...], tuple["StepSpec", ...]]
 
 _CODES = {**FILTERS, "random": -1, **PADDINGS}
 
 
-def recipe(name: str, *arguments: Any, members: Sequence[Step] = ()) -> Recipe | None:
+def recipe(name: str, *arguments: Any, members: Sequence[Step] = ()) -> StepSpec | None:
     """None if a member has no recipe. An argument is a number, several, None, or the name of a
     filter or a padding."""
-    inner = tuple(filter(None, (member._recipe for member in members)))
+    inner = tuple(filter(None, (member._spec for member in members)))
     return (name, tuple(map(_numbers, arguments)), inner) if len(inner) == len(members) else None
 
 
@@ -32,21 +32,21 @@ def _numbers(argument: Any) -> tuple[float, ...]:
 
 
 @dataclass
-class Flow:
+class ImageSpec:
     """What is known, before any sample is read, of the images that reach a step."""
 
     channels: int | None
     normalized: bool = False
     needs_floats: bool = False  # as after torchvision's ToTensor
 
-    def after(self, *steps: Step) -> Flow:
+    def after(self, *steps: Step) -> ImageSpec:
         """Check a branch that starts here, and return what leaves it."""
         branch = replace(self)
         for step in steps:
             step._check(branch)
         return branch
 
-    def join(self, branches: Sequence[Flow]) -> None:
+    def join(self, branches: Sequence[ImageSpec]) -> None:
         """Become what is known of images that have taken any one of the branches."""
         channels = {branch.channels for branch in branches}
         self.channels = channels.pop() if len(channels) == 1 else None
@@ -61,7 +61,7 @@ class Flow:
             )
 
 
-class Step(_options.Checked):
+class Step(validate.Checked):
     """A step touches no pixels: it adds to a sample's plan. Steps are immutable."""
 
     # Whether the step means the same on normalised values, and so may come after `Normalize`.
@@ -74,14 +74,14 @@ class Step(_options.Checked):
     _is_listed_by_members: ClassVar[bool] = False
 
     # The step as the core describes it, without the GIL. A step with none has its own `describe`.
-    _recipe: Recipe | None = None
+    _spec: StepSpec | None = None
 
     def describe(self, plan: Plan, rng: Rng) -> None:
-        _native.describe(self._recipe, plan, rng)
+        _native.describe(self._spec, plan, rng)
 
-    def _check(self, flow: Flow) -> None:
+    def _check(self, image_spec: ImageSpec) -> None:
         """Refuse images that this step cannot take, and note what it changes about them."""
-        if flow.normalized and not self._may_follow_normalize:
+        if image_spec.normalized and not self._may_follow_normalize:
             name = type(self).__name__
             raise ConfigError(
                 f"{name} comes after Normalize, but it works on the image's own 8-bit levels. "
@@ -97,15 +97,15 @@ class Step(_options.Checked):
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
-    def _consist_of(self, name: str, *arguments: Any, members: Sequence[Step] = ()) -> None:
-        self._keep(_recipe=recipe(name, *arguments, members=members))
+    def _set_spec(self, name: str, *arguments: Any, members: Sequence[Step] = ()) -> None:
+        self._keep(_spec=recipe(name, *arguments, members=members))
 
 
 class Encoder(Step):
     """Makes a batch's targets from its samples' own, once every other step has moved those."""
 
     _may_follow_normalize = True
-    _recipe = recipe("compose")
+    _spec = recipe("compose")
 
     def _accept(self, target: Any) -> None:
         """Raise the sample's fault if its target cannot be encoded."""

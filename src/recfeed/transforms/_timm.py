@@ -6,9 +6,9 @@ import re
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from recfeed import _options
-from recfeed._errors import ConfigError
-from recfeed._native import TIMM_OPERATIONS
+from recfeed._core import validate
+from recfeed._core._native import TIMM_OPERATIONS
+from recfeed._core.errors import ConfigError
 from recfeed.transforms import _arguments
 from recfeed.transforms._warps import Warping
 
@@ -63,7 +63,7 @@ def _parsed(config: Any) -> dict[str, Any]:
         if section.startswith("t"):
             key, value = (
                 "t",
-                _options.choice(f"In config={config!r}, t", section[1:], ["3a", *_WEIGHTED]),
+                validate.choice(f"In config={config!r}, t", section[1:], ["3a", *_WEIGHTED]),
             )
         else:
             match = re.fullmatch(r"([a-z]+)([0-9]{1,20}(\.[0-9]*)?)", section)
@@ -74,7 +74,7 @@ def _parsed(config: Any) -> dict[str, Any]:
                 )
             key, number = match[1], float(match[2]) if match[3] else int(match[2])
             kind, _, most = _KEYS[key]
-            check = _options.integer if kind is int else _options.real
+            check = validate.integer if kind is int else validate.real
             value = check(f"In config={config!r}, {key}", number, 0, most)
         if key in given:
             raise ConfigError(f"In config={config!r}, {key} is given twice.")

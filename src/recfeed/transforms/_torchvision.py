@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
-from recfeed import _user_code
-from recfeed._errors import ConfigError
-from recfeed._plan import Plan
-from recfeed._rng import Rng
+from recfeed._core import user_code
+from recfeed._core.errors import ConfigError
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
 from recfeed.transforms import (
     _colour,
     _containers,
@@ -25,7 +25,7 @@ from recfeed.transforms import (
 from recfeed.transforms._erasing import RandomErasing
 from recfeed.transforms._lending import through_torchvision
 from recfeed.transforms._normalize import Normalize
-from recfeed.transforms._step import Flow, Step
+from recfeed.transforms._step import ImageSpec, Step
 from recfeed.transforms._user import Live, UserStep, as_pillow
 
 # Each has torchvision's name, and keeps its arguments under torchvision's names too.
@@ -204,7 +204,7 @@ class Foreign(UserStep):
     rest: tuple[Any, ...] | None = None
 
     def __repr__(self) -> str:
-        return ", ".join(map(_user_code.name_of, self.transforms))
+        return ", ".join(map(user_code.name_of, self.transforms))
 
     def _user_parts(self) -> Sequence[Any]:
         return self.transforms
@@ -212,7 +212,7 @@ class Foreign(UserStep):
     def goes_on(self, plan: Plan, rng: Rng) -> bool:
         """Run them, and say whether the native steps after them apply."""
         live, what = cast(Live, plan), f"the step {self!r}"
-        result, target, goes_on = _user_code.call(
+        result, target, goes_on = user_code.call(
             "steps", what, rng.bits(), self._run, live.take_pixels(), live.target
         )
         live.go_on_with(result, target, what, is_final=not goes_on)
@@ -236,15 +236,15 @@ class Translated(Step):
     _is_listed_by_members = _runs_members_in_line = True
 
     def __post_init__(self) -> None:
-        self._consist_of("compose", members=self.steps)
+        self._set_spec("compose", members=self.steps)
 
     def _members(self) -> Sequence[Step]:
         return self.steps
 
-    def _check(self, flow: Flow) -> None:
+    def _check(self, image_spec: ImageSpec) -> None:
         for step in self.steps:
-            step._check(flow)
-        flow.needs_floats |= self.holding is Holding.FLOATS
+            step._check(image_spec)
+        image_spec.needs_floats |= self.holding is Holding.FLOATS
 
     def describe(self, plan: Plan, rng: Rng) -> None:
         for step in self.steps:

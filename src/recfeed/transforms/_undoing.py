@@ -7,13 +7,13 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._errors import ConfigError, SampleFault
-from recfeed._plan import Plan
-from recfeed._rng import Rng
-from recfeed._targets import as_numbers
+from recfeed._core.errors import ConfigError, SampleFault
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
+from recfeed._core.targets import as_numbers
 from recfeed.transforms import _arguments
 from recfeed.transforms._lists import as_steps
-from recfeed.transforms._step import Flow, Step
+from recfeed.transforms._step import ImageSpec, Step
 
 
 class _NotFixedError(Exception):
@@ -31,7 +31,7 @@ def _placement(steps: list[Step], height: int, width: int, channels: int) -> tup
     frame, scale, offset = _Frame(height, width, channels), np.ones(2), np.zeros(2)
     for step in steps:
         try:
-            step._check(Flow(None))
+            step._check(ImageSpec(None))
             size = np.array((frame.width, frame.height))
             frame.watch(np.array([[0, 0, *size]], np.float64))
             step.describe(frame, rng := Rng(0))

@@ -12,13 +12,13 @@ from typing import Any, Protocol, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _user_code
-from recfeed._errors import ConfigError
-from recfeed._plan import Plan
-from recfeed._rng import Rng
-from recfeed._targets import Parts
+from recfeed._core import user_code
+from recfeed._core.errors import ConfigError
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
+from recfeed._core.targets import Parts
 from recfeed.transforms._lending import through_albumentations, through_torchvision
-from recfeed.transforms._step import Flow, Step
+from recfeed.transforms._step import ImageSpec, Step
 
 
 class Live(Protocol):
@@ -39,9 +39,9 @@ class Live(Protocol):
 
 
 class UserStep(Step):
-    def _check(self, flow: Flow) -> None:
-        super()._check(flow)
-        flow.channels = None
+    def _check(self, image_spec: ImageSpec) -> None:
+        super()._check(image_spec)
+        image_spec.channels = None
 
     def _user_parts(self) -> Sequence[Any]:
         """The user's own objects in it."""
@@ -61,17 +61,17 @@ class Call(UserStep):
     takes_pillow: bool = False
 
     def __repr__(self) -> str:
-        return _user_code.name_of(self.function)
+        return user_code.name_of(self.function)
 
     def describe(self, plan: Plan, rng: Rng) -> None:
         live, what = cast(Live, plan), f"the step {self!r}"
         pixels, seed = live.take_pixels(), rng.bits()
         if self.takes_pillow:
             sample = [self.function], as_pillow(pixels), live.target
-            image, target = _user_code.call("steps", what, seed, through_torchvision, *sample)
+            image, target = user_code.call("steps", what, seed, through_torchvision, *sample)
             live.go_on_with(image, target, what)
         else:
-            live.go_on_from(_user_code.call("steps", what, seed, self.function, pixels), what)
+            live.go_on_from(user_code.call("steps", what, seed, self.function, pixels), what)
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,11 +84,11 @@ class Map(UserStep):
         _require_callable("Map", self.fn)
 
     def __repr__(self) -> str:
-        return f"Map({_user_code.name_of(self.fn)})"
+        return f"Map({user_code.name_of(self.fn)})"
 
     def describe(self, plan: Plan, rng: Rng) -> None:
         live, what = cast(Live, plan), f"the step {self!r}"
-        image, target = _user_code.call(
+        image, target = user_code.call(
             "steps", what, rng.bits(), self._pair, live.take_pixels(), Parts(live.target).copied()
         )
         live.go_on_with(image, target, what)
@@ -124,7 +124,7 @@ class Albumentations(UserStep):
 
     def describe(self, plan: Plan, rng: Rng) -> None:
         live, what = cast(Live, plan), f"the step {self!r}"
-        image, target = _user_code.call(
+        image, target = user_code.call(
             "steps", what, rng.bits(), self._apply, live.take_pixels(), live.target
         )
         live.go_on_with(image, target, what)
@@ -139,7 +139,7 @@ class Albumentations(UserStep):
                 pipeline = library.Compose([pipeline], bbox_params=library.BboxParams("pascal_voc"))
             self._own.pipelines[has_boxes] = pipeline
         if hasattr(pipeline, "set_random_seed"):  # before 1.4.21 it drew from the global generators
-            pipeline.set_random_seed(_user_code.sample_seed())
+            pipeline.set_random_seed(user_code.sample_seed())
         return through_albumentations(pipeline, image, target)
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from recfeed._errors import ConfigError
+from recfeed._core.errors import ConfigError
 from recfeed.transforms._lists import as_steps
-from recfeed.transforms._step import Flow, Step
+from recfeed.transforms._step import ImageSpec, Step
 
 MAX_VIEWS = 256
 
@@ -31,7 +31,7 @@ class Views(Step):
     def _members(self) -> Sequence[Step]:
         return [step for chain in self.chains for step in chain]
 
-    def _check(self, flow: Flow) -> None:
+    def _check(self, image_spec: ImageSpec) -> None:
         raise ConfigError(
             "Views must stand among the loader's own steps, once, and inside no other."
         )

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from recfeed import _options
+from recfeed._core import validate
 from recfeed.transforms import _arguments
-from recfeed.transforms._step import Flow, Step
+from recfeed.transforms._step import ImageSpec, Step
 
 
 class Warping(Step):
@@ -22,12 +22,12 @@ class Warping(Step):
             fill=_arguments.fill(self.fill),
         )
 
-    def _check(self, flow: Flow) -> None:
-        super()._check(flow)
-        flow.require_channels(self, "fill", self.fill)
+    def _check(self, image_spec: ImageSpec) -> None:
+        super()._check(image_spec)
+        image_spec.require_channels(self, "fill", self.fill)
 
     def _warp_by(self, name: str, *arguments: Any) -> None:
-        self._consist_of(name, *arguments, self.interpolation, self.fill)
+        self._set_spec(name, *arguments, self.interpolation, self.fill)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class RandomRotation(Warping):
         super().__post_init__()
         self._keep(
             degrees=_arguments.angles("degrees", self.degrees),
-            expand=_options.flag("expand", self.expand),
+            expand=validate.flag("expand", self.expand),
             center=_arguments.center(self.center),
         )
         self._warp_by("random_rotation", self.degrees, self.expand, self.center)
@@ -76,11 +76,11 @@ class RandomAffine(Warping):
             center=_arguments.center(self.center),
         )
         if self.translate is not None:
-            shares = _options.items("translate", self.translate, (2,))
-            self._keep(translate=tuple(_options.real("translate", v, 0, 1) for v in shares))
+            shares = validate.items("translate", self.translate, (2,))
+            self._keep(translate=tuple(validate.real("translate", v, 0, 1) for v in shares))
         if self.scale is not None:
             most = _arguments.LARGEST
-            self._keep(scale=_options.interval("scale", self.scale, 1 / most, most))
+            self._keep(scale=validate.interval("scale", self.scale, 1 / most, most))
         if self.shear is not None:
             self._keep(shear=_arguments.angles("shear", self.shear, (1, 2, 4)))
         self._warp_by(
@@ -100,7 +100,7 @@ class RandomPerspective(Warping):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._keep(
-            distortion_scale=_options.real("distortion_scale", self.distortion_scale, 0, 1),
+            distortion_scale=validate.real("distortion_scale", self.distortion_scale, 0, 1),
             p=_arguments.probability(self.p),
         )
         self._warp_by("random_perspective", self.distortion_scale, self.p)

@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from recfeed import _options
 from recfeed._cli import terminal, timing
 from recfeed._cli.command import Heard, Report, reporting
 from recfeed._cli.data import data_arguments, open_data, parts_of
 from recfeed._cli.options import DataCommand
+from recfeed._core import validate
 
 
 @click.command(
@@ -40,7 +40,7 @@ def bench(heard: Heard, paths: Sequence[str], options: dict[str, Any], seconds: 
       recfeed bench train.rec
       taskset -c 0-3 recfeed bench train.rec --seconds 60
     """
-    _options.real("--seconds", seconds, 0.1, 86_400)
+    validate.real("--seconds", seconds, 0.1, 86_400)
     source = open_data(paths, {"exif": False, **options})
     try:
         result = timing.compare(source, seconds)

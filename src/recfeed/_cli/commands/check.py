@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
-from recfeed._check import checking, page
-from recfeed._check.problems import LIMIT
 from recfeed._cli import outputs, terminal
 from recfeed._cli.command import Heard, Report, reporting
 from recfeed._cli.data import data_arguments, expanded, opening_data
 from recfeed._cli.options import DataCommand, in_flags
-from recfeed._workers.base import usable_cores
+from recfeed._loader.workers.executor import usable_cores
+from recfeed._tools.check import checking, page
+from recfeed._tools.check.problems import LIMIT
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "fine": "bold green", "": ""}
 _OF_A_SAMPLE = ("index", "path", "key", "offset", "message")

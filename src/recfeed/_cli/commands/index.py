@@ -12,13 +12,14 @@ from recfeed._cli import terminal
 from recfeed._cli.command import Heard, Report, reporting, unwritable
 from recfeed._cli.data import data_arguments, expanded, open_data
 from recfeed._cli.options import DataCommand
-from recfeed._errors import ConfigError, SampleError, printable
-from recfeed._formats import idx, toc
-from recfeed._indexing import write_seek_file
-from recfeed._sources.records import RecordIO, beside
+from recfeed._core.errors import ConfigError, SampleError, printable
+from recfeed._io import suffix_of
+from recfeed._loader.workers.executor import usable_cores
+from recfeed._sources.recordio import idx
+from recfeed._sources.recordio.source import RecordIO, beside
 from recfeed._sources.stored import StoredSource
-from recfeed._storage import suffix_of
-from recfeed._workers.base import usable_cores
+from recfeed._sources.tar import toc
+from recfeed._tools.seek_index import write_seek_file
 
 
 @click.command(

@@ -18,8 +18,8 @@ from recfeed._cli.data import data_arguments, open_data, parts_of
 from recfeed._cli.options import DataCommand
 from recfeed._cli.survey import survey
 from recfeed._cli.terminal import byte_size, counted
-from recfeed._formats.catalogue import spread
-from recfeed._sources.column import Numerals
+from recfeed._sources.lazy import Numerals
+from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.stored import StoredSource
 
 _FORMATS = {

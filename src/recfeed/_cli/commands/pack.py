@@ -13,9 +13,9 @@ from recfeed._cli.command import Heard, Report, reporting
 from recfeed._cli.data import open_data
 from recfeed._cli.options import DataCommand, source_options
 from recfeed._cli.writing import on_error_option, writing_to
-from recfeed._pack import packing
-from recfeed._pack.layout import MAX_SHARDS
-from recfeed._pack.recoding import ENCODINGS
+from recfeed._tools.pack import packing
+from recfeed._tools.pack.layout import MAX_SHARDS
+from recfeed._tools.pack.recoding import ENCODINGS
 
 _SHARE: dict[str, Any] = {
     "type": click.FloatRange(0, 1, max_open=True),

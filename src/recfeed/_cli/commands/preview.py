@@ -15,8 +15,8 @@ from recfeed._cli import steps as step_text
 from recfeed._cli.command import Heard, Report, reporting
 from recfeed._cli.data import data_arguments, open_data, parts_of
 from recfeed._cli.options import DataCommand
-from recfeed._errors import ConfigError
-from recfeed._preview import previewing
+from recfeed._core.errors import ConfigError
+from recfeed._tools.preview import previewing
 
 _MARK = "recfeed preview"
 _FOR_CLASSES = "RandomResizedCrop(224), RandomHorizontalFlip()"

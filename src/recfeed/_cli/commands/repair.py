@@ -8,15 +8,15 @@ from typing import Any
 
 import click
 
-from recfeed import _options
-from recfeed._check.repair import repairing
-from recfeed._check.repair.salvage import Loss
 from recfeed._cli import terminal
 from recfeed._cli.command import Heard, Report, reporting
 from recfeed._cli.options import in_flags
 from recfeed._cli.terminal import byte_size, counted
 from recfeed._cli.writing import writing_to
-from recfeed._render.chunk import DEFAULT_MAX_PIXELS
+from recfeed._core import validate
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
+from recfeed._tools.repair import repairing
+from recfeed._tools.repair.salvage import Loss
 
 _SHOWN = 20  # of each list
 
@@ -48,7 +48,7 @@ def repair(heard: Heard, path: str, out: str, **options: Any) -> Report:
       recfeed repair train.rec mended.rec
       recfeed repair faces_emore mended/train.rec --json
     """
-    path, out = _options.path("IN", path), _options.path("OUT", out)
+    path, out = validate.path("IN", path), validate.path("OUT", out)
     with writing_to(out, heard):
         done = repairing.repair(path, out, terminal.progress, **options)
     lists = {"lost": done.lost, "doubtful": done.doubtful, "renamed": done.renamed}

@@ -12,7 +12,7 @@ from recfeed._cli.command import Heard, Report, reporting
 from recfeed._cli.data import open_data
 from recfeed._cli.options import DataCommand, source_options
 from recfeed._cli.writing import on_error_option, writing_to
-from recfeed._pack import unpacking
+from recfeed._tools.pack import unpacking
 
 
 @click.command(

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recfeed import _native
-from recfeed._errors import SampleFault
-from recfeed._pack import codec
-from recfeed._plan import Plan
-from recfeed._render import pillow
-from recfeed._render.chunk import DEFAULT_MAX_PIXELS, Decoding
-from recfeed._render.places import in_memory
-from recfeed._rng import Rng
+from recfeed._core import _native
+from recfeed._core.errors import SampleFault
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
+from recfeed._io.byte_range import in_memory
+from recfeed._sources import pillow
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Decoding
+from recfeed._tools.pack import codec
 from recfeed.compat.mxnet import _decoding, _verbs
 
 _MAX_PNG_LEVEL = 9

@@ -8,9 +8,9 @@ import random
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from recfeed._errors import FormatError, printable, warn
-from recfeed._formats import lst
-from recfeed._storage import PendingFile, Storage
+from recfeed._core.errors import FormatError, printable, warn
+from recfeed._io import PendingFile, Storage
+from recfeed._sources.recordio import lst
 
 _SHUFFLE_SEED = 100
 _MAX_DEPTH = 64

@@ -8,15 +8,15 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from recfeed._errors import SampleError, SampleFault, printable, warn
-from recfeed._formats import rec
-from recfeed._job.base import CHUNK_SAMPLES
-from recfeed._render.chunk import Chunk, Decoding
-from recfeed._render.places import whole_files
-from recfeed._storage import MissingFileError, Storage, read_text
-from recfeed._workers.ordered import on_threads
-from recfeed._writer.labels import rounding_of, stored_label
-from recfeed._writer.sets import Record, writing_set
+from recfeed._core.errors import SampleError, SampleFault, printable, warn
+from recfeed._core.threads import on_threads
+from recfeed._io import MissingFileError, Storage, read_text
+from recfeed._io.byte_range import whole_files
+from recfeed._loader.builder import CHUNK_SAMPLES
+from recfeed._sources.chunk import Chunk, Decoding
+from recfeed._sources.recordio import rec
+from recfeed._tools.writer.labels import rounding_of, stored_label
+from recfeed._tools.writer.sets import Record, writing_set
 from recfeed.compat._im2rec.images import Conversion
 
 

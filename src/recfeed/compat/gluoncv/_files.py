@@ -6,9 +6,9 @@ import os
 from collections.abc import Callable, Sized
 from typing import Any
 
-from recfeed._errors import SampleFault
-from recfeed._render.chunk import WHOLE, Chunk, Decoding
+from recfeed._core.errors import SampleFault
 from recfeed._sources.ahead import Held
+from recfeed._sources.chunk import WHOLE, Chunk, Decoding
 from recfeed.compat.gluoncv._labels import Label
 from recfeed.compat.mxnet._sources import Files
 

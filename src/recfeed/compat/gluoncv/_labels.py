@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._errors import ConfigError, SampleFault
+from recfeed._core.errors import ConfigError, SampleFault
 from recfeed.compat.mxnet._objects import split
 from recfeed.detection._arrays import as_array
 

@@ -10,12 +10,12 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options
-from recfeed._collate import Allocate
-from recfeed._errors import SampleFault
-from recfeed._job.live import draw
-from recfeed._plan import Plan
-from recfeed._rng import Rng
+from recfeed._core import validate
+from recfeed._core.collate import Allocate
+from recfeed._core.errors import SampleFault
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
+from recfeed._loader.eager_plan import draw
 from recfeed.compat.gluoncv._labels import Label, checked_rows
 from recfeed.compat.gluoncv.data import batchify
 from recfeed.compat.gluoncv.data.base import _Detection
@@ -31,7 +31,7 @@ Rows = NDArray[Any]
 _OURS = (batchify.Stack, batchify.Pad, batchify.Append)
 
 
-class PairTransform(Fusable, _options.Checked):
+class PairTransform(Fusable, validate.Checked):
     """Gives a float32 image of 3 x height x width, and the label or else the anchors' targets."""
 
     _height: int

@@ -10,9 +10,9 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._errors import SampleFault
-from recfeed._plan import Plan
-from recfeed._rng import Rng
+from recfeed._core.errors import SampleFault
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
 from recfeed.compat.mxnet import _chance, _verbs
 from recfeed.compat.mxnet._keywords import Keywords, Shared
 from recfeed.transforms._step import Step

@@ -9,8 +9,8 @@ import threading
 from collections.abc import Iterator
 from typing import TypeVar
 
-from recfeed import _user_code
-from recfeed._rng import Rng
+from recfeed._core import user_code
+from recfeed._core.randomness import Rng
 
 _T = TypeVar("_T")
 
@@ -30,7 +30,7 @@ def seed(value: int) -> None:
 
 def key() -> int:
     """From the sample under way, or else `mx.random.seed`, or else Python's `random`."""
-    rng = _sample.rng or (None if _user_code._state.seeds_globals else _seeded.get(os.getpid()))
+    rng = _sample.rng or (None if user_code._state.seeds_globals else _seeded.get(os.getpid()))
     return rng.bits() if rng else random.getrandbits(64)
 
 
@@ -41,7 +41,7 @@ def generator() -> Rng:
 @contextlib.contextmanager
 def for_sample() -> Iterator[None]:
     """Tie this thread's draws to the sample that a loader is reading."""
-    outer, _sample.rng = _sample.rng, Rng(_user_code.sample_seed())
+    outer, _sample.rng = _sample.rng, Rng(user_code.sample_seed())
     try:
         yield
     finally:

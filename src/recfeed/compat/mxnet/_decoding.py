@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._errors import SampleFault, warn
-from recfeed._plan import Plan
-from recfeed._render import pillow
-from recfeed._render.chunk import Chunk, Decoding
-from recfeed._render.places import in_memory
+from recfeed._core.errors import SampleFault, warn
+from recfeed._core.plan import Plan
+from recfeed._io.byte_range import in_memory
+from recfeed._sources import pillow
+from recfeed._sources.chunk import Chunk, Decoding
 from recfeed.compat.mxnet import _verbs
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}

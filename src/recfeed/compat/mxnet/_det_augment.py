@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from recfeed._plan import Plan
-from recfeed._rng import Rng
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
 from recfeed.compat.mxnet import _chance, _verbs
 from recfeed.compat.mxnet._augment import RequireShape, _single, fill_of
 from recfeed.compat.mxnet._det_keywords import DetKeywords, Sampler

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from recfeed import _options
+from recfeed._core import validate
 from recfeed.compat.mxnet import _parse
 from recfeed.compat.mxnet._keywords import SMALLEST_STD, Shared
 from recfeed.compat.mxnet._parse import keyword
@@ -19,7 +19,7 @@ _COLOURS = ("hue", "saturation", "illumination", "contrast")
 
 
 def _floats_only(name: str, value: Any) -> str:
-    return _options.choice(name, _parse.dtype(name, value), ["float32"])
+    return validate.choice(name, _parse.dtype(name, value), ["float32"])
 
 
 class Sampler(NamedTuple):

@@ -8,10 +8,10 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._errors import ConfigError, SampleFault
-from recfeed._formats import lst, packed_boxes
-from recfeed._render.chunk import HEAD_BYTES, WHOLE, Chunk
+from recfeed._core.errors import ConfigError, SampleFault
 from recfeed._sources.ahead import Held
+from recfeed._sources.chunk import HEAD_BYTES, WHOLE, Chunk
+from recfeed._sources.recordio import lst, packed_boxes
 from recfeed.compat.mxnet import _objects
 from recfeed.compat.mxnet._decoding import CvChunk
 from recfeed.compat.mxnet._det_keywords import DetKeywords

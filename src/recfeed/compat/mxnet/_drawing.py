@@ -9,26 +9,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _native
-from recfeed._errors import RecfeedError, SampleFault
-from recfeed._job.live import described, draw
-from recfeed._native import Verb
-from recfeed._plan import Plan
-from recfeed._render.chunk import DEFAULT_MAX_PIXELS
+from recfeed._core import _native
+from recfeed._core._native import Op
+from recfeed._core.errors import RecfeedError, SampleFault
+from recfeed._core.plan import Plan
+from recfeed._loader.eager_plan import described, draw
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed.compat.mxnet import _verbs
 
 _GREY = np.array([0.299, 0.587, 0.114], np.float32)
 _ARGUMENTS = {
-    Verb.channels: 1,
-    Verb.crop: 4,
-    Verb.mirror_x: 0,
-    Verb.mirror_y: 0,
-    Verb.cv_resize: 3,
-    Verb.mx_brightness: 2,
-    Verb.mx_contrast: 2,
-    Verb.mx_saturation: 2,
-    Verb.mx_hue: 1,
-    Verb.mx_light: 3,
+    Op.channels: 1,
+    Op.crop: 4,
+    Op.mirror_x: 0,
+    Op.mirror_y: 0,
+    Op.cv_resize: 3,
+    Op.mx_brightness: 2,
+    Op.mx_contrast: 2,
+    Op.mx_saturation: 2,
+    Op.mx_hue: 1,
+    Op.mx_light: 3,
 }
 
 
@@ -64,21 +64,21 @@ def drawn(image: NDArray[Any], plan: Plan) -> NDArray[Any]:
         return result
     planes, numbers, at = image.transpose(2, 0, 1), plan.numbers, 0
     while at < len(numbers):
-        verb = Verb(numbers[at])
+        verb = Op(numbers[at])
         start, at = at + 1, at + 1 + _ARGUMENTS[verb]
         planes = _applied(planes, verb, numbers[start:at])
     return np.array(planes.transpose(1, 2, 0), order="C")
 
 
-def _applied(planes: NDArray[Any], verb: Verb, arguments: Sequence[Any]) -> NDArray[Any]:
-    if verb is Verb.channels:
+def _applied(planes: NDArray[Any], verb: Op, arguments: Sequence[Any]) -> NDArray[Any]:
+    if verb is Op.channels:
         return planes
-    if verb is Verb.crop:
+    if verb is Op.crop:
         top, left, height, width = arguments
         return planes[:, top : top + height, left : left + width]
-    if verb in (Verb.mirror_x, Verb.mirror_y):
-        return np.flip(planes, 2 if verb is Verb.mirror_x else 1)
-    if verb is not Verb.cv_resize:
+    if verb in (Op.mirror_x, Op.mirror_y):
+        return np.flip(planes, 2 if verb is Op.mirror_x else 1)
+    if verb is not Op.cv_resize:
         return _as(_coloured(planes, verb, arguments), planes.dtype)
     height, width, method = arguments
     if method == _verbs.NEAREST:  # a mask's numbers may not fit in float32
@@ -103,20 +103,20 @@ def _as(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     return values.astype(dtype, copy=False)
 
 
-def _coloured(planes: NDArray[Any], verb: Verb, arguments: Sequence[float]) -> NDArray[Any]:
-    if len(planes) == 1 and verb not in (Verb.mx_brightness, Verb.mx_contrast):
+def _coloured(planes: NDArray[Any], verb: Op, arguments: Sequence[float]) -> NDArray[Any]:
+    if len(planes) == 1 and verb not in (Op.mx_brightness, Op.mx_contrast):
         return planes
     result = np.array(planes, np.float32, order="C")
     colours = result[:3]
-    if verb is Verb.mx_hue:
+    if verb is Op.mx_hue:
         _native.turn_float_hue(colours, arguments[0])
-    elif verb is Verb.mx_light:
+    elif verb is Op.mx_light:
         colours += np.array(arguments, np.float32)[:, None, None]
-    elif verb is Verb.mx_brightness:
+    elif verb is Op.mx_brightness:
         colours *= arguments[0]
     else:
         grey = colours[0] if len(colours) == 1 else np.einsum("chw,c->hw", colours, _GREY)
-        rest = (grey.mean() if verb is Verb.mx_contrast else grey) * (1 - arguments[0])
+        rest = (grey.mean() if verb is Op.mx_contrast else grey) * (1 - arguments[0])
         colours *= arguments[0]
         colours += rest
     return result

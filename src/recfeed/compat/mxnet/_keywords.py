@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from recfeed import _options
-from recfeed._errors import ConfigError, warn
-from recfeed._native import MAX_SIDE
+from recfeed._core import validate
+from recfeed._core._native import MAX_SIDE
+from recfeed._core.errors import ConfigError, warn
 from recfeed.compat.mxnet import _parse
 from recfeed.compat.mxnet._parse import keyword
 
@@ -71,7 +71,7 @@ class Shared:
     @classmethod
     def checked(cls: type[_K], owner: str, given: Mapping[str, Any]) -> _K:
         parsers = {field.name: field.metadata["parse"] for field in dataclasses.fields(cls)}
-        _options.refuse_unknown(owner, given, parsers)
+        validate.refuse_unknown(owner, given, parsers)
         keywords = cls(**{name: parsers[name](name, value) for name, value in given.items()})
         for name in ("path_imgrec", "data_shape", "batch_size"):
             if not getattr(keywords, name):

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._errors import FormatError, printable
-from recfeed._loader import Loader
-from recfeed._storage import file_status, unreadable, writing
+from recfeed._core.errors import FormatError, printable
+from recfeed._io import file_status, unreadable, writing
+from recfeed._loader.loader import Loader
 
 _LIST = 0x112
 _VERSION_1, _VERSION_2, _VERSION_3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._errors import SampleFault
-from recfeed._sources import box_labels
+from recfeed._core.errors import SampleFault
+from recfeed._sources.recordio import box_labels
 
 
 def numbers_of(stored: Any) -> NDArray[np.float32]:

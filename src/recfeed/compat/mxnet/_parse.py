@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from recfeed import _options
-from recfeed._errors import ConfigError
-from recfeed._native import MAX_SIDE
-from recfeed._render.chunk import DEFAULT_MAX_PIXELS
+from recfeed._core import validate
+from recfeed._core._native import MAX_SIDE
+from recfeed._core.errors import ConfigError
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed.compat.mxnet import _verbs
 
 Parser = Callable[[str, Any], Any]  # from a keyword's name and its value
@@ -27,16 +27,16 @@ def _number(kind: type, value: Any) -> Any:
 
 
 def whole(low: float = -LIMIT, high: float = LIMIT) -> Parser:
-    return lambda name, value: _options.integer(name, _number(int, value), low, high)
+    return lambda name, value: validate.integer(name, _number(int, value), low, high)
 
 
 def real(low: float = -1e9, high: float = 1e9) -> Parser:
-    return lambda name, value: _options.real(name, _number(float, value), low, high)
+    return lambda name, value: validate.real(name, _number(float, value), low, high)
 
 
 def flag(name: str, value: Any) -> bool:
     words = {"true": True, "1": True, "false": False, "0": False}
-    return _options.flag(name, words.get(value.lower(), value) if isinstance(value, str) else value)
+    return validate.flag(name, words.get(value.lower(), value) if isinstance(value, str) else value)
 
 
 def _words(value: Any) -> list[str]:
@@ -66,13 +66,13 @@ def shape(name: str, value: Any) -> tuple[int, ...]:
 
 
 def path(name: str, value: Any) -> str:
-    return "" if value is None or value == "" else _options.path(name, value)
+    return "" if value is None or value == "" else validate.path(name, value)
 
 
 def dtype(name: str, value: Any) -> str:
     with contextlib.suppress(TypeError):
         value = "float32" if str(value) == "None" else np.dtype(value).name
-    return _options.choice(name, value, ("float32", "uint8", "int8"))
+    return validate.choice(name, value, ("float32", "uint8", "int8"))
 
 
 def text(name: str, value: Any) -> str:
@@ -85,13 +85,13 @@ def method(name: str, value: Any) -> int:
 
 def augmenters(only: str) -> Parser:
     return lambda name, value: len(
-        [_options.choice(name, word, [only]) for word in str(value).split(",") if word]
+        [validate.choice(name, word, [only]) for word in str(value).split(",") if word]
     )
 
 
 def one_of(*choices: str) -> Parser:
     # A context prints as "cpu(0)".
-    return lambda name, value: _options.choice(name, str(value).partition("(")[0], choices)
+    return lambda name, value: validate.choice(name, str(value).partition("(")[0], choices)
 
 
 def or_none(parse: Parser) -> Parser:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._errors import ConfigError, FormatError, SampleFault, printable, warn
-from recfeed._formats import catalogue, idx, lst, rec
-from recfeed._render.chunk import Decoding
-from recfeed._sources.recognising import COMPANION_SUFFIXES
-from recfeed._storage import DiskFile
+from recfeed._core.errors import ConfigError, FormatError, SampleFault, printable, warn
+from recfeed._io import DiskFile
+from recfeed._sources.chunk import Decoding
+from recfeed._sources.formats import COMPANION_SUFFIXES
+from recfeed._sources.recordio import catalogue, idx, lst, rec
 from recfeed.compat.mxnet._decoding import MODES
 from recfeed.compat.mxnet._keywords import Shared
 from recfeed.compat.mxnet._sources import Labeller, Records

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _rng
-from recfeed._errors import FormatError, printable
+from recfeed._core import randomness
+from recfeed._core.errors import FormatError, printable
 from recfeed.compat.mxnet._keywords import Shared
 
 
@@ -69,8 +69,8 @@ class Rounds:
         k = self.keywords
 
         def shuffled(seed: int, count: int, kind: int) -> NDArray[np.int64]:
-            key = _rng.key(seed % 2**64, _rng.Purpose.ORDER, number, k.part_index, kind)
-            return _rng.shuffled(key, count, 0, count)
+            key = randomness.key(seed % 2**64, randomness.Purpose.ORDER, number, k.part_index, kind)
+            return randomness.shuffled(key, count, 0, count)
 
         order = shuffled(k.seed, self.count, 0) if k.shuffle else np.arange(self.count)
         if self.chunks is not None:

@@ -10,15 +10,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._errors import RecfeedError, SampleFault
-from recfeed._formats import idx, rec
-from recfeed._render.chunk import WHOLE, Chunk, Decoding
-from recfeed._render.places import WHOLE_FILE, Place
+from recfeed._core.errors import RecfeedError, SampleFault
+from recfeed._io import DiskFile
+from recfeed._io.byte_range import WHOLE_FILE, ByteRange
 from recfeed._sources.ahead import Held
-from recfeed._sources.records import RecordIO, beside
+from recfeed._sources.chunk import WHOLE, Chunk, Decoding
+from recfeed._sources.location import SampleLocation
+from recfeed._sources.recordio import idx, rec
+from recfeed._sources.recordio.source import RecordIO, beside
 from recfeed._sources.stored import StoredSource
-from recfeed._sources.where import Where
-from recfeed._storage import DiskFile
 from recfeed.compat.mxnet._decoding import CvChunk
 
 # Gives a record's target from its stored label (a float, or the bytes of several) and its id.
@@ -65,7 +65,7 @@ class Records(StoredSource):
     def __len__(self) -> int:
         return len(self._table)
 
-    def _places(self, indices: list[int]) -> list[Place]:
+    def _places(self, indices: list[int]) -> list[ByteRange]:
         files, seeks = self._files, self._seeks
         return [
             (files[n].core, offset, files[n].identity, None if row < 0 else seeks[n], row)
@@ -89,16 +89,16 @@ class Records(StoredSource):
                 chunk.faults[slot] = fault
         return chunk, targets
 
-    def _where(self, index: int) -> Where:
+    def _location(self, index: int) -> SampleLocation:
         number, offset, _ = self._table[index].tolist()
         file = self._files[number]
         if self._index is not None:
-            return Where(file.path, self._index.key(index), offset)
+            return SampleLocation(file.path, self._index.key(index), offset)
         # Packers copy the key into the header.
         with contextlib.suppress(RecfeedError, IndexError):
             offsets, ids, _ = rec.scan(file, offset, offset + 1)
-            return Where(file.path, idx.Index(ids, offsets).key(0), offset)
-        return Where(file.path, None, offset)
+            return SampleLocation(file.path, idx.Index(ids, offsets).key(0), offset)
+        return SampleLocation(file.path, None, offset)
 
 
 class Files(StoredSource):
@@ -110,7 +110,7 @@ class Files(StoredSource):
     def __len__(self) -> int:
         return len(self._items)
 
-    def _places(self, indices: list[int]) -> list[Place]:
+    def _places(self, indices: list[int]) -> list[ByteRange]:
         return [(os.fsencode(self._path_of(i)), WHOLE_FILE, None, None, 0) for i in indices]
 
     def _path_of(self, index: int) -> Any:
@@ -125,5 +125,5 @@ class Files(StoredSource):
         places = [place for place, _ in held] if held else self._places(indices)
         return CvChunk(places, self._decoding, limit), self._targets_of(indices)
 
-    def _where(self, index: int) -> Where:
-        return Where(os.fsdecode(self._path_of(index)))
+    def _location(self, index: int) -> SampleLocation:
+        return SampleLocation(os.fsdecode(self._path_of(index)))

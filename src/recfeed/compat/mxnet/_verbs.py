@@ -1,6 +1,6 @@
 """MXNet's words of a plan, and the geometry that the iterator and the transforms share.
 
-native/mxnet/operations.h says what each verb does. Sizes here are height, then width.
+native/kernels/mxnet/operations.h says what each verb does. Sizes here are height, then width.
 """
 
 from __future__ import annotations
@@ -9,11 +9,11 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from recfeed import _options
-from recfeed._errors import ConfigError, SampleFault
-from recfeed._native import MAX_CV_WARP_SIDE, MAX_SIDE, Verb
-from recfeed._plan import Plan
-from recfeed._rng import Rng
+from recfeed._core import validate
+from recfeed._core._native import MAX_CV_WARP_SIDE, MAX_SIDE, Op
+from recfeed._core.errors import ConfigError, SampleFault
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
 
 Window: TypeAlias = tuple[int, int, int, int]  # top, left, height, width
 
@@ -22,11 +22,11 @@ NEAREST, BILINEAR, CUBIC, AREA, LANCZOS4, BY_SIZE, AT_RANDOM = 0, 1, 2, 3, 4, 9,
 ROUNDED, TRUNCATED = 0.5, 0.0
 MAX_JITTER = 1000
 
-BRIGHTNESS, CONTRAST = Verb.mx_brightness.value, Verb.mx_contrast.value
-SATURATION, HUE = Verb.mx_saturation.value, Verb.mx_hue.value
-HLS, LIGHT, SIGNED = Verb.mx_hls.value, Verb.mx_light.value, Verb.mx_signed.value
-RESIZE, AFFINE, LUMA = Verb.cv_resize.value, Verb.cv_affine.value, Verb.luma.value
-STANDARDIZE, FLOAT_RESIZE = Verb.standardize.value, Verb.float_resize.value
+BRIGHTNESS, CONTRAST = Op.mx_brightness.value, Op.mx_contrast.value
+SATURATION, HUE = Op.mx_saturation.value, Op.mx_hue.value
+HLS, LIGHT, SIGNED = Op.mx_hls.value, Op.mx_light.value, Op.mx_signed.value
+RESIZE, AFFINE, LUMA = Op.cv_resize.value, Op.cv_affine.value, Op.luma.value
+STANDARDIZE, FLOAT_RESIZE = Op.standardize.value, Op.float_resize.value
 ITERATOR_FORMULA, GLUON_FORMULA = 0, 1
 
 # ImageNet's principal components of colour, in levels: a row for each of red, green and blue.
@@ -36,7 +36,7 @@ _COMPONENTS = [[a * b for a, b in zip(EIGENVALUES, row, strict=True)] for row in
 
 
 def checked_method(name: str, value: Any) -> int:
-    method = _options.integer(name, value)
+    method = validate.integer(name, value)
     if method not in (NEAREST, BILINEAR, CUBIC, AREA, LANCZOS4, BY_SIZE, AT_RANDOM):
         raise ConfigError(
             f"{name}={value!r} is not one of 0 (nearest), 1 (bilinear), 2 (cubic), 3 (area), "
@@ -48,7 +48,7 @@ def checked_method(name: str, value: Any) -> int:
 def checked_size(name: str, value: Any) -> tuple[int, int]:
     """Height and width, from MXNet's (width, height) or one side."""
     sides = [
-        _options.integer(name, side, 1, MAX_SIDE) for side in _options.items(name, value, (1, 2))
+        validate.integer(name, side, 1, MAX_SIDE) for side in validate.items(name, value, (1, 2))
     ]
     return sides[-1], sides[0]
 
@@ -56,14 +56,14 @@ def checked_size(name: str, value: Any) -> tuple[int, int]:
 def checked_areas(name: str, value: Any) -> list[float]:
     """One number is the lower bound, and 1 the upper."""
     return [
-        _options.real(name, bound, 0, 1e6)
-        for bound in (*_options.items(name, value, (1, 2)), 1)[:2]
+        validate.real(name, bound, 0, 1e6)
+        for bound in (*validate.items(name, value, (1, 2)), 1)[:2]
     ]
 
 
 def checked_ratios(value: Any) -> list[float]:
     return [
-        _options.real("ratio", bound, 1e-6, 1e6) for bound in _options.items("ratio", value, (2,))
+        validate.real("ratio", bound, 1e-6, 1e6) for bound in validate.items("ratio", value, (2,))
     ]
 
 

@@ -1,6 +1,6 @@
 """`except MXNetError` catches whatever recfeed raises."""
 
-from recfeed._errors import RecfeedError as MXNetError
+from recfeed._core.errors import RecfeedError as MXNetError
 from recfeed.compat import _absent
 
 __all__ = ["MXNetError"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from recfeed._errors import ConfigError
+from recfeed._core.errors import ConfigError
 from recfeed.compat import _absent
 
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context"]

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from recfeed import _options
-from recfeed._errors import ConfigError, printable
-from recfeed._native import MAX_SIDE
-from recfeed._plan import Plan
-from recfeed._storage import file_status
+from recfeed._core import validate
+from recfeed._core._native import MAX_SIDE
+from recfeed._core.errors import ConfigError, printable
+from recfeed._core.plan import Plan
+from recfeed._io import file_status
 from recfeed.compat import _absent
 from recfeed.compat.mxnet import _chance, _decoding, _drawing, _verbs
 from recfeed.compat.mxnet.ndarray import NDArray, _wrap
@@ -35,10 +35,10 @@ _Cropped = tuple[NDArray, tuple[int, int, int, int]]
 
 
 def _decoded(name: str, encoded: bytes, flag: Any, to_rgb: Any) -> NDArray:
-    channels = 3 if _options.flag("flag", flag) else 1
+    channels = 3 if validate.flag("flag", flag) else 1
     with _drawing.faults_of(name):
         pixels = _decoding.decode(encoded, channels)
-    return _wrap(pixels if _options.flag("to_rgb", to_rgb) else _decoding.swap_red_and_blue(pixels))
+    return _wrap(pixels if validate.flag("to_rgb", to_rgb) else _decoding.swap_red_and_blue(pixels))
 
 
 def _into(out: Any, result: NDArray) -> NDArray:
@@ -56,7 +56,7 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: Any = None) -> N
 def imread(
     filename: str | os.PathLike[str], flag: int = 1, to_rgb: bool = True, out: Any = None
 ) -> NDArray:
-    path = _options.path("filename", filename)
+    path = validate.path("filename", filename)
     file_status(path)
     with open(path, "rb") as file:
         return _into(out, _decoded(printable(path), file.read(), flag, to_rgb))
@@ -71,7 +71,7 @@ def imresize(src: Any, w: int, h: int, interp: int = 1, out: Any = None) -> NDAr
 
 def resize_short(src: Any, size: int, interp: int = 2) -> NDArray:
     side, method = (
-        _options.integer("size", size, 1, MAX_SIDE),
+        validate.integer("size", size, 1, MAX_SIDE),
         _verbs.checked_method("interp", interp),
     )
     with _drawing.faults_of("resize_short"):
@@ -97,8 +97,8 @@ def _cropped(
 def fixed_crop(
     src: Any, x0: int, y0: int, w: int, h: int, size: Any = None, interp: int = 2
 ) -> NDArray:
-    top, left = _options.integer("y0", y0, 0), _options.integer("x0", x0, 0)
-    height, width = _options.integer("h", h, 1), _options.integer("w", w, 1)
+    top, left = validate.integer("y0", y0, 0), validate.integer("x0", x0, 0)
+    height, width = validate.integer("h", h, 1), validate.integer("w", w, 1)
     return _cropped("fixed_crop", src, lambda _: (top, left, height, width), size, interp)[0]
 
 

@@ -12,10 +12,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _rng
-from recfeed._errors import ConfigError, printable
-from recfeed._loader import Loader
-from recfeed._workers.base import usable_cores
+from recfeed._core import randomness
+from recfeed._core.errors import ConfigError, printable
+from recfeed._loader.loader import Loader
+from recfeed._loader.workers.executor import usable_cores
 from recfeed.compat import _absent
 from recfeed.compat.mxnet import _augment, _det_augment, _det_labels, _mean_image, _parts
 from recfeed.compat.mxnet._det_keywords import DetKeywords
@@ -191,7 +191,7 @@ class _RecordIter(DataIter):
         return Loader(
             self._part.records,
             steps,
-            seed=_rng.key((k.seed_aug or 0) % 2**64, _rng.Purpose.STEPS, k.part_index),
+            seed=randomness.key((k.seed_aug or 0) % 2**64, randomness.Purpose.STEPS, k.part_index),
             workers=min(k.preprocess_threads, usable_cores()),
             prefetch=0 if k.ctx == "cpu" else min(k.prefetch_buffer, _MOST_AHEAD),
             shard=None,

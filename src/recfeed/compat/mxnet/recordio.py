@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options, _system
-from recfeed._errors import ConfigError, FormatError, RecfeedError, SampleFault, printable
-from recfeed._formats import idx, rec
-from recfeed._pack import codec
-from recfeed._storage import file_status, read_text, unreadable
+from recfeed._core import system, validate
+from recfeed._core.errors import ConfigError, FormatError, RecfeedError, SampleFault, printable
+from recfeed._io import file_status, read_text, unreadable
+from recfeed._sources.recordio import idx, rec
+from recfeed._tools.pack import codec
 from recfeed.compat import _absent
 from recfeed.compat.mxnet import _decoding
 
@@ -69,8 +69,8 @@ class MXRecordIO:
     """
 
     def __init__(self, uri: str | os.PathLike[str], flag: str) -> None:
-        self.uri = _options.path("uri", uri)
-        self.flag = _options.choice("flag", flag, ("r", "w"))
+        self.uri = validate.path("uri", uri)
+        self.flag = validate.choice("flag", flag, ("r", "w"))
         self.writable = flag == "w"
         self.is_open = False
         self.pid: int | None = None
@@ -165,7 +165,7 @@ class MXRecordIO:
         """The record, and where it ends."""
         descriptor, offset = self._usable("read", "r").fileno(), start
         pieces: list[bytes] = []
-        while (header := _system.read_at(descriptor, 8, offset)) or pieces:
+        while (header := system.read_at(descriptor, 8, offset)) or pieces:
             if len(header) < 8:
                 raise self._invalid(start, "the file ends inside it. The copy may be incomplete")
             if header[:4] != rec.MAGIC:
@@ -176,7 +176,7 @@ class MXRecordIO:
                 )
             piece, length = divmod(struct.unpack("<I", header[4:])[0], 1 << 29)
             stored = length + -length % 4
-            data = _system.read_at(descriptor, stored, offset + 8)
+            data = system.read_at(descriptor, stored, offset + 8)
             if len(data) < stored:
                 raise self._invalid(
                     start,
@@ -210,7 +210,7 @@ class MXIndexedRecordIO(MXRecordIO):
         flag: str,
         key_type: Callable[[Any], Any] = int,
     ) -> None:
-        self.idx_path = _options.path("idx_path", idx_path)
+        self.idx_path = validate.path("idx_path", idx_path)
         self.key_type = key_type
         self.idx: dict[Any, int] = {}
         self.keys: list[Any] = []
@@ -229,7 +229,7 @@ class MXIndexedRecordIO(MXRecordIO):
             try:
                 text, offset = line.split(b"\t" if b"\t" in line else None)[:2]
                 key = self.key_type(os.fsdecode(text))
-                self.idx[key] = _options.integer("offset", int(offset), 0, 2**62)
+                self.idx[key] = validate.integer("offset", int(offset), 0, 2**62)
             except ValueError:
                 raise FormatError(
                     f"{printable(self.idx_path)}, line {number}: {os.fsdecode(line[:80])!r} is not "
@@ -306,8 +306,8 @@ def pack_img(header: Any, img: Any, quality: int = 95, img_fmt: str = ".jpg") ->
         )
     if pixels.dtype != np.uint8:
         pixels = np.clip(np.rint(pixels), 0, 255).astype(np.uint8)
-    pixels, quality = _decoding.swap_red_and_blue(pixels), _options.integer("quality", quality, 0)
-    if _options.choice("img_fmt", str(img_fmt).lower(), (".jpg", ".jpeg", ".png")) == ".png":
+    pixels, quality = _decoding.swap_red_and_blue(pixels), validate.integer("quality", quality, 0)
+    if validate.choice("img_fmt", str(img_fmt).lower(), (".jpg", ".jpeg", ".png")) == ".png":
         return pack(header, codec.png(codec.picture(pixels), level=min(quality, 9)))
     return pack(header, codec.jpeg(codec.picture(pixels[..., :3]), min(quality, 100)))
 
@@ -318,7 +318,7 @@ def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, NDArray[np.uint8]
     `iscolor` is 1 for colour or 0 for grey, both turned upright, or -1 for the image as stored.
     """
     header, body = unpack(s)
-    iscolor = _options.integer("iscolor", iscolor, -1, 1)
+    iscolor = validate.integer("iscolor", iscolor, -1, 1)
     try:
         channels = _decoding.stored_channels(body) if iscolor < 0 else 3 if iscolor else 1
         pixels = _decoding.decode(body, channels, upright=iscolor >= 0)

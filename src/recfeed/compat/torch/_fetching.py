@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch.utils.data as data
 
-from recfeed import _rng, _user_code
-from recfeed._collate import Collator
-from recfeed._errors import RecfeedError, SampleError, SampleFault, printable, traceback_text
-from recfeed._job.base import listed, substitutes
-from recfeed._job.draft import Bench, Made, Report
-from recfeed._sources.where import Where, sample_error
+from recfeed._core import randomness, user_code
+from recfeed._core.collate import Collator
+from recfeed._core.errors import RecfeedError, SampleError, SampleFault, printable, traceback_text
+from recfeed._loader.builder import listed, substitutes
+from recfeed._loader.partial_batch import BatchResult, Report, WorkerContext
+from recfeed._sources.location import SampleLocation, sample_error
 from recfeed.compat.torch import _targets
 from recfeed.compat.torch._folder import NativeFolder
 
@@ -56,7 +56,7 @@ class Fetched:
     reports: list[Report] = field(default_factory=list)
 
     @classmethod
-    def whole(cls, made: Made) -> Fetched:
+    def whole(cls, made: BatchResult) -> Fetched:
         """A natively stacked batch, as the list that torch's collating gives."""
         return cls(list(made.data), has_data=True, reports=made.reports)
 
@@ -87,7 +87,7 @@ class Fetcher:
         options = (loader.drop_last, loader.on_error, loader.max_errors, seed, covers, native)
         return cls(dataset, loader.collate_fn, loader.batch_sampler is not None, *options)
 
-    def fetch(self, request: Request, bench: Bench) -> Fetched:
+    def fetch(self, request: Request, bench: WorkerContext) -> Fetched:
         fetched = Fetched()
         indices = request.indices if self.is_batched else [request.indices]
         try:
@@ -119,7 +119,7 @@ class Fetcher:
             self._epoch, self._stream = epoch, iter(())
             self._stream = iter(self.dataset)
 
-    def _streamed(self, request: Request, count: int, bench: Bench) -> list[Any]:
+    def _streamed(self, request: Request, count: int, bench: WorkerContext) -> list[Any]:
         def take() -> list[Any]:
             self.open_stream(request.epoch)
             samples = []
@@ -129,19 +129,21 @@ class Fetcher:
             return samples
 
         what = f"{type(self.dataset).__name__}.__iter__"
-        samples: list[Any] = _user_code.call("read", what, None, take)
+        samples: list[Any] = user_code.call("read", what, None, take)
         if len(samples) < count:
             self._stream = iter(())  # not every iterator stays exhausted
         return samples
 
-    def _natively(self, folder: NativeFolder, request: Request, bench: Bench) -> Made | None:
+    def _natively(
+        self, folder: NativeFolder, request: Request, bench: WorkerContext
+    ) -> BatchResult | None:
         if bench.doomed:
             return None
         # A death in here is laid to the batch, which is then read a sample at a time.
-        whole = Bench(bench.allocate, lambda row, attempt: bench.note(0, _ALL_AT_ONCE))
+        whole = WorkerContext(bench.allocate, lambda row, attempt: bench.note(0, _ALL_AT_ONCE))
         return folder.make(request.indices, request.epoch, request.number, request.tables, whole)
 
-    def _all_at_once(self, request: Request, bench: Bench) -> Any:
+    def _all_at_once(self, request: Request, bench: WorkerContext) -> Any:
         """By `__getitems__`. None if there is none, or if it fails and a sample must be found."""
         dataset = self.dataset
         while type(dataset) is data.Subset:  # whose own only passes the call on
@@ -151,7 +153,7 @@ class Fetcher:
         what = f"{type(dataset).__name__}.__getitems__"
         try:
             bench.enter(0, _ALL_AT_ONCE)
-            return _user_code.call("read", what, None, self.dataset.__getitems__, request.indices)
+            return user_code.call("read", what, None, self.dataset.__getitems__, request.indices)
         except SampleFault as fault:
             if getattr(type(dataset), "__getitem__", None) in (None, data.Dataset.__getitem__):
                 raise
@@ -164,7 +166,7 @@ class Fetcher:
             return None
 
     def _one_by_one(
-        self, request: Request, indices: list[Any], bench: Bench, bad: list[Trouble]
+        self, request: Request, indices: list[Any], bench: WorkerContext, bad: list[Trouble]
     ) -> tuple[list[Any], list[Any]]:
         """The samples, and their indices."""
         samples, kept = [], []
@@ -174,7 +176,7 @@ class Fetcher:
             while True:
                 try:
                     bench.enter(row, attempt)
-                    samples.append(_user_code.call("read", what, None, getitem, index))
+                    samples.append(user_code.call("read", what, None, getitem, index))
                     kept.append(index)
                     break
                 except SampleFault as fault:
@@ -192,7 +194,9 @@ class Fetcher:
 
     def _substitutes(self, request: Request, row: int, indices: list[Any]) -> Iterator[Any]:
         if self.on_error == "replace":
-            key = _rng.key(self.seed, _rng.Purpose.SUBSTITUTE, request.epoch, request.number, row)
+            key = randomness.key(
+                self.seed, randomness.Purpose.SUBSTITUTE, request.epoch, request.number, row
+            )
             if self.covers_dataset:
                 yield from substitutes(key, range(len(self.dataset)), indices[row])
             else:
@@ -201,17 +205,19 @@ class Fetcher:
     def _error(self, index: Any, fault: SampleFault) -> SampleError:
         index = index.item() if getattr(index, "ndim", None) == 0 else index
         is_folder = type(self.dataset).__module__ == "torchvision.datasets.folder"
-        where = Where(str(self.dataset.samples[index][0])) if is_folder else Where()
+        where = (
+            SampleLocation(str(self.dataset.samples[index][0])) if is_folder else SampleLocation()
+        )
         error = sample_error(index, where, fault)
         if self.on_error == "raise":
             error.__cause__ = fault.__cause__  # for a debugger
         return error
 
     def _collated(self, samples: Any, indices: list[Any]) -> Any:
-        name = _user_code.name_of(self.collate_fn)
+        name = user_code.name_of(self.collate_fn)
         what = f"for samples {listed(indices)}, collate_fn={name}"
         try:
-            return _user_code.call(
+            return user_code.call(
                 "collate", what, None, self.collate_fn, samples if self.is_batched else samples[0]
             )
         except SampleFault as fault:

@@ -10,15 +10,15 @@ from typing import Any
 import torch
 import torch.utils.data as data
 
-from recfeed._chain import Chain
-from recfeed._errors import ConfigError
-from recfeed._job.draft import Bench, Made
-from recfeed._job.images import ImageJob
-from recfeed._order import Task
-from recfeed._output.frameworks import Form
-from recfeed._render.places import WHOLE_FILE, Place
+from recfeed._core.errors import ConfigError
+from recfeed._io.byte_range import WHOLE_FILE, ByteRange
+from recfeed._loader.image_builder import ImageBuilder
+from recfeed._loader.order import BatchRequest
+from recfeed._loader.output import OutputSpec
+from recfeed._loader.partial_batch import BatchResult, WorkerContext
+from recfeed._loader.pipeline import Pipeline
+from recfeed._sources.location import SampleLocation
 from recfeed._sources.stored import StoredSource
-from recfeed._sources.where import Where
 from recfeed.transforms._torchvision import Holding, translated
 from recfeed.transforms._user import is_torchvision
 
@@ -35,15 +35,15 @@ class _Samples(StoredSource):
     def __len__(self) -> int:
         return len(self._folder.samples)
 
-    def _places(self, indices: list[int]) -> list[Place]:
+    def _places(self, indices: list[int]) -> list[ByteRange]:
         samples = self._folder.samples
         return [(os.fsencode(samples[i][0]), WHOLE_FILE, None, self._seek, i) for i in indices]
 
     def _targets_of(self, indices: list[int]) -> list[Any]:
         return [self._folder.samples[index][1] for index in indices]
 
-    def _where(self, index: int) -> Where:
-        return Where(str(self._folder.samples[index][0]))
+    def _location(self, index: int) -> SampleLocation:
+        return SampleLocation(str(self._folder.samples[index][0]))
 
 
 def _as_they_are(samples: list[Any]) -> list[Any]:
@@ -70,7 +70,7 @@ def _obstacle(folder: Any) -> str | None:
 
 @dataclass(frozen=True)
 class NativeFolder:
-    job: ImageJob
+    job: ImageBuilder
     subsets: list[Any]  # the `Subset`s around the folder, outermost first
 
     @classmethod
@@ -85,15 +85,15 @@ class NativeFolder:
         step = translated([folder.transform])
         if loader.batch_sampler is None or step.holding is Holding.PILLOW:
             return "its samples are not batched as tensors"
-        form = Form("torch", "uint8" if step.holding is Holding.BYTES else "float32", "NCHW")
+        form = OutputSpec("torch", "uint8" if step.holding is Holding.BYTES else "float32", "NCHW")
         try:
-            chain = Chain.checked(step, 3, form.dtype)
+            chain = Pipeline.checked(step, 3, form.dtype)
         except ConfigError as error:
             return str(error)
         stacks = loader.collate_fn is data.default_collate and not chain.runs_user_code
         collate = "stack" if stacks else _as_they_are
         return cls(
-            ImageJob(_Samples(folder), form, collate, seed, 0, "raise", 0, True, chain), subsets
+            ImageBuilder(_Samples(folder), form, collate, seed, 0, "raise", 0, True, chain), subsets
         )
 
     def use_seek_file(self) -> None:
@@ -114,13 +114,15 @@ class NativeFolder:
         except (IndexError, TypeError):
             return None
 
-    def make(self, indices: Any, epoch: int, number: int, tables: Any, bench: Bench) -> Made | None:
+    def make(
+        self, indices: Any, epoch: int, number: int, tables: Any, bench: WorkerContext
+    ) -> BatchResult | None:
         """None if anything is amiss. The data set's own code then decides, as it would in torch."""
         if (positions := self.positions(indices)) is None:
             return None
         if any(type(target) is not int for target in self.job.source._targets_of(positions)):
             return None  # torch collates others in ways of its own
-        task = Task.of(epoch, number * _ROWS, positions)
+        task = BatchRequest.of(epoch, number * _ROWS, positions)
         task.tables = tables or [None] * len(positions)
         made = self.job.make(task, bench)
         if made.errors or made.failure:

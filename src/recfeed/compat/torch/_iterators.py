@@ -15,15 +15,15 @@ import torch.utils.data as data
 from torch.utils.data import dataloader
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from recfeed._errors import ConfigError, RecfeedError, warn
-from recfeed._job.draft import NO_SAMPLE, Bench
-from recfeed._ledger import Ledger
-from recfeed._order import replicas_of
-from recfeed._tables import Tables
-from recfeed._workers.crew import Crew, WorkerError
-from recfeed._workers.launch import Launcher
-from recfeed._workers.processes import batch_error
-from recfeed._workers.worker import Ticket
+from recfeed._core.errors import ConfigError, RecfeedError, warn
+from recfeed._loader.error_policy import ErrorPolicy
+from recfeed._loader.order import replicas_of
+from recfeed._loader.partial_batch import NO_SAMPLE, WorkerContext
+from recfeed._loader.seek_tables import SeekTableCache
+from recfeed._loader.workers.launch import Launcher
+from recfeed._loader.workers.process_pool import ProcessPool, WorkerError
+from recfeed._loader.workers.processes import batch_error
+from recfeed._loader.workers.worker import Ticket
 from recfeed.compat.torch._fetching import Fetched, Fetcher, Request
 from recfeed.compat.torch._program import Program
 from recfeed.compat.torch._raising import also, judge
@@ -34,8 +34,8 @@ _PATIENCE_S = 120  # with no timeout, how long a wait goes without a word
 class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
     def __init__(self, loader: Any) -> None:
         super().__init__(loader)
-        self._ledger: Ledger = loader._ledger
-        self._tables: Tables = loader._tables
+        self._ledger: ErrorPolicy = loader._ledger
+        self._tables: SeekTableCache = loader._tables
         self._fetcher = Fetcher.of(loader, self._dataset, self._base_seed)
         self._numbers = itertools.count()
         self._shared_seed: int | None
@@ -66,7 +66,7 @@ class InProcess(Epoch):
         super().__init__(loader)
         if loader.timeout:
             raise ConfigError("timeout conflicts with num_workers=0: only a worker can be stopped.")
-        self._bench = Bench(loader._pool.allocate)
+        self._bench = WorkerContext(loader._pool.allocate)
         if isinstance(self._dataset, (data.IterDataPipe, data.MapDataPipe)):
             data.graph_settings.apply_sharding(self._dataset, self._world_size, self._rank)
         if isinstance(self._dataset, data.IterableDataset):
@@ -112,7 +112,7 @@ class InWorkers(Epoch):
         self._dismiss = weakref.finalize(self, self._crew.close)
         self._reset(loader, first_iter=True)
 
-    def _hire(self, loader: Any) -> Crew:
+    def _hire(self, loader: Any) -> ProcessPool:
         init = loader.worker_init_fn
         if isinstance(self._dataset, (data.IterDataPipe, data.MapDataPipe)):
             init = functools.partial(
@@ -122,7 +122,7 @@ class InWorkers(Epoch):
         context = loader.multiprocessing_context or multiprocessing.get_context()
         launcher = Launcher(program, context, self._dataset, loader._packer)
         # A stream cannot be taken up where a dead worker left it.
-        return Crew(
+        return ProcessPool(
             launcher,
             self._num_workers,
             self._timeout or None,

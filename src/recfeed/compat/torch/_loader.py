@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 import torch.utils.data
 
-from recfeed import _options
-from recfeed._errors import ConfigError, SampleError
-from recfeed._ledger import Ledger, explanation
-from recfeed._output.pool import Pool
-from recfeed._tables import DEFAULT_CAP_MB, Tables
-from recfeed._wording import counted
-from recfeed._workers.long_lists import Packer
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError, SampleError
+from recfeed._core.text import counted
+from recfeed._loader.buffer_pool import Pool
+from recfeed._loader.error_policy import ErrorPolicy, explanation
+from recfeed._loader.seek_tables import DEFAULT_CAP_MB, SeekTableCache
+from recfeed._loader.workers.long_lists import Packer
 from recfeed.compat.torch._folder import NativeFolder
 from recfeed.compat.torch._iterators import InProcess, InWorkers
 from recfeed.compat.torch._threads import InThreads, suits_threads
@@ -20,7 +20,7 @@ from recfeed.compat.torch._threads import InThreads, suits_threads
 _Sample = TypeVar("_Sample", covariant=True)
 
 
-class DataLoader(torch.utils.data.DataLoader[_Sample], _options.Checked):  # type: ignore[misc]
+class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # type: ignore[misc]
     """Takes torch's arguments and gives its batches, but outlives its workers.
 
     Args:
@@ -51,8 +51,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], _options.Checked):  # typ
         on_error: str = "raise",
         max_errors: int = 100,
     ) -> None:
-        self.on_error = _options.choice("on_error", on_error, ("raise", "skip", "replace"))
-        self.max_errors = _options.integer("max_errors", max_errors, 0)
+        self.on_error = validate.choice("on_error", on_error, ("raise", "skip", "replace"))
+        self.max_errors = validate.integer("max_errors", max_errors, 0)
         if on_error != "raise" and isinstance(dataset, torch.utils.data.IterableDataset):
             raise ConfigError(
                 f"on_error={on_error!r} conflicts with an IterableDataset, whose iterator ends "
@@ -75,9 +75,9 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], _options.Checked):  # typ
         except ValueError as error:
             raise ConfigError(str(error)) from None
         self.in_order = in_order  # which older versions of torch do not take
-        self._ledger = Ledger(on_error, max_errors)
+        self._ledger = ErrorPolicy(on_error, max_errors)
         self._packer = Packer()
-        self._tables = Tables(DEFAULT_CAP_MB)
+        self._tables = SeekTableCache(DEFAULT_CAP_MB)
         self._pool = Pool(2 + num_workers * (self.prefetch_factor or 0))
 
     @property

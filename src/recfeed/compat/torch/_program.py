@@ -12,8 +12,8 @@ import torch
 import torch.utils.data as data
 from torch.utils.data._utils import collate, worker
 
-from recfeed._collate import Allocate
-from recfeed._job.draft import Bench
+from recfeed._core.collate import Allocate
+from recfeed._loader.partial_batch import WorkerContext
 from recfeed.compat.torch._fetching import Fetched, Fetcher, Request
 
 
@@ -45,7 +45,7 @@ class Program:
             np.random.set_state(numpy_state)
             torch.set_rng_state(torch.from_numpy(torch_state))
 
-    def run(self, request: Request, bench: Bench) -> tuple[Fetched, bytes]:
+    def run(self, request: Request, bench: WorkerContext) -> tuple[Fetched, bytes]:
         if request.shared_seed not in (None, self._pipe_seed):
             self._pipe_seed = request.shared_seed
             generator = torch.Generator().manual_seed(request.shared_seed)

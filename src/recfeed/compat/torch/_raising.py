@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from recfeed._errors import OriginalTraceback, RecfeedError
-from recfeed._ledger import Ledger
+from recfeed._core.errors import OriginalTraceback, RecfeedError
+from recfeed._loader.error_policy import ErrorPolicy
 from recfeed.compat._joint_errors import also_as
 from recfeed.compat.torch._fetching import Fetched
 
@@ -17,7 +17,7 @@ def also(error: RecfeedError, kinds: list[tuple[str, str]]) -> RecfeedError:
     return also_as(error, [*found, RuntimeError])
 
 
-def judge(fetched: Fetched, ledger: Ledger) -> None:
+def judge(fetched: Fetched, ledger: ErrorPolicy) -> None:
     """Raises if the batch is not to be delivered."""
     errors: list[Any] = [also(*trouble) for trouble in fetched.bad_samples]
     ledger.judge(errors, fetched.has_data)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils.data._utils.collate import default_collate, default_collate_fn_map
 
-from recfeed._targets import Boxes, Mask, own_copy
+from recfeed._core.targets import Boxes, Mask, own_copy
 
 
 def _listed(batch: list[Boxes], **_: Any) -> list[Boxes]:

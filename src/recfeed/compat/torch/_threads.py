@@ -15,7 +15,7 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from recfeed._job.draft import Bench
+from recfeed._loader.partial_batch import WorkerContext
 from recfeed.compat.torch._fetching import Fetched, Request
 from recfeed.compat.torch._folder import NativeFolder
 from recfeed.compat.torch._iterators import Epoch, pinner
@@ -27,7 +27,9 @@ def suits_threads(loader: Any) -> bool:
     return not (isinstance(folder, str) or needs_process) and folder.stacks
 
 
-def _natively(folder: NativeFolder, request: Request, bench: Bench, pin: Any) -> Fetched | None:
+def _natively(
+    folder: NativeFolder, request: Request, bench: WorkerContext, pin: Any
+) -> Fetched | None:
     made = folder.make(request.indices, request.epoch, request.number, request.tables, bench)
     return pin(Fetched.whole(made)) if made else None
 
@@ -35,7 +37,7 @@ def _natively(folder: NativeFolder, request: Request, bench: Bench, pin: Any) ->
 class InThreads(Epoch):
     def __init__(self, loader: Any) -> None:
         super().__init__(loader)
-        self._bench = Bench(loader._pool.allocate)
+        self._bench = WorkerContext(loader._pool.allocate)
         self._pin = pinner() if self._pin_memory else lambda fetched: fetched
         self._ahead = max(loader.prefetch_factor, 1) * self._num_workers
         self._pending: deque[tuple[Future[Fetched | None], Request]] = deque()

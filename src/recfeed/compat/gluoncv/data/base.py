@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from recfeed import _options
-from recfeed._errors import SampleError, printable
+from recfeed._core import validate
+from recfeed._core.errors import SampleError, printable
+from recfeed._io import MissingFileError
 from recfeed._sources.base import Source
-from recfeed._storage import MissingFileError
 from recfeed.compat import _absent
 from recfeed.compat._joint_errors import also_as
 from recfeed.compat.mxnet.gluon.data import Dataset
@@ -26,7 +26,7 @@ class VisionDataset(Dataset):
     """A dataset in a folder. A subclass defines `classes`."""
 
     def __init__(self, root: _Path) -> None:
-        self._root = _options.path("root", root)
+        self._root = validate.path("root", root)
         if not os.path.isdir(self._root):
             raise MissingFileError(
                 f"{printable(self._root)} is not a folder. Nothing is downloaded: pass the root "

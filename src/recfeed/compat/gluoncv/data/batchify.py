@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options
-from recfeed._errors import ConfigError, RecfeedError
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError, RecfeedError
 from recfeed.compat import _absent
 from recfeed.compat.mxnet import ndarray
 from recfeed.compat.mxnet.gluon.data.dataloader import default_batchify_fn
@@ -26,26 +26,26 @@ def _typed(data: Sequence[Any]) -> list[NDArray[Any]]:
     return [np.asarray(as_array("A sample", sample), dtype) for sample in data]
 
 
-class Stack(_options.Checked):
+class Stack(validate.Checked):
     """Along a new first axis. Anything but MXNet's arrays becomes float32."""
 
     def __call__(self, data: Sequence[Any]) -> Any:
         return default_batchify_fn(_typed(data))
 
 
-class Append(_options.Checked):
+class Append(validate.Checked):
     """A list with an array for each sample, which `expand` gives a batch axis of length 1."""
 
     def __init__(self, expand: bool = True, batch_axis: int = 0) -> None:
-        self._expand = _options.flag("expand", expand)
-        self._batch_axis = _options.integer("batch_axis", batch_axis)
+        self._expand = validate.flag("expand", expand)
+        self._batch_axis = validate.integer("batch_axis", batch_axis)
 
     def __call__(self, data: Sequence[Any]) -> list[Any]:
         arrays = [ndarray.array(sample, dtype=sample.dtype) for sample in _typed(data)]
         return [array.expand_dims(self._batch_axis) for array in arrays] if self._expand else arrays
 
 
-class Pad(_options.Checked):
+class Pad(validate.Checked):
     """Pads the end of `axis`, one or several, to the longest sample's length, and stacks.
 
     Args:
@@ -57,12 +57,12 @@ class Pad(_options.Checked):
         self, axis: Any = 0, pad_val: float = 0, num_shards: int = 1, ret_length: bool = False
     ) -> None:
         self._has_several = isinstance(axis, (tuple, list))
-        self._axes = [_options.integer("axis", a) for a in (axis if self._has_several else [axis])]
+        self._axes = [validate.integer("axis", a) for a in (axis if self._has_several else [axis])]
         if not np.isscalar(pad_val) or isinstance(pad_val, (str, bytes)):
             raise ConfigError(f"pad_val={pad_val!r} must be a number.")
         self._pad_val = pad_val
-        self._num_shards = _options.integer("num_shards", num_shards, 1)
-        self._ret_length = _options.flag("ret_length", ret_length)
+        self._num_shards = validate.integer("num_shards", num_shards, 1)
+        self._ret_length = validate.flag("ret_length", ret_length)
 
     def __call__(self, data: Sequence[Any]) -> Any:
         arrays = [as_array("A sample", sample) for sample in data]
@@ -105,7 +105,7 @@ class Pad(_options.Checked):
         return np.array(shapes, np.int64)
 
 
-class Tuple(_options.Checked):
+class Tuple(validate.Checked):
     """Function i batches field i of the samples. The functions may also come as one list."""
 
     def __init__(self, fn: Any, *args: Callable[[list[Any]], Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._errors import ConfigError
+from recfeed._core.errors import ConfigError
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv._labels import checked_rows
 from recfeed.detection._arrays import as_array

@@ -6,9 +6,9 @@ import os
 
 import numpy as np
 
-from recfeed import _options
-from recfeed._formats import lst
+from recfeed._core import validate
 from recfeed._sources.base import Source
+from recfeed._sources.recordio import lst
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv._files import LabelledFiles
 from recfeed.compat.gluoncv._labels import Label
@@ -26,9 +26,9 @@ class LstDetection(_Detection):
         self, filename: _Path, root: _Path = "", flag: int = 1, coord_normalized: bool = True
     ) -> None:
         self._flag, self._decoding = flag, _decoding(flag)
-        self._coord_normalized = _options.flag("coord_normalized", coord_normalized)
-        folder = "" if root == "" else _options.path("root", root)
-        listing = lst.read(_options.path("filename", filename))
+        self._coord_normalized = validate.flag("coord_normalized", coord_normalized)
+        folder = "" if root == "" else validate.path("root", root)
+        listing = lst.read(validate.path("filename", filename))
         paths = (os.fsdecode(listing.paths[row]) for row in range(len(listing.keys)))
         self._items = [os.path.join(folder, path) for path in paths]
         self._labels = np.split(listing.labels, listing.label_bounds[1:-1])

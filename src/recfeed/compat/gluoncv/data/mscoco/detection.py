@@ -13,13 +13,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options
-from recfeed._errors import ConfigError, FormatError, printable
-from recfeed._formats import json_stream
-from recfeed._formats.findings import quoted
-from recfeed._formats.objects import coordinate
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError, FormatError, printable
+from recfeed._io import Storage
 from recfeed._sources.base import Source
-from recfeed._storage import Storage
+from recfeed._sources.coco import json_stream
+from recfeed._sources.issues import quoted
+from recfeed._sources.objects import coordinate
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv._files import LabelledFiles
 from recfeed.compat.gluoncv._labels import Label
@@ -62,9 +62,9 @@ class COCODetection(_Detection, VisionDataset):
         super().__init__(root)
         self._splits = [splits] if isinstance(splits, str) else splits
         self._transform = transform
-        self._min_object_area = _options.real("min_object_area", min_object_area)
-        self._skip_empty = _options.flag("skip_empty", skip_empty)
-        self._use_crowd = _options.flag("use_crowd", use_crowd)
+        self._min_object_area = validate.real("min_object_area", min_object_area)
+        self._skip_empty = validate.flag("skip_empty", skip_empty)
+        self._use_crowd = validate.flag("use_crowd", use_crowd)
         self.index_map = {name: number for number, name in enumerate(self.classes)}
         self.json_id_to_contiguous: dict[Any, int] = {}
         self._items: list[str] = []

@@ -10,13 +10,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options
-from recfeed._errors import ConfigError, FormatError, SampleFault, warn
-from recfeed._formats import voc
-from recfeed._formats.findings import Finding, first_of
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError, FormatError, SampleFault, warn
+from recfeed._core.text import counted
+from recfeed._io import Storage, read_text
 from recfeed._sources.base import Source
-from recfeed._storage import Storage, read_text
-from recfeed._wording import counted
+from recfeed._sources.issues import Issue, first_of
+from recfeed._sources.voc import voc_xml
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv._files import LabelledFiles
 from recfeed.compat.gluoncv._labels import Label
@@ -56,10 +56,10 @@ class VOCDetection(_Detection, VisionDataset):
         if unnumbered := [name for name in self.classes if name not in self.index_map]:
             raise ConfigError(f"index_map has no number for the class {unnumbered[0]!r}.")
         self._items = self._load_items(splits)
-        self._dropped: list[Finding] = []
+        self._dropped: list[Issue] = []
         self._has_warned = False
         self._label_cache: list[NDArray[Any]] | None = None
-        if _options.flag("preload_label", preload_label):
+        if validate.flag("preload_label", preload_label):
             self._label_cache = [self._load_label(index) for index in range(len(self._items))]
             self._warn()
 
@@ -89,7 +89,7 @@ class VOCDetection(_Detection, VisionDataset):
 
     def _load_label(self, idx: int) -> NDArray[Any]:
         path = self._anno_path.format(*self._items[idx])
-        annotation = voc.read(Storage().file(path))
+        annotation = voc_xml.read(Storage().file(path))
         if annotation.problems:
             raise FormatError(f"{first_of(annotation.problems)}.")
         width, height = annotation.width or np.inf, annotation.height or np.inf
@@ -101,7 +101,7 @@ class VOCDetection(_Detection, VisionDataset):
             if 0 <= left < right <= width and 0 <= top < bottom <= height:
                 rows.append((left, top, right, bottom, self.index_map[name], own.difficult))
             elif not self._has_warned:
-                self._dropped.append(Finding("dropped", own.name, path, f"line {own.line}"))
+                self._dropped.append(Issue("dropped", own.name, path, f"line {own.line}"))
         return np.array(rows, np.float64).reshape(-1, 6)
 
     def _warn(self) -> None:

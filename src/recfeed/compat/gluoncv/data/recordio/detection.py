@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from recfeed import _options
+from recfeed._core import validate
 from recfeed._sources.base import Source
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv._files import RGB
@@ -27,7 +27,7 @@ class RecordFileDetection(_Detection, RecordFileDataset):
     """Labels are float32. `coord_normalized` says that the stored corners are fractions."""
 
     def __init__(self, filename: _Path, coord_normalized: bool = True) -> None:
-        self._coord_normalized = _options.flag("coord_normalized", coord_normalized)
+        self._coord_normalized = validate.flag("coord_normalized", coord_normalized)
         super().__init__(filename)
         labeller = functools.partial(_label, self._coord_normalized)
         self._records = Records([self._file], self._offsets, RGB, labeller, self._index)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options
+from recfeed._core import validate
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv._labels import checked_rows
 
@@ -18,7 +18,7 @@ __getattr__ = _absent.attributes(__name__)
 def crop(bbox: Any, crop_box: Any = None, allow_outside_center: bool = True) -> NDArray[Any]:
     """The boxes as `crop_box`, (x, y, width, height), shows them. None there means no limit."""
     rows = checked_rows("bbox", bbox).copy()
-    window = [None] * 4 if crop_box is None else _options.items("crop_box", crop_box, (4,))
+    window = [None] * 4 if crop_box is None else validate.items("crop_box", crop_box, (4,))
     if all(value is None for value in window):
         return rows
     x, y, width, height = window
@@ -36,7 +36,7 @@ def crop(bbox: Any, crop_box: Any = None, allow_outside_center: bool = True) -> 
 
 def flip(bbox: Any, size: Any, flip_x: bool = False, flip_y: bool = False) -> NDArray[Any]:
     rows = checked_rows("bbox", bbox).copy()
-    for axis, side in enumerate(_options.items("size", size, (2,))):
+    for axis, side in enumerate(validate.items("size", size, (2,))):
         if (flip_x, flip_y)[axis]:
             rows[:, axis:4:2] = side - rows[:, axis:4:2][:, ::-1]
     return rows
@@ -44,7 +44,7 @@ def flip(bbox: Any, size: Any, flip_x: bool = False, flip_y: bool = False) -> ND
 
 def resize(bbox: Any, in_size: Any, out_size: Any) -> NDArray[np.float64]:
     rows = checked_rows("bbox", bbox).astype(np.float64)
-    old, new = _options.items("in_size", in_size, (2,)), _options.items("out_size", out_size, (2,))
+    old, new = validate.items("in_size", in_size, (2,)), validate.items("out_size", out_size, (2,))
     rows[:, :4] *= (new[0] / old[0], new[1] / old[1]) * 2
     return rows
 

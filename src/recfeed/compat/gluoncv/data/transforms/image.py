@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options
-from recfeed._errors import ConfigError
-from recfeed._render.chunk import DEFAULT_MAX_PIXELS
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv import _draws
 from recfeed.compat.mxnet import _chance, _drawing, _verbs
@@ -44,7 +44,7 @@ def imresize(src: Any, w: int, h: int, interp: int = 1) -> MXArray:
 
 
 def resize_long(src: Any, size: int, interp: int = 2) -> MXArray:
-    side, sides = _options.integer("size", size, 1), _checked(src).shape[:2]
+    side, sides = validate.integer("size", size, 1), _checked(src).shape[:2]
     height, width = (max(side * old // max(sides), 1) for old in sides)
     return imresize(src, width, height, interp)
 
@@ -56,9 +56,9 @@ def resize_short_within(
 
     Both are then rounded to a multiple of `mult_base`.
     """
-    sides, unit = _checked(src).shape[:2], _options.integer("mult_base", mult_base, 1)
-    scale = _options.real("short", short, 1) / min(sides)
-    if round(scale * max(sides) / unit) * unit > _options.real("max_size", max_size, unit):
+    sides, unit = _checked(src).shape[:2], validate.integer("mult_base", mult_base, 1)
+    scale = validate.real("short", short, 1) / min(sides)
+    if round(scale * max(sides) / unit) * unit > validate.real("max_size", max_size, unit):
         scale = max_size // unit * unit / max(sides)
     height, width = (max(round(side * scale / unit), 1) * unit for side in sides)
     return imresize(src, width, height, interp)
@@ -66,7 +66,7 @@ def resize_short_within(
 
 def random_pca_lighting(src: Any, alphastd: float, eigval: Any = None, eigvec: Any = None) -> Any:
     """Add AlexNet's noise to a float image, in place. The defaults are ImageNet's components."""
-    if _options.real("alphastd", alphastd) <= 0:
+    if validate.real("alphastd", alphastd) <= 0:
         return src
     if _checked(src).dtype.kind != "f":
         raise ConfigError("random_pca_lighting needs floats. Pass src.astype('float32').")
@@ -85,7 +85,7 @@ def _on_canvas(image: NDArray[Any], place: _verbs.Window, fill: Any) -> MXArray:
             f"{DEFAULT_MAX_PIXELS:,}."
         )
     canvas = np.empty((height, width, image.shape[2]), image.dtype)
-    canvas[...] = np.array(_options.items("fill", fill, {1, image.shape[2]}))
+    canvas[...] = np.array(validate.items("fill", fill, {1, image.shape[2]}))
     canvas[top : top + image.shape[0], left : left + image.shape[1]] = image
     return _wrap(canvas)
 
@@ -94,7 +94,7 @@ def random_expand(
     src: Any, max_ratio: float = 4, fill: Any = 0, keep_ratio: bool = True
 ) -> _Placed:
     """The image somewhere on a larger canvas; and its x and y, with the canvas's size."""
-    image, most = _checked(src), max(_options.real("max_ratio", max_ratio), 1)
+    image, most = _checked(src), max(validate.real("max_ratio", max_ratio), 1)
     place = _draws.canvas(image.shape[0], image.shape[1], _chance.generator(), most, keep_ratio)
     top, left, height, width = place
     return _on_canvas(image, place, fill), (left, top, width, height)
@@ -105,8 +105,8 @@ def random_flip(
 ) -> tuple[MXArray, tuple[bool, bool]]:
     """The image, and whether it was flipped left to right and top to bottom."""
     image, rng = _checked(src), _chance.generator()
-    flip_x = rng.random() < _options.real("px", px, 0, 1)
-    flip_y = rng.random() < _options.real("py", py, 0, 1)
+    flip_x = rng.random() < validate.real("px", px, 0, 1)
+    flip_y = rng.random() < validate.real("py", py, 0, 1)
     if flip_x or flip_y or copy:
         image = image[:: -1 if flip_y else 1, :: -1 if flip_x else 1].copy()
     return _wrap(image), (flip_x, flip_y)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options
-from recfeed._errors import ConfigError
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
 from recfeed.compat import _absent
 from recfeed.compat.mxnet.ndarray import _wrap
 from recfeed.detection import _arrays
@@ -19,7 +19,7 @@ __all__ = ["SSDTargetGenerator"]
 __getattr__ = _absent.attributes(__name__)
 
 
-class SSDTargetGenerator(_options.Checked):
+class SSDTargetGenerator(validate.Checked):
     """Matches boxes to anchors, and picks the background that the network gets most wrong.
 
     Args:
@@ -34,9 +34,9 @@ class SSDTargetGenerator(_options.Checked):
         negative_mining_ratio: float = 3,
         stds: Sequence[float] = _arrays.STDS,
     ) -> None:
-        self._iou_thresh = _options.real("iou_thresh", iou_thresh, 0, 1)
-        self._neg_thresh = _options.real("neg_thresh", neg_thresh, 0, 1)
-        self._ratio = _options.real("negative_mining_ratio", negative_mining_ratio)
+        self._iou_thresh = validate.real("iou_thresh", iou_thresh, 0, 1)
+        self._neg_thresh = validate.real("neg_thresh", neg_thresh, 0, 1)
+        self._ratio = validate.real("negative_mining_ratio", negative_mining_ratio)
         self._stds = _arrays.checked_stds("stds", stds)
 
     def __call__(self, anchors: Any, cls_preds: Any, gt_boxes: Any, gt_ids: Any) -> Any:

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from recfeed import _options
-from recfeed._errors import ConfigError
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
 from recfeed.compat import _absent
 from recfeed.detection._arrays import as_array
 from recfeed.detection._mean_ap import require_named
@@ -20,14 +20,14 @@ _FOUND = ("pred_bboxes", "pred_labels", "pred_scores")
 _TRUTH = ("gt_bboxes", "gt_labels", "gt_difficults")
 
 
-class VOCMApMetric(_options.Checked):
+class VOCMApMetric(validate.Checked):
     """The area under each class's curve of precision over recall."""
 
     _voc07: ClassVar[bool] = False
 
     def __init__(self, iou_thresh: float = 0.5, class_names: Sequence[str] | None = None) -> None:
-        self.iou_thresh = _options.real("iou_thresh", iou_thresh, 0, 1)
-        names = None if class_names is None else _options.names("class_names", class_names)
+        self.iou_thresh = validate.real("iou_thresh", iou_thresh, 0, 1)
+        names = None if class_names is None else validate.names("class_names", class_names)
         self.class_names = names
         self.name: Any = "VOCMeanAP" if names is None else [*names, "mAP"]
         self.reset()

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from recfeed._plan import Plan
-from recfeed._render.chunk import CHANNELS, WHOLE, Chunk
-from recfeed._rng import Rng
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
 from recfeed._sources.ahead import Held
 from recfeed._sources.base import Source, Subset
+from recfeed._sources.chunk import CHANNELS, WHOLE, Chunk
 from recfeed.compat.mxnet import _verbs
 from recfeed.compat.mxnet.gluon.data.dataset import _Chosen, _Mapped, _OnFirst
 from recfeed.compat.mxnet.gluon.data.vision import transforms as V

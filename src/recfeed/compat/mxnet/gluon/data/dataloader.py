@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from recfeed import _options, _system, _trees
-from recfeed._errors import ConfigError, OriginalTraceback, RecfeedError, SampleError, warn
-from recfeed._loader import Loader
+from recfeed._core import system, trees, validate
+from recfeed._core.errors import ConfigError, OriginalTraceback, RecfeedError, SampleError, warn
+from recfeed._loader.loader import Loader
 from recfeed.compat._joint_errors import also_as
 from recfeed.compat.mxnet import _chance
 from recfeed.compat.mxnet._keywords import warn_unused
@@ -47,7 +47,7 @@ def default_batchify_fn(data: Sequence[Any]) -> Any:
 default_mp_batchify_fn = default_batchify_fn
 
 
-class DataLoader(_options.Checked):
+class DataLoader(validate.Checked):
     """Batches of a dataset, in the sampler's order. docs/mxnet.md describes the arguments.
 
     An image dataset with only the transforms of `vision.transforms`, or one of GluonCV's, is
@@ -75,7 +75,7 @@ class DataLoader(_options.Checked):
         on_error: str = "raise",
         max_errors: int = 100,
     ) -> None:
-        _require(_options.real("timeout", timeout) > 0, f"timeout={timeout} must be above 0.")
+        _require(validate.real("timeout", timeout) > 0, f"timeout={timeout} must be above 0.")
         _require(
             batchify_fn is None or callable(batchify_fn), "batchify_fn must be something to call."
         )
@@ -84,8 +84,8 @@ class DataLoader(_options.Checked):
             dataset, batch_size, shuffle, sampler, last_batch, batch_sampler
         )
         self._batchify_fn = batchify_fn or default_batchify_fn
-        self._num_workers = workers = max(_options.integer("num_workers", num_workers), 0)
-        ahead = 2 * workers if prefetch is None else max(_options.integer("prefetch", prefetch), 0)
+        self._num_workers = workers = max(validate.integer("num_workers", num_workers), 0)
+        ahead = 2 * workers if prefetch is None else max(validate.integer("prefetch", prefetch), 0)
         self._fused = fuse(dataset, self._batchify_fn, self._batchify_fn is default_batchify_fn)
         is_native = self._fused is not None and not callable(self._fused.collate)
         self._options: dict[str, Any] = {
@@ -105,7 +105,7 @@ class DataLoader(_options.Checked):
                 )
         else:  # recfeed counts from two batches for each process, less the one being taken
             self._options.update(
-                isolation="fork" if _system.IS_LINUX else "process",
+                isolation="fork" if system.IS_LINUX else "process",
                 prefetch=max(ahead - 2 * workers, 0),
                 timeout_s=timeout,
             )
@@ -168,7 +168,7 @@ class DataLoader(_options.Checked):
         if self._fused:
             made = self._fused.present(made)
         elif self._batchify_fn is default_batchify_fn:
-            made = _trees.map_leaves(_batch, made)
+            made = trees.map_leaves(_batch, made)
         if not self._has_looked:
             self._has_looked = True
             _warn_of_raw_images(made[0] if type(made) in (list, tuple) and made else made)

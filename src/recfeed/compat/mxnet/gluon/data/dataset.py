@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _native, _options
-from recfeed._formats import catalogue
-from recfeed._formats.idx import Index
-from recfeed._render import core
-from recfeed._sources.column import position_in
-from recfeed._sources.records import beside
-from recfeed._sources.where import Where, sample_error
-from recfeed._storage import DiskFile
+from recfeed._core import _native, kernels, validate
+from recfeed._io import DiskFile
+from recfeed._sources.lazy import position_in
+from recfeed._sources.location import SampleLocation, sample_error
+from recfeed._sources.recordio import catalogue
+from recfeed._sources.recordio.idx import Index
+from recfeed._sources.recordio.source import beside
 from recfeed.compat.mxnet.gluon.data.sampler import FilterSampler, Sampler, _require
 from recfeed.compat.mxnet.ndarray import NDArray as MXArray
 from recfeed.compat.mxnet.recordio import MXIndexedRecordIO
@@ -51,7 +50,7 @@ class Dataset:
     def take(self, count: int | None) -> Dataset:
         every = range(len(self))
         return _Chosen(
-            self, every if count is None else every[: _options.integer("count", count, 0)]
+            self, every if count is None else every[: validate.integer("count", count, 0)]
         )
 
     def shard(self, num_shards: int, index: int) -> Dataset:
@@ -136,7 +135,7 @@ class RecordFileDataset(Dataset):
     """Sample i is the bytes of the record on line i of the `.idx`, or without one the i-th."""
 
     def __init__(self, filename: str | os.PathLike[str]) -> None:
-        self.filename = path = _options.path("filename", filename)
+        self.filename = path = validate.path("filename", filename)
         self.idx_file = os.path.splitext(path)[0] + ".idx"
         self._file = DiskFile(path)
         self._index = Index(np.empty(0, np.int64), np.empty(0, np.int64))
@@ -158,8 +157,8 @@ class RecordFileDataset(Dataset):
         if problem:
             raise sample_error(
                 position,
-                Where(self.filename, self._index.key(position), offset),
-                core.fault_of(*problem),
+                SampleLocation(self.filename, self._index.key(position), offset),
+                kernels.fault_of(*problem),
             )
         return payload
 

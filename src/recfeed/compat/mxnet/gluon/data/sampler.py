@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from recfeed import _options
-from recfeed._errors import ConfigError
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
 
 __all__ = ["BatchSampler", "FilterSampler", "RandomSampler", "Sampler", "SequentialSampler"]
 
@@ -35,8 +35,8 @@ class Sampler:
 
 class SequentialSampler(Sampler):
     def __init__(self, length: int, start: int = 0) -> None:
-        self._length = _options.integer("length", length, 0)
-        self._start = _options.integer("start", start)
+        self._length = validate.integer("length", length, 0)
+        self._start = validate.integer("start", start)
 
     def __iter__(self) -> Iterator[int]:
         return iter(range(self._start, self._start + self._length))
@@ -49,7 +49,7 @@ class RandomSampler(Sampler):
     """Each pass is a new permutation from NumPy's global generator: MXNet's, for the same seed."""
 
     def __init__(self, length: int) -> None:
-        self._length = _options.integer("length", length, 0)
+        self._length = validate.integer("length", length, 0)
 
     def __iter__(self) -> Iterator[int]:
         return map(int, np.random.permutation(self._length))
@@ -76,8 +76,8 @@ class BatchSampler(Sampler):
 
     def __init__(self, sampler: Any, batch_size: int, last_batch: str = "keep") -> None:
         self._sampler = sampler
-        self._batch_size = _options.integer("batch_size", batch_size, 1)
-        self._last_batch = _options.choice(
+        self._batch_size = validate.integer("batch_size", batch_size, 1)
+        self._last_batch = validate.choice(
             "last_batch", last_batch, ("keep", "discard", "rollover")
         )
         self._carried: list[Any] = []

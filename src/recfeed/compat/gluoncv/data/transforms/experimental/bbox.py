@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from recfeed import _options
+from recfeed._core import validate
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv import _draws
 from recfeed.compat.gluoncv._labels import checked_rows
@@ -35,24 +35,24 @@ def random_crop_with_constraints(
     Each constraint is the lowest and the highest IoU that any box may have with a window, or None.
     """
     rows = checked_rows("bbox", bbox)
-    low = _options.real("min_scale", min_scale, 1e-6, 1)
+    low = validate.real("min_scale", min_scale, 1e-6, 1)
     window = _draws.window(
         rows,
         *_verbs.checked_size("size", size),
         _chance.generator(),
-        (low, _options.real("max_scale", max_scale, low, 1)),
-        _options.real("max_aspect_ratio", max_aspect_ratio, 1),
+        (low, validate.real("max_scale", max_scale, low, 1)),
+        validate.real("max_aspect_ratio", max_aspect_ratio, 1),
         _draws.OVERLAPS if constraints is None else list(map(_bounds, constraints)),
-        _options.integer("max_trial", max_trial, 0, _MAX_TRIALS),
+        validate.integer("max_trial", max_trial, 0, _MAX_TRIALS),
     )
     return _seen_through(rows, window), (window[1], window[0], window[3], window[2])
 
 
 def _bounds(constraint: Any) -> tuple[float, float]:
-    low, high = _options.items("constraints", constraint, (2,))
+    low, high = validate.items("constraints", constraint, (2,))
     return (
-        -math.inf if low is None else _options.real("constraints", low),
-        math.inf if high is None else _options.real("constraints", high),
+        -math.inf if low is None else validate.real("constraints", low),
+        math.inf if high is None else validate.real("constraints", high),
     )
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from recfeed import _options
-from recfeed._errors import ConfigError
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv import _draws
 from recfeed.compat.mxnet import _chance
@@ -31,7 +31,7 @@ def random_color_distort(
     image = as_array("src", src)
     if image.shape[2:] != (3,):
         raise ConfigError(f"src has shape {image.shape}, not height x width x 3.")
-    real = _options.real
+    real = validate.real
     matrix, shift = _draws.colours(
         _chance.generator(),
         real("brightness_delta", brightness_delta),

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _native, _options
-from recfeed._errors import ConfigError
-from recfeed._plan import Plan
-from recfeed._render.chunk import DEFAULT_MAX_PIXELS
-from recfeed._rng import Rng
+from recfeed._core import _native, validate
+from recfeed._core.errors import ConfigError
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv import _draws
 from recfeed.compat.gluoncv._pairs import PairTransform, Rows
@@ -33,8 +33,8 @@ _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 class _Resizing(PairTransform):
     def __init__(self, width: int, height: int, mean: Any, std: Any) -> None:
-        self._width = _options.integer("width", width, 1, _native.MAX_SIDE)
-        self._height = _options.integer("height", height, 1, _native.MAX_SIDE)
+        self._width = validate.integer("width", width, 1, _native.MAX_SIDE)
+        self._height = validate.integer("height", height, 1, _native.MAX_SIDE)
         if self._height * self._width > DEFAULT_MAX_PIXELS:
             raise ConfigError(
                 f"width={width} and height={height} are over the limit of {DEFAULT_MAX_PIXELS:,} "
@@ -42,7 +42,7 @@ class _Resizing(PairTransform):
             )
         self._mean, self._std = (
             np.resize(
-                [_options.real(name, v, low, 1e4) for v in _options.items(name, own, (1, 3))], 3
+                [validate.real(name, v, low, 1e4) for v in validate.items(name, own, (1, 3))], 3
             )
             for name, own, low in (("mean", mean, -1e4), ("std", std, 1e-6))
         )
@@ -93,7 +93,7 @@ class SSDDefaultTrainTransform(_Resizing):
         box_norm: Any = _arrays.STDS,
     ) -> None:
         super().__init__(width, height, mean, std)
-        threshold = _options.real("iou_thresh", iou_thresh, 0, 1)
+        threshold = validate.real("iou_thresh", iou_thresh, 0, 1)
         stds = _arrays.checked_stds("box_norm", box_norm)
         if anchors is not None:
             self._matcher = Matcher(_arrays.checked_anchors(anchors), threshold, stds)

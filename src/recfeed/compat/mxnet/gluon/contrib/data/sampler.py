@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from recfeed import _options
+from recfeed._core import validate
 from recfeed.compat.mxnet.gluon.data.sampler import Sampler, _require
 
 __all__ = ["IntervalSampler"]
@@ -14,9 +14,9 @@ class IntervalSampler(Sampler):
     """0, k, 2k and so on; then, with `rollover`, 1, k + 1 and so on, until all have come."""
 
     def __init__(self, length: int, interval: int, rollover: bool = True) -> None:
-        self._length = _options.integer("length", length, 0)
-        self._interval = _options.integer("interval", interval, 1)
-        self._rollover = _options.flag("rollover", rollover)
+        self._length = validate.integer("length", length, 0)
+        self._interval = validate.integer("interval", interval, 1)
+        self._rollover = validate.flag("rollover", rollover)
         _require(interval <= length, f"interval={interval} must not be above length={length}.")
 
     def __iter__(self) -> Iterator[int]:

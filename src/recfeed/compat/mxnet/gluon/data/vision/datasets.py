@@ -13,11 +13,11 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _options
-from recfeed._errors import FormatError, printable
-from recfeed._render.chunk import Decoding
+from recfeed._core import validate
+from recfeed._core.errors import FormatError, printable
+from recfeed._io import MissingFileError, file_status, unreadable
 from recfeed._sources.base import Source
-from recfeed._storage import MissingFileError, file_status, unreadable
+from recfeed._sources.chunk import Decoding
 from recfeed.compat.mxnet._keywords import warn_unused
 from recfeed.compat.mxnet._sources import Files, Records
 from recfeed.compat.mxnet.gluon.data.dataset import Dataset, RecordFileDataset
@@ -38,7 +38,7 @@ _MAX_BYTES = 2**31  # of one file of MNIST's kind, unpacked
 
 
 def _decoding(flag: Any) -> Decoding:
-    return Decoding("RGB" if _options.flag("flag", flag) else "L", exif=False)
+    return Decoding("RGB" if validate.flag("flag", flag) else "L", exif=False)
 
 
 def _sample(image: Any, label: Any, transform: _Transform) -> Any:
@@ -73,7 +73,7 @@ class ImageFolderDataset(Dataset):
     """
 
     def __init__(self, root: _Path, flag: int = 1, transform: _Transform = None) -> None:
-        self._root = _options.path("root", root)
+        self._root = validate.path("root", root)
         self._flag, self._transform, self._exts = flag, transform, [".jpg", ".jpeg", ".png"]
         self._decoding = _decoding(flag)
         self.synsets: list[str] = []
@@ -125,8 +125,8 @@ class _Stored(Dataset):
     ) -> None:
         home = os.environ.get("MXNET_HOME") or os.path.join("~", ".mxnet")
         default = os.path.join(home, "datasets", self._name)
-        self._root = _options.path("root", default if root is None else root)
-        self._train, self._transform = _options.flag("train", train), transform
+        self._root = validate.path("root", default if root is None else root)
+        self._train, self._transform = validate.flag("train", train), transform
         images, labels = self._read()
         self._data, self._label = _wrap(images), labels.astype(np.int32)
 
@@ -230,7 +230,7 @@ class CIFAR100(CIFAR10):
         train: bool = True,
         transform: _Transform = None,
     ) -> None:
-        self._fine_label = _options.flag("fine_label", fine_label)
+        self._fine_label = validate.flag("fine_label", fine_label)
         super().__init__(root, train, transform)
 
     def _read(self) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:

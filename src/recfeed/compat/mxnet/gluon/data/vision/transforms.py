@@ -12,12 +12,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed import _native, _options
-from recfeed._errors import ConfigError, RecfeedError, SampleFault
-from recfeed._job.live import described, draw
-from recfeed._native import MAX_SIDE
-from recfeed._plan import Plan
-from recfeed._rng import Rng
+from recfeed._core import _native, validate
+from recfeed._core._native import MAX_SIDE
+from recfeed._core.errors import ConfigError, RecfeedError, SampleFault
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
+from recfeed._loader.eager_plan import described, draw
 from recfeed.compat import _absent
 from recfeed.compat.mxnet import _chance, _drawing, _verbs
 from recfeed.compat.mxnet.ndarray import _wrap
@@ -46,7 +46,7 @@ __all__ = [
 __getattr__ = _absent.attributes(__name__)
 
 
-class _Transform(_options.Checked):
+class _Transform(validate.Checked):
     def __call__(self, x: Any) -> Any:
         return self.forward(x)
 
@@ -116,7 +116,7 @@ class RandomApply(_Transform):
 
     def __init__(self, transforms: Callable[[Any], Any], p: float = 0.5) -> None:
         self.transforms = _checked_callable("RandomApply", transforms)
-        self.p = _options.real("p", p, 0, 1)
+        self.p = validate.real("p", p, 0, 1)
 
     def forward(self, x: Any) -> Any:
         return self.transforms(x) if _chance.generator().random() < self.p else x
@@ -176,7 +176,7 @@ class Normalize(_Transform):
     def __init__(self, mean: Any = 0.0, std: Any = 1.0) -> None:
         self._mean, self._std = (
             np.array(
-                [_options.real(name, v, -1e30, 1e30) for v in _options.items(name, given, (1, 3))],
+                [validate.real(name, v, -1e30, 1e30) for v in validate.items(name, given, (1, 3))],
                 np.float32,
             )
             for name, given in (("mean", mean), ("std", std))
@@ -210,8 +210,8 @@ class _NotFloatError(RecfeedError, TypeError):
 class _Rotation(_Transform):
     def __init__(self, zoom_in: bool, zoom_out: bool) -> None:
         self._zoom_in, self._zoom_out = (
-            _options.flag("zoom_in", zoom_in),
-            _options.flag("zoom_out", zoom_out),
+            validate.flag("zoom_in", zoom_in),
+            validate.flag("zoom_out", zoom_out),
         )
         if zoom_in and zoom_out:
             raise ConfigError("zoom_in=True conflicts with zoom_out=True. Remove one.")
@@ -245,7 +245,7 @@ class Rotate(_Rotation):
     ) -> None:
         super().__init__(zoom_in, zoom_out)
         self._angles = [
-            _options.real("rotation_degrees", a) for a in np.ravel(rotation_degrees).tolist()
+            validate.real("rotation_degrees", a) for a in np.ravel(rotation_degrees).tolist()
         ]
 
     def _degrees(self, count: int, rng: Rng) -> list[float]:
@@ -263,8 +263,8 @@ class RandomRotation(_Rotation):
         rotate_with_proba: float = 1.0,
     ) -> None:
         super().__init__(zoom_in, zoom_out)
-        self._limits = _options.interval("angle_limits", angle_limits)
-        self._p = _options.real("rotate_with_proba", rotate_with_proba, 0, 1)
+        self._limits = validate.interval("angle_limits", angle_limits)
+        self._p = validate.real("rotate_with_proba", rotate_with_proba, 0, 1)
         if self._limits[0] == self._limits[1]:
             raise ConfigError(
                 f"angle_limits={angle_limits!r} must differ. For one angle use Rotate."
@@ -303,7 +303,7 @@ class Resize(_Planned):
 
     def __init__(self, size: Any, keep_ratio: bool = False, interpolation: int = 1) -> None:
         self._size = _verbs.checked_size("size", size)
-        self._keeps_ratio = _options.flag("keep_ratio", keep_ratio) and np.size(size) == 1
+        self._keeps_ratio = validate.flag("keep_ratio", keep_ratio) and np.size(size) == 1
         self._method = _verbs.checked_method("interpolation", interpolation)
 
     def _describe(self, plan: Plan, rng: Rng) -> None:
@@ -339,10 +339,10 @@ class CropResize(_Planned):
         size: Any = None,
         interpolation: int | None = None,
     ) -> None:
-        top, left = _options.integer("y", y, 0), _options.integer("x", x, 0)
+        top, left = validate.integer("y", y, 0), validate.integer("x", x, 0)
         sides = (
-            _options.integer("height", height, 1, MAX_SIDE),
-            _options.integer("width", width, 1, MAX_SIDE),
+            validate.integer("height", height, 1, MAX_SIDE),
+            validate.integer("width", width, 1, MAX_SIDE),
         )
         self._window = (top, left, *sides)
         self._size = sides if size is None else _verbs.checked_size("size", size)
@@ -409,7 +409,7 @@ class _Adjustment(_OnPixels):
     """By a factor from 1 - `most` (0 at the least) to 1 + `most`. Floats are not clamped."""
 
     def __init__(self, verb: int, name: str, most: float) -> None:
-        most = _options.real(name, most, 0, _verbs.MAX_JITTER)
+        most = validate.real(name, most, 0, _verbs.MAX_JITTER)
         self._verb, self._factors = verb, (max(1 - most, 0), 1 + most)
 
     def _describe(self, plan: Plan, rng: Rng) -> None:
@@ -451,7 +451,7 @@ class RandomColorJitter(_OnPixels):
             _verbs.HUE: ("hue", hue),
         }
         kinds = [
-            (verb, _options.real(*named, 0, _verbs.MAX_JITTER)) for verb, named in given.items()
+            (verb, validate.real(*named, 0, _verbs.MAX_JITTER)) for verb, named in given.items()
         ]
         self._kinds = [(verb, most) for verb, most in kinds if most]
 
@@ -464,7 +464,7 @@ class RandomLighting(_OnPixels):
     """Add ImageNet's principal colours, by normal amounts of deviation `alpha`, in levels."""
 
     def __init__(self, alpha: float) -> None:
-        self._alpha = _options.real("alpha", alpha, 0, _verbs.MAX_JITTER)
+        self._alpha = validate.real("alpha", alpha, 0, _verbs.MAX_JITTER)
 
     def _describe(self, plan: Plan, rng: Rng) -> None:
         _verbs.light(plan, *(self._alpha * rng.normal() for _ in range(3)))

@@ -1,0 +1,152 @@
+#include "core/avx2.h"
+
+#include "codecs/jpeg/kernels.h"
+
+namespace rf::jpeg {
+namespace {
+
+std::size_t unstuff(const std::uint8_t* from, std::size_t size, std::size_t readable,
+                    std::uint8_t* out) {
+  if (readable < size + 32) return kPortable.unstuff(from, size, readable, out);
+  return unstuff_by<32>(from, size, out, [](const std::uint8_t* in, std::uint8_t* to) {
+    const __m256i bytes = load32(in);
+    store32(to, bytes);
+    const int hits = _mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(-1)));
+    return _tzcnt_u32(static_cast<unsigned>(hits));
+  });
+}
+
+// Eight transforms side by side. Each input holds a pair of frequencies in every lane.
+template <int Shift>
+RF_INLINE void transform(const __m256i (&in)[4], __m256i (&out)[8]) {
+  const auto times = [&](int pair, const int* weights) {
+    return _mm256_madd_epi16(in[pair], factors(weights[0], weights[1]));
+  };
+  const __m256i half = _mm256_set1_epi32(1 << (Shift - 1));
+  __m256i even[4];
+  for (int i = 0; i < 2; i++) {
+    const __m256i low = _mm256_add_epi32(times(0, kEven[i]), half), high = times(1, kEven[i] + 2);
+    even[i] = _mm256_add_epi32(low, high);
+    even[3 - i] = _mm256_sub_epi32(low, high);
+  }
+  for (int i = 0; i < 4; i++) {
+    const __m256i odd = _mm256_add_epi32(times(2, kOdd[i]), times(3, kOdd[i] + 2));
+    out[i] = _mm256_srai_epi32(_mm256_add_epi32(even[i], odd), Shift);
+    out[7 - i] = _mm256_srai_epi32(_mm256_sub_epi32(even[i], odd), Shift);
+  }
+}
+
+template <int Pick>
+RF_INLINE __m256i pick(__m256i a, __m256i b) {
+  return _mm256_castps_si256(
+      _mm256_shuffle_ps(_mm256_castsi256_ps(a), _mm256_castsi256_ps(b), Pick));
+}
+
+// From eight rows to four pairs of columns.
+RF_INLINE void turn(const __m256i (&rows)[8], __m256i (&pairs)[4]) {
+  __m256i packed[4];
+  for (int i = 0; i < 4; i++) packed[i] = _mm256_packs_epi32(rows[2 * i], rows[2 * i + 1]);
+  const __m256i upper[2] = {pick<0x88>(packed[0], packed[1]), pick<0xDD>(packed[0], packed[1])};
+  const __m256i lower[2] = {pick<0x88>(packed[2], packed[3]), pick<0xDD>(packed[2], packed[3])};
+  for (int i = 0; i < 2; i++) {
+    pairs[i] = _mm256_permute2x128_si256(upper[i], lower[i], 0x20);
+    pairs[2 + i] = _mm256_permute2x128_si256(upper[i], lower[i], 0x31);
+  }
+}
+
+RF_INLINE void store_block(const __m256i (&columns)[8], std::uint8_t* out, std::ptrdiff_t stride) {
+  const __m256i by_row = _mm256_broadcastsi128_si256(
+      _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
+  __m256i sides[2];
+  for (int i = 0; i < 2; i++) {
+    const __m256i* c = columns + 4 * i;
+    const __m256i bytes =
+        _mm256_packs_epi16(_mm256_packs_epi32(c[0], c[1]), _mm256_packs_epi32(c[2], c[3]));
+    sides[i] = _mm256_shuffle_epi8(_mm256_xor_si256(bytes, _mm256_set1_epi8(-128)), by_row);
+  }
+  const __m256i rows[2] = {_mm256_unpacklo_epi32(sides[0], sides[1]),
+                           _mm256_unpackhi_epi32(sides[0], sides[1])};
+  for (int i = 0; i < 2; i++, out += 2 * stride) {
+    store_halves(out, out + stride, _mm256_castsi256_si128(rows[i]));
+    store_halves(out + 4 * stride, out + 5 * stride, _mm256_extracti128_si256(rows[i], 1));
+  }
+}
+
+void inverse_dct(const BlockRow& row) {
+  const BlockRow blocks = row;  // a copy, which the stores below cannot alias
+  for (int n = 0; n < blocks.count; n++) {
+    std::int16_t* block = block_of(blocks, n);
+    __m256i pairs[4], lines[8];
+    for (int i = 0; i < 4; i++) {
+      pairs[i] = _mm256_mullo_epi16(load32(block + 16 * i), load32(blocks.quantisers + 16 * i));
+      store32(block + 16 * i, _mm256_setzero_si256());
+    }
+    transform<kColumnShift>(pairs, lines);
+    turn(lines, pairs);
+    transform<kRowShift>(pairs, lines);
+    store_block(lines, blocks.pixels + 8 * n, blocks.stride);
+  }
+}
+
+}  // namespace
+
+int run_lanes_avx2(Lanes& lanes) { return run_lanes(lanes); }
+int run_skim_avx2(Skim& skim) { return run_lanes(skim); }
+
+bool run_band_avx2(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count) {
+  return run_band(band, masks, blocks, count);
+}
+
+void upsample_avx2(const std::uint8_t* nearer, const std::uint8_t* farther, int count,
+                   Rounding rounding, std::uint8_t* out) {
+  const auto thrice = [](__m256i v) { return _mm256_add_epi16(v, _mm256_add_epi16(v, v)); };
+  const auto column = [&](int x) {
+    return _mm256_add_epi16(thrice(_mm256_cvtepu8_epi16(load16(nearer + x))),
+                            _mm256_cvtepu8_epi16(load16(farther + x)));
+  };
+  for (int x = 0; x < count; x += 16) {
+    const __m256i centre = thrice(column(x));
+    const auto blend = [&](int neighbour, int bias) {
+      const __m256i sum = _mm256_add_epi16(centre, column(neighbour));
+      return _mm256_srli_epi16(_mm256_add_epi16(sum, factors(bias, bias)), 4);
+    };
+    store32(out + 2 * x, _mm256_or_si256(blend(x - 1, rounding.even),
+                                         _mm256_slli_epi16(blend(x + 1, rounding.odd), 8)));
+  }
+}
+
+void to_rgb_avx2(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count) {
+  // The whole part of each factor is added apart, so that the rest fits in 16 bits.
+  const __m256i red = _mm256_set1_epi16(kRedRest), blue = _mm256_set1_epi16(kBlueRest);
+  const __m256i green = factors(kGreenFromCb, kGreenFromCr + 65536);
+  const __m256i zero = _mm256_setzero_si256(), centre = _mm256_set1_epi16(128);
+  const auto scaled_green = [&](__m256i pairs) {
+    return _mm256_srai_epi32(
+        _mm256_add_epi32(_mm256_madd_epi16(pairs, green), _mm256_set1_epi32(32768)), 16);
+  };
+  for (int x = 0; x < count; x += 32) {
+    const __m256i bytes[3] = {load32(y_r + x), load32(cb_g + x), load32(cr_b + x)};
+    __m256i r[2], g[2], b[2];
+    for (int half = 0; half < 2; half++) {
+      const auto words = [&](__m256i v) {
+        return half ? _mm256_unpackhi_epi8(v, zero) : _mm256_unpacklo_epi8(v, zero);
+      };
+      const __m256i luma = words(bytes[0]), cb = _mm256_sub_epi16(words(bytes[1]), centre),
+                    cr = _mm256_sub_epi16(words(bytes[2]), centre);
+      r[half] = _mm256_add_epi16(_mm256_add_epi16(luma, cr), _mm256_mulhrs_epi16(cr, red));
+      g[half] = _mm256_add_epi16(_mm256_sub_epi16(luma, cr),
+                                 _mm256_packs_epi32(scaled_green(_mm256_unpacklo_epi16(cb, cr)),
+                                                    scaled_green(_mm256_unpackhi_epi16(cb, cr))));
+      b[half] = _mm256_add_epi16(_mm256_add_epi16(luma, _mm256_add_epi16(cb, cb)),
+                                 _mm256_mulhrs_epi16(cb, blue));
+    }
+    store32(y_r + x, _mm256_packus_epi16(r[0], r[1]));
+    store32(cb_g + x, _mm256_packus_epi16(g[0], g[1]));
+    store32(cr_b + x, _mm256_packus_epi16(b[0], b[1]));
+  }
+}
+
+const Kernels kAvx2{unstuff,     run_lanes_avx2, run_skim_avx2, run_band_avx2,
+                    inverse_dct, upsample_avx2,  to_rgb_avx2};
+
+}  // namespace rf::jpeg

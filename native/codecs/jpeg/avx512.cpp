@@ -1,0 +1,121 @@
+#include "core/avx512.h"
+
+#include <initializer_list>
+
+#include "codecs/jpeg/kernels.h"
+
+namespace rf::jpeg {
+namespace {
+
+std::size_t unstuff(const std::uint8_t* from, std::size_t size, std::size_t readable,
+                    std::uint8_t* out) {
+  std::size_t kept = 0;
+  std::uint64_t carried = 0;  // whether the last byte of the previous vector was 0xFF
+  for (std::size_t at = 0; at < size; at += 64) {
+    const std::uint64_t inside = first_bytes(size - at);
+    const __m512i bytes = _mm512_maskz_loadu_epi8(inside, from + at);
+    const std::uint64_t hits = _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(-1));
+    const std::uint64_t following = hits << 1 | carried;
+    const std::uint64_t markers = following & (_mm512_test_epi8_mask(bytes, bytes) | ~inside);
+    if (RF_UNLIKELY(markers)) return kAvx2.unstuff(from, size, readable, out);
+    const std::uint64_t wanted = inside & ~following;
+    _mm512_storeu_si512(out + kept, _mm512_maskz_compress_epi8(wanted, bytes));
+    kept += static_cast<std::size_t>(_mm_popcnt_u64(wanted));
+    carried = hits >> 63;
+  }
+  return kept - carried;
+}
+
+// Sixteen transforms side by side, eight for each of two blocks. Each lane of an input holds a pair
+// of frequencies.
+template <int Shift>
+RF_INLINE void transform(const __m512i (&in)[4], __m512i (&out)[8]) {
+  const auto weighed = [&](__m512i sum, int pair, const int* weights) {
+    const auto both = static_cast<int>((static_cast<unsigned>(weights[0]) & 0xFFFF) |
+                                       static_cast<unsigned>(weights[1]) << 16);
+    return _mm512_dpwssd_epi32(sum, in[pair], _mm512_set1_epi32(both));
+  };
+  const __m512i zero = _mm512_setzero_si512(), half = _mm512_set1_epi32(1 << (Shift - 1));
+  const __m512i lows[2] = {weighed(half, 0, kEven[0]), weighed(half, 0, kEven[1])};
+  for (int i = 0; i < 4; i++) {
+    const __m512i even = weighed(lows[i == 1 || i == 2], 1, kEven[i] + 2);
+    const __m512i odd = weighed(weighed(zero, 2, kOdd[i]), 3, kOdd[i] + 2);
+    out[i] = _mm512_srai_epi32(_mm512_add_epi32(even, odd), Shift);
+    out[7 - i] = _mm512_srai_epi32(_mm512_sub_epi32(even, odd), Shift);
+  }
+}
+
+// From eight rows to four pairs of columns, in each block.
+RF_INLINE void turn(const __m512i (&rows)[8], __m512i (&pairs)[4]) {
+  __m512 packed[4];
+  for (int i = 0; i < 4; i++) {
+    packed[i] = _mm512_castsi512_ps(_mm512_packs_epi32(rows[2 * i], rows[2 * i + 1]));
+  }
+  const __m512 upper[2] = {_mm512_shuffle_ps(packed[0], packed[1], 0x88),
+                           _mm512_shuffle_ps(packed[0], packed[1], 0xDD)};
+  const __m512 lower[2] = {_mm512_shuffle_ps(packed[2], packed[3], 0x88),
+                           _mm512_shuffle_ps(packed[2], packed[3], 0xDD)};
+  const __m512i quarters[2] = {_mm512_setr_epi64(0, 1, 8, 9, 4, 5, 12, 13),
+                               _mm512_setr_epi64(2, 3, 10, 11, 6, 7, 14, 15)};
+  for (int i = 0; i < 4; i++) {
+    pairs[i] = _mm512_permutex2var_epi64(_mm512_castps_si512(upper[i % 2]), quarters[i / 2],
+                                         _mm512_castps_si512(lower[i % 2]));
+  }
+}
+
+// Four rows of both blocks, from the packed left and right columns.
+constexpr Picks rows_from(int top) {
+  return picks_by([top](int i) {
+    const int y = top + i / 16, block = i / 8 % 2, x = i % 8;
+    return x / 4 * 64 + block * 32 + y / 4 * 16 + x % 4 * 4 + y % 4;
+  });
+}
+constexpr Picks kRows[2] = {rows_from(0), rows_from(4)};
+
+RF_INLINE void store_blocks(const __m512i (&columns)[8], __mmask16 wanted, std::uint8_t* out,
+                            std::ptrdiff_t stride) {
+  const auto side = [](const __m512i* c) {
+    return _mm512_packs_epi16(_mm512_packs_epi32(c[0], c[1]), _mm512_packs_epi32(c[2], c[3]));
+  };
+  const __m512i left = side(columns), right = side(columns + 4);
+  for (int half = 0; half < 2; half++, out += 4 * stride) {
+    const __m512i rows = _mm512_xor_si512(
+        _mm512_permutex2var_epi8(left, load64(&kRows[half]), right), _mm512_set1_epi8(-128));
+    _mm_mask_storeu_epi8(out, wanted, _mm512_castsi512_si128(rows));
+    _mm_mask_storeu_epi8(out + stride, wanted, _mm512_extracti32x4_epi32(rows, 1));
+    _mm_mask_storeu_epi8(out + 2 * stride, wanted, _mm512_extracti32x4_epi32(rows, 2));
+    _mm_mask_storeu_epi8(out + 3 * stride, wanted, _mm512_extracti32x4_epi32(rows, 3));
+  }
+}
+
+void inverse_dct(const BlockRow& row) {
+  const BlockRow blocks = row;  // a copy, which the stores below cannot alias
+  __m512i quantisers[4];
+  for (int i = 0; i < 4; i++) {
+    quantisers[i] = _mm512_broadcast_i64x4(load32(blocks.quantisers + 16 * i));
+  }
+  for (int n = 0; n < blocks.count; n += 2) {
+    const bool has_second = n + 1 < blocks.count;
+    std::int16_t *first = block_of(blocks, n), *second = block_of(blocks, n + has_second);
+    __m512i pairs[4], lines[8];
+    for (int i = 0; i < 4; i++) {
+      const __m512i both = _mm512_inserti64x4(_mm512_castsi256_si512(load32(first + 16 * i)),
+                                              load32(second + 16 * i), 1);
+      pairs[i] = _mm512_mullo_epi16(both, quantisers[i]);
+    }
+    for (std::int16_t* half : {first, first + 32, second, second + 32}) {
+      _mm512_storeu_si512(half, _mm512_setzero_si512());
+    }
+    transform<kColumnShift>(pairs, lines);
+    turn(lines, pairs);
+    transform<kRowShift>(pairs, lines);
+    store_blocks(lines, has_second ? 0xFFFF : 0xFF, blocks.pixels + 8 * n, blocks.stride);
+  }
+}
+
+}  // namespace
+
+const Kernels kAvx512{unstuff,     run_lanes_avx2, run_skim_avx2, run_band_avx2,
+                      inverse_dct, upsample_avx2,  to_rgb_avx2};
+
+}  // namespace rf::jpeg

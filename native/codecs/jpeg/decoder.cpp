@@ -1,0 +1,266 @@
+#include "codecs/jpeg/decoder.h"
+
+#include <algorithm>
+
+#include "codecs/jpeg/segments.h"
+
+namespace rf::jpeg {
+namespace {
+
+// Feeds the segments under a rectangle of MCUs to the lanes, and turns what they decode into the
+// samples of each component.
+class Scheduler {
+ public:
+  Scheduler(const Kernels& kernels, Lanes& lanes, Bytes file, const Header& header, Bytes table,
+            Rect mcus, const Plane* planes)
+      : kernels_(kernels),
+        lanes_(lanes),
+        file_(file),
+        table_(table),
+        header_(header),
+        mcus_(mcus),
+        planes_(planes),
+        mcu_coefficients_(64 * header.mcu_blocks),
+        end_(static_cast<std::uint32_t>(kSegmentMcus * mcu_coefficients_)),
+        next_y_(mcus.top),
+        next_segment_(mcus.left / kSegmentMcus) {
+    load_codes(header, lanes.codes);
+    for (std::uint32_t at = 0; at < end_; at += 64) {
+      const int c = header.component_of(static_cast<int>(at / 64) % header.mcu_blocks);
+      std::fill_n(lanes.table_at + at, 64, lanes.codes.ac_slot[c] * kLookupSize);
+      lanes.table_at[at] = static_cast<std::uint16_t>(lanes.codes.dc_slot[c] * kLookupSize);
+    }
+    lanes.table_at[end_] = kMaxCodes * kLookupSize;
+    for (std::int16_t* coefficients : lanes.coefficients) std::fill_n(coefficients, end_, 0);
+    for (int c = 0; c < header.components; c++) {
+      for (int k = 0; k < 64; k++) quantisers_[c][kPlaces[k]] = quantiser(header.component[c], k);
+    }
+  }
+
+  // False if the table and the scan disagree.
+  bool run() {
+    for (int lane = 0; lane < kLanes; lane++) {
+      if (!start_segment(lane)) return false;
+    }
+    for (;;) {
+      int leader = 0;
+      while (leader < kLanes && !work_[leader].busy) leader++;
+      if (leader == kLanes) return true;
+      // A lane with nothing left copies a busy one: that costs no time and needs no second loop.
+      for (int lane = 0; lane < kLanes; lane++) {
+        if (work_[lane].busy) continue;
+        lanes_.bit[lane] = lanes_.bit[leader];
+        lanes_.at[lane] = lanes_.at[leader];
+      }
+      const int stopped = kernels_.run_lanes(lanes_);
+      if (lanes_.at[stopped] != end_) return false;
+      // A copy can only be first to stop in a round that the leader has yet to begin, so the two
+      // are at the same place.
+      if (!finish_run(work_[stopped].busy ? stopped : leader)) return false;
+    }
+  }
+
+ private:
+  // A lane decodes its segment in runs, which restart markers divide.
+  struct Work {
+    bool busy = false;
+    int y = 0, x = 0, count = 0;  // the MCUs of this run
+    int segment_end = 0;          // the column after the segment's last MCU
+    std::int16_t dc[kMaxComponents] = {};
+    Checkpoint goal{};  // the next checkpoint, with its bit as a position in the lane's stream
+  };
+
+  bool start_segment(int lane) {
+    Work& work = work_[lane];
+    work.busy = next_y_ < mcus_.top + mcus_.height;
+    if (!work.busy) return true;
+    Segment segment;
+    if (!find_segment(file_, header_, table_, next_y_, next_segment_, segment)) return false;
+    const auto base = static_cast<std::uint32_t>(lane * kStreamBytes);
+    lanes_.bit[lane] = 8 * base + (segment.from.bit & 7);
+    work.goal = segment.to;
+    work.goal.bit = 8 * base + segment.copy(file_, kernels_, lanes_.stream + base);
+    std::copy_n(segment.from.dc, kMaxComponents, work.dc);
+    work.y = next_y_;
+    work.x = next_segment_ * kSegmentMcus;
+    work.segment_end = std::min(work.x + kSegmentMcus, header_.mcus_x);
+    if (++next_segment_ * kSegmentMcus >= right()) {
+      next_segment_ = mcus_.left / kSegmentMcus;
+      next_y_++;
+    }
+    start_run(lane);
+    return true;
+  }
+
+  void start_run(int lane) {
+    Work& work = work_[lane];
+    work.count = std::min(work.segment_end, right()) - work.x;
+    if (const int interval = header_.restart_mcus) {
+      work.count = std::min(work.count, interval - (work.y * header_.mcus_x + work.x) % interval);
+    }
+    lanes_.at[lane] = end_ - static_cast<std::uint32_t>(work.count * mcu_coefficients_);
+  }
+
+  bool finish_run(int lane) {
+    Work& work = work_[lane];
+    if (lanes_.bit[lane] > work.goal.bit) return false;
+    emit(work, lanes_.coefficients[lane] + end_ - work.count * mcu_coefficients_);
+    work.x += work.count;
+    const int mcu = work.y * header_.mcus_x + work.x;
+    if (header_.restart_mcus && mcu % header_.restart_mcus == 0 &&
+        mcu < header_.mcus_x * header_.mcus_y) {
+      lanes_.bit[lane] = (lanes_.bit[lane] + 7) & ~7u;
+      std::fill_n(work.dc, kMaxComponents, 0);
+    }
+    if (work.x == work.segment_end) {
+      return lanes_.bit[lane] == work.goal.bit &&
+             std::equal(work.dc, work.dc + kMaxComponents, work.goal.dc) && start_segment(lane);
+    }
+    if (work.x == right()) return start_segment(lane);
+    start_run(lane);
+    return true;
+  }
+
+  void emit(Work& work, std::int16_t* coefficients) {
+    for (int c = 0, first = 0; c < header_.components; c++) {
+      const int blocks = c ? 1 : header_.luma_x * header_.luma_y;
+      std::int16_t dc = work.dc[c], *block = coefficients + 64 * first;
+      for (int mcu = 0; mcu < work.count; mcu++, block += mcu_coefficients_) {
+        for (int b = 0; b < blocks; b++) {
+          dc = block[64 * b] = static_cast<std::int16_t>(dc + block[64 * b]);
+        }
+      }
+      work.dc[c] = dc;
+      first += blocks;
+    }
+    const int skipped = std::clamp(mcus_.left - work.x, 0, work.count);
+    std::fill_n(coefficients, skipped * mcu_coefficients_, 0);
+    if (skipped == work.count) return;
+    for (int b = 0, across = 0; b < header_.mcu_blocks; b += across) {
+      const int c = header_.component_of(b), down = c ? 1 : header_.luma_y;
+      across = c ? 1 : header_.luma_x;
+      const int top = 8 * ((work.y - mcus_.top) * down + (c ? 0 : b / 2));
+      const int left = 8 * (work.x + skipped - mcus_.left) * across;
+      kernels_.inverse_dct({coefficients + skipped * mcu_coefficients_ + 64 * b,
+                            (work.count - skipped) * across, mcu_coefficients_, across == 2,
+                            quantisers_[c], planes_[c].origin + top * planes_[c].stride + left,
+                            planes_[c].stride});
+    }
+  }
+
+  int right() const { return mcus_.left + mcus_.width; }
+
+  const Kernels& kernels_;
+  Lanes& lanes_;
+  const Bytes file_, table_;
+  const Header& header_;
+  const Rect mcus_;
+  const Plane* planes_;
+  const int mcu_coefficients_;
+  const std::uint32_t end_;
+  int next_y_, next_segment_;
+  Work work_[kLanes];
+  alignas(32) std::int16_t quantisers_[kMaxComponents][64];
+};
+
+// Brings the chroma of `inner` to full size in planes 1 and 2 of `image`, a row at a time.
+class Upsampler {
+ public:
+  Upsampler(const Kernels& kernels, const Header& header, Rect mcus, Rect inner)
+      : kernels_(kernels),
+        header_(header),
+        first_(inner.left / 2),
+        count_((inner.left + inner.width + 1) / 2 - first_),
+        columns_(chroma_inside(header, mcus).width),
+        rows_(chroma_inside(header, mcus).height) {}
+
+  // libjpeg repeats the last real sample, not the encoder's padding.
+  void extend_edges(Plane plane) const {
+    for (int y = 0; y < rows_; y++) {
+      std::uint8_t* row = plane.origin + y * plane.stride;
+      row[-1] = row[0];
+      row[columns_] = row[columns_ - 1];
+    }
+  }
+
+  void row(Plane plane, int y, std::uint8_t* out) const {
+    const bool both_axes = header_.luma_y == 2;
+    const int near_y = both_axes ? y / 2 : y;
+    const int far_y = both_axes ? std::clamp(near_y + (y % 2 ? 1 : -1), 0, rows_ - 1) : y;
+    const std::uint8_t* nearer = plane.origin + near_y * plane.stride + first_;
+    out += 2 * first_;
+    if (!smooths_chroma(header_)) {
+      for (int x = 0; x < 2 * count_; x++) out[x] = nearer[x / 2];
+      return;
+    }
+    kernels_.upsample(nearer, plane.origin + far_y * plane.stride + first_, count_,
+                      both_axes ? kRounding420 : kRounding422, out);
+  }
+
+ private:
+  const Kernels& kernels_;
+  const Header& header_;
+  const int first_, count_;   // the samples of a row that are wanted
+  const int columns_, rows_;  // the decoded samples that lie inside the picture
+};
+
+}  // namespace
+
+Decoder::Decoder(Isa isa)
+    : kernels_(kernels_for(isa)),
+      lanes_(std::make_unique<Lanes>()),
+      table_builder_(kernels_),
+      progressive_(kernels_) {
+  for (int at = 0; at < kSegmentCoefficients; at++) {
+    lanes_->place_at[at] = static_cast<std::uint16_t>(at / 64 * 64 + kPlaces[at % 64]);
+  }
+  for (int lane = 0; lane < kLanes; lane++) {
+    fence_off(lanes_->stream + lane * kStreamBytes, kStreamBytes - 64, kStreamBytes);
+  }
+}
+
+Status Decoder::learn(Bytes file, const Header& header, std::vector<std::uint8_t>& table) {
+  load_codes(header, lanes_->codes);
+  return table_builder_.learn(file, header, lanes_->codes, table);
+}
+
+Status Decoder::decode(Bytes file, const Header& header, Bytes table, Rect region,
+                       Workspace& workspace, Planes& out, bool luma_only) {
+  if (!header.is_progressive && table.size != table_bytes(header)) return Status::bad_table;
+  const Rect mcus = mcus_under(header, region);
+  const int mcu_height = 8 * header.luma_y, mcu_width = 8 * header.luma_x;
+  const Planes image =
+      workspace.next({mcus.height * mcu_height, mcus.width * mcu_width, header.components});
+
+  const bool subsampled = header.luma_x == 2;
+  Plane planes[kMaxComponents] = {};
+  for (int c = 0; c < header.components; c++) planes[c] = {image.plane[c], image.stride};
+  if (subsampled) {
+    const std::ptrdiff_t stride = 8 * mcus.width + 8, plane_bytes = stride * 8 * mcus.height;
+    std::uint8_t* chroma = chroma_.reserve(2 * static_cast<std::size_t>(plane_bytes));
+    planes[1] = {chroma, stride};
+    planes[2] = {chroma + plane_bytes, stride};
+  }
+  if (header.is_progressive) {
+    if (!progressive_.decode(file, header, mcus, planes)) return Status::irregular;
+  } else if (!Scheduler(kernels_, *lanes_, file, header, table, mcus, planes).run()) {
+    return Status::bad_table;
+  }
+
+  const Rect inner{region.top - mcus.top * mcu_height, region.left - mcus.left * mcu_width,
+                   region.height, region.width};
+  out = image.view(inner);
+  if (luma_only) out.channels = 1;
+  if (out.channels == 1) return Status::ok;
+  const Upsampler upsampler(kernels_, header, mcus, inner);
+  for (int c = 1; subsampled && c < 3; c++) upsampler.extend_edges(planes[c]);
+  for (int y = 0; y < region.height; y++) {
+    for (int c = 1; subsampled && c < 3; c++) {
+      upsampler.row(planes[c], inner.top + y, image.row(c, inner.top + y));
+    }
+    kernels_.to_rgb(out.row(0, y), out.row(1, y), out.row(2, y), region.width);
+  }
+  return Status::ok;
+}
+
+}  // namespace rf::jpeg

@@ -1,0 +1,87 @@
+#include "codecs/jpeg/huffman.h"
+
+#include <algorithm>
+
+namespace rf::jpeg {
+namespace {
+
+Symbol make_symbol(bool dc, unsigned meaning, unsigned word, unsigned length, bool positive) {
+  const unsigned size = meaning & 15, zeros = meaning >> 4;
+  const unsigned run = dc ? 0 : size == 0 && zeros != 15 ? 63 : zeros;
+  const unsigned offset = 0u - (word << size) - (positive ? 0 : (1u << size) - 1);
+  return (length + size) | run << 8 | offset << 16;
+}
+
+void build(Bytes definition, bool dc, Code& code, Symbol* lookup) {
+  define(definition, dc, code);
+  Symbol* out = lookup;
+  unsigned word = 0, index = 0;
+  for (unsigned length = 1; length <= 16; length++, word <<= 1) {
+    const unsigned count = definition.data[length - 1];
+    for (unsigned i = 0; length <= kLookupBits && i < count; i++) {
+      const unsigned meaning = definition.data[16 + index + i], size = meaning & 15;
+      const unsigned span = 1u << (kLookupBits - length);
+      if (length + size > kQuickBits || (size && span == 1)) {
+        out = std::fill_n(out, span, 0);
+      } else {
+        out = std::fill_n(out, span / 2, make_symbol(dc, meaning, word + i, length, false));
+        out = std::fill_n(out, span - span / 2, make_symbol(dc, meaning, word + i, length, true));
+      }
+    }
+    word += count;
+    index += count;
+  }
+  std::fill(out, lookup + kLookupSize, 0);
+}
+
+// Components that name the same table share a slot, which keeps the look-ups in the fastest cache.
+int load(const Header& header, int component, bool dc, Codes& codes) {
+  const auto definition_of = [&](int c) {
+    return dc ? header.component[c].dc_codes : header.component[c].ac_codes;
+  };
+  const Bytes definition = definition_of(component);
+  int first = 0;
+  while (definition_of(first).data != definition.data) first++;
+  const int slot = 2 * first + !dc;
+  Code& code = codes.code[slot];
+  if (code.definition_size != definition.size ||
+      std::memcmp(code.definition, definition.data, definition.size) != 0) {
+    build(definition, dc, code, codes.lookup + slot * kLookupSize);
+    codes.version[slot]++;
+  }
+  return slot;
+}
+
+}  // namespace
+
+void define(Bytes definition, bool dc, Code& code) noexcept {
+  std::memcpy(code.definition, definition.data, definition.size);
+  code.definition_size = definition.size;
+  code.dc = dc;
+  unsigned word = 0, index = 0;
+  for (unsigned length = 1; length <= 16; length++, word <<= 1) {
+    code.to_index[length - 1] = static_cast<int>(index) - static_cast<int>(word);
+    word += definition.data[length - 1];
+    index += definition.data[length - 1];
+    code.limit[length - 1] = static_cast<std::uint16_t>(word << (16 - length));
+  }
+}
+
+void load_codes(const Header& header, Codes& codes) noexcept {
+  for (int c = 0; c < header.components; c++) {
+    codes.dc_slot[c] = load(header, c, true, codes);
+    codes.ac_slot[c] = load(header, c, false, codes);
+  }
+}
+
+Symbol search(const Code& code, std::uint64_t bits) noexcept {
+  const auto top = static_cast<std::uint16_t>(bits >> 48);
+  std::uint16_t shorter = 0;
+  for (const std::uint16_t limit : code.limit) shorter += top >= limit;
+  if (shorter == 16) return 0;
+  const unsigned length = shorter + 1u, word = top >> (16 - length);
+  const unsigned meaning = code.definition[16 + code.to_index[shorter] + static_cast<int>(word)];
+  return make_symbol(code.dc, meaning, word, length, bits << length >> 63);
+}
+
+}  // namespace rf::jpeg

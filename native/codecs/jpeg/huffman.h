@@ -1,0 +1,62 @@
+// Huffman codes, as look-up tables over the next bits of a scan.
+#pragma once
+
+#include "codecs/jpeg/header.h"
+#include "core/fence.h"
+
+namespace rf::jpeg {
+
+constexpr int kLookupBits = 11;
+constexpr int kLookupSize = 1 << kLookupBits;
+// The longest symbol, code and value together, that a look-up may give. Four then fit in one peek.
+constexpr int kQuickBits = 14;
+constexpr int kMaxSymbolBits = 16 + 15;
+constexpr int kMaxCodes = 2 * kMaxComponents;
+
+// A symbol as one word; 0 means none.
+//   bits 0-7    its length in bits, code and value together
+//   bits 8-15   the coefficients that it passes over (63 ends the block)
+//   bits 16-31  what to add to its bits, read as a number, to get the coefficient
+// The sum works because the first value bit, which is the sign, is part of the look-up.
+using Symbol = std::uint32_t;
+
+RF_INLINE unsigned length_of(Symbol symbol) { return symbol & 63; }
+RF_INLINE unsigned run_of(Symbol symbol) { return symbol >> 8 & 255; }
+
+RF_INLINE std::int16_t value_of(Symbol symbol, std::uint64_t bits) {
+  return static_cast<std::int16_t>((bits >> ((0u - symbol) & 63)) + (symbol >> 16));
+}
+
+// At least 57 bits from position `bit` on, the first of them at the top.
+RF_INLINE std::uint64_t peek(const std::uint8_t* stream, std::uint32_t bit) {
+  return load_be64(stream + (bit >> 3)) << (bit & 7);
+}
+
+struct Code {
+  std::uint8_t definition[16 + 256];  // as in the file
+  std::size_t definition_size;
+  std::uint16_t limit[16];  // for each length, its first unused word, moved to the top of 16 bits
+  int to_index[16];         // for each length, what turns a word into an index among the symbols
+  bool dc;
+};
+
+// The codes of one image. Most collections share theirs, so they are rebuilt only when they change.
+struct Codes {
+  // One table for each code, and an empty one at which a lane stops.
+  Symbol lookup[(kMaxCodes + 1) * kLookupSize];
+  RF_FENCE(after_lookup);
+  Code code[kMaxCodes];
+  std::uint64_t version[kMaxCodes];  // counts the rebuilds of each code
+  int dc_slot[kMaxComponents], ac_slot[kMaxComponents];
+};
+
+// From a definition that `parse_header` has accepted.
+void define(Bytes definition, bool dc, Code& code) noexcept;
+
+// `codes` must start zeroed.
+void load_codes(const Header& header, Codes& codes) noexcept;
+
+// The symbol at the top of `bits`, of any length; 0 if the code has no such word.
+[[nodiscard]] Symbol search(const Code& code, std::uint64_t bits) noexcept;
+
+}  // namespace rf::jpeg

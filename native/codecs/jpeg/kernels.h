@@ -1,0 +1,84 @@
+// The decoder's inner loops, once for each instruction set.
+#pragma once
+
+#include "codecs/jpeg/arithmetic.h"
+#include "codecs/jpeg/bands.h"
+#include "codecs/jpeg/scanner.h"
+
+namespace rf::jpeg {
+
+struct Plane {
+  std::uint8_t* origin;
+  std::ptrdiff_t stride;
+};
+
+// Blocks that lie side by side in the image. Each MCU has one of them, or two if `is_paired`.
+struct BlockRow {
+  std::int16_t* coefficients;
+  int count, mcu_coefficients;
+  bool is_paired;
+  const std::int16_t* quantisers;
+  std::uint8_t* pixels;
+  std::ptrdiff_t stride;
+};
+
+RF_INLINE std::int16_t* block_of(const BlockRow& row, int n) {
+  return row.coefficients + (n >> row.is_paired) * row.mcu_coefficients + 64 * (n & row.is_paired);
+}
+
+// Rows of pixels are scratch memory: a kernel may run up to 32 bytes past their ends.
+struct Kernels {
+  // Copies `size` bytes without stuffed zeros and restart markers, and returns how many remain.
+  // It may read up to `readable` bytes, and write 64 more than it keeps.
+  std::size_t (*unstuff)(const std::uint8_t* from, std::size_t size, std::size_t readable,
+                         std::uint8_t* out);
+  int (*run_lanes)(Lanes& lanes);
+  int (*run_skim)(Skim& skim);
+  bool (*run_band)(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count);
+  // Leaves the coefficients zeroed for the next segment.
+  void (*inverse_dct)(const BlockRow& blocks);
+  // Makes 2 * count pixels, reading one sample before the rows and one after.
+  void (*upsample)(const std::uint8_t* nearer, const std::uint8_t* farther, int count,
+                   Rounding rounding, std::uint8_t* out);
+  // Turns Y, Cb and Cr into R, G and B in place.
+  void (*to_rgb)(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count);
+};
+
+RF_DECLARE_KERNELS_WITH(kAvx512, kNeon)
+
+// Red's and blue's factors without their whole parts, in units of 2^-15. They lose a bit, but round
+// as the full ones do for all 256 inputs.
+constexpr std::int16_t kRedRest = 13173, kBlueRest = -7471;
+
+// `copy(in, to)` copies `Width` bytes, and gives the place of the first 0xFF among them, or
+// `Width`.
+template <std::size_t Width, class Copy>
+RF_INLINE std::size_t unstuff_by(const std::uint8_t* from, std::size_t size, std::uint8_t* out,
+                                 Copy copy) {
+  std::size_t kept = 0;
+  for (std::size_t at = 0; at < size;) {
+    const std::size_t plain = copy(from + at, out + kept);
+    if (plain >= size - at) return kept + size - at;
+    if (plain == Width) {
+      at += Width;
+      kept += Width;
+    } else {
+      at += plain + 2;
+      kept += plain + (at <= size && from[at - 1] == 0);
+    }
+  }
+  return kept;
+}
+
+// Other vectors do little or nothing for these, so more than one table has them.
+int run_lanes_portable(Lanes& lanes);
+int run_skim_portable(Skim& skim);
+bool run_band_portable(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count);
+int run_lanes_avx2(Lanes& lanes);
+int run_skim_avx2(Skim& skim);
+bool run_band_avx2(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count);
+void upsample_avx2(const std::uint8_t* nearer, const std::uint8_t* farther, int count,
+                   Rounding rounding, std::uint8_t* out);
+void to_rgb_avx2(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count);
+
+}  // namespace rf::jpeg

@@ -1,0 +1,116 @@
+// Huffman decoding of several segments in lock step.
+//
+// One symbol cannot be looked up before the previous one is known, so a single stream leaves most
+// of a core idle. A step has no unpredictable branch, which lets the lanes' chains overlap.
+#pragma once
+
+#include "codecs/jpeg/huffman.h"
+#include "codecs/jpeg/table.h"
+#include "core/fence.h"
+
+namespace rf::jpeg {
+
+constexpr int kLanes = 4;
+constexpr int kSegmentCoefficients = kSegmentMcus * kMaxMcuBlocks * 64;
+// No sound segment is longer, even with every byte stuffed and a marker after every MCU.
+constexpr std::size_t kMaxSegmentBytes =
+    2 * (kSegmentCoefficients * kMaxSymbolBits / 8) + 4 * kSegmentMcus + 4;
+// Every symbol takes a coefficient, so a lane cannot read more than a segment's worth past any
+// start. That bound stands in for a check on each step.
+constexpr std::size_t kStreamBytes = 2 * kMaxSegmentBytes + 64;
+
+// One structure, so that one register reaches all of it. It must start zeroed.
+struct Lanes {
+  // A lane's `at` counts the coefficients of a segment in the order of the scan. A short run starts
+  // part of the way in, so that all end at the same count, where `table_at` names the empty table.
+  std::uint32_t bit[kLanes], at[kLanes];
+  std::uint16_t table_at[kSegmentCoefficients + 1];  // offset in codes.lookup
+  RF_FENCE(after_tables);
+  std::uint16_t place_at[kSegmentCoefficients];  // offset in a lane's coefficients
+  RF_FENCE(after_places);
+  alignas(64) std::int16_t coefficients[kLanes][kSegmentCoefficients];
+  RF_FENCE(after_coefficients);
+  Codes codes;
+  RF_FENCE(after_codes);
+  std::uint8_t stream[kLanes * kStreamBytes];
+};
+
+RF_INLINE unsigned trailing_zeros(std::uint64_t word) {
+#if defined(_MSC_VER)
+  unsigned long count;
+  _BitScanForward64(&count, word);
+  return count;
+#else
+  return static_cast<unsigned>(__builtin_ctzll(word));
+#endif
+}
+
+// A lane's registers. The lowest set bit of `bits` has moved up by as many bits as were used.
+struct Cursor {
+  std::uint64_t bits;
+  std::size_t at;
+};
+
+RF_INLINE void refill(Lanes& lanes, int lane, Cursor& cursor) {
+  lanes.bit[lane] += trailing_zeros(cursor.bits);
+  cursor.bits = peek(lanes.stream, lanes.bit[lane]) | 1;
+}
+
+RF_INLINE void apply(Lanes& lanes, int lane, Cursor& cursor, Symbol symbol) {
+  // libjpeg too puts a run that passes the end of the block on its last coefficient.
+  const std::size_t reached = cursor.at + run_of(symbol), block_end = cursor.at | 63;
+  const std::size_t last = reached < block_end ? reached : block_end;
+  lanes.coefficients[lane][lanes.place_at[last]] = value_of(symbol, cursor.bits);
+  cursor.bits <<= length_of(symbol);
+  cursor.at = last + 1;
+}
+
+// False when the lane is at its end, or at bits that are no symbol.
+RF_INLINE bool step(Lanes& lanes, int lane, Cursor& cursor) {
+  Symbol symbol =
+      lanes.codes.lookup[lanes.table_at[cursor.at] + (cursor.bits >> (64 - kLookupBits))];
+  if (RF_UNLIKELY(!symbol)) {
+    const int slot = lanes.table_at[cursor.at] >> kLookupBits;
+    if (slot == kMaxCodes) return false;
+    refill(lanes, lane, cursor);
+    symbol = search(lanes.codes.code[slot], cursor.bits);
+    if (!symbol) return false;
+    apply(lanes, lane, cursor, symbol);
+    refill(lanes, lane, cursor);
+    return true;
+  }
+  apply(lanes, lane, cursor, symbol);
+  return true;
+}
+
+// Runs all lanes until one stops, and returns which. They are `Lanes` or a `Skim`.
+template <class State>
+RF_INLINE int run_lanes(State& lanes) {
+  static_assert(kLanes == 4 && 4 * kQuickBits < 57);
+  Cursor a{1, lanes.at[0]}, b{1, lanes.at[1]}, c{1, lanes.at[2]}, d{1, lanes.at[3]};
+  int stopped;
+  for (;;) {
+    refill(lanes, 0, a);
+    refill(lanes, 1, b);
+    refill(lanes, 2, c);
+    refill(lanes, 3, d);
+#define RF_STEP_ALL                           \
+  if (stopped = 0, !step(lanes, 0, a)) break; \
+  if (stopped = 1, !step(lanes, 1, b)) break; \
+  if (stopped = 2, !step(lanes, 2, c)) break; \
+  if (stopped = 3, !step(lanes, 3, d)) break
+    RF_STEP_ALL;
+    RF_STEP_ALL;
+    RF_STEP_ALL;
+    RF_STEP_ALL;
+#undef RF_STEP_ALL
+  }
+  const Cursor cursors[kLanes] = {a, b, c, d};
+  for (int lane = 0; lane < kLanes; lane++) {
+    lanes.bit[lane] += trailing_zeros(cursors[lane].bits);
+    lanes.at[lane] = static_cast<std::uint32_t>(cursors[lane].at);
+  }
+  return stopped;
+}
+
+}  // namespace rf::jpeg

@@ -1,0 +1,69 @@
+#include "codecs/jpeg/kernels.h"
+
+namespace rf::jpeg {
+namespace {
+
+std::size_t unstuff(const std::uint8_t* from, std::size_t size, std::size_t, std::uint8_t* out) {
+  std::size_t kept = 0;
+  for (std::size_t at = 0; at < size; at++) {
+    out[kept] = from[at];
+    kept += from[at] != 0xFF || (++at < size && from[at] == 0);
+  }
+  return kept;
+}
+
+void inverse_dct(const BlockRow& blocks) {
+  for (int n = 0; n < blocks.count; n++) {
+    std::int16_t* block = block_of(blocks, n);
+    int rows[8][8], in[8], out[8];
+    for (int column = 0; column < 8; column++) {
+      for (int k = 0; k < 8; k++) {
+        const int place = k / 2 * 16 + column * 2 + k % 2;
+        in[k] = static_cast<std::int16_t>(block[place] * blocks.quantisers[place]);
+      }
+      inverse_dct8(in, kColumnShift, out);
+      for (int y = 0; y < 8; y++) rows[y][column] = out[y];
+    }
+    for (int y = 0; y < 8; y++) {
+      inverse_dct8(rows[y], kRowShift, out);
+      std::uint8_t* pixels = blocks.pixels + y * blocks.stride + 8 * n;
+      for (int x = 0; x < 8; x++)
+        pixels[x] = static_cast<std::uint8_t>(clamp(out[x] + 128, 0, 255));
+    }
+    std::memset(block, 0, 64 * sizeof *block);
+  }
+}
+
+void upsample(const std::uint8_t* nearer, const std::uint8_t* farther, int count, Rounding rounding,
+              std::uint8_t* out) {
+  const auto column = [&](int x) { return smooth(nearer[x], farther[x]); };
+  for (int x = 0; x < count; x++) {
+    out[2 * x] = static_cast<std::uint8_t>((smooth(column(x), column(x - 1)) + rounding.even) >> 4);
+    out[2 * x + 1] =
+        static_cast<std::uint8_t>((smooth(column(x), column(x + 1)) + rounding.odd) >> 4);
+  }
+}
+
+void to_rgb(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count) {
+  for (int x = 0; x < count; x++) {
+    const int luma = y_r[x], cb = cb_g[x] - 128, cr = cr_b[x] - 128;
+    y_r[x] = static_cast<std::uint8_t>(add_chroma(luma, kRedFromCr * cr));
+    cb_g[x] = static_cast<std::uint8_t>(add_chroma(luma, kGreenFromCb * cb + kGreenFromCr * cr));
+    cr_b[x] = static_cast<std::uint8_t>(add_chroma(luma, kBlueFromCb * cb));
+  }
+}
+
+}  // namespace
+
+int run_lanes_portable(Lanes& lanes) { return run_lanes(lanes); }
+int run_skim_portable(Skim& skim) { return run_lanes(skim); }
+
+bool run_band_portable(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count) {
+  return run_band(band, masks, blocks, count);
+}
+
+const Kernels kPortable{
+    unstuff, run_lanes_portable, run_skim_portable, run_band_portable, inverse_dct, upsample,
+    to_rgb};
+
+}  // namespace rf::jpeg

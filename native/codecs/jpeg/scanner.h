@@ -1,0 +1,62 @@
+// Finding where blocks end, in several parts of a scan in lock step. No coefficient is worked out.
+#pragma once
+
+#include "codecs/jpeg/lanes.h"
+
+namespace rf::jpeg {
+
+// The low half of a Symbol. It may stand for several AC symbols in a row.
+using Stride = std::uint16_t;
+
+// Each code has a table of single symbols, and an AC code one of strides too. The last is empty.
+constexpr int kStrideTables = kMaxCodes + kMaxComponents + 1;
+constexpr int kEmptyStrides = (kStrideTables - 1) * kLookupSize;
+
+// It must start zeroed. `bit`, `at` and `table_at` are as in `Lanes`.
+struct Skim {
+  std::uint32_t bit[kLanes], at[kLanes];
+  const std::uint8_t* stream;
+  const Codes* codes;
+  std::uint32_t block_end[kLanes][kSegmentCoefficients / 64];
+  RF_FENCE(after_ends);
+  std::uint16_t table_at[kSegmentCoefficients + 1];
+  RF_FENCE(after_tables);
+  Stride strides[kStrideTables * kLookupSize];
+};
+
+// The slot of the code whose table starts at `offset`.
+RF_INLINE int slot_of(unsigned offset) {
+  const int table = static_cast<int>(offset >> kLookupBits);
+  return table < kMaxCodes ? table : 2 * (table - kMaxCodes) + 1;
+}
+
+RF_INLINE void refill(Skim& skim, int lane, Cursor& cursor) {
+  skim.bit[lane] += trailing_zeros(cursor.bits);
+  cursor.bits = peek(skim.stream, skim.bit[lane]) | 1;
+}
+
+RF_INLINE void pass(Skim& skim, int lane, Cursor& cursor, unsigned stride) {
+  cursor.bits <<= length_of(stride);
+  // Every symbol of a block writes here, and the last one stands.
+  skim.block_end[lane][cursor.at >> 6] = skim.bit[lane] + trailing_zeros(cursor.bits);
+  const std::size_t reached = cursor.at + run_of(stride), block_end = cursor.at | 63;
+  cursor.at = (reached < block_end ? reached : block_end) + 1;
+}
+
+RF_INLINE bool step(Skim& skim, int lane, Cursor& cursor) {
+  const unsigned table = skim.table_at[cursor.at];
+  const unsigned stride = skim.strides[table + (cursor.bits >> (64 - kLookupBits))];
+  if (RF_UNLIKELY(!stride)) {
+    if (table == kEmptyStrides) return false;
+    refill(skim, lane, cursor);
+    const Symbol symbol = search(skim.codes->code[slot_of(table)], cursor.bits);
+    if (!symbol) return false;
+    pass(skim, lane, cursor, symbol);
+    refill(skim, lane, cursor);
+    return true;
+  }
+  pass(skim, lane, cursor, stride);
+  return true;
+}
+
+}  // namespace rf::jpeg

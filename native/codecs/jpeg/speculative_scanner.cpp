@@ -1,0 +1,212 @@
+#include "codecs/jpeg/speculative_scanner.h"
+
+#include <algorithm>
+#include <climits>
+
+namespace rf::jpeg {
+namespace {
+
+// A stride passes at most this many coefficients before its last symbol. Nearer than that to the
+// end of a block, where it could run into the next, symbols are taken singly.
+constexpr unsigned kMaxLead = 9;
+
+constexpr std::size_t kKeptNotes = 1 << 18;
+
+// A stride is a symbol and then the stride that the rest of the bits give, so the tables for fewer
+// bits come first. The one for `width` bits starts at index 2^width.
+void build_strides(const Symbol* symbols, Stride* out) {
+  Stride strides[2 * kLookupSize];
+  std::uint8_t leads[2 * kLookupSize];
+  for (unsigned width = 1; width <= kLookupBits; width++) {
+    const unsigned count = 1u << width, unknown = kLookupBits - width;
+    Stride* const made = strides + count;
+    for (unsigned index = 0; index < count; index++) {
+      // A symbol counts only if the bits that are not known make no difference.
+      const Symbol low = symbols[index << unknown], high = symbols[((index + 1) << unknown) - 1];
+      made[index] = static_cast<Stride>(low & (0u - (low == high)));
+    }
+    std::fill_n(leads + count, count, 0);
+    // A short symbol has a run of entries that differ only in the rest of the bits.
+    for (unsigned index = 0; index < count;) {
+      const unsigned first = made[index], length = length_of(first), lead = run_of(first) + 1;
+      if (!first || length >= width || lead > kMaxLead) {
+        index++;
+        continue;
+      }
+      const unsigned rests = count >> length;
+      for (unsigned i = rests; i < 2 * rests; i++, index++) {
+        const unsigned joins = (strides[i] != 0) & (lead + leads[i] <= kMaxLead) &
+                               (length + length_of(strides[i]) <= kQuickBits);
+        made[index] = static_cast<Stride>(first + ((strides[i] + 0x100) & (0u - joins)));
+        leads[count + index] = static_cast<std::uint8_t>((lead + leads[i]) & (0u - joins));
+      }
+    }
+  }
+  std::copy_n(strides + kLookupSize, kLookupSize, out);
+}
+
+}  // namespace
+
+void SpeculativeScanner::prepare_tables() {
+  const Codes& codes = *skim_->codes;
+  for (int slot = 0; slot < kMaxCodes; slot++) {
+    if (versions_[slot] == codes.version[slot]) continue;
+    versions_[slot] = codes.version[slot];
+    const Symbol* symbols = codes.lookup + slot * kLookupSize;
+    std::transform(symbols, symbols + kLookupSize, skim_->strides + slot * kLookupSize,
+                   [](Symbol symbol) { return static_cast<Stride>(symbol); });
+    if (slot % 2) build_strides(symbols, skim_->strides + (kMaxCodes + slot / 2) * kLookupSize);
+  }
+  end_ = static_cast<std::uint32_t>(most_run_mcus_ * header_->mcu_blocks * 64);
+  for (std::uint32_t at = 0; at < end_; at += 64) {
+    const int c = header_->component_of(static_cast<int>(at / 64) % header_->mcu_blocks);
+    std::uint16_t* tables = skim_->table_at + at;
+    std::fill_n(tables, 64, codes.ac_slot[c] * kLookupSize);
+    std::fill_n(tables, 64 - kMaxLead, (kMaxCodes + codes.ac_slot[c] / 2) * kLookupSize);
+    tables[0] = static_cast<std::uint16_t>(codes.dc_slot[c] * kLookupSize);
+  }
+  skim_->table_at[end_] = kEmptyStrides;
+}
+
+void SpeculativeScanner::divide() {
+  // Near the limit on a file's size, a lane's position could overflow as it passes the end.
+  const std::uint32_t bits = stream_->bits >> 31 ? 0 : stream_->bits;
+  std::uint32_t stop = bits;
+  for (int lane = kLanes - 1; lane >= 0; lane--) {
+    std::uint32_t start = bits / kLanes * static_cast<std::uint32_t>(lane);
+    if (header_->restart_mcus && lane) {  // there is no need to guess
+      const auto next =
+          std::lower_bound(stream_->restarts.begin(), stream_->restarts.end(), start / 8);
+      start = next == stream_->restarts.end() ? bits : 8 * *next;
+    }
+    Part& part = parts_[lane];
+    part.stop = stop;
+    part.until_restart = header_->restart_mcus ? header_->restart_mcus : INT_MAX;
+    part.notes.clear();
+    stop = skim_->bit[lane] = start;
+    start_run(lane);
+  }
+}
+
+void SpeculativeScanner::start_run(int lane) {
+  Part& part = parts_[lane];
+  const auto mcus = static_cast<std::size_t>(header_->mcus_x) * header_->mcus_y;
+  const bool is_done = skim_->bit[lane] >= part.stop || part.notes.size() >= mcus;
+  part.run_start = skim_->bit[lane];
+  part.run_mcus = is_done ? 0 : std::min(most_run_mcus_, part.until_restart);
+  skim_->at[lane] = end_ - static_cast<std::uint32_t>(part.run_mcus * header_->mcu_blocks * 64);
+}
+
+SpeculativeScanner::Note SpeculativeScanner::note_of(std::uint32_t start,
+                                                     const std::uint32_t* block_ends) const {
+  const Codes& codes = *skim_->codes;
+  std::uint32_t bit = start;
+  const auto dc_change = [&](int c) {
+    const std::uint64_t bits = peek(skim_->stream, bit);
+    Symbol symbol = codes.lookup[codes.dc_slot[c] * kLookupSize + (bits >> (64 - kLookupBits))];
+    if (RF_UNLIKELY(!symbol)) symbol = search(codes.code[codes.dc_slot[c]], bits);
+    bit = *block_ends++;
+    return value_of(symbol, bits);
+  };
+  int changes[kMaxComponents] = {};
+  for (int block = header_->luma_x * header_->luma_y; block > 0; block--)
+    changes[0] += dc_change(0);
+  if (header_->components == 3) {
+    changes[1] = dc_change(1);
+    changes[2] = dc_change(2);
+  }
+  return {start, bit, {changes[0], changes[1], changes[2]}};
+}
+
+void SpeculativeScanner::finish_run(int lane) {
+  Part& part = parts_[lane];
+  const int blocks = header_->mcu_blocks;
+  const std::uint32_t* end = skim_->block_end[lane] + end_ / 64 - part.run_mcus * blocks;
+  std::uint32_t bit = part.run_start;
+  for (int mcu = 0; mcu < part.run_mcus; mcu++, end += blocks) {
+    part.notes.push_back(note_of(bit, end));
+    bit = end[blocks - 1];
+  }
+  if ((part.until_restart -= part.run_mcus) == 0) {
+    part.until_restart = header_->restart_mcus;
+    skim_->bit[lane] = (bit + 7) & ~7u;
+  }
+}
+
+void SpeculativeScanner::survey(const Header& header, const Codes& codes, const Stream& stream) {
+  if (!skim_) skim_ = std::make_unique<Skim>();
+  header_ = &header;
+  stream_ = &stream;
+  skim_->codes = &codes;
+  skim_->stream = stream.data;
+  // A lane runs on into the next part by up to a run, which must stay a small share of the image.
+  most_run_mcus_ = std::clamp(header.mcus_x * header.mcus_y / 32, 2, kSegmentMcus);
+  next_part_ = 0;
+  next_note_ = 0;
+  prepare_tables();
+  divide();
+  for (;;) {
+    int leader = 0;
+    while (leader < kLanes && !parts_[leader].run_mcus) leader++;
+    if (leader == kLanes) return;
+    // As in decoding, a lane with nothing left copies a busy one.
+    for (int lane = 0; lane < kLanes; lane++) {
+      if (parts_[lane].run_mcus) continue;
+      skim_->bit[lane] = skim_->bit[leader];
+      skim_->at[lane] = skim_->at[leader];
+    }
+    const int stopped = kernels_.run_skim(*skim_);
+    const int lane = parts_[stopped].run_mcus ? stopped : leader;
+    if (skim_->at[lane] == end_) {
+      finish_run(lane);
+    } else {  // bits that are no symbol: guess again
+      skim_->bit[lane]++;
+    }
+    start_run(lane);
+  }
+}
+
+const SpeculativeScanner::Note* SpeculativeScanner::note_at(std::uint32_t bit) {
+  for (; next_part_ < kLanes; next_part_++, next_note_ = 0) {
+    const std::vector<Note>& notes = parts_[next_part_].notes;
+    while (next_note_ < notes.size() && notes[next_note_].start < bit) next_note_++;
+    if (next_note_ < notes.size()) {
+      return notes[next_note_].start == bit ? &notes[next_note_] : nullptr;
+    }
+  }
+  return nullptr;
+}
+
+bool SpeculativeScanner::skim_alone(std::uint32_t bit, Note& note) {
+  const std::size_t first = end_ - static_cast<std::size_t>(header_->mcu_blocks) * 64;
+  skim_->bit[0] = bit;
+  for (Cursor cursor{1, first}; cursor.at != end_;) {
+    refill(*skim_, 0, cursor);
+    if (!step(*skim_, 0, cursor)) return false;
+  }
+  note = note_of(bit, skim_->block_end[0] + first / 64);
+  return true;
+}
+
+bool SpeculativeScanner::walk(int count, std::uint32_t& bit, std::int16_t* dc) {
+  for (int mcu = 0; mcu < count; mcu++) {
+    Note own;
+    const Note* note = note_at(bit);
+    if (!note && !skim_alone(bit, own)) return false;
+    if (!note) note = &own;
+    if (note->end > stream_->bits || note->end < bit) return false;
+    bit = note->end;
+    for (int c = 0; c < kMaxComponents; c++) {
+      dc[c] = static_cast<std::int16_t>(dc[c] + note->dc_change[c]);
+    }
+  }
+  return true;
+}
+
+void SpeculativeScanner::trim() noexcept {
+  for (Part& part : parts_) {
+    if (part.notes.capacity() > kKeptNotes) part.notes = std::vector<Note>();
+  }
+}
+
+}  // namespace rf::jpeg

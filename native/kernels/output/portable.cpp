@@ -1,0 +1,59 @@
+#include <cstring>
+
+#include "kernels/output/kernels.h"
+
+namespace rf::output {
+namespace {
+
+unsigned bits_of(float value) {
+  unsigned bits;
+  std::memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
+template <class T, class Narrow>
+void convert_to(const std::uint8_t* levels, std::size_t count, const Pattern& pattern, T* out,
+                Narrow narrow) {
+  for (std::size_t start = 0; start < count; start += kPeriod) {
+    const std::size_t run = count - start < kPeriod ? count - start : kPeriod;
+    for (std::size_t i = 0; i < run; i++) {
+      out[start + i] = narrow(scaled(levels[start + i], pattern.scale[i], pattern.bias[i]));
+    }
+  }
+}
+
+void convert(const std::uint8_t* levels, std::size_t count, const Pattern& pattern, Dtype dtype,
+             void* out) {
+  auto* words = static_cast<std::uint16_t*>(out);
+  if (dtype == Dtype::float32) {
+    convert_to(levels, count, pattern, static_cast<float*>(out), [](float v) { return v; });
+  } else if (dtype == Dtype::float16) {
+    convert_to(levels, count, pattern, words, [](float v) { return to_float16(bits_of(v)); });
+  } else {
+    convert_to(levels, count, pattern, words, [](float v) { return to_bfloat16(bits_of(v)); });
+  }
+}
+
+void interleave3(const std::uint8_t* const* rows, int count, std::uint8_t* pixels) {
+  for (int c = 0; c < 3; c++) {
+    const std::uint8_t* row = rows[c];
+    for (int x = 0; x < count; x++) pixels[3 * x + c] = row[x];
+  }
+}
+
+void separate3(const std::uint8_t* pixels, int count, std::uint8_t* const* rows) {
+  for (int c = 0; c < 3; c++) {
+    std::uint8_t* row = rows[c];
+    for (int x = 0; x < count; x++) row[x] = pixels[3 * x + c];
+  }
+}
+
+void noise(unsigned key, unsigned first, int count, float* out) {
+  for (int i = 0; i < count; i++) out[i] = noise_at(key, first + i);
+}
+
+}  // namespace
+
+const Kernels kPortable{convert, interleave3, separate3, noise, [] {}};
+
+}  // namespace rf::output

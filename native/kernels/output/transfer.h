@@ -1,0 +1,44 @@
+// Moves images between the core's planes and a caller's arrays.
+#pragma once
+
+#include "core/planes.h"
+#include "kernels/output/kernels.h"
+
+namespace rf::output {
+
+// One image, contiguous: channels x height x width, or height x width x channels if interleaved.
+struct Target {
+  void* data;
+  Shape shape;
+  Dtype dtype;
+  bool interleaved;
+};
+
+// What floats are: level * scale + bias. Bytes are written as they are.
+struct Scaling {
+  float scale[kMaxChannels] = {1 / 255.f, 1 / 255.f, 1 / 255.f, 1 / 255.f};
+  float bias[kMaxChannels] = {};
+};
+
+// A rectangle of floats that no level could give: noise * scale + bias, for each channel.
+struct Patch {
+  Rect rect;
+  Scaling scaling;
+  unsigned key = 0;
+  bool mirrored_x = false, mirrored_y = false;
+};
+
+// The noise of one row of one channel of `rect`, in scratch memory.
+float* noise_row(unsigned key, Rect rect, int channel, int y, Isa isa, Workspace& workspace);
+
+// The patch lies inside the target, which holds floats.
+void overwrite(const Patch& patch, const Target& target, Isa isa, Workspace& workspace);
+
+// `image` has the target's shape.
+void write(const Planes& image, const Scaling& scaling, const Target& target, Isa isa,
+           Workspace& workspace);
+
+// Copies a region of contiguous, interleaved pixels.
+Planes read(const std::uint8_t* pixels, Shape shape, Rect region, Isa isa, Workspace& workspace);
+
+}  // namespace rf::output

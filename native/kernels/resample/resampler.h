@@ -1,0 +1,48 @@
+// Resizes an image, or just the part of the result that is wanted.
+#pragma once
+
+#include <vector>
+
+#include "core/planes.h"
+#include "kernels/resample/kernels.h"
+
+namespace rf::resample {
+
+// The weights that make `count` outputs from `first` on, when `size` samples become `new_size`.
+class Axis {
+ public:
+  Axis(Filter filter, int size, int new_size, int first, int count);
+
+  bool changes() const { return changes_; }
+  // The inputs that are read. The taps count from the first of them.
+  int input_first() const { return input_first_; }
+  int input_count() const { return input_count_; }
+  Taps taps() const;
+
+ private:
+  bool changes_;
+  int input_first_, input_count_, pitch_ = 0;
+  std::vector<int> first_, count_, weights_;
+};
+
+// For the bilinear and bicubic filters.
+class Resampler {
+ public:
+  Resampler(Filter filter, Shape from, Shape to, Rect wanted);
+
+  Rect needed() const;
+  const Axis& down() const { return down_; }
+  const Axis& across() const { return across_; }
+  bool goes_down_first() const { return down_first_; }
+  // `image` is the needed part of the input, and may be overwritten.
+  Planes apply(Planes image, Isa isa, Workspace& workspace) const;
+
+ private:
+  Axis down_, across_;
+  bool down_first_;
+};
+
+// For the nearest filter: the input that each of `count` outputs from `first` on copies.
+std::vector<int> nearest_inputs(int size, int new_size, int first, int count);
+
+}  // namespace rf::resample

@@ -1,0 +1,240 @@
+#include "core/avx2.h"
+
+#include "kernels/warp/kernels.h"
+
+// Pixels are fetched with plain loads. A gather instruction is slower on AMD's processors, and on
+// Intel's once they have the microcode against Downfall.
+
+namespace rf::warp {
+namespace {
+
+RF_INLINE __m256i all(int value) { return _mm256_set1_epi32(value); }
+RF_INLINE __m256i add(__m256i a, __m256i b) { return _mm256_add_epi32(a, b); }
+RF_INLINE __m256i subtract(__m256i a, __m256i b) { return _mm256_sub_epi32(a, b); }
+
+// The low halves of both, as pairs for _mm256_madd_epi16.
+RF_INLINE __m256i paired(__m256i first, __m256i second) {
+  return _mm256_blend_epi16(first, _mm256_slli_epi32(second, 16), 0xAA);
+}
+
+void pack(const std::uint8_t* const* rows, int count, std::uint8_t* pixels) {
+  const std::uint8_t *a = rows[0], *b = rows[1], *c = rows[2], *d = rows[3];
+  for (int x = 0; x < count; x += 16) {
+    const auto pairs = [&](const std::uint8_t* first, const std::uint8_t* second) {
+      const __m256i both =
+          _mm256_or_si256(_mm256_cvtepu8_epi16(load16(first + x)),
+                          _mm256_slli_epi16(_mm256_cvtepu8_epi16(load16(second + x)), 8));
+      return _mm256_permute4x64_epi64(both, 0xD8);
+    };
+    const __m256i low = pairs(a, b), high = pairs(c, d);
+    store32(pixels + 4 * x, _mm256_unpacklo_epi16(low, high));
+    store32(pixels + 4 * x + 32, _mm256_unpackhi_epi16(low, high));
+  }
+}
+
+// A plane along one row. Scaling by a power of two changes no rounding.
+struct Line {
+  __m256d slope, rise, offset;
+};
+
+RF_INLINE Line line_of(const Plane& plane, int y, double scale) {
+  return {_mm256_set1_pd(plane.by_x * scale), _mm256_set1_pd(plane.by_y * (y + 0.5) * scale),
+          _mm256_set1_pd(plane.offset * scale)};
+}
+
+// What does not fit becomes the lowest int, which is outside as well.
+template <bool Perspective>
+void locate(const Matrix& matrix, int left, int y, Positions positions) {
+  const Line across = line_of(matrix.x, y, kPixel), down = line_of(matrix.y, y, kPixel);
+  const Line divisor = line_of(matrix.w, y, 1);
+  __m256d x = _mm256_setr_pd(0.5, 1.5, 2.5, 3.5) + static_cast<double>(left);
+  for (int i = 0; i < positions.count; i += 4, x += 4.0) {
+    const auto at = [&](const Line& line) { return line.slope * x + line.rise + line.offset; };
+    const auto position = [&](const Line& line) {
+      return _mm256_cvttpd_epi32(_mm256_floor_pd(Perspective ? at(line) / at(divisor) : at(line)));
+    };
+    store16(positions.x + i, position(across));
+    store16(positions.y + i, position(down));
+  }
+}
+
+// Eight pixels, ready to be fetched.
+struct Octet {
+  unsigned first_tap[8];  // as an index of the source's pixels
+  int inside[8];
+  int weights[6][8];
+};
+
+// Each filter has `kLead`, the distance from its first tap to a position; `weigh`, which fills in
+// an octet's weights; and `read`, which gives its eight pixels.
+struct Nearest {
+  static constexpr int kLead = 0;
+
+  RF_INLINE void weigh(__m256i, __m256i, Octet&) {}
+
+  RF_INLINE __m256i read(const std::uint8_t* pixels, std::size_t, const Octet& octet) {
+    const auto at = [&](int i) {
+      return _mm256_broadcastd_epi32(_mm_loadu_si32(pixels + std::size_t{4} * octet.first_tap[i]));
+    };
+    const auto two = [&](int i) { return _mm256_blend_epi32(at(i), at(i + 1), 0xAA); };
+    const auto four = [&](int i) { return _mm256_blend_epi32(two(i), two(i + 2), 0xCC); };
+    return _mm256_blend_epi32(four(0), four(4), 0xF0);
+  }
+};
+
+// Of positions that have been moved back by a lead.
+RF_INLINE __m256i fractions(__m256i positions) {
+  return _mm256_avg_epu16(_mm256_and_si256(positions, all(kPixel - 1)), _mm256_setzero_si256());
+}
+
+RF_INLINE __m256i products(__m256i a, __m256i b) {
+  return _mm256_srli_epi32(add(_mm256_madd_epi16(a, b), all(kOne / 2)), kWeightBits);
+}
+
+template <bool Alpha>
+struct Bilinear {
+  static constexpr int kLead = kPixel / 2;
+
+  RF_INLINE void weigh(__m256i x, __m256i y, Octet& octet) {
+    const __m256i across = fractions(x), down = fractions(y), both = products(across, down);
+    const __m256i right = subtract(across, both), below = subtract(down, both);
+    store32(octet.weights[0], paired(subtract(subtract(all(kOne), down), right), right));
+    store32(octet.weights[1], paired(below, both));
+  }
+
+  RF_INLINE __m256i read(const std::uint8_t* pixels, std::size_t stride, const Octet& octet) {
+    __m256i sums[4] = {};
+    for (int row = 0; row < 2; row++, pixels += stride) {
+      const auto at = [&](int i) {
+        return _mm256_broadcastq_epi64(
+            _mm_loadu_si64(pixels + std::size_t{4} * octet.first_tap[i]));
+      };
+      const auto two = [&](int i) { return _mm256_blend_epi32(at(i), at(i + 1), 0xCC); };
+      // For each pixel: red and green of both taps, then blue and alpha of both.
+      const auto four = [&](int i) {
+        const __m128i order = _mm_setr_epi8(0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15);
+        return _mm256_castsi256_ps(_mm256_shuffle_epi8(_mm256_blend_epi32(two(i), two(i + 4), 0xF0),
+                                                       _mm256_broadcastsi128_si256(order)));
+      };
+      const __m256 a = four(0), b = four(2);
+      const __m256i halves[] = {_mm256_castps_si256(_mm256_shuffle_ps(a, b, 0x88)),
+                                _mm256_castps_si256(_mm256_shuffle_ps(a, b, 0xDD))};
+      for (int c = 0; c < 3 + Alpha; c++) {
+        const __m256i taps = c % 2 ? _mm256_srli_epi16(halves[c / 2], 8)
+                                   : _mm256_and_si256(halves[c / 2], _mm256_set1_epi16(255));
+        sums[c] = add(sums[c], _mm256_madd_epi16(taps, load32(octet.weights[row])));
+      }
+    }
+    const auto two = [&](int c) {
+      return _mm256_blend_epi16(_mm256_srli_epi32(sums[c], kWeightBits),
+                                _mm256_slli_epi32(sums[c + 2], 16 - kWeightBits), 0xAA);
+    };
+    return _mm256_or_si256(two(0), _mm256_slli_epi16(two(1), 8));
+  }
+};
+
+struct Bicubic {
+  static constexpr int kLead = kPixel + kPixel / 2;
+
+  RF_INLINE void cubic(__m256i positions, __m256i (&weights)[4]) {
+    const __m256i fraction = fractions(positions), rest = subtract(all(kOne), fraction);
+    const __m256i bulge = products(fraction, rest), before = products(bulge, rest);
+    weights[0] = subtract(_mm256_setzero_si256(), before);
+    weights[1] = add(rest, before);
+    weights[3] = subtract(before, bulge);
+    weights[2] = subtract(fraction, weights[3]);
+  }
+
+  RF_INLINE void weigh(__m256i x, __m256i y, Octet& octet) {
+    __m256i across[4], down[4];
+    cubic(x, across);
+    cubic(y, down);
+    store32(octet.weights[0], paired(across[0], across[1]));
+    store32(octet.weights[1], paired(across[2], across[3]));
+    for (int row = 0; row < 4; row++) {
+      store32(octet.weights[2 + row],
+              _mm256_castps_si256(_mm256_cvtepi32_ps(down[row]) * 0x1p-28f));
+    }
+  }
+
+  // Pixels I and I + 4, each with its four channels in half of the vector.
+  template <int I>
+  RF_INLINE __m256i read_two(const std::uint8_t* pixels, std::size_t stride, const Octet& octet) {
+    const auto weight = [&](int k) {
+      return _mm256_shuffle_epi32(load32(octet.weights[k]), I * 0x55);
+    };
+    const __m256i left = _mm256_broadcastsi128_si256(
+        _mm_setr_epi8(0, -128, 4, -128, 1, -128, 5, -128, 2, -128, 6, -128, 3, -128, 7, -128));
+    const __m256i right = _mm256_add_epi8(left, _mm256_set1_epi8(8));
+    const std::uint8_t* low = pixels + std::size_t{4} * octet.first_tap[I];
+    const std::uint8_t* high = pixels + std::size_t{4} * octet.first_tap[I + 4];
+    const auto term = [&](int row) {
+      const __m256i taps =
+          _mm256_set_m128i(load16(high + row * stride), load16(low + row * stride));
+      const __m256i sum = add(_mm256_madd_epi16(_mm256_shuffle_epi8(taps, left), weight(0)),
+                              _mm256_madd_epi16(_mm256_shuffle_epi8(taps, right), weight(1)));
+      return _mm256_cvtepi32_ps(sum) * _mm256_castsi256_ps(weight(2 + row));
+    };
+    return _mm256_cvttps_epi32((term(0) + term(1)) + (term(2) + term(3)));
+  }
+
+  RF_INLINE __m256i read(const std::uint8_t* pixels, std::size_t stride, const Octet& octet) {
+    return _mm256_packus_epi16(
+        _mm256_packs_epi32(read_two<0>(pixels, stride, octet), read_two<1>(pixels, stride, octet)),
+        _mm256_packs_epi32(read_two<2>(pixels, stride, octet), read_two<3>(pixels, stride, octet)));
+  }
+};
+
+// A run of octets is prepared before any is read, so that reading never waits for an address.
+template <class Filter>
+void sample(const Source& source, Positions positions, std::uint8_t* const* rows) {
+  constexpr int kRun = 32;
+  const Rect rect = source.rect;
+  const std::uint8_t* const pixels = source.pixels;
+  const std::size_t stride = std::size_t{4} * source.pitch;
+  const __m256i fill = _mm256_broadcastd_epi32(_mm_loadu_si32(source.fill));
+  const __m256i pitch = all(source.pitch), lead = all(kBorder * kPixel - Filter::kLead);
+  const auto within = [](__m256i offsets, int size) {
+    return _mm256_cmpeq_epi32(_mm256_min_epu32(offsets, all(size * kPixel - 1)), offsets);
+  };
+  const __m256i by_channel = _mm256_broadcastsi128_si256(
+      _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
+  Octet octets[kRun];
+  std::uint8_t unused[8 * kRun];
+  for (int start = 0; start < positions.count; start += 8 * kRun) {
+    const int rest = (positions.count - start + 7) / 8, count = rest < kRun ? rest : kRun;
+    for (int i = 0; i < count; i++) {
+      __m256i x = subtract(load32(positions.x + start + 8 * i), all(rect.left * kPixel));
+      __m256i y = subtract(load32(positions.y + start + 8 * i), all(rect.top * kPixel));
+      const __m256i inside = _mm256_and_si256(within(x, rect.width), within(y, rect.height));
+      x = add(x, lead);
+      y = add(y, lead);
+      const __m256i first_tap = add(_mm256_mullo_epi32(_mm256_srli_epi32(y, kPositionBits), pitch),
+                                    _mm256_srli_epi32(x, kPositionBits));
+      store32(octets[i].first_tap, _mm256_and_si256(first_tap, inside));
+      store32(octets[i].inside, inside);
+      Filter::weigh(x, y, octets[i]);
+    }
+    std::uint8_t* out[4];
+    for (int c = 0; c < 4; c++) out[c] = c < source.channels ? rows[c] + start : unused;
+    for (int i = 0; i < count; i++) {
+      const __m256i eight = _mm256_blendv_epi8(fill, Filter::read(pixels, stride, octets[i]),
+                                               load32(octets[i].inside));
+      const __m256i planar = _mm256_permutevar8x32_epi32(_mm256_shuffle_epi8(eight, by_channel),
+                                                         _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+      store_halves(out[0] + 8 * i, out[1] + 8 * i, _mm256_castsi256_si128(planar));
+      store_halves(out[2] + 8 * i, out[3] + 8 * i, _mm256_extracti128_si256(planar, 1));
+    }
+  }
+}
+
+void bilinear(const Source& source, Positions positions, std::uint8_t* const* rows) {
+  (source.channels == 4 ? sample<Bilinear<true>> : sample<Bilinear<false>>)(source, positions,
+                                                                            rows);
+}
+
+}  // namespace
+
+const Kernels kAvx2{pack, locate<false>, locate<true>, sample<Nearest>, bilinear, sample<Bicubic>};
+
+}  // namespace rf::warp

@@ -1,0 +1,50 @@
+// Boxes that follow a plan's geometry.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace rf::plan {
+
+using Side = std::int64_t;
+
+struct Size {
+  Side height, width;
+
+  bool operator==(const Size& other) const {
+    return height == other.height && width == other.width;
+  }
+};
+
+// Where a geometric verb sends the pixels.
+struct Move {
+  enum Kind { crop, pad, resize, mirror_x, mirror_y, transpose, warp } kind;
+  Size size;  // of the result
+  // Of a crop, the top and left. Of a pad, the left, top, right, bottom and `Padding`. Of a warp,
+  // the matrix as `Plan::warp` takes it.
+  std::vector<double> given = {};
+};
+
+struct Box {
+  double left, top, right, bottom;
+  std::int64_t row = 0;  // where it stood before any was dropped
+};
+
+class Boxes {
+ public:
+  // `from` is the size of the image before the move. A box that leaves the image is dropped.
+  void follow(const Move& move, Size from);
+
+  template <class Test>
+  void keep(Test is_kept) {
+    std::size_t count = 0;
+    for (const Box& box : boxes) {
+      if (is_kept(box)) boxes[count++] = box;
+    }
+    boxes.resize(count);
+  }
+
+  std::vector<Box> boxes;
+};
+
+}  // namespace rf::plan

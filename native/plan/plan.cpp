@@ -1,0 +1,162 @@
+#include "plan/plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <limits>
+
+#include "kernels/warp/arithmetic.h"
+
+namespace rf::plan {
+namespace {
+
+// Far above what can be rendered. It only keeps the steps' own arithmetic from overflowing.
+constexpr Side kMostSide = std::numeric_limits<int>::max();
+
+[[noreturn]] void refuse_side(double side) {
+  throw Refusal("the steps make it " + text_of(side) + " pixels along a side. Cap the size");
+}
+
+Size checked(Size size) {
+  for (const Side side : {size.height, size.width}) {
+    if (side < 1 || side > kMostSide) refuse_side(static_cast<double>(side));
+  }
+  return size;
+}
+
+template <class Numbers>
+std::string listed(const Numbers& numbers) {
+  std::string text;
+  for (const auto number : numbers) {
+    text += (text.empty() ? "" : ", ") + text_of(static_cast<double>(number));
+  }
+  return "(" + text + ")";
+}
+
+}  // namespace
+
+std::string text_of(Size size) {
+  return std::to_string(size.height) + " x " + std::to_string(size.width);
+}
+
+std::string text_of(double value) {
+  char text[32];
+  std::snprintf(text, sizeof text, "%.15g", value);
+  return text;
+}
+
+Side whole(double value) {
+  if (!(std::abs(value) <= static_cast<double>(kMostSide))) refuse_side(std::trunc(value));
+  return static_cast<Side>(value);
+}
+
+Plan::Plan(Size size, int channels) : size_(checked(size)), channels_(channels) {
+  numbers.reserve(64);
+  add(Op::channels, channels);
+}
+
+Values Plan::each(const Values& values) const {
+  const auto count = static_cast<std::size_t>(channels_);
+  if (values.size() == count) return values;
+  if (values.size() == 1) return Values(count, values[0]);
+  throw Refusal("a step has " + std::to_string(values.size()) + " values, " + listed(values) +
+                ", for an image of " + std::to_string(count) + " channels");
+}
+
+void Plan::note(Move move) {
+  if (move.kind == Move::warp && move.given.size() != 6 && move.given.size() != 8) {
+    throw std::invalid_argument("a matrix has 6 or 8 numbers");
+  }
+  checked(move.size);
+  if (corners) corners->follow(move, size_);
+  size_ = move.size;
+  moves.push_back(std::move(move));
+}
+
+void Plan::crop(Side top, Side left, Size size) {
+  add(Op::crop, top, left, size.height, size.width);
+  note({Move::crop, size, {static_cast<double>(top), static_cast<double>(left)}});
+}
+
+void Plan::pad(Sides sides, Padding mode, const Values& fill) {
+  const auto taken = [&](std::size_t side) { return std::max<Side>(-sides[side], 0); };
+  if (*std::min_element(sides.begin(), sides.end()) < 0) {
+    const Size rest{size_.height - taken(1) - taken(3), size_.width - taken(0) - taken(2)};
+    if (rest.height < 1 || rest.width < 1) {
+      throw Refusal("padding " + listed(sides) + " leaves nothing of " + text_of(size_) +
+                    " pixels");
+    }
+    crop(taken(1), taken(0), rest);
+    for (Side& side : sides) side = std::max<Side>(side, 0);
+  }
+  if (sides == Sides{}) return;
+  const auto [left, top, right, bottom] = sides;
+  add(Op::pad, top, left, bottom, right, mode);
+  extend(each(fill));
+  Values given(sides.begin(), sides.end());
+  given.push_back(static_cast<double>(mode));
+  note({Move::pad, {size_.height + top + bottom, size_.width + left + right}, std::move(given)});
+}
+
+void Plan::resize(Size size, Filter filter) {
+  if (size == size_) return;
+  add(Op::resize, size.height, size.width, filter);
+  note({Move::resize, size});
+}
+
+void Plan::mirror_x() {
+  add(Op::mirror_x);
+  note({Move::mirror_x, size_});
+}
+
+void Plan::mirror_y() {
+  add(Op::mirror_y);
+  note({Move::mirror_y, size_});
+}
+
+void Plan::transpose() {
+  add(Op::transpose);
+  note({Move::transpose, {size_.width, size_.height}});
+}
+
+void Plan::turn_upright(int orientation) {
+  if (orientation >= 5) transpose();
+  if (orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7) mirror_x();
+  if (orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8) mirror_y();
+}
+
+void Plan::warp(Size size, const Values& matrix, Filter filter, const Values& fill) {
+  static_assert(warp::kMaxSide == 65500, "the message gives it");
+  if (std::max({size.height, size.width, size_.height, size_.width}) > warp::kMaxSide) {
+    throw Refusal("a warp takes " + text_of(size_) + " pixels to " + text_of(size) +
+                  ", and the limit for a side is 65,500. Resize first");
+  }
+  add(matrix.size() == 6 ? Op::affine : Op::perspective, size.height, size.width, filter);
+  extend(matrix);
+  extend(each(fill));
+  note({Move::warp, size, matrix});
+}
+
+void Plan::convert(int channels) {
+  add(Op::channels, channels);
+  channels_ = channels;
+}
+
+void Plan::hue(double turns) { add(Op::hue, whole(turns * 255) & 255); }
+
+void Plan::posterize(int bits) {
+  if (bits < 8) add(Op::posterize, bits);
+}
+
+void Plan::erase(Side top, Side left, Size size, const Values& values, Side noise_key) {
+  add(scaling_.empty() ? Op::erase : Op::overwrite, top, left, size.height, size.width, noise_key);
+  extend(each(values));
+}
+
+void Plan::normalize(Values scaling) {
+  add(Op::normalize);
+  extend(scaling);
+  scaling_ = std::move(scaling);
+}
+
+}  // namespace rf::plan

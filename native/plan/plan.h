@@ -1,0 +1,91 @@
+// What is to be done to one image. Steps write it, and a renderer carries it out.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "kernels/resample/arithmetic.h"
+#include "plan/boxes.h"
+#include "plan/op.h"
+#include "plan/ops/geometry.h"
+
+namespace rf::plan {
+
+using ops::Padding, ops::Op, resample::Filter;
+using Values = std::vector<double>;
+using Sides = std::array<Side, 4>;  // left, top, right, bottom
+
+// Why a step cannot be applied to this sample, in words for the user.
+struct Refusal : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+std::string text_of(Size size);
+std::string text_of(double value);
+
+// The whole part. It refuses what no side of an image could be.
+Side whole(double value);
+
+// A run of verbs and their arguments, and the image and its boxes after them.
+class Plan {
+ public:
+  Plan(Size size, int channels);
+
+  Size size() const { return size_; }
+  double height() const { return static_cast<double>(size_.height); }
+  double width() const { return static_cast<double>(size_.width); }
+  int channels() const { return channels_; }
+  // A scale and a bias for each channel, once the plan normalises.
+  const Values& scaling() const { return scaling_; }
+
+  // One value for each channel, from that many or from one.
+  Values each(const Values& values) const;
+
+  // For a verb that neither moves pixels nor changes the channels.
+  template <class... Numbers>
+  void add(Op verb, Numbers... given) {
+    numbers.push_back(static_cast<double>(verb));
+    (numbers.push_back(static_cast<double>(given)), ...);
+  }
+  void extend(const Values& more) { numbers.insert(numbers.end(), more.begin(), more.end()); }
+  // Call after adding the numbers of a geometric verb that has no method here.
+  void note(Move move);
+
+  // Keeps a rectangle that lies inside the image.
+  void crop(Side top, Side left, Size size);
+  // A negative amount takes away first.
+  void pad(Sides sides, Padding mode, const Values& fill);
+  void resize(Size size, Filter filter);
+  void mirror_x();
+  void mirror_y();
+  void transpose();
+  // Undoes an EXIF orientation, 1 to 8.
+  void turn_upright(int orientation);
+  // Makes an image whose point (x, y) shows the old one's point `matrix @ (x, y, 1)`. The matrix
+  // comes by rows: 6 numbers, or 8 with perspective. Pixel centres are at halves.
+  void warp(Size size, const Values& matrix, Filter filter, const Values& fill);
+
+  // To grey, RGB or RGBA.
+  void convert(int channels);
+  void hue(double turns);
+  // Keeps the top bits of each level.
+  void posterize(int bits);
+  // Sets a rectangle to levels or, after `normalize`, to normalised values. A key from 1 to
+  // 2^31 - 1 adds standard normal noise to each value.
+  void erase(Side top, Side left, Size size, const Values& values, Side noise_key);
+  // Delivers `level * scale + bias`.
+  void normalize(Values scaling);
+
+  Values numbers;
+  std::vector<Move> moves;
+  std::optional<Boxes> corners;  // if the target has boxes
+
+ private:
+  Size size_;
+  int channels_;
+  Values scaling_;
+};
+
+}  // namespace rf::plan

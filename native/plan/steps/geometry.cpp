@@ -1,0 +1,81 @@
+// Steps that crop, pad and mirror.
+#include "plan/steps/step.h"
+
+namespace rf::plan {
+namespace {
+
+void crop_anywhere(Plan& plan, Rng& rng, Size size) {
+  const Side top = below(rng, plan.size().height - size.height + 1);
+  plan.crop(top, below(rng, plan.size().width - size.width + 1), size);
+}
+
+// torchvision's ten tries at a window that fits, and else the largest in the centre.
+void crop_window(Plan& plan, Rng& rng, Range scale, Range ratio) {
+  const double height = plan.height(), width = plan.width();
+  const Range logs{std::log(ratio.low), std::log(ratio.high)};
+  for (int trial = 0; trial < 10; trial++) {
+    const double area = height * width * scale.drawn(rng), aspect = std::exp(logs.drawn(rng));
+    const double rows = std::nearbyint(std::sqrt(area / aspect));
+    const double columns = std::nearbyint(std::sqrt(area * aspect));
+    if (0 < rows && rows <= height && 0 < columns && columns <= width) {
+      return crop_anywhere(plan, rng, {whole(rows), whole(columns)});
+    }
+  }
+  const double rows = std::clamp(std::nearbyint(width / ratio.low), 1.0, height);
+  const double columns = std::clamp(std::nearbyint(height * ratio.high), 1.0, width);
+  plan.crop(whole((height - rows) / 2), whole((width - columns) / 2),
+            {whole(rows), whole(columns)});
+}
+
+void random_resized_crop(Plan& plan, Rng& rng, Size size, Range scale, Range ratio,
+                         Interpolation interpolation) {
+  crop_window(plan, rng, scale, ratio);
+  plan.resize(size, interpolation.drawn(rng));
+}
+
+void center_crop(Plan& plan, Rng&, Size size) {
+  const Side down = std::max<Side>(size.height - plan.size().height, 0);
+  const Side across = std::max<Side>(size.width - plan.size().width, 0);
+  plan.pad({across / 2, down / 2, (across + 1) / 2, (down + 1) / 2}, Padding::constant, {0});
+  plan.crop(rounded(static_cast<double>(plan.size().height - size.height) / 2),
+            rounded(static_cast<double>(plan.size().width - size.width) / 2), size);
+}
+
+void pad(Plan& plan, Rng&, Sides padding, Padding mode, const Values& fill) {
+  plan.pad(padding, mode, fill);
+}
+
+void random_crop(Plan& plan, Rng& rng, Size size, Sides padding, bool pad_if_needed, Padding mode,
+                 const Values& fill) {
+  const auto [left, top, right, bottom] = padding;
+  const Size padded{plan.size().height + top + bottom, plan.size().width + left + right};
+  const Side down = std::max<Side>(size.height - padded.height, 0);
+  const Side across = std::max<Side>(size.width - padded.width, 0);
+  if ((down || across) && !pad_if_needed) {
+    throw Refusal("RandomCrop of " + text_of(size) + " does not fit in " + text_of(padded) +
+                  " pixels. Resize first, or pass pad_if_needed=True");
+  }
+  plan.pad({left + across, top + down, right + across, bottom + down}, mode, fill);
+  crop_anywhere(plan, rng, size);
+}
+
+void random_horizontal_flip(Plan& plan, Rng& rng, double p) {
+  if (rng.random() < p) plan.mirror_x();
+}
+
+void random_vertical_flip(Plan& plan, Rng& rng, double p) {
+  if (rng.random() < p) plan.mirror_y();
+}
+
+}  // namespace
+
+std::vector<Named> geometry_steps() {
+  return {RF_STEP(random_resized_crop),
+          RF_STEP(center_crop),
+          RF_STEP(pad),
+          RF_STEP(random_crop),
+          RF_STEP(random_horizontal_flip),
+          RF_STEP(random_vertical_flip)};
+}
+
+}  // namespace rf::plan

@@ -1,0 +1,54 @@
+// Steps on the values that a model takes.
+#include "plan/steps/step.h"
+
+namespace rf::plan {
+namespace {
+
+void normalize(Plan& plan, Rng&, const Values& mean, const Values& deviation) {
+  const Values means = plan.each(mean), stds = plan.each(deviation), &before = plan.scaling();
+  Values scaling;
+  for (std::size_t channel = 0; channel < means.size(); channel++) {
+    const double scale = before.empty() ? 1.0 / 255 : before.at(2 * channel);
+    const double bias = before.empty() ? 0 : before.at(2 * channel + 1);
+    scaling.push_back(scale / stds[channel]);
+    scaling.push_back((bias - means[channel]) / stds[channel]);
+  }
+  plan.normalize(std::move(scaling));
+}
+
+void require_levels(const Values& values) {
+  for (const double value : values) {
+    if (0 <= value && value <= 255 && value == std::floor(value)) continue;
+    throw Refusal("RandomErasing has value=" + text_of(value) +
+                  ", but with no Normalize before it a value is a whole level from 0 to 255. "
+                  "Give a level, or move it after Normalize");
+  }
+}
+
+// With no `value`, it erases with noise.
+void random_erasing(Plan& plan, Rng& rng, double p, Range scale, Range ratio, const Values& value) {
+  if (rng.random() >= p) return;
+  if (plan.scaling().empty()) require_levels(value);
+  const Range logs{std::log(ratio.low), std::log(ratio.high)};
+  for (int trial = 0; trial < 10; trial++) {
+    const double area = plan.height() * plan.width() * scale.drawn(rng);
+    const double aspect = std::exp(logs.drawn(rng));
+    const double rows = std::nearbyint(std::sqrt(area * aspect));
+    const double columns = std::nearbyint(std::sqrt(area / aspect));
+    if (!(rows < plan.height() && columns < plan.width())) continue;
+    const Size size{whole(rows), whole(columns)};
+    const Side top = below(rng, plan.size().height - size.height + 1);
+    const Side left = below(rng, plan.size().width - size.width + 1);
+    const Side noise_key = value.empty() ? 1 + below(rng, 0x7FFFFFFF) : 0;
+    if (size.height && size.width) {
+      plan.erase(top, left, size, value.empty() ? Values{0} : value, noise_key);
+    }
+    return;
+  }
+}
+
+}  // namespace
+
+std::vector<Named> value_steps() { return {RF_STEP(normalize), RF_STEP(random_erasing)}; }
+
+}  // namespace rf::plan

@@ -1,0 +1,1 @@
+"""What every other package builds on: errors, options, targets, plans and the native core."""

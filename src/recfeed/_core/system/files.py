@@ -1,0 +1,92 @@
+"""Reading, locking and recognising files."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import errno
+import functools
+import io
+import os
+import sys
+from typing import Any, BinaryIO
+
+from recfeed._core.system.machine import IS_LINUX
+
+NO_FOLLOW: int = getattr(os, "O_NOFOLLOW", 0)  # on Windows, making a link takes a privilege
+_MFD_CLOEXEC = 1
+
+
+def identity(status: os.stat_result) -> tuple[int, int, int]:
+    """Inode, size and time, cut to 64 bits as in native/core/system.h."""
+    return status.st_ino % 2**64, status.st_size, (status.st_mtime_ns + 2**63) % 2**64 - 2**63
+
+
+@functools.cache
+def _memfd_create() -> Any:
+    """The C library's. Conda's Pythons are built for so old a one that `os` lacks it."""
+    return getattr(ctypes.CDLL(None, use_errno=True), "memfd_create", None) if IS_LINUX else None
+
+
+def memory_file() -> int | None:
+    """The descriptor of an empty file on no disk, or None if the system has no such files."""
+    if (create := _memfd_create()) is None:
+        return None
+    descriptor: int = create(b"recfeed", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
+def encoding_buffer() -> BinaryIO:
+    """A file in memory. Pillow lets other threads run only while it encodes into a descriptor."""
+    descriptor = memory_file()
+    return io.BytesIO() if descriptor is None else open(descriptor, "r+b", 0)
+
+
+if sys.platform == "win32":
+    import msvcrt
+    import threading
+    import time
+
+    _seeking = threading.Lock()
+    _LOCKED_BYTE = 1 << 30  # nobody else can read it meanwhile, so it lies past any contents
+
+    def read_at(descriptor: int, count: int, offset: int, /) -> bytes:
+        with _seeking:
+            os.lseek(descriptor, offset, os.SEEK_SET)
+            return os.read(descriptor, count)
+
+    def lock(descriptor: int, *, wait: bool) -> None:
+        position = os.lseek(descriptor, 0, os.SEEK_CUR)
+        os.lseek(descriptor, _LOCKED_BYTE, os.SEEK_SET)
+        try:
+            while True:
+                # The mode that waits tries once a second, and gives up after ten.
+                try:
+                    return msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+                except OSError as error:
+                    if error.errno in (errno.EINVAL, errno.EBADF):  # it cannot be locked at all
+                        raise
+                if not wait:
+                    raise BlockingIOError(errno.EAGAIN, "the file is locked")
+                time.sleep(0.001)
+        finally:
+            os.lseek(descriptor, position, os.SEEK_SET)
+
+else:
+    import fcntl
+
+    read_at = os.pread
+
+    def lock(descriptor: int, *, wait: bool) -> None:
+        """Hold the file until it is closed. Raises `BlockingIOError` rather than wait."""
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+
+
+def remove_closed(path: str) -> None:
+    """Finish removing a file that was open. Windows alone refuses that, so there this cannot remove
+    one that another process has opened since."""
+    if sys.platform == "win32":
+        with contextlib.suppress(OSError):
+            os.unlink(path)

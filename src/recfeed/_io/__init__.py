@@ -1,0 +1,42 @@
+"""How everything else reaches files, on a disk or at a URL."""
+
+from recfeed._core.threads import give_up_when, in_parallel
+from recfeed._io.disk import DiskFile, file_status
+from recfeed._io.file import File, MissingFileError, unreadable
+from recfeed._io.memo import opening, share_of
+from recfeed._io.paths import (
+    absolute,
+    folder_of,
+    is_pattern,
+    is_url,
+    join,
+    renamed,
+    suffix_of,
+)
+from recfeed._io.pending import PendingFile, writing
+from recfeed._io.settings import cache_folder
+from recfeed._io.storage import Storage, read_text
+
+__all__ = [
+    "DiskFile",
+    "File",
+    "MissingFileError",
+    "PendingFile",
+    "Storage",
+    "absolute",
+    "cache_folder",
+    "file_status",
+    "folder_of",
+    "give_up_when",
+    "in_parallel",
+    "is_pattern",
+    "is_url",
+    "join",
+    "opening",
+    "read_text",
+    "renamed",
+    "share_of",
+    "suffix_of",
+    "unreadable",
+    "writing",
+]

@@ -1,0 +1,95 @@
+"""Files on a local or mounted disk."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import stat
+from collections.abc import Sequence
+from typing import Any, BinaryIO
+
+from recfeed._core import system
+from recfeed._core.errors import FormatError, printable
+from recfeed._io.file import File, unreadable
+
+
+def file_status(path: str) -> os.stat_result:
+    """The status of a regular file. A pipe is refused here, since opening one may never return."""
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise unreadable(path, error) from error
+    if not stat.S_ISREG(status.st_mode):
+        raise FormatError(f"{printable(path)} is not a regular file. Give the path of a file.")
+    return status
+
+
+class DiskFile(File):
+    def __init__(self, path: str) -> None:
+        status = file_status(path)
+        self.path = path
+        self.size = status.st_size
+        self.version = f"{status.st_size} {status.st_mtime_ns}"
+        self.core = os.fsencode(os.path.abspath(path))
+        self.identity = system.identity(status)
+
+    def __getstate__(self) -> tuple[str, dict[str, Any]]:
+        return system.host_name(), vars(self)
+
+    def __setstate__(self, state: tuple[str, dict[str, Any]]) -> None:
+        vars(self).update(state[1])
+        # Another machine may have a copy of its own at that path.
+        if state[0] != system.host_name():
+            with contextlib.suppress(FormatError):
+                if (here := DiskFile(os.fsdecode(self.core))).size == self.size:
+                    self.identity = here.identity
+
+    def read_many(self, spans: Sequence[tuple[int, int]]) -> list[bytes]:
+        found = []
+        try:
+            with self.open() as file:
+                for offset, count in spans:
+                    file.seek(min(offset, self.size))
+                    found.append(file.read(max(min(count, self.size - offset), 0)))
+        except OSError as error:
+            raise unreadable(self.path, error) from error
+        return found
+
+    def open(self) -> BinaryIO:
+        try:
+            return open(self.core, "rb")
+        except OSError as error:
+            raise unreadable(self.path, error) from error
+
+
+class Disk:
+    """`Storage` describes the methods."""
+
+    file = DiskFile
+    exists = staticmethod(os.path.exists)
+    is_folder = staticmethod(os.path.isdir)
+
+    def real(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def entries(self, folder: str) -> tuple[list[str], list[str]]:
+        folders: list[str] = []
+        files: list[str] = []
+        try:
+            with os.scandir(folder or os.curdir) as entries:
+                for entry in entries:
+                    (folders if _is_folder(entry) else files).append(entry.name)
+        except OSError as error:
+            raise unreadable(folder, error) from error
+        return folders, files
+
+    def glob(self, pattern: str) -> list[str]:
+        return glob.glob(pattern, recursive=True)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link to itself
+        return False

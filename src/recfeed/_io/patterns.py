@@ -1,0 +1,66 @@
+"""Paths that stand for many: globs, and braces as in train-{000..127}.tar."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import product
+
+from recfeed._core.errors import ConfigError, printable
+from recfeed._io.file import MissingFileError
+from recfeed._io.paths import is_pattern, split_query
+from recfeed._io.storage import Storage
+
+MAX_PATHS = 1_000_000  # of one pattern with braces
+
+_BRACES = re.compile(r"\{(\d{1,18}\.\.\d{1,18}|[^{},]*,[^{}]*)\}")
+
+
+def expanded(
+    storage: Storage, paths: Iterable[str], chosen: Callable[[list[str]], list[str]]
+) -> list[str]:
+    """`chosen` picks from the matches of each glob. A file's own name is never a pattern."""
+    found = []
+    for given in paths:
+        has_braces = _BRACES.search(split_query(given)[0]) and not storage.exists(given)
+        for path in _without_braces(given) if has_braces else [given]:
+            if not is_pattern(path) or storage.exists(path):
+                found.append(path)
+            elif matches := storage.glob(path):
+                found += chosen(matches) or matches
+            else:
+                raise MissingFileError(f"No file matches {printable(path)}. Check the pattern.")
+    if not found:
+        raise ConfigError("The list of paths is empty: there is nothing to open.")
+    return found
+
+
+def _without_braces(pattern: str) -> list[str]:
+    plain, query = split_query(pattern)
+    pieces = _BRACES.split(plain)
+    choices = [_choices(piece, pattern) if i % 2 else [piece] for i, piece in enumerate(pieces)]
+    _require_few(math.prod(map(len, choices)), pattern)
+    if any("{" in piece or "}" in piece for piece in pieces[::2]):
+        raise ConfigError(f"{printable(pattern)} has braces inside braces. Give a list of paths.")
+    return ["".join(parts) + query for parts in product(*choices)]
+
+
+def _choices(inside: str, pattern: str) -> Sequence[str]:
+    if "," in inside:
+        return inside.split(",")
+    ends = inside.split("..")
+    first, last = map(int, ends)
+    _require_few(abs(last - first) + 1, pattern)
+    # As in a shell, a leading zero makes all the numbers as wide.
+    width = max(map(len, ends)) if any(len(end) > 1 and end[0] == "0" for end in ends) else 0
+    step = 1 if last >= first else -1
+    return [str(number).zfill(width) for number in range(first, last + step, step)]
+
+
+def _require_few(count: int, pattern: str) -> None:
+    if count > MAX_PATHS:
+        raise ConfigError(
+            f"{printable(pattern)} stands for {count:,} paths or more, and the limit is "
+            f"{MAX_PATHS:,}. Check its braces."
+        )

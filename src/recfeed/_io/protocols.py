@@ -1,0 +1,191 @@
+"""Single requests to a file system of fsspec's. They all run on fsspec's event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import datetime
+import errno
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from recfeed._core.threads import DaemonPool
+
+# The fields of fsspec's `info` that tell of a change, the surest first.
+_STAMPS = (
+    *("ETag", "etag", "generation", "sha", "blob_id", "md5", "mtime", "LastModified"),
+    *("last_modified", "Last-Modified", "updated", "modify", "time", "created"),
+)
+
+
+class Status(NamedTuple):
+    size: int
+    stamp: str = ""  # empty if the file system has none
+    is_folder: bool = False
+
+
+FOLDER = Status(0, is_folder=True)
+
+
+class Refused(Exception):  # noqa: N818
+    """Trying again would not help. The text goes on a sentence about the file."""
+
+
+def status_of(info: dict[str, Any]) -> Status:
+    if info["type"] == "directory":
+        return FOLDER
+    stamp = next(filter(None, map(info.get, _STAMPS)), "")
+    # One file system may give a time as a number in a listing, and as a date elsewhere.
+    stamp = stamp.timestamp() if isinstance(stamp, datetime.datetime) else stamp
+    return Status(int(info.get("size") or 0), str(stamp))
+
+
+class Generic:
+    """Any file system. `make` gives a new instance of it."""
+
+    most_at_once = 128
+    lists_status = True
+
+    def __init__(self, make: Callable[[], Any], first: Any, is_shared: bool = False) -> None:
+        self.fs = first
+        self._make = make
+        # A blocking file system, such as FTP, may not bear two threads in one instance.
+        self._idle = [first]
+        if not first.async_impl:
+            self.most_at_once = 1 if is_shared else 16
+        self._lanes = DaemonPool(self.most_at_once)
+
+    def path_of(self, url: str) -> str:
+        return str(self.fs._strip_protocol(url.rpartition("::")[2]))
+
+    async def status(self, url: str) -> Status:
+        return status_of(await self._call("info", self.path_of(url)))
+
+    async def read(self, url: str, start: int, stop: int) -> tuple[bytes, Status | None]:
+        """The bytes, and what the file was when they were read if the reply says so."""
+        return await self._call("cat_file", self.path_of(url), start=start, end=stop), None
+
+    async def entries(self, url: str) -> dict[str, Status]:
+        folder = self.path_of(url).rstrip("/")
+        found = await self._call("ls", self.path_of(url), detail=True)
+        # A store lists a file as itself, and may keep an empty object of a folder's own name.
+        return {
+            name.rpartition("/")[2]: status_of(info)
+            for info in found
+            if (name := info["name"].rstrip("/")).lstrip("/") != folder.lstrip("/")
+        }
+
+    async def glob(self, pattern: str) -> dict[str, Status]:
+        path = self.path_of(pattern)
+        found = await self._call("glob", path, detail=True)
+        # The matches keep the URL's own start, which may name a host or a user.
+        inner = path.lstrip("/")
+        start = pattern[: pattern.rindex(inner)] if inner in pattern else None
+        return {
+            self.fs.unstrip_protocol(name)
+            if start is None
+            else start + name.lstrip("/"): status_of(info)
+            for name, info in found.items()
+        }
+
+    async def put(self, local: str, url: str) -> None:
+        await self._call("put_file", local, self.path_of(url))
+
+    async def close(self) -> None:
+        pass
+
+    async def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
+        if self.fs.async_impl:
+            return await getattr(self.fs, "_" + method)(*arguments, **options)
+
+        def call() -> Any:
+            try:
+                fs = self._idle.pop()
+            except IndexError:
+                fs = self._make()
+            try:
+                result = getattr(fs, method)(*arguments, **options)
+            except FileNotFoundError:  # after any other failure its connection may be dead
+                self._idle.append(fs)
+                raise
+            self._idle.append(fs)
+            return result
+
+        return await asyncio.wrap_future(self._lanes.submit(call))
+
+
+def range_header(start: int, stop: int) -> str:
+    return f"bytes={start}-{stop - 1}"
+
+
+def http_error(code: int) -> Exception:
+    if code in (404, 410):
+        return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+    if code in (401, 403):
+        return PermissionError(errno.EACCES, f"HTTP status {code}")
+    if code in (408, 429) or code >= 500:
+        return OSError(f"HTTP status {code}")
+    return Refused(f"the server answers with HTTP status {code}")
+
+
+async def ranged_get(
+    session: Any, url: Any, start: int, stop: int, options: dict[str, Any]
+) -> tuple[bytes, Status]:
+    """fsspec's own takes a whole file for the range asked, and does not give the reply's ETag."""
+    headers = {
+        **(options.get("headers") or {}),
+        "Range": range_header(start, stop),
+        "Accept-Encoding": "identity",
+    }
+    async with session.get(url, **{**options, "headers": headers}) as reply:
+        stamp = reply.headers.get("ETag") or reply.headers.get("Last-Modified") or ""
+        span, _, total = reply.headers.get("Content-Range", "").partition("/")
+        if reply.status == 416:  # the file ends before `start`
+            return b"", Status(int(total) if total.isdecimal() else 0, stamp)
+        if reply.status == 206 and span.startswith(f"bytes {start}-") and total.isdecimal():
+            return await reply.read(), Status(int(total), stamp)
+        if reply.status >= 300:
+            raise http_error(reply.status)
+        if reply.content_type == "text/html" and reply.url.path.endswith("/"):
+            return b"", FOLDER
+        if reply.status != 200 or start or (size := reply.content_length) is None:
+            raise Refused(
+                "the server does not serve ranges of bytes. Use one that does, or copy the data "
+                "to a disk"
+            )
+        return await reply.content.readexactly(min(stop, size)), Status(size, stamp)
+
+
+class Web(Generic):
+    most_at_once = 100  # aiohttp's own limit on connections
+    lists_status = False
+
+    def __init__(self, make: Callable[[], Any], first: Any, stall_s: float) -> None:
+        import aiohttp
+
+        super().__init__(make, first)
+        timeout = aiohttp.ClientTimeout(sock_connect=stall_s, sock_read=stall_s)
+        self._options = {"timeout": timeout, **first.kwargs}
+
+    async def status(self, url: str) -> Status:
+        # A signed address is good for GET alone, so HEAD is no use.
+        return (await self.read(url, 0, 1))[1]
+
+    async def read(self, url: str, start: int, stop: int) -> tuple[bytes, Status]:
+        session = await self.fs.set_session()
+        return await ranged_get(session, self.fs.encode_url(url), start, stop, self._options)
+
+    async def entries(self, url: str) -> dict[str, Status]:
+        from urllib.parse import unquote
+
+        found = await super().entries(url.rstrip("/") + "/")
+        # An index page also has links that sort it.
+        return {unquote(name): status for name, status in found.items() if "?" not in name}
+
+    async def put(self, local: str, url: str) -> None:
+        raise Refused("recfeed does not write to a web server")
+
+    async def close(self) -> None:
+        with contextlib.suppress(Exception):
+            await (await self.fs.set_session()).close()

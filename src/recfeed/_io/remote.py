@@ -1,0 +1,288 @@
+"""Files at URLs, read by ranges."""
+
+from __future__ import annotations
+
+import asyncio
+import io
+import os
+from collections import Counter, OrderedDict
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any, BinaryIO, TypeAlias, TypeVar
+
+from recfeed._core.errors import FormatError, printable
+from recfeed._core.threads import DaemonPool, result_of
+from recfeed._io.cache import Cache, digest
+from recfeed._io.client import Client, all_of, client_for, start, store_of
+from recfeed._io.file import File, MissingFileError
+from recfeed._io.paths import absolute, unsigned
+from recfeed._io.protocols import Generic, Status
+from recfeed._io.reader import RangeReader
+from recfeed._io.settings import Settings
+
+_T = TypeVar("_T")
+Span: TypeAlias = tuple[int, int]  # offset, count
+
+_PIECE_BYTES = 2 << 20  # of one request, so that a retry loses little
+_GAP_BYTES = 8 << 10  # spans that are this close share a request
+_MOST_RUNS = 1024  # under way for one call, however many spans it has
+_BLOCK_BYTES, _MOST_BLOCKS = 4096, 8192  # of the small reads that a process remembers
+
+_blocks: OrderedDict[tuple[Any, ...], bytes] = OrderedDict()
+
+
+class ChangedError(FormatError):
+    pass
+
+
+class OversizedError(Exception):
+    """`args` holds the file's size."""
+
+
+class Remote:
+    """One source's reads from one store, by way of its cache."""
+
+    def __init__(self, url: str, settings: Settings) -> None:
+        self._store = store_of(url)
+        self._settings = settings
+        self._process = 0
+        self.is_known = False  # whether the store has been seen to answer
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = {name: vars(self)[name] for name in ("_store", "_settings", "is_known")}
+        return {**kept, "_process": 0}
+
+    def connect(self, url: str) -> Remote:
+        """Call in each process before any coroutine, and not from one."""
+        if self._process != os.getpid():
+            self._client: Client = client_for(url, self._settings)
+            self._cache = Cache(self._settings) if self._settings.cache_bytes else None
+            self._cache_lanes = DaemonPool(4)
+            options = self._settings.for_fsspec
+            self._endpoint = (
+                options.get("endpoint_url")
+                or (options.get("client_kwargs") or {}).get("endpoint_url")
+                or os.environ.get("AWS_ENDPOINT_URL")
+            )
+            self._process = os.getpid()
+        return self
+
+    @property
+    def protocol(self) -> Generic:
+        return self._client.protocol
+
+    def wait(self, url: str, request: Callable[[], Awaitable[_T]], is_long: bool = False) -> _T:
+        """As `Client.ask`, for a caller that is no coroutine."""
+        result = result_of(start(self._client.ask(url, request, is_long=is_long)))
+        self.is_known = True
+        return result
+
+    async def spans(
+        self, file: RemoteFile, spans: Sequence[Span], counts: Counter[str], *, keep: bool
+    ) -> list[bytes]:
+        """As `File.read_many`. `keep` says that they are worth a place in the cache."""
+        cut = [(offset, max(min(count, file.size - offset), 0)) for offset, count in spans]
+        found: dict[Span, bytes] = {span: b"" for span in cut if not span[1]}
+        wanted = sorted(set(cut).difference(found))
+        cache = self._cache if keep and file.is_stamped else None
+        if cache is not None:
+            keys = {span: self._key(file.url, file.version, span) for span in wanted}
+            found |= (hits := await self._aside(_look_up, cache, keys))
+            counts["cache_hits"] += len(hits)
+            wanted = [span for span in wanted if span not in found]
+        runs = _runs(wanted)
+        is_checked = True
+        for first in range(0, len(runs), _MOST_RUNS):
+            some = runs[first : first + _MOST_RUNS]
+            read = await all_of(self._run(file, *run[:2], counts) for run in some)
+            for (offset, _, members), (data, has_status) in zip(some, read, strict=True):
+                found |= {(at, n): data[at - offset : at - offset + n] for at, n in members}
+                is_checked &= has_status
+        if not is_checked:
+            file.require(await self._status_now(file, counts))
+        if cache is not None and wanted:
+            fresh = {keys[span]: found[span] for span in wanted}
+            await self._aside(_store, cache, digest(file.version), fresh)
+        return [found[span] for span in cut]
+
+    async def small(
+        self, file: RemoteFile, spans: Sequence[Span], counts: Counter[str]
+    ) -> list[bytes]:
+        """As `spans`, for a table of small items, some of which this process will remember."""
+        covers = [range(at // _BLOCK_BYTES, (at + n - 1) // _BLOCK_BYTES + 1) for at, n in spans]
+        name = (self._endpoint, file.url, file.version)
+        known = {number: _blocks.get((*name, number)) for cover in covers for number in cover}
+        missing = [number for number, block in known.items() if block is None]
+        wanted = [(number * _BLOCK_BYTES, _BLOCK_BYTES) for number in missing]
+        for number, block in zip(
+            missing, await self.spans(file, wanted, counts, keep=True), strict=True
+        ):
+            known[number] = _blocks[(*name, number)] = block
+            if len(_blocks) > _MOST_BLOCKS:
+                _blocks.popitem(last=False)
+        return [
+            b"".join(known[number] or b"" for number in cover)[at % _BLOCK_BYTES :][:n]
+            for (at, n), cover in zip(spans, covers, strict=True)
+        ]
+
+    async def whole(self, url: str, limit: int, most: int, counts: Counter[str]) -> bytes:
+        """The first `limit` bytes of a file as it is now, unless it has more than `most`."""
+        protocol, cache = self.protocol, self._cache if limit > most else None
+        key = self._key(url)
+        if cache is not None and (entry := await self._aside(cache.get, key)):
+            if not entry.is_recent:
+                status = await self._ask(url, lambda: protocol.status(url), counts)
+            if entry.is_recent or entry.version == digest(_version_of(status)):
+                await self._aside(cache.note_use, key)
+                counts["cache_hits"] += 1
+                return entry.data
+        first = min(limit, _PIECE_BYTES)
+        data, told = await self._ask(url, lambda: protocol.read(url, 0, first), counts)
+        counts["read_bytes"] += len(data)
+        if told is None and len(data) < first and cache is None:
+            return data
+        file = RemoteFile(
+            self, url, told or await self._ask(url, lambda: protocol.status(url), counts)
+        )
+        if file.size > most:
+            raise OversizedError(file.size)
+        if told is None or len(data) < min(limit, file.size):
+            done = 0 if told is None else len(data)  # or the bytes may be older than the status
+            data = (
+                data[:done]
+                + (await self.spans(file, [(done, limit - done)], counts, keep=False))[0]
+            )
+        if cache is not None and file.is_stamped:
+            await self._aside(cache.put, key, digest(file.version), data)
+        return data
+
+    async def _run(
+        self, file: RemoteFile, offset: int, stop: int, counts: Counter[str]
+    ) -> tuple[bytes, bool]:
+        """The bytes, and whether the replies showed that the file has not changed."""
+        if stop - offset > _PIECE_BYTES:
+            pieces = await all_of(
+                self._run(file, at, min(at + _PIECE_BYTES, stop), counts)
+                for at in range(offset, stop, _PIECE_BYTES)
+            )
+            return b"".join(data for data, _ in pieces), all(told for _, told in pieces)
+        protocol = self.protocol
+
+        async def request() -> tuple[bytes, Status | None]:
+            data, status = await protocol.read(file.url, offset, stop)
+            if len(data) != stop - offset:
+                status = status or await protocol.status(file.url)
+                if file.is_still(status):
+                    raise OSError(f"{len(data)} bytes came where {stop - offset} were asked for")
+            return data, status
+
+        try:
+            data, status = await self._ask(file.url, request, counts)
+        except MissingFileError:
+            raise file.changed("was removed") from None
+        if status is not None:
+            file.require(status)
+        counts["read_bytes"] += len(data)
+        return data, status is not None
+
+    async def _status_now(self, file: RemoteFile, counts: Counter[str]) -> Status:
+        try:
+            return await self._ask(file.url, lambda: self.protocol.status(file.url), counts)
+        except MissingFileError:
+            raise file.changed("was removed") from None
+
+    def _ask(
+        self, url: str, request: Callable[[], Awaitable[_T]], counts: Counter[str]
+    ) -> Coroutine[Any, Any, _T]:
+        is_first = True
+
+        def counted() -> Awaitable[_T]:
+            nonlocal is_first
+            counts["requests" if is_first else "retries"] += 1
+            is_first = False
+            return request()
+
+        return self._client.ask(url, counted, is_known=self.is_known)
+
+    def _aside(self, function: Callable[..., _T], *arguments: Any) -> Awaitable[_T]:
+        """Off the event loop, which must never wait for a disk."""
+        return asyncio.wrap_future(self._cache_lanes.submit(function, *arguments))
+
+    def _key(self, url: str, *more: object) -> bytes:
+        """A signature is left out of a span's key, so that a new one finds the same entry."""
+        return digest(self._endpoint, unsigned(url) if more else url, *more)
+
+
+def _look_up(cache: Cache, keys: dict[Span, bytes]) -> dict[Span, bytes]:
+    found = {}
+    for span, key in keys.items():
+        if (entry := cache.get(key)) is not None:
+            found[span] = entry.data
+            if not entry.is_recent:
+                cache.note_use(key)
+    return found
+
+
+def _store(cache: Cache, version: bytes, entries: dict[bytes, bytes]) -> None:
+    for key, data in entries.items():
+        cache.put(key, version, data)
+
+
+def _runs(spans: list[Span]) -> list[tuple[int, int, list[Span]]]:
+    """Sorted spans gathered into requests: a start, a stop, and the spans between."""
+    runs: list[tuple[int, int, list[Span]]] = []
+    for offset, count in spans:
+        if (
+            runs
+            and offset <= runs[-1][1] + _GAP_BYTES
+            and offset + count - runs[-1][0] <= _PIECE_BYTES
+        ):
+            first, stop, members = runs[-1]
+            members.append((offset, count))
+            runs[-1] = first, max(stop, offset + count), members
+        else:
+            runs.append((offset, offset + count, [(offset, count)]))
+    return runs
+
+
+def _version_of(status: Status) -> str:
+    # A listing and a reply may quote an ETag differently.
+    return f"{status.size} " + status.stamp.removeprefix("W/").strip('"')
+
+
+class RemoteFile(File):
+    identity = None
+
+    def __init__(self, remote: Remote, path: str, status: Status) -> None:
+        self.remote = remote
+        self.path = path
+        self.url = absolute(path)
+        self.status = status
+        self.size = status.size
+        self.version = _version_of(status)
+        self.is_stamped = bool(status.stamp)
+
+    @property
+    def core(self) -> RemoteFile:
+        return self
+
+    def is_still(self, status: Status) -> bool:
+        if not (status.stamp and self.status.stamp):
+            return status.size == self.size
+        return status == self.status or _version_of(status) == self.version
+
+    def require(self, status: Status) -> None:
+        if not self.is_still(status):
+            raise self.changed("has changed")
+
+    def changed(self, how: str) -> ChangedError:
+        return ChangedError(
+            f"{printable(self.path)} {how} since it was opened, so its samples are no longer where "
+            "they were. Open the data again."
+        )
+
+    def read_many(self, spans: Sequence[Span]) -> list[bytes]:
+        remote = self.remote.connect(self.url)
+        return result_of(start(remote.spans(self, spans, Counter(), keep=False)))
+
+    def open(self) -> BinaryIO:
+        return io.BufferedReader(RangeReader(self))

@@ -1,0 +1,81 @@
+"""A source's `storage_options`: three of recfeed's own, and the rest for fsspec."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from recfeed._core.errors import ConfigError, printable
+
+DEFAULT_TIMEOUT_S = 120.0
+
+_SECRET_NAME = re.compile(r"key|secret|token|pass|auth|cred|cookie|sig|sas|connection", re.I)
+
+
+def cache_folder(*parts: str) -> str:
+    """Where recfeed keeps what it can make again. The folder may not exist yet."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(os.environ.get("RECFEED_CACHE") or os.path.join(home, "recfeed"), *parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    for_fsspec: dict[str, Any] = field(default_factory=dict, repr=False)
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    cache_dir: str = ""
+    cache_bytes: int = 0  # 0: no cache
+    opened_ns: int = 0
+
+    @classmethod
+    def checked(cls, options: Any) -> Settings:
+        if not isinstance(options, Mapping) or not all(isinstance(name, str) for name in options):
+            raise ConfigError("storage_options must be a dict of options by their names.")
+        rest = dict(options)
+        timeout_s = _positive(rest, "timeout_s") or DEFAULT_TIMEOUT_S
+        cache_mb, folder = _positive(rest, "cache_mb"), rest.pop("cache_dir", None)
+        if folder is not None and not isinstance(folder, (str, os.PathLike)):
+            raise ConfigError("cache_dir in storage_options must be the path of a folder.")
+        if folder is not None and not cache_mb:
+            raise ConfigError("cache_dir in storage_options needs cache_mb, the cache's size.")
+        if rest.get("asynchronous") or "loop" in rest:
+            raise ConfigError(
+                "storage_options cannot set `asynchronous` or `loop`: recfeed runs the requests."
+            )
+        folder = os.path.abspath(os.path.expanduser(folder or cache_folder())) if cache_mb else ""
+        return cls(rest, timeout_s, folder, math.ceil(cache_mb * 2**20), time.time_ns())
+
+    def without_secrets(self, text: str) -> str:
+        """A library's own message may quote what it was given."""
+        for secret in sorted(_secrets(self.for_fsspec, False), key=len, reverse=True):
+            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "***", text)
+        return printable(text)
+
+
+def _positive(options: dict[str, Any], name: str) -> float:
+    """0 if it is not given."""
+    if (value := options.pop(name, None)) is None:
+        return 0
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not 0 < float(value) < 1e15
+    ):
+        raise ConfigError(f"{name}={value!r} in storage_options must be a number above 0.")
+    return float(value)
+
+
+def _secrets(value: Any, is_secret: bool) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _secrets(item, is_secret or bool(_SECRET_NAME.search(str(name))))
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            yield from _secrets(item, is_secret)
+    elif is_secret and isinstance(value, str) and value:
+        yield value

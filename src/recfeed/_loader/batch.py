@@ -1,0 +1,82 @@
+"""A batch of images and targets."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from recfeed._core import trees
+from recfeed._core.errors import ConfigError
+from recfeed._core.targets import Boxes
+
+
+@dataclasses.dataclass(eq=False)
+class Batch:
+    """Unpacks as `(images, targets)`. It belongs to its holder, and is never overwritten.
+
+    Attributes:
+        indices: for each row, the position in the source of the sample really delivered, or -1
+            for padding.
+    """
+
+    images: Any
+    targets: Any
+    indices: Any
+
+    @property
+    def valid(self) -> Any:
+        """For each row, whether it is a sample and not padding."""
+        return self.indices >= 0
+
+    def to(self, device: Any, *, non_blocking: bool = False) -> Batch:
+        """The same batch with its torch tensors on `device`."""
+        torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
+        if jax is not None and isinstance(self.indices, jax.Array):
+            raise ConfigError(
+                "Batch.to moves torch's tensors. For JAX use jax.device_put(batch, device)."
+            )
+        if torch is None or not isinstance(self.indices, torch.Tensor):
+            if str(device) != "cpu":
+                raise ConfigError(
+                    f"NumPy arrays cannot move to {device}. Make the loader with output='torch'."
+                )
+            return self
+        device = torch.device(device)  # a dtype would convert the labels too
+
+        def move(leaf: Any) -> Any:
+            is_tensor = isinstance(leaf, torch.Tensor)
+            return leaf.to(device, non_blocking=non_blocking) if is_tensor else leaf
+
+        moved: Batch = trees.map_leaves(move, self)
+        return moved
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.images, self.targets))
+
+    def __len__(self) -> int:
+        return 2
+
+    def __getitem__(self, index: Any) -> Any:
+        return (self.images, self.targets)[index]
+
+
+_registered: set[str] = set()
+
+
+def register_with_frameworks() -> None:
+    """Let JAX map over `Batch` and `Boxes`, if the user has imported it. That takes long."""
+    tree_util = sys.modules.get("jax.tree_util")
+    if "jax" not in _registered and hasattr(tree_util, "register_pytree_node"):
+        _registered.add("jax")
+        tree_util.register_pytree_node(  # type: ignore[union-attr]
+            Batch,
+            lambda batch: ((batch.images, batch.targets, batch.indices), None),
+            lambda _, fields: Batch(*fields),
+        )
+        tree_util.register_pytree_node(  # type: ignore[union-attr]
+            Boxes,
+            lambda boxes: ((boxes.xyxy, boxes.labels, boxes.difficult, boxes.crowd), None),
+            lambda _, fields: Boxes._of(*fields),
+        )

@@ -1,0 +1,110 @@
+"""The test on starting: a small image is rendered both ways, by every kind of stage."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+import numpy as np
+
+from recfeed._core import _native
+from recfeed._core._native import Op
+from recfeed._core.errors import RecfeedError, warn
+from recfeed._core.plan import Plan
+from recfeed._io.byte_range import in_memory
+from recfeed._loader.cuda import kernels
+from recfeed._loader.cuda.allocators import DeviceAllocator
+from recfeed._loader.cuda.command_buffer import Packing
+from recfeed._loader.cuda.gpu import Gpu
+from recfeed._loader.cuda.uploader import Uploader
+from recfeed._loader.output import OutputSpec
+from recfeed._sources.chunk import Chunk, Decoding, Order
+
+_SIZE = (24, 28)
+_SHARE = 0.3
+
+
+def prepare(gpu: Gpu, owner: DeviceAllocator) -> None:
+    """Give `gpu` its kernels, or else an obstacle. Only the first call does anything."""
+    if gpu.kernels or gpu.obstacle:
+        return
+    is_sound = False
+    try:
+        image = kernels.image_for(gpu.driver.architecture)
+        with gpu.driver.current():
+            gpu.kernels = gpu.driver.load(image, kernels.NAMES)
+            for dtype, layout in (("float32", "NCHW"), ("float16", "NHWC")):
+                _compare(Uploader(gpu, owner), owner, OutputSpec("numpy", dtype, layout))
+        is_sound = True
+    except RecfeedError as error:
+        gpu.obstacle = str(error)
+        warn(
+            f"The kernels cannot be used on {gpu.driver.name}: {error} Batches are rendered on the "
+            "host and then uploaded, which gives the same batches more slowly.",
+            RuntimeWarning,
+        )
+    finally:
+        if not is_sound:
+            gpu.kernels = []
+
+
+def _files() -> list[bytes]:
+    from PIL import Image
+
+    y, x = np.mgrid[:45, :150]
+    image = Image.fromarray(np.stack([5 * y + x, x * y, 7 * (x ^ y)], -1).astype(np.uint8))
+    files = []
+    for kind, options in (
+        ("JPEG", {"subsampling": "4:2:0", "quality": 95}),
+        ("JPEG", {"subsampling": "4:4:4", "optimize": True}),
+        ("PNG", {}),
+    ):
+        image.save(out := io.BytesIO(), kind, **options)
+        files.append(out.getvalue())
+    return files
+
+
+def _describe(plan: Plan, row: int) -> None:
+    plan.crop(3, 21, 40, 120)
+    plan.convert(4)
+    plan.resize(30, 33, "bicubic" if row else "bilinear")
+    plan.convert(3)
+    plan.mirror_x()
+    plan.pad((2, 1, 0, 3), "reflect", (0,))
+    if row:
+        plan.warp(*_SIZE, (1.1, 0.2, -2, -0.3, 0.9, 7, 0.002, -0.001), "bicubic", (9,))
+        plan.add(Op.gaussian_blur.value, 1, 2, 0.8, Op.hue.value, 51, Op.equalize.value)
+        plan.add(Op.erase.value, 2, 3, 5, 6, 5, 100, 100, 100)
+    else:
+        plan.warp(*_SIZE, (0.9, 0.3, 1.5, -0.3, 0.9, 9), "bilinear", (9,))
+        plan.add(Op.box_blur.value, 0.7, Op.autocontrast.value, Op.sharpness.value, 1.7)
+    plan.add(Op.brightness.value, 1.1, Op.contrast.value, 0.8, Op.saturation.value, 1.3)
+    plan.add(Op.normalize.value, 0.017, -2.1, 0.018, -2.0, 0.019, -1.8)
+    plan.add(Op.overwrite.value, 10, 9, 4, 7, 7, 0.5, 0.5, 0.5)
+
+
+def _compare(sender: Uploader, owner: DeviceAllocator, form: OutputSpec) -> None:
+    files = _files()
+    rows, shape = list(range(len(files))), (*_SIZE, 3)
+
+    def render(images: Any, renderer: Any) -> None:
+        chunk = Chunk([in_memory(file) for file in files], Decoding())
+        plans = [chunk.plan(row) for row in rows]
+        for row in rows:
+            _describe(plans[row], row)
+        orders: list[Order] = [(row, None, plans[row].numbers, images, row) for row in rows]
+        chunk.render(orders, form.interleaved, renderer)
+        for fault in chunk.faults.values():
+            raise RecfeedError(f"The test image fails: {fault.reason}.")
+
+    expected = np.zeros((len(rows) + 1, *form.stored_shape(*shape)), form.storage)
+    render(expected, None)
+    _native.mix_up(expected[:-1], _SHARE)
+
+    packing = Packing(np.empty(1, np.uint8), form, 1, len(rows))
+    render(0, packing.parcel)
+    packing.array(0, rows, len(expected), shape).mixer(len(rows)).blend(_SHARE)
+    flight = sender.send(packing.seal(np.empty), form.dtype, False, lambda arrays, _: arrays[0])
+    sender.land(flight)
+    if flight.refused or owner.to_host(flight.value).tobytes() != expected.tobytes():
+        raise RecfeedError("They render a test image differently from the host.")

@@ -1,0 +1,143 @@
+"""The source's order, a shuffle or one of our samplers: pure functions of seed and epoch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recfeed._core import randomness
+from recfeed._core.ranks import ALONE, Shard
+from recfeed._loader.order import rank_shares
+from recfeed._loader.order.request import SPARES, BatchRequest
+
+
+class Anchor(NamedTuple):
+    """A place where a step is known to start. From there on the steps have the present size."""
+
+    epoch: int
+    position: int
+    rolled: int  # the samples that were rolled over into that epoch
+
+
+@dataclass(eq=False)
+class Order:
+    """A position counts the samples that all ranks have had of an epoch, rolled-over ones too."""
+
+    length: int
+    batch_size: int | None
+    shuffle: bool
+    seed: int
+    last_batch: str
+    sampler: Any
+    shard: Shard = ALONE
+
+    # Whether an epoch can be known before the user asks for it.
+    looks_ahead = True
+
+    def __post_init__(self) -> None:
+        self._drawn: tuple[int, Any] = (-1, None)
+        self.anchor = self._earlier = Anchor(0, 0, 0)
+        self.carried: dict[int, list[int]] = {}  # only a foreign sampler needs these remembered
+
+    @property
+    def has_peers(self) -> bool:
+        """Whether other ranks take other samples in step with this one."""
+        return self.shard.world > 1
+
+    def go_on_from(self, other: Order, epoch: int, position: int) -> None:
+        """Take over at the start of an epoch: that one, or the next if it has begun."""
+        following = epoch + bool(position)
+        self._earlier = Anchor(epoch, position, other.rolled_into(epoch))
+        self.anchor = Anchor(following, 0, other.rolled_into(following))
+
+    def restart(self, epoch: int) -> None:
+        """Its steps will start at 0, and no longer where it was resumed."""
+        if epoch == self.anchor.epoch:
+            self.anchor = self.anchor._replace(position=0)
+
+    def batch_count(self, epoch: int) -> int:
+        world = self.shard.world
+        if self.batch_size is None:
+            is_split = getattr(self.sampler, "_splits_batches", True)
+            return (len(self.sampler) + is_split * (world - 1)) // world
+        samples = self.rolled_into(epoch) + self.epoch_length()
+        return rank_shares.step_count(samples, self.batch_size, world, self.last_batch)
+
+    def require_divisible(self, epoch: int, position: int) -> None:
+        """Raise now if the ranks cannot share the rest of the epoch, and not at its last step."""
+        if self.batch_size is not None:
+            left = self.rolled_into(epoch) + self.epoch_length() - position
+            rank_shares.require_divisible(left, self.batch_size, self.shard.world, self.last_batch)
+
+    def tasks(self, epoch: int, position: int) -> Iterator[BatchRequest]:
+        """This rank's batches of `epoch` from `position` on."""
+        count, rolled = self.epoch_length(), 0
+        if self.batch_size is None:
+            count = len(self._sampled(epoch)[0])
+            shares = rank_shares.shares_of_batches(self._bounds(epoch, position), self.shard)
+        else:
+            rolled = self.rolled_into(epoch)
+            shares = rank_shares.shares(
+                position, rolled + count, self.batch_size, self.shard, self.last_batch
+            )
+        spares = self._indices(epoch, 0, min(count, SPARES)) if self.shard.world > 1 else []
+        for start, stop, end in shares:
+            task = BatchRequest(end, spares=spares, is_blank=start == stop)
+            start, stop = (0, 1) if task.is_blank else (start - rolled, stop - rolled)
+            while start < stop:
+                back, first = divmod(start, count)
+                last = min(first + stop - start, count)
+                task.indices += self._indices(epoch + back, first, last)
+                task.epochs += [epoch + back] * (last - first)
+                task.positions += range(first, last)
+                start += last - first
+            yield task
+
+    def describe(self) -> str:
+        order = "shuffled" if self.shuffle else "in order"
+        order = order if self.sampler is None else f"{type(self.sampler).__name__} sampler"
+        rank, world = self.shard
+        return order if world == 1 else f"{order}, rank {rank} of {world}"
+
+    def epoch_length(self) -> int:
+        return self.length if self.sampler is None else len(self.sampler)
+
+    def rolled_into(self, epoch: int) -> int:
+        """How many samples of earlier epochs open this one."""
+        anchors = (self.anchor, self._earlier, Anchor(0, 0, 0))
+        anchor = next(each for each in anchors if epoch >= each.epoch)
+        if epoch == anchor.epoch:
+            return anchor.rolled
+        if self.last_batch != "rollover":
+            return 0
+        since = anchor.rolled - anchor.position + (epoch - anchor.epoch) * self.epoch_length()
+        return since % ((self.batch_size or 1) * self.shard.world)
+
+    def _bounds(self, epoch: int, position: int) -> NDArray[np.int64]:
+        """Of the sampler's batches from `position` on."""
+        bounds: NDArray[np.int64] = self._sampled(epoch)[1]
+        world = self.shard.world
+        rest = np.concatenate([[position], bounds[bounds > position]])
+        if not self.sampler._splits_batches:
+            return rest
+        # A resume on as many ranks gets the very batches that the first run would have had.
+        planned = rank_shares.whole_steps(bounds, world)
+        is_planned = position in planned[::world]
+        return planned[planned >= position] if is_planned else rank_shares.whole_steps(rest, world)
+
+    def _sampled(self, epoch: int) -> Any:
+        if self._drawn[0] != epoch:
+            self._drawn = epoch, self.sampler._epoch(self.seed, epoch)
+        return self._drawn[1]
+
+    def _indices(self, epoch: int, start: int, stop: int) -> list[int]:
+        if self.sampler is not None:
+            return list(self._sampled(epoch)[0][start:stop].tolist())
+        if not self.shuffle:
+            return list(range(start, stop))
+        key = randomness.key(self.seed, randomness.Purpose.ORDER, epoch)
+        return list(randomness.shuffled(key, self.length, start, stop).tolist())

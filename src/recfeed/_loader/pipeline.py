@@ -1,0 +1,165 @@
+"""A loader's steps, checked against each other and laid out for the job."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from recfeed._core.errors import ConfigError
+from recfeed.transforms._lists import as_steps
+from recfeed.transforms._mix import Mix
+from recfeed.transforms._step import Encoder, ImageSpec, Step, StepSpec, recipe
+from recfeed.transforms._user import Map, UserStep
+from recfeed.transforms._views import Views
+
+_VIEW_STREAMS = 2**32  # the random streams set aside for each view
+
+
+def _walk(*steps: Step) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        yield from _walk(*step._members())
+
+
+def _holds(kind: type, *steps: Step) -> bool:
+    return any(isinstance(step, kind) for step in _walk(*steps))
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """The steps that work across a batch, and the soft targets that they agree on."""
+
+    steps: Sequence[Step]
+    num_classes: int | None
+    label_smoothing: float
+
+    @classmethod
+    def checked(cls, steps: Sequence[Step], classes: Any) -> Mixing:
+        leaves = [step for step in _walk(*steps) if not step._members()]
+        if other := next((step for step in leaves if not isinstance(step, Mix)), None):
+            raise ConfigError(
+                f"{other!r} comes after MixUp or CutMix, or beside one, but those work on the "
+                "finished batch. Move them last, on their own."
+            )
+        counts = {step.num_classes for step in leaves if isinstance(step, Mix)} - {None}
+        smoothings = {step.label_smoothing for step in leaves if isinstance(step, Mix)}
+        for name, values in (("num_classes", counts), ("label_smoothing", smoothings)):
+            if len(values) > 1:
+                raise ConfigError(
+                    f"MixUp and CutMix have {name} {' and '.join(sorted(map(str, values)))}, but "
+                    "a batch has one set of targets. Give all the same."
+                )
+        count = counts.pop() if counts else None if classes is None else len(classes)
+        return cls(steps, count, smoothings.pop())
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    steps: Sequence[Step]
+    # For each view of a sample, its steps, each with the number of its random stream.
+    views: Sequence[Sequence[tuple[int, Step]]]
+    has_views: bool
+    mixing: Mixing | None
+    encoder: Encoder | None = None
+
+    @classmethod
+    def checked(cls, given: Any, channels: int | None, dtype: str, classes: Any = None) -> Pipeline:
+        steps = as_steps(() if given is None else given)
+        cut = next((at for at, step in enumerate(steps) if _holds(Mix, step)), len(steps))
+        has_views = _holds(Views, *steps)
+        if has_views and steps[cut:]:
+            raise ConfigError("Views conflicts with MixUp and CutMix. Remove one of them.")
+        views = _views(steps[:cut])
+        for view in views:
+            image_spec = ImageSpec(channels)
+            for _, step in view:
+                step._check(image_spec)
+                if dtype == "uint8" and (image_spec.normalized or image_spec.needs_floats):
+                    converted = "torchvision's conversion to floats"
+                    name = "Normalize" if image_spec.normalized else converted
+                    raise ConfigError(
+                        f"{name} conflicts with dtype='uint8', which cannot hold its results. "
+                        "Remove it, or use a float dtype."
+                    )
+        mixing = Mixing.checked(steps[cut:], classes) if steps[cut:] else None
+        return cls(steps, views, has_views, mixing, _encoder(steps))
+
+    @functools.cached_property
+    def runs_user_code(self) -> bool:
+        return _holds(UserStep, *self.steps)
+
+    @property
+    def maps_targets(self) -> bool:
+        return _holds(Map, *self.steps)
+
+    @functools.cached_property
+    def recipes(self) -> list[StepSpec]:
+        """One for each view, if the core can describe every step by itself. Otherwise none."""
+        recipes = [
+            recipe("view", tuple(stream for stream, _ in view), members=[step for _, step in view])
+            for view in self.views
+        ]
+        return [] if None in recipes else list(filter(None, recipes))
+
+    def user_parts(self) -> list[Any]:
+        steps = (step for step in _walk(*self.steps) if isinstance(step, UserStep))
+        return [part for step in steps for part in step._user_parts()]
+
+    def describe(self) -> list[tuple[str, str]]:
+        """A heading and a line for each step, which says where it runs."""
+        return [line for step in self.steps for line in _described("step", step)]
+
+
+def _encoder(steps: list[Step]) -> Encoder | None:
+    found = [step for step in _walk(*steps) if isinstance(step, Encoder)]
+    if not found:
+        return None
+    encoder, name = found[0], type(found[0]).__name__
+    if _holds(Views, *steps) or _holds(Mix, *steps):
+        raise ConfigError(f"{name} conflicts with Views, MixUp and CutMix. Remove one of them.")
+    leaves = list(_in_line(steps))
+    if len(found) > 1 or not any(step is encoder for step in leaves):
+        raise ConfigError(f"{name} must come once, and for every sample. Make it the last step.")
+    for step in leaves[leaves.index(encoder) + 1 :]:
+        if not step._may_follow_encoder:
+            raise ConfigError(
+                f"{step!r} comes after {name}, which needs the finished picture. Move {name} last."
+            )
+    return encoder
+
+
+def _in_line(steps: Sequence[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield from _in_line(step._members()) if step._runs_members_in_line else [step]
+
+
+def _views(steps: list[Step]) -> list[list[tuple[int, Step]]]:
+    for at, step in enumerate(steps):
+        if isinstance(step, Views):
+            return [
+                [
+                    *enumerate(steps[:at]),
+                    *enumerate([*chain, *steps[at + 1 :]], view * _VIEW_STREAMS),
+                ]
+                for view, chain in enumerate(step.chains, 1)
+            ]
+    return [list(enumerate(steps))]
+
+
+def _described(heading: str, step: Step) -> Iterator[tuple[str, str]]:
+    if isinstance(step, Views):
+        for view, chain in enumerate(step.chains):
+            for member in chain:
+                yield from _described(f"view {view}", member)
+    elif step._is_listed_by_members:
+        for member in step._members():
+            yield from _described(heading, member)
+    elif isinstance(step, UserStep):
+        yield heading, f"user code: {step!r}"
+    else:
+        yield (
+            heading,
+            f"{'native, with user code' if _holds(UserStep, step) else 'native'}: {step!r}",
+        )

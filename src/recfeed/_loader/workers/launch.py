@@ -1,0 +1,153 @@
+"""The ways to start a worker process, and a handle on one."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import multiprocessing
+import os
+import socket
+import subprocess
+import sys
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from recfeed._core import system
+from recfeed._core.errors import ConfigError
+from recfeed._core.system import processes, sockets
+from recfeed._core.system.descriptors import OpenFile, readable_files
+from recfeed._loader.workers import child
+from recfeed._loader.workers.long_lists import Packer
+from recfeed._loader.workers.payload import WorkerPayload
+
+_BOOTSTRAP = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from recfeed._loader.workers.child import fresh; fresh()"
+)
+# There is a worker for each core already.
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+)
+_REAPING_S = 5
+
+_parent_ends: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+
+def _close_parent_ends() -> None:
+    """A worker lives while its lifeline is open, so no other child may hold that."""
+    for end in list(_parent_ends):
+        end.close()
+
+
+system.at_fork(after_in_child=_close_parent_ends)
+
+
+def socket_pair() -> tuple[socket.socket, socket.socket]:
+    """The parent's end, which does not block, and the other."""
+    ours, theirs = sockets.pair()
+    ours.setblocking(False)
+    _parent_ends.add(ours)
+    return ours, theirs
+
+
+class Handle:
+    """A `subprocess.Popen` or a `multiprocessing.Process`."""
+
+    def __init__(self, process: Any) -> None:
+        self._process = process
+        self.pid: int = process.pid
+        self._family = processes.Family(self.pid)
+
+    def exit_code(self) -> int | None:
+        process = self._process
+        code: int | None = (
+            process.poll() if isinstance(process, subprocess.Popen) else process.exitcode
+        )
+        return code
+
+    def kill(self) -> None:
+        """Also what the worker has started, such as a decoder that hangs."""
+        self._family.kill()
+        self._process.kill()
+
+    def reap(self, limit_s: float = _REAPING_S) -> int | None:
+        process = self._process
+        if isinstance(process, subprocess.Popen):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(limit_s)
+            return process.returncode
+        # Its pipes close with the object. `close` would trip multiprocessing's exit handler.
+        process.join(limit_s)
+        return self.exit_code()
+
+
+class Launcher:
+    """Starts workers in one of `multiprocessing`'s contexts, which passes them the program."""
+
+    known: Sequence[Any] = ()
+    descriptors: Sequence[int] = ()  # for the greeting
+
+    def __init__(self, program: child.Program, context: Any, source: Any, packer: Packer) -> None:
+        self._program = program
+        self._context: Any = context or multiprocessing.get_context("fork")
+        self._forks = self._context.get_start_method() == "fork"
+        self._swaps = packer.attributes(source) if self._forks else []
+
+    def files(self) -> list[OpenFile]:
+        """Those that a worker started now would inherit."""
+        return readable_files() if self._forks else []
+
+    def start(self, end: socket.socket, lifeline: socket.socket, files: Sequence[Any]) -> Handle:
+        arguments = (end, lifeline, self._program, self._swaps)
+        process = self._context.Process(target=child.main, args=arguments, daemon=True)
+        # A fork server that started now would stay deaf, and so would all that it starts later.
+        has_server = self._context.get_start_method() == "forkserver"
+        with contextlib.nullcontext() if has_server else processes.starting_deaf():
+            process.start()
+        return Handle(process)
+
+    def close(self) -> None:
+        pass
+
+
+class FreshLauncher(Launcher):
+    """Starts new interpreters. They never import the main script, so it needs no guard."""
+
+    def __init__(self, program: child.Program, parts: list[Any]) -> None:
+        if child.is_unpacking:
+            raise ConfigError(
+                "A module that the workers import starts a loader as it is imported, which would "
+                "start workers without end. Move that into a function, or pass isolation='fork'."
+            )
+        self._shipment = WorkerPayload(program, parts)
+        self.known = self._shipment.known
+        self.descriptors = [self._shipment.descriptor]
+        self._folder = os.getcwd()
+        self._path = json.dumps([entry for entry in sys.path if isinstance(entry, str)])
+        self._environment = {**dict.fromkeys(_THREAD_LIMITS, "1"), **os.environ}
+
+    def files(self) -> list[OpenFile]:
+        return readable_files()
+
+    def start(self, end: socket.socket, lifeline: socket.socket, files: Sequence[Any]) -> Handle:
+        arguments = ["-c", _BOOTSTRAP, self._path]
+        # The user's code may hold a file by its bare descriptor. Such a file may be closed by
+        # another thread at any moment, and the worker then starts without any.
+        for inherited in ([file.descriptor for file in files], []):
+            try:
+                process = processes.start_python(
+                    arguments, [end, lifeline], inherited, self._folder, self._environment
+                )
+            except OSError:
+                if not inherited:
+                    raise
+            else:
+                break
+        return Handle(process)
+
+    def close(self) -> None:
+        self._shipment.close()

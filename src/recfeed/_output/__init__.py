@@ -1,1 +1,0 @@
-"""Batches as their holder gets them."""

@@ -1,5 +1,0 @@
-"""A sheet of samples before and after their steps."""
-
-from recfeed._preview.previewing import preview
-
-__all__ = ["preview"]

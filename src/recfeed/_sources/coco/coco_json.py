@@ -1,0 +1,254 @@
+"""COCO's JSON: images, categories, and the annotations that refer to both by id."""
+
+from __future__ import annotations
+
+import os
+import re
+from array import array
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recfeed._core.errors import FormatError, printable
+from recfeed._io import File
+from recfeed._sources.coco import json_stream
+from recfeed._sources.issues import Issue, first_of, quoted
+from recfeed._sources.objects import (
+    CROWD,
+    MAX_COORDINATE,
+    Collector,
+    Objects,
+    class_name,
+    coordinate,
+    side,
+)
+
+Id = int | str
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_CROWD = {0: 0, 1: CROWD, "0": 0, "1": CROWD, "false": 0, "true": CROWD, "": 0, None: 0}
+
+
+class Instances(NamedTuple):
+    """The images and the categories are each in the order of their ids."""
+
+    image_ids: list[Id]
+    file_names: list[bytes]
+    sizes: NDArray[np.int32]  # (height, width), or 0
+    category_ids: list[Id]
+    classes: list[str]
+    objects: Objects
+    problems: dict[int, list[Issue]]  # by the image that they spoil
+    strays: list[Issue]
+
+
+def read(file: File) -> Instances:
+    reader = _Reader(file.path)
+    handlers = {
+        "images": reader.image,
+        "annotations": reader.annotation,
+        "categories": reader.category,
+    }
+    counts = dict.fromkeys(handlers, 0)
+    for key, item in json_stream.members(file):
+        if key in handlers and item is not None:
+            handlers[key](item, counts[key])
+            counts[key] += 1
+    return reader.finish(counts["annotations"])
+
+
+def place_of(mark: int) -> str:
+    """An annotation is known by its id, or else by its position, which is stored inverted."""
+    return f"annotation {mark}" if mark >= 0 else f"annotations[{~mark}]"
+
+
+def _id(item: Any, key: str) -> Id:
+    if not isinstance(item, dict):
+        raise ValueError(f"it is {quoted(item)}, where an object is needed")
+    value = item.get(key)
+    if type(value) in (int, str):
+        return value  # type: ignore[return-value]
+    if type(value) is float and value.is_integer() and abs(value) <= 2**53:
+        return int(value)
+    raise ValueError(f"its {key!r} is {quoted(value)}" if key in item else f"it has no {key!r}")
+
+
+def _key(given: Id) -> Id:
+    """Converters write 7 in one list and "7" in the other."""
+    return int(given) if type(given) is str and _WHOLE.fullmatch(given) else given
+
+
+def _order(key: Id) -> tuple[bool, Id]:
+    return isinstance(key, str), key
+
+
+def _corners(item: dict[str, Any]) -> tuple[float, float, float, float]:
+    box = item.get("bbox")
+    if type(box) is list and len(box) == 4:
+        x, y, width, height = (
+            v if type(v) in (int, float) and abs(v) <= MAX_COORDINATE else coordinate("'bbox'", v)
+            for v in box
+        )
+        return x, y, x + width, y + height
+    if box:
+        raise ValueError(f"its 'bbox' is {quoted(box)}, where [x, y, width, height] is needed")
+    outlines = item.get("segmentation")
+    if not isinstance(outlines, list) or not all(isinstance(line, list) for line in outlines):
+        outlines = []
+    points = [coordinate("'segmentation'", value) for line in outlines for value in line]
+    if not points or any(len(line) % 2 for line in outlines):
+        raise ValueError("it has neither a 'bbox' nor a polygon")
+    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+
+
+def _crowd(item: dict[str, Any], key: str) -> int:
+    value = item.get(key)
+    try:
+        return _CROWD[value.lower() if isinstance(value, str) else value]
+    except (KeyError, TypeError):
+        raise ValueError(f"its {key!r}, {quoted(value)}, is neither 0 nor 1") from None
+
+
+class _Reader:
+    """The three lists may come in any order, so ids are numbered as they are met."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._image_numbers: dict[Id, int] = {}
+        self._category_numbers: dict[Id, int] = {}
+        self._image_ids: list[Id] = []
+        self._file_names: list[bytes] = []
+        self._sizes = array("i")
+        self._categories: dict[Id, tuple[Id, str]] = {}
+        self._collector = Collector()
+        self._problems: dict[Id, list[Issue]] = defaultdict(list)
+        self._strays: list[Issue] = []
+
+    def image(self, item: Any, position: int) -> None:
+        try:
+            given = _id(item, "id")
+        except ValueError as error:
+            self._strays.append(Issue("bad", str(error), self._path, f"images[{position}]"))
+            return
+        name, url = item.get("file_name"), item.get("coco_url")
+        if name is None and isinstance(url, str):  # LVIS
+            name = "/".join(url.split("/")[-2:])
+        try:
+            encoded = os.fsencode(name)
+        except (TypeError, UnicodeError):
+            encoded = b""
+        if not encoded or b"\0" in encoded:
+            text, encoded = f"its 'file_name' is {quoted(name)}", b""
+            self._problems[_key(given)].append(Issue("bad", text, self._path, f"image {given}"))
+        self._image_ids.append(given)
+        self._file_names.append(encoded)
+        self._sizes.extend((side(item.get("height")), side(item.get("width"))))
+
+    def category(self, item: Any, position: int) -> None:
+        try:
+            given = _id(item, "id")
+            name = item.get("name")
+            if type(name) not in (str, int, float):
+                raise ValueError(f"its 'name' is {quoted(name)}")
+            name = class_name(str(name))
+            if self._categories.setdefault(_key(given), (given, name))[1] != name:
+                raise ValueError(f"its id, {quoted(given)}, is also that of another category")
+        except ValueError as error:
+            raise FormatError(
+                f"{printable(self._path)}, categories[{position}]: {printable(error)}. "
+                "Give each category a name and an id of its own."
+            ) from None
+
+    def annotation(self, item: Any, position: int) -> None:
+        image, mark = None, item.get("id") if type(item) is dict else None
+        if type(mark) is not int or not 0 <= mark < 2**63:
+            mark = ~position
+        try:
+            image = _key(_id(item, "image_id"))
+            category = _key(_id(item, "category_id"))
+            corners, flags = _corners(item), _crowd(item, "iscrowd") | _crowd(item, "ignore")
+        except ValueError as error:
+            found = self._strays if image is None else self._problems[image]
+            found.append(Issue("bad", str(error), self._path, place_of(mark)))
+            return
+        images, categories = self._image_numbers, self._category_numbers
+        self._collector.add(
+            images.setdefault(image, len(images)),
+            corners,
+            categories.setdefault(category, len(categories)),
+            flags,
+            mark,
+        )
+
+    def finish(self, annotation_count: int) -> Instances:
+        objects = self._collector.objects()
+        self._require_content(annotation_count, len(objects.marks))
+        if len(objects.marks) and 0 < objects.xyxy.max() <= 1.01 < max(self._sizes):
+            raise FormatError(
+                f"{printable(self._path)} has no box that reaches past the first pixel, so they "
+                "are fractions. COCO's are pixels: multiply them by each image's size."
+            )
+        keys = list(map(_key, self._image_ids))
+        order = sorted(range(len(keys)), key=lambda row: _order(keys[row]))
+        keys = [keys[row] for row in order]
+        categories = sorted(self._categories, key=_order)
+        for key, count in Counter(keys).items():
+            if count > 1:
+                text = f"{count} images have this id, so their annotations cannot be told apart"
+                self._problems[key].append(Issue("bad", text, self._path, f"image {key}"))
+        objects = self._linked(objects, keys, categories)
+        problems = {
+            row: self._problems[key] for row, key in enumerate(keys) if key in self._problems
+        }
+        for key in sorted(self._problems.keys() - keys, key=_order):
+            self._strays += self._problems[key]
+        return Instances(
+            [self._image_ids[row] for row in order],
+            [self._file_names[row] for row in order],
+            np.asarray(self._sizes).reshape(-1, 2)[order],
+            [self._categories[key][0] for key in categories],
+            [self._categories[key][1] for key in categories],
+            objects,
+            problems,
+            self._strays,
+        )
+
+    def _require_content(self, annotation_count: int, box_count: int) -> None:
+        bad = [*(f for found in self._problems.values() for f in found), *self._strays]
+        if not self._image_ids:
+            reason = "it has no list of 'images' with ids"
+        elif annotation_count and not box_count:
+            reason = "none of its annotations can be read"
+        elif box_count and not self._categories:
+            reason, bad = "it has no list of 'categories'", []
+        else:
+            return
+        example = f", as in {first_of(bad)}" if bad else ""
+        raise FormatError(
+            f"{printable(self._path)} is not a COCO file of boxes: {reason}{example}. "
+            "If your data is not a .rec, a .lst or a folder, open a file like instances_val.json."
+        )
+
+    def _linked(self, objects: Objects, images: list[Id], categories: list[Id]) -> Objects:
+        """With rows of `images` and `categories` in place of the numbers given on the way."""
+        image_rows = _rows(self._image_numbers, images)[objects.images]
+        labels = _rows(self._category_numbers, categories)[objects.labels]
+        is_lost = (image_rows < 0) | (labels < 0)
+        image_keys, category_keys = list(self._image_numbers), list(self._category_numbers)
+        for row in np.flatnonzero(is_lost).tolist():
+            image, place = image_keys[objects.images[row]], place_of(int(objects.marks[row]))
+            if image_rows[row] < 0:
+                text = f"its 'image_id', {quoted(image)}, is not among the 'images'"
+                self._strays.append(Issue("stray", text, self._path, place))
+            else:
+                category = quoted(category_keys[objects.labels[row]])
+                text = f"its 'category_id', {category}, is not among the 'categories'"
+                self._problems[image].append(Issue("bad", text, self._path, place))
+        objects = objects._replace(images=image_rows, labels=labels)
+        return objects.take(~is_lost) if is_lost.any() else objects
+
+
+def _rows(met: dict[Id, int], listed: list[Id]) -> NDArray[np.int32]:
+    row_of = {key: row for row, key in enumerate(listed)}
+    return np.array([row_of.get(key, -1) for key in met], np.int32)

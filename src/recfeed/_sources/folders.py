@@ -1,0 +1,79 @@
+"""Goes through folders as a person sees them, without the hidden files."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Iterable, Iterator
+
+from recfeed._core.errors import FormatError, printable
+from recfeed._io import Storage, absolute, join
+
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"),  # torchvision's
+    *(".jpe", ".jfif", ".gif", ".avif", ".jp2"),
+)
+# Pictures that Pillow cannot decode. Passing them over in silence would hide a gap in the data.
+UNREADABLE_SUFFIXES = (".heic", ".heif", ".jxl", ".dng", ".cr2", ".nef", ".arw", ".dcm", ".svg")
+_MAX_DEPTH = 64
+
+
+class Remembering(Storage):
+    """Lists each folder once, for code that asks many questions about the same few."""
+
+    def __init__(self, storage: Storage) -> None:
+        vars(self).update(vars(storage))
+        self._listings: dict[str, tuple[list[str], list[str]]] = {}
+
+    def entries(self, folder: str) -> tuple[list[str], list[str]]:
+        if (key := absolute(folder)) not in self._listings:
+            self._listings[key] = super().entries(folder)
+        return self._listings[key]
+
+
+def _shown(names: list[str]) -> list[str]:
+    return [name for name in names if not name.startswith(".") and name != "__MACOSX"]
+
+
+def visible(storage: Storage, folder: str) -> tuple[list[str], list[str]]:
+    """The names of the folders and files, each sorted."""
+    folders, files = storage.entries(folder)
+    return _shown(folders), _shown(files)
+
+
+def files_under(storage: Storage, root: str, relative: str = "") -> list[str]:
+    """The files at any depth in `relative`, as paths from `root`, in torchvision's order."""
+    above = (storage.real(root),) if relative else ()
+    found = sorted(_walk(storage, root, relative, above))
+    return [posixpath.join(folder, name) for folder, names in found for name in names]
+
+
+def _walk(
+    storage: Storage, root: str, relative: str, above: tuple[str, ...]
+) -> Iterator[tuple[str, list[str]]]:
+    """Each folder at or under `relative`, with its files. Links are followed, but not in a loop."""
+    real = storage.real(join(root, relative))
+    if real in above:
+        return
+    if len(above) > _MAX_DEPTH:
+        raise FormatError(
+            f"{printable(root)} nests folders more than {_MAX_DEPTH} deep. Flatten it."
+        )
+    folders, files = visible(storage, join(root, relative))
+    yield relative, files
+    for folder in folders:
+        yield from _walk(storage, root, posixpath.join(relative, folder), (*above, real))
+
+
+def having(suffixes: tuple[str, ...], paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if path.lower().endswith(suffixes)]
+
+
+def named(names: Iterable[str], *wanted: str) -> str | None:
+    """The first of `wanted`, which are in lower case, that is among `names` in any case."""
+    spelling = {name.lower(): name for name in names}
+    return next((spelling[name] for name in wanted if name in spelling), None)
+
+
+def stem(path: str) -> str:
+    return os.path.splitext(path)[0]

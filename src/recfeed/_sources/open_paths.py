@@ -1,0 +1,115 @@
+"""Opens paths as one source."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError, FormatError, printable
+from recfeed._io import Storage, opening
+from recfeed._io.patterns import expanded
+from recfeed._sources import annotated
+from recfeed._sources.base import Source
+from recfeed._sources.formats import COMPANION_SUFFIXES, recognise
+from recfeed._sources.image_folder import ImageFolder, share_classes
+from recfeed._sources.images import Images
+from recfeed._sources.joined import Joined
+from recfeed._sources.recordio.image_list import ImageList
+from recfeed._sources.recordio.source import RecordIO
+from recfeed._sources.stored import StoredSource
+
+
+def open(
+    path_or_paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], **options: Any
+) -> Source:
+    """Open a `.rec`, a `.lst`, tars, a VOC, COCO or YOLO set, a folder of classes or images.
+
+    Each may be a URL. Several paths, a glob or braces make one source.
+    `options` go to the source's class.
+    """
+    with opening():
+        storage = Storage.of(options.get("storage_options"))
+        paths = _expanded(path_or_paths, storage)
+        storage.look_around(paths)
+        with opening(len(paths)):
+            return _open_all(storage, paths, options)
+
+
+def _open_all(storage: Storage, paths: list[str], options: dict[str, Any]) -> Source:
+    distinct = list(dict.fromkeys(paths))
+    kinds = dict(
+        zip(distinct, storage.each(lambda p: recognise(storage, p), distinct), strict=True)
+    )
+    if any(kind is Images for kind, _ in kinds.values()):
+        if other := next((path for path, (kind, _) in kinds.items() if kind is not Images), None):
+            raise ConfigError(
+                f"{printable(other)} is a data set, but other paths are single images. "
+                "Open one kind at a time."
+            )
+        return Images(paths, **options)
+    first, _ = kinds[paths[0]]
+    if all(kind is first and kind.__name__ == "TarShards" for kind, _ in kinds.values()):
+        shards: Source = first(paths, **options)
+        return shards
+    if len(kinds) > 1 and options.get("index") is not None:
+        raise ConfigError("index names one file, but there are several paths. Leave it out.")
+    if isinstance(options.get("classes"), Iterator):  # each part reads it
+        options["classes"] = list(options["classes"])
+    parts = storage.each(lambda path: kinds[path][0](kinds[path][1], **options), distinct)
+    opened: dict[str, StoredSource] = dict(zip(distinct, parts, strict=True))
+    if len(paths) == 1:
+        return opened[paths[0]]
+    _agree_on_targets(opened)
+    if options.get("classes") is None:
+        _agree_on_classes(opened)
+    return Joined([opened[path] for path in paths])
+
+
+def _expanded(given: Any, storage: Storage | None = None) -> list[str]:
+    return expanded(storage or Storage(), validate.paths("path", given), _without_companions)
+
+
+def _without_companions(matches: list[str]) -> list[str]:
+    """`train*` also matches the files that go with a .rec, and the list that it was packed from."""
+    split = [(path, *os.path.splitext(path)) for path in matches]
+    packed = {stem for _, stem, suffix in split if suffix.lower() == ".rec"}
+    return [
+        path
+        for path, stem, suffix in split
+        if suffix.lower() not in (*COMPANION_SUFFIXES, *[".lst"] * (stem in packed))
+    ]
+
+
+def _agree_on_targets(parts: dict[str, StoredSource]) -> None:
+    labelled = [part for part in parts.values() if isinstance(part, (RecordIO, ImageList))]
+    # One part's floats may all happen to be whole.
+    if any(part._labels.kind == "float" for part in labelled):
+        for part in labelled:
+            if part._labels.kind == "class":
+                part._labels = dataclasses.replace(part._labels, kind="float")
+    kinds = {}
+    for path, source in parts.items():
+        labels = getattr(source, "_labels", None)
+        kind = "class" if labels is None else f"{labels.kind} of {labels.width or ''}"
+        kinds[kind.removesuffix(" of ")] = path
+    if len(kinds) > 1:
+        listing = " but ".join(f"{printable(path)} has {kind!r}" for kind, path in kinds.items())
+        raise FormatError(f"The parts have different labels: {listing}. Open them apart.")
+
+
+def _agree_on_classes(parts: dict[str, StoredSource]) -> None:
+    sources = list(parts.values())
+    share_classes([part for part in sources if isinstance(part, ImageFolder)])
+    annotated.share_classes([p for p in sources if isinstance(p, annotated.AnnotatedSource)])
+    # The numbers in a .rec or a .lst stay as they are, so their names must agree already.
+    named = {path: part.classes for path, part in parts.items() if isinstance(part.classes, list)}
+    longest = max(named, key=lambda path: len(named[path]), default="")
+    for path, classes in named.items():
+        if classes != named[longest][: len(classes)]:
+            raise FormatError(
+                f"{printable(path)} and {printable(longest)} number their classes differently. "
+                "Pass `classes`, the numbering for all of them, or open them apart."
+            )

@@ -1,0 +1,1 @@
+"""MXNet's files: `.rec`, `.idx` and `.lst`, with recfeed's `.meta`."""

@@ -1,0 +1,137 @@
+"""Which records a `.rec` holds: by its `.idx` if that can be believed, and otherwise by a scan."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recfeed._core.errors import FormatError, printable, warn
+from recfeed._io import File, is_url, share_of
+from recfeed._sources.recordio import idx, rec
+from recfeed._sources.recordio.packed_integers import Packed, Packer
+
+SPREAD = 256  # the most entries that opening looks at
+COUNTED_BYTES = 256 << 20  # smaller files are scanned for unlisted records on opening
+
+
+def spread(count: int, most: int = SPREAD) -> list[int]:
+    """Up to `most` evenly spaced positions, the first and the last among them."""
+    taken = min(count, most)
+    return [i * (count - 1) // max(taken - 1, 1) for i in range(taken)]
+
+
+def records_of(file: File, listing: File | None) -> tuple[idx.Index, bool]:
+    """Every record, whatever it holds, and whether a scan found them. `listing` is the `.idx`."""
+    if file.size == 0:
+        raise FormatError(
+            f"{printable(file.path)} is empty: it holds no records. Pack the data again."
+        )
+    if listing is None:
+        return _scanned(file), True
+    index = idx.read(listing)
+    reach = _reach(index, file.size)
+    if _is_stale(file, reach):
+        rebuilt = _scanned(file)
+        rebuilt.issues = index.issues
+        warn(
+            f"{listing.path} is stale: its {len(index)} entries do not point at the records "
+            f"of {file.path}. A scan found {len(rebuilt)} records, which are used instead. "
+            "The file is unchanged; remove it, or have `recfeed repair` write a new set."
+        )
+        return rebuilt, True
+    _report_gaps(file, listing.path, index, reach)
+    return index, False
+
+
+def require_records(file: File) -> None:
+    """Refuse a file of another kind, by its first megabyte."""
+    if not any(rec.are_starts(file, rec.scan(file, 0, 1 << 20)[0].tolist())):
+        raise _not_recordio(file.path)
+
+
+def _scanned(file: File) -> idx.Index:
+    # Scanning a large file of another kind would take minutes, only to find nothing.
+    if file.size > COUNTED_BYTES:
+        require_records(file)
+    offsets, ids = Packer(), Packer(np.uint64)
+    for found, their_ids, _ in rec.scan_parts(file, 0, file.size):
+        offsets.add(found)
+        ids.add(their_ids)
+    keys = ids.finish()
+    if len(keys) == 1 and not any(rec.are_starts(file, [0])):
+        raise _not_recordio(file.path)
+    # Packers copy the key into the header, or leave 0 there.
+    return idx.Index(keys if _are_distinct(keys) else Packed.counting(len(keys)), offsets.finish())
+
+
+def _are_distinct(ids: Packed) -> bool:
+    ordered = ids.array()
+    ordered.sort()
+    known = ordered[: np.searchsorted(ordered, rec.NO_ID)]
+    return len(known) > 0 and not (known[1:] == known[:-1]).any()
+
+
+def _not_recordio(path: str) -> FormatError:
+    return FormatError(
+        f"{printable(path)} is not a RecordIO file: no record starts in it. It may be an "
+        "unfinished download, a Git LFS pointer or an archive. If only its start is damaged, "
+        "`recfeed repair` finds the rest."
+    )
+
+
+class _Reach(NamedTuple):
+    """Where an index points."""
+
+    lost: int  # entries beyond the end of the file
+    last: int  # the highest offset inside it, or -1
+    later: NDArray[np.int64]  # many of the offsets inside it other than 0, evenly spread
+
+
+def _reach(index: idx.Index, size: int) -> _Reach:
+    lost, last, later = 0, -1, [np.empty(0, np.int64)]
+    for offsets in map(index.offsets_at, map(index.piece_rows, index.starts())):
+        inside = offsets[offsets < size]
+        lost += len(offsets) - len(inside)
+        last = int(inside.max(initial=last))
+        later.append(inside[inside > 0][:: 1 + len(index) // 65536].copy())
+    return _Reach(lost, last, np.concatenate(later))
+
+
+def _is_stale(file: File, reach: _Reach) -> bool:
+    if reach.last < 0:
+        return True
+    # Every packing has a record at 0, so that entry is no evidence, unless it misses.
+    if reach.last == 0 and reach.lost:
+        # A file that was merely cut before its second entry holds one record and no other.
+        return rec.are_starts(file, [0, rec.scan(file, 0, 1)[2]]) != [True, False]
+    offsets = sorted(
+        {*reach.later[spread(len(reach.later), share_of(SPREAD - 1, 8))].tolist(), reach.last}
+    )
+    hits = rec.are_starts(file, offsets)
+    return 2 * sum(hits) < len(hits)
+
+
+def _report_gaps(file: File, index_path: str, index: idx.Index, reach: _Reach) -> None:
+    path, size, listed = file.path, file.size, len(index)
+    if reach.lost:
+        warn(
+            f"{path} ends at byte {size}, before {reach.lost} of the {listed} records that "
+            f"{index_path} lists. The copy may be incomplete; reading those records will fail. "
+            "`recfeed check` lists them, and `recfeed repair` writes a sound copy."
+        )
+    elif size < share_of(COUNTED_BYTES, 1 << 20) and not is_url(path):
+        found = rec.scan(file, 0, size)[0]
+        unlisted = found[~np.isin(found, index.offsets_at(np.arange(listed)))].tolist()
+        # What is left of a damaged record is not one.
+        if count := sum(rec.are_starts(file, unlisted)):
+            warn(
+                f"{index_path} lists {listed} of the {listed + count} records in {path}. The other "
+                f"{count} are left out; remove the index to read them all."
+            )
+    elif (end := rec.scan(file, reach.last, reach.last + 1)[2]) < size:
+        warn(
+            f"{path} goes on for {size - end} bytes after the last of the {listed} records "
+            f"that {index_path} lists. Those are left out; remove the index to read them all."
+        )

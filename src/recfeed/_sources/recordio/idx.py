@@ -1,0 +1,208 @@
+"""The `.idx` file: a key and an offset for each record."""
+
+from __future__ import annotations
+
+import codecs
+import functools
+import io
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recfeed._core import _native
+from recfeed._core.errors import FormatError, printable
+from recfeed._io import File, Storage, unreadable
+from recfeed._io.file import MAX_TEXT_BYTES
+from recfeed._sources.issues import Issue, is_tolerant
+from recfeed._sources.recordio.packed_integers import PIECE_ROWS, Packed, Packer
+from recfeed._sources.recordio.rec import NO_ID, file_at
+from recfeed._sources.strings import Strings, unquoted
+
+MAX_LINE = 1 << 16  # characters
+MAX_BAD_LINES = 100_000  # that a tolerant caller is told of
+_READ_AT_ONCE = 1 << 19
+
+# A key such as 007 stays text, so that it comes back as it was written.
+_INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,39}")
+_OFFSET = re.compile(rb"[0-9]{1,18}")
+# What a spreadsheet writes for a row with nothing in it.
+_EMPTY_ROW = b" \t"
+
+# Keys and offsets of some consecutive rows.
+Piece: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64]]
+
+
+class Index:
+    """A key and an offset for each row, in about three bytes if the rows are in file order."""
+
+    def __init__(self, keys: NDArray[Any] | Packed | Strings, offsets: NDArray[Any] | Packed):
+        is_plain = isinstance(keys, np.ndarray) and keys.dtype != object
+        self._keys = Packed.of(keys) if is_plain else keys  # type: ignore[arg-type]
+        self._offsets = offsets if isinstance(offsets, Packed) else Packed.of(offsets)
+        self.issues: list[Issue] = []  # lines passed over, for a tolerant caller
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    @functools.cached_property
+    def keys(self) -> NDArray[Any] | Strings:
+        """All of them, at 8 bytes a row."""
+        return self._keys.array() if isinstance(self._keys, Packed) else self._keys
+
+    @functools.cached_property
+    def offsets(self) -> NDArray[np.int64]:
+        """All of them, at 8 bytes a row."""
+        return self._offsets.array()
+
+    def key(self, row: int) -> int | str | None:
+        """None for a damaged record that a scan found."""
+        key = self._keys[row]
+        if isinstance(key, np.uint64) and key == NO_ID:
+            return None
+        return os.fsdecode(key) if isinstance(key, bytes) else int(key)
+
+    def numbers_at(self, rows: Any) -> NDArray[np.int64]:
+        """The keys. Where those are not all 64-bit integers, the rows stand in for them."""
+        if isinstance(self._keys, Packed):
+            return self._keys.take(rows).view(np.int64)
+        return np.asarray(rows, np.int64)
+
+    def offsets_at(self, rows: Any) -> NDArray[np.int64]:
+        return self._offsets.take(rows)
+
+    def ends_at(self, rows: list[int], size: int) -> list[int]:
+        """Where each record probably ends, in a file of `size` bytes. Usually the next starts."""
+        starts, usual = self.offsets_at(rows), size // len(self)
+        following = self.offsets_at(np.minimum(np.add(rows, 1), len(self) - 1))
+        is_near = (starts < following) & (following <= starts + 16 * usual)
+        return list(np.where(is_near, following, np.minimum(starts + 2 * usual, size)).tolist())
+
+    def starts(self) -> range:
+        """The first row of each piece."""
+        return range(0, len(self), PIECE_ROWS)
+
+    def piece_rows(self, start: int) -> NDArray[np.int64]:
+        return np.arange(start, min(start + PIECE_ROWS, len(self)), dtype=np.int64)
+
+    def pieces(self) -> Iterator[Piece]:
+        """All rows in bounded memory, with keys as `numbers_at` gives them."""
+        for rows in map(self.piece_rows, self.starts()):
+            yield self.numbers_at(rows), self.offsets_at(rows)
+
+    def split(self, chooses: Callable[[NDArray[np.int64]], NDArray[np.bool_]]) -> list[Index]:
+        """The rows whose keys are chosen, and the others."""
+        dtype = self._keys.dtype if isinstance(self._keys, Packed) else np.int64
+        sides = [(Packer(dtype), Packer()) for _ in range(2)]
+        for piece in self.pieces():
+            chosen = chooses(piece[0])
+            for packers, mask in zip(sides, (chosen, ~chosen), strict=True):
+                for packer, column in zip(packers, piece, strict=True):
+                    packer.add(column[mask])
+        return [Index(self._keys_of(keys.finish()), offsets.finish()) for keys, offsets in sides]
+
+    def _keys_of(self, numbers: Packed) -> NDArray[Any] | Packed | Strings:
+        if isinstance(self._keys, Strings):
+            return Strings(self._keys.take(numbers.array().tolist()))
+        return numbers if isinstance(self._keys, Packed) else self._keys[numbers.array()]
+
+
+def line(key: int | str, offset: int) -> bytes:
+    return f"{key}\t{offset}\n".encode()
+
+
+def write(path: str, indexes: Iterable[Index], storage: Storage | None = None) -> None:
+    """For what a scan found, one index after the other. A damaged record gets the key -1."""
+    with (storage or Storage()).writing(path) as file:
+        for keys, offsets in chain.from_iterable(index.pieces() for index in indexes):
+            file.write(b"".join(map(line, keys.tolist(), offsets.tolist())))
+
+
+def read(path: str | File) -> Index:
+    """Goes through the file once, and holds little more than the index that it returns."""
+    file = file_at(path)
+    numbers, offsets = Packer(), Packer()
+    names: list[bytes] | None = None  # every key, from the first that is no 64-bit integer on
+    issues: list[Issue] = []
+    for first_line, text in _parts(file):
+        keys: Iterable[Any]
+        if columns := _native.parse_index(text):
+            keys, found = (np.frombuffer(column, np.int64) for column in columns)
+        else:
+            keys, found = _read_lines(file.path, text, first_line, issues)
+        offsets.add(found)
+        if names is None and isinstance(keys, np.ndarray):
+            numbers.add(keys)
+            continue
+        if names is None:
+            names = _as_text(numbers.finish().array())
+        names += _as_text(keys) if isinstance(keys, np.ndarray) else keys
+    index = Index(numbers.finish() if names is None else _unpackable(names), offsets.finish())
+    index.issues = issues
+    return index
+
+
+def _unpackable(keys: list[bytes]) -> NDArray[Any] | Strings:
+    is_numbers = all(map(_INTEGER.fullmatch, keys))
+    return np.array(list(map(int, keys)), object) if is_numbers else Strings(keys)
+
+
+def _parts(file: File) -> Iterator[tuple[int, bytes]]:
+    """Runs of whole lines as UTF-8 with LF line ends, each with the number of its first."""
+    if file.size > MAX_TEXT_BYTES:
+        raise FormatError(
+            f"{printable(file.path)} has {file.size:,} bytes, and the limit for an index is "
+            f"{MAX_TEXT_BYTES:,}. Split the data set into several files."
+        )
+    is_wide = file.read(0, 2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    encoding, errors = ("utf-16", "replace") if is_wide else ("utf-8-sig", "surrogateescape")
+    number = 1
+    try:
+        with io.TextIOWrapper(file.open(), encoding, errors) as stream:
+            while text := stream.read(_READ_AT_ONCE):
+                rest = stream.readline(MAX_LINE)
+                part = (text + rest).encode("utf-8", "surrogateescape")
+                last = number + part.count(b"\n")
+                if len(rest) == MAX_LINE and not rest.endswith("\n"):
+                    raise FormatError(
+                        f"{printable(file.path)}, line {last}: it has more than {MAX_LINE:,} "
+                        "characters, so this is no index. Remove the file to have the .rec scanned."
+                    )
+                yield number, part
+                number = last
+    except OSError as error:
+        raise error if isinstance(error, FormatError) else unreadable(file.path, error) from None
+
+
+def _read_lines(
+    path: str, text: bytes, first_line: int, issues: list[Issue]
+) -> tuple[NDArray[np.int64] | list[bytes], NDArray[np.int64]]:
+    """What the native parser leaves: quotes, keys that are text, and mistakes."""
+    keys, offsets = [], []
+    for number, row in enumerate(text.split(b"\n"), first_line):
+        if not row.strip(_EMPTY_ROW):
+            continue
+        row = row.rstrip(_EMPTY_ROW)
+        fields = [field.strip(b" ") for field in row.split(b"\t" if b"\t" in row else None)]
+        if fields[-1].startswith(b'"'):  # otherwise quotes are part of the key
+            fields = list(map(unquoted, fields))
+        if len(fields) != 2 or not fields[0] or not _OFFSET.fullmatch(fields[1]):
+            reason = f"{os.fsdecode(row[:80])!r} is not a key, a tab and a byte offset"
+            issues.append(Issue("bad", reason, path, f"line {number}"))
+            if is_tolerant() and len(issues) <= MAX_BAD_LINES:
+                continue
+            raise FormatError(
+                f"{issues[0]}. Mend the line, or remove the file to have the .rec scanned."
+            )
+        keys.append(fields[0])
+        offsets.append(int(fields[1]))
+    fit = all(_INTEGER.fullmatch(key) and -(2**63) <= int(key) < 2**63 for key in keys)
+    return np.array(list(map(int, keys)), np.int64) if fit else keys, np.array(offsets, np.int64)
+
+
+def _as_text(numbers: NDArray[np.int64]) -> list[bytes]:
+    return [b"%d" % number for number in numbers.tolist()]

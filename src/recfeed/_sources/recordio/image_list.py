@@ -1,0 +1,112 @@
+"""MXNet's `.lst` files as a source."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from recfeed._core import validate
+from recfeed._core.errors import FormatError, SampleFault, printable
+from recfeed._io import Storage, folder_of, is_url, join, renamed
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Chunk
+from recfeed._sources.files import FileSource
+from recfeed._sources.location import SampleLocation
+from recfeed._sources.pending import Pending
+from recfeed._sources.recordio import catalogue, lst, meta
+from recfeed._sources.recordio.labels import Labels, Stored
+from recfeed._sources.strings import Strings
+
+
+class ImageList(FileSource):
+    """The images that a `.lst` file names, in its order.
+
+    Args:
+        root: the folder that the paths start from. By default the list's own.
+        labels, normalized: as for `RecordIO`.
+
+    `Source` describes the other options.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        root: str | os.PathLike[str] | None = None,
+        labels: str = "auto",
+        normalized: bool = True,
+        classes: Iterable[str] | None = None,
+        mode: str = "RGB",
+        max_pixels: int = DEFAULT_MAX_PIXELS,
+        exif: bool | str = "auto",
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(
+            classes=classes,
+            mode=mode,
+            max_pixels=max_pixels,
+            exif=exif,
+            storage_options=storage_options,
+        )
+        self._path = name = validate.path("path", path)
+        folder = folder_of(name) if root is None else validate.path("root", root)
+        storage, listing = self._storage, lst.read(self._storage.file(name))
+        self._keys, self._lines, self._issues = listing.keys, listing.lines, listing.passed_over
+        self._values, self._bounds, paths = listing.labels, listing.label_bounds, listing.paths
+        self._set_files(folder, _with_slashes(paths, storage, folder))
+        told = meta.read(renamed(name, "", ".meta"), len(paths), storage=storage)
+        self.classes = self.classes or told.classes
+        labels = told.labels if labels == "auto" else labels
+        normalized = normalized and (told.normalized or labels != "boxes")
+        rows = catalogue.spread(len(paths))
+        examples = list(map(self._label, rows))
+        self._labels = Labels.decide(labels, examples, name, self.classes, normalized)
+        if not any(storage.exists(self._location(row).path or "") for row in rows):
+            raise FormatError(
+                f"{printable(name)}: the images that it lists are not there, such as "
+                f"{printable(self._location(0).path)}. Pass root=, the folder that they are in."
+            )
+        self._use_seek_file(renamed(name, "", ".seek"), len(paths))
+        self._labels = self._labels.by_name(told.classes, self.classes).examined(self)
+
+    def _label(self, index: int) -> Stored:
+        values = self._values[self._bounds[index] : self._bounds[index + 1]]
+        return float(values[0]) if len(values) == 1 else values
+
+    def _targets_of(self, indices: list[int]) -> list[Any]:
+        if self._labels.kind == "boxes":
+            return [_ListedBoxes(self._labels, self._label(index)) for index in indices]
+        targets = []
+        for index in indices:
+            try:
+                targets.append(self._labels.target(self._label(index)))
+            except SampleFault as fault:
+                targets.append(fault)
+        return targets
+
+    def _location(self, index: int) -> SampleLocation:
+        line = str(self._path), int(self._lines[index])
+        return super()._location(index)._replace(key=int(self._keys[index]), line=line)
+
+
+@dataclass(slots=True)
+class _ListedBoxes(Pending):
+    labels: Labels
+    stored: Stored
+
+    def resolve(self, chunk: Chunk, slot: int) -> Any:
+        return self.labels.boxes(self.stored, chunk, slot)
+
+
+def _with_slashes(paths: Strings, storage: Storage, folder: str) -> Strings:
+    """A list made on Windows has backslashes. Elsewhere one is rarely part of a name."""
+    if not paths.any_holds(b"\\"):
+        return paths
+    is_local = not is_url(folder)
+    return Strings(
+        path
+        if b"\\" not in path or (is_local and storage.exists(join(folder, os.fsdecode(path))))
+        else path.replace(b"\\", b"/")
+        for path in paths.take(list(range(len(paths))))
+    )

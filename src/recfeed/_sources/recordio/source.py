@@ -1,0 +1,207 @@
+"""MXNet's `.rec` files as a source."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recfeed._core import validate
+from recfeed._core.errors import warn
+from recfeed._io import renamed, share_of
+from recfeed._io.byte_range import ByteRange, records_in
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, HEAD_BYTES, Chunk
+from recfeed._sources.lazy import Numerals
+from recfeed._sources.location import SampleLocation
+from recfeed._sources.recordio import catalogue, faces, identities, meta, rec
+from recfeed._sources.recordio.idx import Index
+from recfeed._sources.recordio.labels import Labels, Stored, is_class
+from recfeed._sources.stored import StoredSource
+
+_NO_RECORDS = Index(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+def beside(path: str, suffix: str) -> str:
+    """The file of the same stem as a `.rec`. Any other name is kept whole."""
+    return renamed(path, ".rec", suffix)
+
+
+class RecordIO(StoredSource):
+    """The image records of a `.rec` file, in the order of its index.
+
+    Of a face set in one of InsightFace's layouts only the images are samples, each with its
+    identity as its class.
+
+    Args:
+        path: the file, or a folder with a `train.rec` or with only one `.rec`.
+        index: the `.idx` file. By default the one beside the `.rec`; without one, or with a stale
+            one, the records are found by a scan.
+        labels: "class" gives an int, "float" a float, "vector" a float32 array and "boxes"
+            `rf.Boxes`. "auto" decides from records spread through the file.
+        normalized: whether stored boxes are fractions of the image, and not pixels.
+
+    `Source` describes the other options.
+    """
+
+    _labels: Labels
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        index: str | os.PathLike[str] | None = None,
+        labels: str = "auto",
+        normalized: bool = True,
+        classes: Iterable[str] | None = None,
+        mode: str = "RGB",
+        max_pixels: int = DEFAULT_MAX_PIXELS,
+        exif: bool | str = "auto",
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(
+            classes=classes,
+            mode=mode,
+            max_pixels=max_pixels,
+            exif=exif,
+            storage_options=storage_options,
+        )
+        validate.choice("labels", labels, meta.KINDS)
+        validate.flag("normalized", normalized)
+        storage, name = self._storage, validate.path("path", path)
+        if not name.lower().endswith(".rec") and storage.is_folder(name):
+            name = faces.rec_in(storage, name)
+        self._path, self._file = name, storage.file(name)
+
+        index_path = beside(name, ".idx") if index is None else validate.path("index", index)
+        self._index_path = index_path if index is not None or storage.exists(index_path) else None
+        listing = None if self._index_path is None else storage.file(index_path)
+        self._index, self._is_scanned = catalogue.records_of(self._file, listing)
+        self._issues = self._index.issues
+        self._layout, self._bookkeeping = faces.find_layout(self._file, self._index), _NO_RECORDS
+        if self._layout:
+            self._bookkeeping, self._index = self._index.split(self._layout.hides)
+        self._use_seek_file(beside(name, ".seek"), len(self._index))
+
+        count, size = len(self._index), self._file.size
+        told = meta.read(beside(name, ".meta"), count, size, storage, self._is_intact)
+        self.classes = self.classes or told.classes
+        labels = told.labels if labels == "auto" else labels
+        self._choose_labels(name, labels, normalized and (told.normalized or labels != "boxes"))
+        self._labels = self._labels.by_name(told.classes, self.classes).examined(self)
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def _places(self, indices: list[int]) -> list[ByteRange]:
+        index, file = self._index, self._file
+        offsets = index.offsets_at(indices).tolist()
+        return records_in(
+            file, offsets, self._seek, indices, ends=lambda: index.ends_at(indices, file.size)
+        )
+
+    def _targets_of(self, indices: list[int]) -> list[Any]:
+        return [self._labels] * len(indices)
+
+    def _targets_array(self) -> NDArray[Any] | None:
+        kind, count = self._labels.kind, self._labels.class_count
+        if kind not in ("class", "float") or self._labels.renumbering or self._runs_user_code():
+            return None
+        if len(self) != len(self._index):  # a subclass has its own
+            return None
+        self._targets([0])  # raises if the file was replaced
+        stored = self._first_labels()
+        doubtful = np.isnan(stored)
+        if kind == "class":
+            doubtful |= (stored != np.floor(stored)) | (np.abs(stored) > 2**53)
+            if count is not None:
+                doubtful |= (stored < 0) | (stored >= np.float32(count))
+        stored[doubtful] = 0
+        targets = stored.astype(np.int64 if kind == "class" else np.float64)
+        for row in np.flatnonzero(doubtful):
+            targets[row] = self._targets([int(row)])[0]
+        return targets
+
+    def _location(self, index: int) -> SampleLocation:
+        return SampleLocation(
+            self._path, self._index.key(index), int(self._index.offsets_at([index])[0])
+        )
+
+    def _names(self, indices: list[int]) -> list[str]:
+        return ["" if key is None else str(key) for key in map(self._index.key, indices)]
+
+    def _is_intact(self) -> bool:
+        """Whether the index's last record is whole and ends the file."""
+        if self._is_scanned and self._index_path:
+            return False
+        last = [len(self._index) - 1]
+        offset = int(self._index.offsets_at(last)[0])
+        is_whole = not Chunk(self._places(last), self._decoding).faults
+        return is_whole and rec.scan(self._file, offset, offset + 1)[2] == self._file.size
+
+    def _choose_labels(self, name: str, option: str, normalized: bool) -> None:
+        stated = faces.stated_classes(self._storage, name)
+        may_be_faces = option != "boxes" and (self._layout is not None or stated is not None)
+        examples = self._example_labels() if option in ("auto", "boxes") or may_be_faces else []
+        self._is_faces = may_be_faces and (self._layout is not None or _are_identities(examples))
+        if self._is_faces:
+            self.classes = self.classes or self._identities(name, stated, examples)
+        if self._is_faces and option != "vector":
+            count = None if self.classes is None else len(self.classes)
+            kind = "class" if option == "auto" else option
+            self._labels = Labels(kind, class_count=count, leading=True)
+        else:
+            self._labels = Labels.decide(option, examples, name, self.classes, normalized)
+
+    def _identities(
+        self, name: str, stated: int | None, examples: list[Stored]
+    ) -> Sequence[str] | None:
+        """The classes of a face set. The last image, an example, usually has the highest."""
+        count = _class_count(np.array(list(map(_first, examples))))
+        if stated is not None and count <= stated:
+            return Numerals(stated)
+        if self._layout is None or count != self._layout.end - self._layout.first_identity:
+            count = _class_count(self._first_labels())
+        if stated is not None:
+            warn(
+                f"The property file beside {name} gives {stated} classes, but the labels go up to "
+                f"{count - 1}. {count} classes are taken instead; mend its first number."
+            )
+        return Numerals(count) if count else None
+
+    def _first_labels(self) -> NDArray[np.float32]:
+        return identities.labels_of(
+            self._file, self._index, self._bookkeeping, leading=self._is_faces
+        )
+
+    def _example_labels(self) -> list[Stored]:
+        examples: list[Stored] = []
+        places = self._places(catalogue.spread(len(self._index), share_of(catalogue.SPREAD, 16)))
+        heads = Chunk(places, self._decoding, HEAD_BYTES)
+        seen_fraction = False
+        for place, (problem, *_, label) in zip(places, heads.probes, strict=True):
+            is_fraction = isinstance(label, float) and not is_class(label)
+            # One fraction turns every target into a float, so it must pass its checksum first.
+            if problem or (is_fraction and not seen_fraction):
+                label = Chunk([place], self._decoding).probes[0][4]
+            if isinstance(label, (float, bytes)):
+                examples.append(label)
+                seen_fraction |= is_fraction
+        return examples
+
+
+def _first(label: Stored) -> float:
+    return label if isinstance(label, float) else float(np.frombuffer(label, "<f4", 1)[0])
+
+
+def _are_identities(examples: list[Stored]) -> bool:
+    """One damaged label must not change what all the others mean."""
+    fitting = [is_class(first) and first >= 0 for first in map(_first, examples)]
+    return 10 * sum(fitting) > 7 * len(fitting)
+
+
+def _class_count(labels: NDArray[Any]) -> int:
+    sound = (labels == np.floor(labels)) & (labels < faces.MAX_CLASSES)
+    return int(labels.max(initial=-1, where=sound)) + 1

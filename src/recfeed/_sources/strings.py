@@ -1,0 +1,64 @@
+"""The lines and fields of text files, and many strings held in little memory."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from recfeed._io import File
+
+
+def unquoted(field: bytes) -> bytes:
+    """Spreadsheets put quotes around text."""
+    field = field.strip(b" ")
+    if len(field) > 1 and field.startswith(b'"') and field.endswith(b'"'):
+        return field[1:-1].replace(b'""', b'"')
+    return field
+
+
+def lines_of(file: File) -> list[str]:
+    """Those that are not blank, without the spaces or quotes around them."""
+    rows = (unquoted(row.strip()) for row in file.text().split(b"\n"))
+    return [os.fsdecode(row) for row in rows if row]
+
+
+class Strings:
+    """Byte strings in two arrays: a list of millions would cost four times the memory."""
+
+    def __init__(self, strings: Iterable[bytes]) -> None:
+        parts = list(strings)
+        self._bytes = np.frombuffer(b"".join(parts), np.uint8)
+        self._bounds = np.zeros(len(parts) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, parts), np.int64, len(parts)), out=self._bounds[1:])
+
+    @classmethod
+    def terminated(cls, text: bytes) -> Strings:
+        """From strings that are each followed by a zero."""
+        strings = cls(())
+        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == 0)
+        strings._bytes = np.frombuffer(text.replace(b"\0", b""), np.uint8)
+        strings._bounds = np.concatenate([[0], ends - np.arange(len(ends))], dtype=np.int64)
+        return strings
+
+    def between(self, start: int, stop: int) -> Strings:
+        """Those strings, in the same memory."""
+        strings, first = Strings(()), self._bounds[start]
+        strings._bytes = self._bytes[first : self._bounds[stop]]
+        strings._bounds = self._bounds[start : stop + 1] - first
+        return strings
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def __getitem__(self, index: int) -> bytes:
+        return self._bytes[self._bounds[index] : self._bounds[index + 1]].tobytes()
+
+    def any_holds(self, byte: bytes) -> bool:
+        return bool((self._bytes == ord(byte)).any())
+
+    def take(self, indices: list[int]) -> list[bytes]:
+        rows, data = np.array(indices, np.int64), self._bytes.data
+        bounds = zip(self._bounds[rows].tolist(), self._bounds[rows + 1].tolist(), strict=True)
+        return [data[start:stop].tobytes() for start, stop in bounds]

@@ -1,0 +1,143 @@
+"""The `data.yaml` of a YOLO set: its class names, and where its splits are."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import yaml
+
+from recfeed._core.errors import FormatError, printable
+from recfeed._io import File
+from recfeed._sources.issues import quoted
+from recfeed._sources.objects import MAX_DEPTH, limit_size
+from recfeed._sources.yolo.label_file import MAX_CLASSES
+
+MAX_BYTES = 4 << 20
+MAX_VALUES = 250_000  # with every alias written out
+SPLITS = ("train", "val", "valid", "validation", "minival", "test")
+# This loader builds nothing and takes every value as text, so classes such as `no` and `007` keep
+# their names.
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{t}" for t in ("str", "int", "seq", "map", "null"))}
+_TOO_DEEP = f"it nests values deeper than the limit of {MAX_DEPTH}"
+_NOTHING = ("", "~", "null", "Null", "NULL", "None")
+
+
+class Description(NamedTuple):
+    root: str  # or ""
+    splits: dict[str, list[str]]
+    names: list[str] | str | int | None  # or the path of a file of them, or only their number
+    keypoint_numbers: int  # that follow each box
+
+
+def read(file: File) -> Description:
+    limit_size(file, MAX_BYTES, "a data.yaml")
+    try:
+        text = file.text().decode()
+        _check_limits(text)
+        return _description(_plain(yaml.compose(text, _LOADER)))
+    except UnicodeError:
+        reason = "it is not valid UTF-8"
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        reason = f"line {mark.line + 1 if mark else 1} is not valid YAML ({error.problem})"
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and so gets there first
+            reason = _TOO_DEEP
+    except yaml.YAMLError as error:
+        reason = f"it is not valid YAML ({str(error).splitlines()[0]})"
+    except ValueError as error:
+        reason = str(error)
+    raise FormatError(f"{printable(file.path)}: {printable(reason)}. Mend the file.")
+
+
+def _check_limits(text: str) -> None:
+    """Before anything is built, which would recurse, or write the aliases out."""
+    count, sizes = 0, dict[str | None, int]()
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _LOADER):
+        if (tag := getattr(event, "tag", None)) not in _PLAIN_TAGS:
+            raise ValueError(f"it has the tag {quoted(tag)}, and only plain values are read")
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = MAX_VALUES + 1  # until it ends, an alias would make it endless
+            count += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = count - start
+        elif isinstance(event, yaml.NodeEvent):
+            count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH:
+            raise ValueError(_TOO_DEEP)
+        if count > MAX_VALUES:
+            raise ValueError(
+                f"with its aliases written out, it is over the limit of {MAX_VALUES:,} values"
+            )
+
+
+def _plain(node: Any, depth: int = 0) -> Any:
+    """PyYAML would let the later of two equal keys win, which renames a class."""
+    if depth > MAX_DEPTH:
+        raise ValueError(_TOO_DEEP)
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, depth + 1) for item in node.value]
+    if not isinstance(node, yaml.MappingNode):
+        return node and node.value
+    mapping: dict[str, Any] = {}
+    merged: dict[str, Any] = {}
+    for key, item in node.value:
+        name, value = str(_plain(key, depth + 1)), _plain(item, depth + 1)
+        if name == "<<" and isinstance(value, dict):
+            merged |= value
+        elif mapping.setdefault(name, value) != value:
+            raise ValueError(f"line {key.start_mark.line + 1} gives {quoted(name)} a second value")
+    return merged | mapping
+
+
+def _description(given: Any) -> Description:
+    if not isinstance(given, dict):
+        raise ValueError("it does not have keys such as 'train' and 'names'")
+    given = {key.lower(): value for key, value in given.items() if value not in _NOTHING}
+    if not isinstance(root := given.get("path", ""), str):
+        raise ValueError("its 'path' must be one folder")
+    splits = {}
+    for name in SPLITS:
+        paths = given.get(name, [])
+        paths = [paths] if isinstance(paths, str) else paths
+        if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
+            raise ValueError(f"its {name!r} must be a path, or a list of paths")
+        if paths:
+            splits[name] = paths
+    if any("\0" in path for paths in ([root], *splits.values()) for path in paths):
+        raise ValueError("one of its paths holds a NUL character")
+    if not splits and not {"names", "nc"} & given.keys():
+        raise ValueError("it has none of the keys 'train', 'val', 'test' and 'names'")
+    shape = given.get("kpt_shape", ["0", "0"])
+    if not isinstance(shape, list) or len(shape) != 2:
+        raise ValueError("its 'kpt_shape' must be two numbers")
+    points, width = (_whole("'kpt_shape'", number) for number in shape)
+    return Description(root, splits, _names(given), points * width)
+
+
+def _whole(what: str, text: Any) -> int:
+    digits = text.strip().removesuffix(".0") if isinstance(text, str) else ""
+    if not (digits.isdecimal() and len(digits) < 10 and int(digits) <= MAX_CLASSES):
+        raise ValueError(f"{what} has {quoted(text)}, not a whole number up to {MAX_CLASSES:,}")
+    return int(digits)
+
+
+def _names(given: dict[str, Any]) -> list[str] | str | int | None:
+    names, count = given.get("names"), _whole("'nc'", given["nc"]) if "nc" in given else None
+    if names is None:
+        return count or None
+    if isinstance(names, str):
+        return names
+    if isinstance(names, dict):
+        numbered = {_whole("'names'", key): name for key, name in names.items()}
+        if sorted(numbered) != list(range(len(names))):
+            raise ValueError("its 'names' must be numbered from 0, with no gap")
+        names = [numbered[number] for number in range(len(names))]
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise ValueError("its 'names' must be a list of names, or have a name for each number")
+    if count not in (None, len(names)):
+        raise ValueError(f"its 'nc' is {count}, but it has {len(names)} 'names'")
+    return list(names)

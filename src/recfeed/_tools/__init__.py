@@ -1,0 +1,1 @@
+"""The tools that check, repair, pack, preview, index and write data sets."""

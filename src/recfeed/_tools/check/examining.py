@@ -1,0 +1,163 @@
+"""The work on one range of samples. It is pure, so threads or a cluster may do it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recfeed._core import user_code
+from recfeed._core._native import SeekEntry
+from recfeed._core.errors import SampleFault
+from recfeed._core.spatial_targets import follow
+from recfeed._loader.builder import CHUNK_SAMPLES
+from recfeed._loader.eager_plan import as_image, described
+from recfeed._sources.base import Source
+from recfeed._sources.chunk import Chunk
+from recfeed._tools.check import images
+from recfeed._tools.check.problems import Problems, of_sample
+from recfeed._tools.check.targets import Census
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # spreads a length over all 64 bits
+_STALE_ENTRY = {
+    SeekEntry.stale: "it was changed after its .seek file was made",
+    SeekEntry.damaged: "its entry in the .seek file is damaged",
+}
+
+
+@dataclass
+class Totals:
+    """Of the sound samples."""
+
+    sizes: Counter[tuple[int, int]] = field(default_factory=Counter)  # by height and width
+    formats: Counter[str] = field(default_factory=Counter)
+    census: Census = field(default_factory=Census)
+    image_bytes: int = 0
+
+    def merge(self, other: Totals) -> None:
+        self.sizes.update(other.sizes)
+        self.formats.update(other.formats)
+        self.census.merge(other.census)
+        self.image_bytes += other.image_bytes
+
+
+@dataclass
+class Examined:
+    """The arrays have an item for each sample of the range, which is 0 for a bad one."""
+
+    samples: range
+    problems: Problems
+    digests: NDArray[np.uint64]  # of the images
+    marks: NDArray[np.float64]  # of the targets: the number itself, or else a digest
+    lengths: NDArray[np.uint32]  # of the files, or of the records' payloads
+    totals: Totals = field(default_factory=Totals)
+
+
+def examine(source: Source, limit: int, samples: range) -> Examined:
+    arrays: list[Any] = [np.zeros(len(samples), dtype) for dtype in ("u8", "f8", "u4")]
+    result = Examined(samples, Problems(limit), *arrays)
+    examiner = _Examiner(source, result)
+    if source._decodes_itself():
+        for index in samples:
+            examiner.decoded(index)
+    else:
+        for start in range(0, len(samples), CHUNK_SAMPLES):
+            examiner.encoded(list(samples[start : start + CHUNK_SAMPLES]))
+    return result
+
+
+class _Examiner:
+    def __init__(self, source: Source, result: Examined) -> None:
+        self._source, self._result = source, result
+
+    def encoded(self, indices: list[int]) -> None:
+        chunk, targets = self._source._fetch(indices)
+        found = images.inspect(chunk)
+        sizes = {}
+        for slot, (_, height, width, orientation, _) in enumerate(chunk.probes):
+            if slot not in chunk.faults:
+                if not height or orientation != 1:
+                    plan = chunk.plan(slot)
+                    height, width = plan.height, plan.width
+                if type(targets[slot]) is not int and (
+                    fault := _misfit(targets[slot], height, width)
+                ):
+                    chunk.faults[slot] = fault
+                else:
+                    sizes[slot] = height, width
+        self._report(chunk, indices, found.suspect)
+
+        result, slots = self._result, list(sizes)
+        rows = np.array(slots, np.int64) + (indices[0] - result.samples.start)
+        lengths, first, second = found.fingerprints[slots].astype(np.uint64).T
+        result.digests[rows] = np.maximum((first << np.uint64(32) | second) ^ lengths * _ODD, 1)
+        stored = b"".join([found.entries[slot][4:8] for slot in slots])
+        result.lengths[rows] = np.frombuffer(stored, "<u4")
+        result.marks[rows] = self._marks([indices[s] for s in slots], [targets[s] for s in slots])
+        result.totals.sizes.update(sizes.values())
+        result.totals.formats.update(found.formats.get(slot, "JPEG") for slot in slots)
+        result.totals.image_bytes += int(lengths.sum())
+
+    def decoded(self, index: int) -> None:
+        """For a source with a `__getitem__` of its own, which a loader goes through too."""
+        source, result = self._source, self._result
+        what = f"{type(source).__name__}.__getitem__"
+        try:
+            item = user_code.call("read", what, None, source.__getitem__, index)
+            is_pair = isinstance(item, (tuple, list)) and len(item) == 2
+            image, target = item if is_pair else (item, None)
+            if (pixels := as_image(image)) is None:
+                raise SampleFault("read", f"{what} gave {described(image)}, not a uint8 image")
+            if fault := _misfit(target, *pixels.shape[:2]):
+                raise fault
+        except SampleFault as fault:
+            self._add(fault.stage, fault.reason, index)
+            return
+        row, digest = index - result.samples.start, hashlib.sha256(pixels.data)
+        digest.update(repr(pixels.shape).encode())
+        result.digests[row] = int.from_bytes(digest.digest()[:8], "little") or 1
+        result.marks[row] = self._marks([index], [target])[0]
+        result.totals.sizes[pixels.shape[0], pixels.shape[1]] += 1
+
+    def _marks(self, indices: list[int], targets: list[Any]) -> list[float]:
+        marks, oddities = self._result.totals.census.count(targets, self._source.classes)
+        for slot, reason in oddities:
+            self._add("odd_label", reason, indices[slot])
+        return marks
+
+    def _report(self, chunk: Chunk, indices: list[int], suspect: dict[int, str]) -> None:
+        for slot in sorted({*chunk.faults, *chunk.issues}):
+            issues, fault = chunk.issues.get(slot, ()), chunk.faults.get(slot)
+            for issue in issues:
+                kind = "label" if issue.kind == "bad" else issue.kind
+                place = {"annotation": issue.path, "place": issue.place}
+                self._add(kind, issue.text, indices[slot], **place)
+            is_told = any(issue.kind == "bad" for issue in issues)
+            if fault and not (is_told and fault.stage == "label"):
+                kind = fault.stage if fault.stage in ("read", "label") else "decode"
+                self._add(kind, fault.reason, indices[slot])
+        for slot, reason in sorted(suspect.items()):
+            self._add("suspect", f"{reason}. It decodes, but may show garbage", indices[slot])
+        for slot in sorted(set(chunk.rotation_ignored) - set(chunk.faults)):
+            advice = "Pass exif=True to turn it upright, or exif=False if it is so already"
+            self._add("exif", f"its EXIF rotation is ignored. {advice}", indices[slot])
+        for state, reason in _STALE_ENTRY.items():
+            for slot in chunk.slots_with(state):
+                self._add("seek", f"{reason}. Run `recfeed index` again", indices[slot])
+
+    def _add(self, kind: str, reason: str, index: int, **more: Any) -> None:
+        problem = of_sample(kind, reason, index, self._source._location(index), **more)
+        self._result.problems.add(problem)
+
+
+def _misfit(target: Any, height: int, width: int) -> SampleFault | None:
+    """Why a loader would refuse this target with an image of this size, whatever the steps."""
+    if type(target) is float or (type(target) is np.ndarray and target.ndim < 2):
+        return None
+    follower = follow(target, height, width)
+    obstacle = follower and follower.obstacle
+    return obstacle if obstacle and obstacle.stage == "label" else None

@@ -1,0 +1,141 @@
+"""One thing that is wrong with a data set, its kinds, and a list of them that stays bounded."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from recfeed._core.errors import printable, without_secrets
+from recfeed._sources.location import SampleLocation, location_text
+
+LIMIT = 100_000  # listed of each kind
+
+
+class Kind(NamedTuple):
+    is_error: bool
+    title: str
+
+
+# In the order of a report. A loader refuses what is an error, and nothing else.
+KINDS = {
+    "read": Kind(True, "Records or files that cannot be read"),
+    "decode": Kind(True, "Images that cannot be decoded"),
+    "label": Kind(True, "Bad labels"),
+    "line": Kind(True, "Bad lines"),
+    "framing": Kind(False, "Bytes that belong to no record"),
+    "unlisted": Kind(False, "Records that are left out"),
+    "index": Kind(False, "Faults of the index"),
+    "seek": Kind(False, "Faults of the .seek file"),
+    "suspect": Kind(False, "Images that decode, but seem damaged"),
+    "conflict": Kind(False, "Duplicates whose labels differ"),
+    "odd_label": Kind(False, "Labels unlike the others"),
+    "size": Kind(False, "Annotations that give another size"),
+    "dropped": Kind(False, "Empty boxes, which are dropped"),
+    "clipped": Kind(False, "Overhanging boxes, which are clipped"),
+    "exif": Kind(False, "EXIF rotations"),
+    "stray": Kind(False, "Files and entries of no sample"),
+    "duplicate": Kind(False, "Duplicates"),
+    "other": Kind(False, "Other warnings"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """`str(problem)` says where and what. A field that does not apply is None.
+
+    Attributes:
+        kind: one of those in docs/checking.md.
+        reason: what is wrong, without the place.
+        index: the sample's position in the source.
+        path: the file that holds the sample, or else the file at fault.
+        key: the sample's key in its `.idx` or `.lst`.
+        offset, end: the first byte of its record, or the two ends of a stretch of bytes.
+        annotation: the list that names the sample, or the file of labels that is at fault.
+        place: within that file, such as "line 7".
+        copies: the positions of the other samples that have the same image.
+    """
+
+    kind: str
+    reason: str
+    index: int | None = None
+    path: str | None = None
+    key: int | str | None = None
+    offset: int | None = None
+    end: int | None = None
+    annotation: str | None = None
+    place: str | None = None
+    copies: tuple[int, ...] | None = None
+
+    @property
+    def severity(self) -> str:
+        """Either "error", which a loader refuses, or "warning"."""
+        return "error" if KINDS[self.kind].is_error else "warning"
+
+    def __str__(self) -> str:
+        where = where_text(self)
+        return f"{where}{': ' * bool(where)}{printable(self.reason).rstrip('.')}."
+
+
+def of_sample(kind: str, reason: str, index: int, where: SampleLocation, **more: Any) -> Problem:
+    if where.line and not more.get("annotation"):
+        line = ", ".join(filter(None, (f"line {where.line[1]}", more.get("place"))))
+        more |= {"annotation": where.line[0], "place": line}
+    return Problem(kind, reason, index, where.path, where.key, where.offset, **more)
+
+
+def where_text(problem: Problem) -> str:
+    parts = [problem.path]
+    if problem.index is not None:
+        parts = [
+            location_text(problem.index, SampleLocation(problem.path, problem.key, problem.offset))
+        ]
+    elif problem.offset is not None:
+        span = f"bytes {problem.offset} to {problem.end}"
+        parts.append(f"at byte {problem.offset}" if problem.end is None else span)
+    if problem.annotation not in (None, problem.path):
+        parts.append(f"in {problem.annotation}")
+    return printable(", ".join(filter(None, [*parts, problem.place])))
+
+
+def as_dict(problem: Problem) -> dict[str, Any]:
+    fields = {field.name: getattr(problem, field.name) for field in dataclasses.fields(problem)}
+    for name in ("reason", "path", "annotation"):
+        fields[name] = fields[name] and without_secrets(fields[name])
+    fields["copies"] = problem.copies and list(problem.copies)
+    return {"severity": problem.severity, **fields, "message": str(problem)}
+
+
+class Problems:
+    """Counts all, and keeps the first `limit` of each kind."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.counts: Counter[str] = Counter()
+        self._kept: dict[str, list[Problem]] = {}
+
+    def add(self, problem: Problem) -> None:
+        self.counts[problem.kind] += 1
+        self._keep([problem])
+
+    def room(self, kind: str) -> int:
+        return self.limit - len(self._kept.get(kind, ()))
+
+    def add_some(self, kind: str, count: int, first: Iterable[Problem]) -> None:
+        """`count` problems, which are taken from `first` only while there is room."""
+        self.counts[kind] += count
+        self._keep(problem for _, problem in zip(range(self.room(kind)), first, strict=False))
+
+    def merge(self, other: Problems) -> None:
+        self.counts.update(other.counts)
+        self._keep(other.listed())
+
+    def listed(self) -> list[Problem]:
+        return [problem for kind in KINDS for problem in self._kept.get(kind, ())]
+
+    def _keep(self, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            if self.room(problem.kind) > 0:
+                self._kept.setdefault(problem.kind, []).append(problem)

@@ -1,0 +1,138 @@
+"""Counts what the targets hold, and finds labels that load but are unlikely to be right."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import numbers
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recfeed._core.collate import as_numpy
+from recfeed._core.targets import Boxes, Mask, Parts, own_copy
+from recfeed._core.trees import leaves
+
+_RARE = 100  # a label is odd if no more than one sample in so many is like it
+_FEWEST = 8  # samples from which to tell what is usual
+
+
+@dataclass
+class Census:
+    kinds: Counter[str] = field(default_factory=Counter)  # as the option `labels` names them
+    objects: Counter[int] = field(default_factory=Counter)  # by class: boxes, or masks that show it
+    images: Counter[int] = field(default_factory=Counter)  # by class, of those with boxes
+    sides: Counter[int] = field(default_factory=Counter)  # boxes, by the next power of two
+    without_boxes: int = 0
+
+    @property
+    def kind(self) -> str | None:
+        if set(self.kinds) == {"class", "float"}:
+            return "float"
+        return next(iter(self.kinds), None) if len(self.kinds) < 2 else "other"
+
+    def merge(self, other: Census) -> None:
+        self.kinds.update(other.kinds)
+        self.objects.update(other.objects)
+        self.images.update(other.images)
+        self.sides.update(other.sides)
+        self.without_boxes += other.without_boxes
+
+    def count(
+        self, targets: list[Any], classes: Sequence[str] | None
+    ) -> tuple[list[float], list[tuple[int, str]]]:
+        """A number for each that is equal for equal targets, and what is odd about some."""
+        if set(map(type, targets)) == {int}:
+            self.kinds["class"] += len(targets)
+            return targets, []
+        found = [self._count(target, classes) for target in targets]
+        return [mark for mark, _ in found], [(n, why) for n, (_, why) in enumerate(found) if why]
+
+    def _count(self, target: Any, classes: Sequence[str] | None) -> tuple[float, str | None]:
+        if getattr(target := as_numpy(target), "ndim", None) == 0:
+            target = target.item()
+        if isinstance(target, numbers.Real):
+            self.kinds["class" if isinstance(target, numbers.Integral) else "float"] += 1
+            return float(target), None if math.isfinite(target) else f"its label is {target}"
+        if isinstance(target, np.ndarray) and target.dtype.kind in "biuf":
+            self.kinds["vector"] += 1
+            is_finite = np.isfinite(target).all()
+            return _digest([target.tobytes()]), None if is_finite else "its labels hold NaN or inf"
+        parts = Parts(target)
+        self.kinds["boxes" if parts.boxes else "mask" if parts.masks else "other"] += 1
+        pieces, labels = [], []
+        for boxes in parts.boxes:
+            pieces.append(self._count_boxes(own_copy(boxes)))
+            labels += boxes.labels.tolist()
+        for mask in parts.masks:
+            pieces.append(mask.array.tobytes())
+            labels += _shown_in(mask)
+        # A mask of an image with boxes would count its objects a second time.
+        self.objects.update(labels[: sum(map(len, parts.boxes))] if parts.boxes else labels)
+        outside = [n for n in labels if n < 0 or (classes is not None and n >= len(classes))]
+        oddity = f"it has the class {outside[0]}, which has no name" if outside else None
+        return _digest(pieces or [_plain(target)]), oddity
+
+    def _count_boxes(self, boxes: Boxes) -> bytes:
+        """Returns what stands for them, whatever their order and the rounding of their file."""
+        self.images.update(set(boxes.labels.tolist()))
+        self.without_boxes += not len(boxes)
+        corners = [[round(value) for value in box] for box in boxes.xyxy.tolist()]
+        areas = (abs((right - left) * (bottom - top)) for left, top, right, bottom in corners)
+        self.sides.update(1 << math.isqrt(area).bit_length() for area in areas)
+        return repr(sorted(zip(boxes.labels.tolist(), corners, strict=True))).encode()
+
+
+def _shown_in(mask: Mask) -> list[int]:
+    if mask.array.dtype.kind == "f" or mask.array.ndim != 2:
+        return []
+    is_small = mask.array.dtype == np.uint8
+    values = np.flatnonzero(np.bincount(mask.array.ravel())) if is_small else np.unique(mask.array)
+    return [int(value) for value in values.tolist() if value != mask.fill]
+
+
+def _plain(target: Any) -> bytes:
+    """Objects that cannot be compared by value are all alike, so that none seem to conflict."""
+    values = [as_numpy(leaf) for leaf in leaves(target)]
+    plain = (numbers.Number, str, bytes, np.generic)
+    shown = [
+        v.tolist() if isinstance(v, np.ndarray) else v if isinstance(v, plain) else 0
+        for v in values
+    ]
+    return repr(shown).encode()
+
+
+def _digest(pieces: list[bytes]) -> float:
+    """48 bits, which a float holds exactly."""
+    return float(int.from_bytes(hashlib.sha256(b"".join(pieces)).digest()[:6], "little"))
+
+
+def unusual(
+    values: NDArray[np.float64], counts: NDArray[np.int64], kind: str, has_names: bool
+) -> Iterator[tuple[NDArray[np.float64], str]]:
+    """Groups of the sorted `values` that few samples have and that damage could have made."""
+    total = int(counts.sum())
+    is_finite = np.isfinite(values)
+    if kind == "float":
+        groups = {
+            "is one of very few fractions, and makes all labels floats": is_finite
+            & (values != np.floor(values))
+        }
+    else:
+        # The highest class up to which at least half of the numbers are in use.
+        used = values[values >= 0]
+        dense = used[2 * np.arange(1, len(used) + 1) > used].max(initial=0)
+        groups = {
+            "is negative, unlike nearly all others": values < 0,
+            "is far above the others, so a model would need that many classes": (
+                values > 4 * dense + 16
+            )
+            & (not has_names),
+        }
+    for reason, chosen in groups.items():
+        if total >= _FEWEST and 0 < counts[chosen].sum() <= max(total // _RARE, 1):
+            yield values[chosen], reason

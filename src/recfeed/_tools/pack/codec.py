@@ -1,0 +1,64 @@
+"""Encodes pixels with Pillow."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recfeed._core import system
+from recfeed._core.errors import SampleFault
+from recfeed._core.plan import Plan
+from recfeed._sources.chunk import Chunk
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+_ORIENTATION = 0x0112
+_MAX_JPEG_SIDE = 65_500
+_PNG_LEVEL = 3  # higher ones take several times as long, for a few percent
+
+
+def picture(pixels: NDArray[np.uint8], has_alpha: bool = True) -> Image:
+    """Of height x width x channels. Pillow copies nothing if there are 1 or 4."""
+    from PIL.Image import frombuffer
+
+    height, width, channels = pixels.shape
+    mode = {1: "L", 3: "RGB", 4: "RGBA" if has_alpha else "RGBX"}[channels]
+    return frombuffer(mode, (width, height), np.ascontiguousarray(pixels), "raw", mode, 0, 1)
+
+
+def rendered_for_jpeg(chunk: Chunk, plan: Plan) -> Image:
+    """The chunk's only sample. Raises `SampleFault`."""
+    if max(plan.height, plan.width) > _MAX_JPEG_SIDE:
+        raise SampleFault("steps", f"a side of a JPEG has {_MAX_JPEG_SIDE:,} pixels at most")
+    if plan.channels == 3:
+        plan.convert(4)  # as Pillow holds colour
+    return picture(chunk.pixels(0, plan), has_alpha=False)
+
+
+def jpeg(image: Image, quality: int, orientation: int = 1) -> bytes:
+    return _saved(image, "JPEG", quality=quality, **_exif(orientation))
+
+
+def png(image: Image, orientation: int = 1, level: int = _PNG_LEVEL) -> bytes:
+    return _saved(image, "PNG", compress_level=level, **_exif(orientation))
+
+
+def _exif(orientation: int) -> dict[str, bytes]:
+    if orientation == 1:
+        return {}
+    from PIL.Image import Exif
+
+    tags = Exif()
+    tags[_ORIENTATION] = orientation
+    return {"exif": tags.tobytes()}
+
+
+def _saved(image: Image, kind: str, **options: Any) -> bytes:
+    with system.encoding_buffer() as file:
+        image.save(file, kind, **options)
+        file.seek(0)
+        return file.read()

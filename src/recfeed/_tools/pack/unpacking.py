@@ -1,0 +1,161 @@
+"""Writes a source's images as files, with a list from which `pack` makes the same records."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError, SampleError, SampleFault, printable
+from recfeed._core.threads import on_threads
+from recfeed._loader.builder import CHUNK_SAMPLES
+from recfeed._loader.workers.executor import uninterrupted
+from recfeed._sources import pillow
+from recfeed._sources.base import Source
+from recfeed._sources.recordio import meta
+from recfeed._tools.pack import origins, outcome
+from recfeed._tools.pack.samples import Notes, label_of, take
+from recfeed._tools.writer.stage import require_disk, staged, sync
+
+_READERS = 4  # nothing is decoded, so more would only hold memory
+_STAGE = ".unpacking"
+_META = meta.UNPACKED_LIST + ".meta"
+_SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "JPEG2000": ".jp2"}
+_MAX_NAME = 48  # characters, of up to 4 bytes each
+
+
+class Unpacked(NamedTuple):
+    listing: str
+    samples: int
+    errors: list[SampleError]
+
+
+class _File(NamedTuple):
+    position: int
+    encoded: bytes
+    suffix: str
+    labels: str  # as the list has them
+    number: int | None  # of its class
+
+
+def unpack(source: Source, folder: str, on_error: str, advance: Callable[[int], None]) -> Unpacked:
+    """`folder` must be new or empty, so it holds no link that could lead out of it."""
+    folder = validate.path("FOLDER", folder)
+    notes, count, folders = Notes(), 0, _Folders(source.classes)
+    rows = range(len(source))
+    jobs = (rows[start : start + CHUNK_SAMPLES] for start in rows[::CHUNK_SAMPLES])
+    work = functools.partial(_files, source)
+    with (
+        _filling(folder) as stage,
+        open(os.path.join(stage, meta.UNPACKED_LIST), "xb") as listing,
+        contextlib.closing(on_threads(work, jobs, _READERS)) as parts,
+    ):
+        keys = origins.keys_of(source)
+        for files, later in parts:
+            outcome.enter(notes, later, on_error)
+            for file in files:
+                key = keys[file.position]
+                path = f"{folders.made(stage, file.number)}/{key}{file.suffix}"
+                with open(os.path.join(stage, path), "xb") as image:
+                    image.write(file.encoded)
+                listing.write(os.fsencode(f"{key}\t{file.labels}\t{path}\n"))
+            count += len(files)
+            advance(len(files) + len(later.errors))
+        if not count:
+            raise outcome.all_bad(folder, notes)
+        sync(listing)
+        with open(os.path.join(stage, _META), "xb") as about:
+            about.write(meta.text(outcome.meta_of(source, notes)))
+    outcome.tell(source, notes, folder)
+    return Unpacked(os.path.join(folder, meta.UNPACKED_LIST), count, notes.errors)
+
+
+@contextlib.contextmanager
+def _filling(folder: str) -> Iterator[str]:
+    """A stage inside `folder`, whose entries move up if all goes well. The list goes last."""
+    require_disk(folder)
+    is_new = not os.path.lexists(folder)
+    os.makedirs(folder, exist_ok=True)
+    try:
+        _require_empty(folder)
+        with staged(os.path.join(folder, _STAGE), folder) as stage:
+            yield stage
+            _require_empty(folder)
+            with uninterrupted():
+                for name in sorted(os.listdir(stage), key=meta.UNPACKED_LIST.__eq__):
+                    os.rename(os.path.join(stage, name), os.path.join(folder, name))
+    finally:
+        if is_new:
+            with contextlib.suppress(OSError):  # it stays unless it is empty
+                os.rmdir(folder)
+
+
+def _require_empty(folder: str) -> None:
+    if found := sorted({*os.listdir(folder)} - {_STAGE}):
+        raise ConfigError(
+            f"{printable(folder)} is not empty: it holds {printable(found[0])}, and is left as it "
+            "is. Name a new folder."
+        )
+
+
+class _Folders:
+    """A folder for each class, named after it as far as a file name safely can be."""
+
+    def __init__(self, classes: Sequence[str] | None) -> None:
+        self._classes = classes
+        self._names: dict[int | None, str] = {}
+        self._taken = {meta.UNPACKED_LIST, _META, "__macosx"}
+
+    def made(self, stage: str, number: int | None) -> str:
+        if number not in self._names:
+            name = self._wanted(number)
+            while name.casefold() in self._taken:  # some file systems ignore case
+                name += f"_{number}"
+            os.mkdir(os.path.join(stage, name))
+            self._taken.add(name.casefold())
+            self._names[number] = name
+        return self._names[number]
+
+    def _wanted(self, number: int | None) -> str:
+        if number is None or self._classes is None:
+            return "images" if number is None else str(number)
+        plain = re.sub(r"[^\w .,+()'-]", "_", self._classes[number][:_MAX_NAME])
+        return plain.strip(". ") or str(number)
+
+
+def _files(source: Source, rows: range) -> tuple[list[_File], Notes]:
+    samples, notes = take(source, list(rows), 0)
+    class_count = None if source.classes is None else len(source.classes)
+    files = []
+    for row, sample in zip(rows, samples, strict=True):
+        try:
+            if isinstance(sample, SampleFault):
+                raise sample
+            labels = "\t".join(map(_text, np.atleast_1d(label_of(sample, class_count, notes))))
+            number = sample.target if isinstance(sample.target, int) else None
+            files.append(_File(row, sample.encoded, _suffix(sample.encoded), labels, number))
+        except SampleFault as fault:
+            notes.errors.append(source._error(row, fault))
+    return files, notes
+
+
+def _text(value: Any) -> str:
+    """The shortest text that gives this float32 back. Six decimals would not."""
+    number = np.float32(value)
+    return f"{number:.0f}" if float(number).is_integer() else str(number)
+
+
+def _suffix(encoded: bytes) -> str:
+    if encoded.startswith(b"\xff\xd8\xff"):
+        return ".jpg"
+    try:
+        kind = str(pillow.open_image(encoded).format)
+    except SampleFault:
+        return ".bin"
+    return _SUFFIXES.get(kind, f".{kind.lower()}")

@@ -1,0 +1,246 @@
+"""Reads a damaged `.rec`, and writes what is sound in it as a new set."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from recfeed._core.errors import ConfigError, FormatError, printable, warn
+from recfeed._core.text import counted
+from recfeed._core.threads import on_threads
+from recfeed._io import File, Storage, is_url, writing
+from recfeed._loader.builder import CHUNK_SAMPLES
+from recfeed._loader.workers.executor import usable_cores
+from recfeed._sources import issues
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Decoding
+from recfeed._sources.recordio import faces, idx, meta, rec
+from recfeed._sources.recordio.catalogue import spread
+from recfeed._sources.recordio.source import beside
+from recfeed._tools.check.framing import Records, find_records
+from recfeed._tools.check.images import END_MARKER
+from recfeed._tools.repair.checksums import Checksums
+from recfeed._tools.repair.judging import Judge, Verdict
+from recfeed._tools.repair.salvage import Loss, Salvage
+from recfeed._tools.writer.sets import Record, files_of, refuse_existing, writing_set
+
+# Gives, for a title and a total, the function to call with each amount done.
+Progress = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
+
+_EXAMPLES = 64  # the records that say whether a file holds images, and whose .seek file this is
+
+
+@dataclass
+class Repaired:
+    source: str
+    kept: int = 0
+    size: int = 0
+    files: list[str] = field(default_factory=list)
+    lost: list[Loss] = field(default_factory=list)
+    doubtful: list[Loss] = field(default_factory=list)  # kept all the same
+    renamed: list[Loss] = field(default_factory=list)  # under their new keys
+    skipped: list[tuple[int, int]] = field(default_factory=list)  # bytes of no record
+    unlisted: int = 0  # kept, though the index lacked them
+    has_checksums: bool = False
+
+
+def repair(
+    path: str,
+    out: str,
+    progress: Progress,
+    *,
+    index: str | None = None,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+    keep_undecodable: bool = False,
+    overwrite: bool = False,
+) -> Repaired:
+    storage = Storage()
+    if is_url(path):
+        raise ConfigError(f"{printable(path)} is a URL. Copy the file to a disk, and repair that.")
+    file = storage.file(faces.rec_in(storage, path) if storage.is_folder(path) else path)
+    listing = index or beside(file.path, ".idx")
+    _refuse_clash([*files_of(file.path), listing], out)
+    refuse_existing([out], overwrite)
+
+    judge = Judge(file, Decoding(max_pixels=max_pixels, exif=False), _read_checksums(file))
+    stored = _read_index(storage.file(listing)) if index or storage.exists(listing) else None
+    with progress("Searching", file.size) as advance:
+        records = find_records(file, 0, file.size, judge.is_sound, advance)
+    if not len(records):
+        raise FormatError(f"{printable(file.path)} holds no whole record, so none can be saved.")
+    examples = records.offsets[spread(len(records), _EXAMPLES)].tolist()
+    verdicts = judge.verdicts(examples)
+    if not keep_undecodable and all(verdict.fault for verdict in verdicts):
+        warn(f"{file.path} does not seem to hold images, so only its framing was checked.")
+        keep_undecodable = True
+    known = [verdict.is_known for verdict in verdicts if verdict.entry]
+    if judge.checksums and 2 * sum(known) < len(known):
+        warn(f"{beside(file.path, '.seek')} is stale. Its checksums were not used.")
+        judge = dataclasses.replace(judge, checksums=None)
+    salvage = Salvage.of(file, records, stored, judge.is_sound)
+    if stored is not None and salvage.index is None:
+        warn(f"{listing} is stale, so the keys were taken from the records themselves.")
+
+    if salvage.nested:
+        warn(
+            f"The skipped bytes hold {counted(salvage.nested, 'whole record')} that lay inside the "
+            "payload of a damaged one, and so never belonged to the set."
+        )
+
+    copy = _Copy(judge, salvage, keep_undecodable)
+    with progress("Copying", len(salvage.records)) as advance:
+        copy.write(out, overwrite, advance)
+    _copy_property(file.path, out, copy.result)
+    return copy.result
+
+
+def _refuse_clash(inputs: list[str], out: str) -> None:
+    if not out.lower().endswith(".rec"):
+        raise ConfigError(f"{printable(out)} must be the path of a new file that ends in .rec.")
+    for made, given in itertools.product(files_of(out), inputs):
+        is_same = os.path.exists(made) and os.path.exists(given) and os.path.samefile(made, given)
+        if is_same or os.path.realpath(made) == os.path.realpath(given):
+            raise ConfigError(
+                f"{printable(made)} belongs to the set being repaired, which is never changed. "
+                "Give the new set another name."
+            )
+
+
+def _read_index(file: File) -> idx.Index | None:
+    try:
+        with issues.tolerant():
+            return idx.read(file)
+    except FormatError as error:
+        warn(f"The index was not used, and the keys are the records' own ids: {error}")
+        return None
+
+
+def _read_checksums(file: File) -> Checksums | None:
+    storage, path = Storage(), beside(file.path, ".seek")
+    try:
+        return Checksums(storage.file(path)) if storage.exists(path) else None
+    except FormatError as error:
+        warn(f"{error} Its checksums were not used.")
+        return None
+
+
+def _copy_property(path: str, out: str, result: Repaired) -> None:
+    """A face set's class count. One that is already beside `out` stays as it is."""
+    storage, goal = Storage(), os.path.join(os.path.dirname(out), faces.PROPERTY)
+    if not os.path.lexists(goal) and faces.stated_classes(storage, path) is not None:
+        with writing(goal) as copy:
+            copy.write(storage.file(os.path.join(os.path.dirname(path), faces.PROPERTY)).read())
+        result.files.append(goal)
+
+
+class _Copy:
+    def __init__(self, judge: Judge, salvage: Salvage, keeps_undecodable: bool) -> None:
+        self._judge, self._salvage, self._keeps_undecodable = judge, salvage, keeps_undecodable
+        file, records = judge.file, salvage.records
+        self._layout = faces.find_layout(file, idx.Index(salvage.numbers, records.offsets))
+        self._is_hidden = np.zeros(len(records), bool)
+        if self._layout:
+            self._is_hidden = self._layout.hides(salvage.numbers)
+        # With more records than checksums, some were never given one.
+        self._is_covered = salvage.is_listed if salvage.index else ~self._is_hidden
+        covered = (self._is_covered & ~self._is_hidden & ~salvage.is_doubtful).sum()
+        has_checksums = judge.checksums is not None and int(covered) <= judge.checksums.count
+        self.result = Repaired(
+            file.path,
+            lost=list(salvage.not_found()),
+            skipped=records.gaps(0, file.size),
+            has_checksums=has_checksums,
+        )
+
+    def write(self, out: str, overwrite: bool, advance: Callable[[float], None]) -> None:
+        salvage, result, file = self._salvage, self.result, self._judge.file
+        order = salvage.in_order()
+        jobs = iter(lambda: list(itertools.islice(order, CHUNK_SAMPLES)), [])
+        has_zero = False
+        # A face set's .seek file has rows for its images alone, which `recfeed index` sees to.
+        with writing_set(out, overwrite, has_seek=self._layout is None) as writer:
+            for read in on_threads(self._read, jobs, usable_cores()):
+                for row, record, verdict in read:
+                    if self._admit(row, record, verdict):
+                        writer.add(record)
+                        has_zero |= record.key == 0
+                advance(len(read))
+            if not writer.count:
+                raise FormatError(
+                    f"{printable(file.path)} holds no sound image record, so none can be saved."
+                )
+            result.kept = writer.count
+            if self._layout and self._layout.hides_zero and not has_zero:
+                bounds = [self._layout.first_identity, self._layout.end]
+                writer.add(Record.of(0, rec.pack(bounds, 0, b"")))
+                warn("Key 0, which says where the face set's images end, was lost and made anew.")
+            described = meta.read(beside(file.path, ".meta"), *self._as_packed())
+            writer.meta = None if described == meta.Meta() else described
+            result.size = writer.size
+        result.files = [path for path in files_of(out) if os.path.exists(path)]
+        result.lost.sort(key=lambda loss: loss.offset)
+
+    def _as_packed(self) -> tuple[int, int]:
+        """The count and size by which a .meta file is known to be this set's."""
+        return len(self._salvage.rows) or len(self._salvage.records), self._judge.file.size
+
+    def _read(self, job: list[tuple[int, int | str]]) -> list[tuple[int, Record, Verdict]]:
+        records, rows = self._salvage.records, [row for row, _ in job]
+        offsets, ends = records.offsets[rows].tolist(), records.ends[rows].tolist()
+        spans = [(offset, end - offset) for offset, end in zip(offsets, ends, strict=True)]
+        stored, verdicts = self._judge.file.read_many(spans), self._judge.verdicts(offsets)
+        return [
+            # The file's last record may lack its padding.
+            (row, Record(key, frames + bytes(-len(frames) % 4), verdict.entry), verdict)
+            for (row, key), frames, verdict in zip(job, stored, verdicts, strict=True)
+        ]
+
+    def _admit(self, row: int, record: Record, verdict: Verdict) -> bool:
+        """Whether to keep a record. Whatever is remarkable about it goes into the result."""
+        salvage, result = self._salvage, self.result
+        is_renamed, offset = salvage.is_renamed[row], int(salvage.records.offsets[row])
+        if reason := self._objection(row, record, verdict):
+            result.lost.append(Loss(None if is_renamed else record.key, offset, reason))
+            return False
+        doubt = "it may have been inside another record" if salvage.is_doubtful[row] else None
+        if (reason := doubt or verdict.suspicion) and not verdict.is_known:
+            result.doubtful.append(Loss(record.key, offset, reason))
+        elif salvage.is_exchangeable[row]:
+            reason = "its key may be a neighbour's, since a record of its size is gone"
+            result.doubtful.append(Loss(record.key, offset, reason))
+        if is_renamed:
+            result.renamed.append(Loss(record.key, offset, "its own key is unknown or taken"))
+        result.unlisted += salvage.index is not None and not salvage.is_listed[row]
+        return True
+
+    def _objection(self, row: int, record: Record, verdict: Verdict) -> str | None:
+        if verdict.is_known or self._is_hidden[row]:
+            return None
+        if verdict.fault:
+            return None if self._keeps_undecodable or _is_range(record.frames) else verdict.fault
+        if self.result.has_checksums and self._is_covered[row]:
+            if self._judge.is_changed(verdict):
+                return "its checksum differs from the one in the .seek file"
+            if self._salvage.is_doubtful[row]:
+                return "the .seek file does not know it, so it was inside another record"
+        is_cut_off = verdict.suspicion and not record.frames.rstrip(b"\0").endswith(END_MARKER)
+        if is_cut_off and _ends_in_gap(self._salvage.records, row, self._judge.file.size):
+            return f"{verdict.suspicion}, and the framing breaks at its end"
+        return None
+
+
+def _ends_in_gap(records: Records, row: int, size: int) -> bool:
+    return bool(records.ends[row] != (records.offsets[row + 1] if row + 1 < len(records) else size))
+
+
+def _is_range(frames: bytes) -> bool:
+    """Whether it is a face set's bookkeeping by its looks, should damage have hidden the layout."""
+    if len(frames) != len(rec.frames(rec.pack([0, 0], 0, b""))) or frames[8:12] != b"\2\0\0\0":
+        return False
+    low, high = rec.unpack(frames[8:])[0].label.tolist()
+    return bool(low.is_integer() and high.is_integer() and 0 < low <= high)

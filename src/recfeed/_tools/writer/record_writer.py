@@ -1,0 +1,165 @@
+"""Writes a `.rec` and its `.idx`."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError, RecfeedError, SampleFault, printable, warn
+from recfeed._core.targets import Boxes
+from recfeed._io import PendingFile
+from recfeed._io.byte_range import in_memory
+from recfeed._sources.chunk import Chunk, Decoding
+from recfeed._sources.recordio import idx, rec
+from recfeed._sources.recordio.source import beside
+from recfeed._sources.rotation import Turned
+from recfeed._tools.writer.labels import box_label, stored_label
+from recfeed._tools.writer.sets import COMPANIONS, remove
+from recfeed._tools.writer.stage import require_disk
+
+
+class RecordWriter(validate.Checked):
+    """Writes image records that MXNet can read too. Use it in a `with`.
+
+    The `.rec` and its `.idx` appear, replacing any of those names, only when it closes cleanly.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        require_disk(name := validate.path("path", path))
+        self._path = os.path.abspath(name)
+        if os.path.isdir(self._path):
+            raise ConfigError(f"{printable(path)} is a folder. Give the path of a .rec file.")
+        self._files: list[PendingFile] = []
+        self._open = weakref.finalize(self, _forgotten, self._path, self._files, os.getpid())
+        self._is_lost = False
+        try:
+            self._files.append(PendingFile(self._path))
+            self._files.append(PendingFile(beside(self._path, ".idx")))
+        except BaseException:
+            self._discard()
+            raise
+        self._count = self._offset = 0
+        # While keys only count up from 0 there is nothing to remember.
+        self._counted = 0
+        self._other_keys: set[str] = set()
+
+    def write(self, encoded: bytes, target: Any, *, key: int | str | None = None) -> None:
+        """Append one sample.
+
+        Args:
+            encoded: the image file's bytes, which are stored as they are.
+            target: a number or a vector, stored as float32. A whole number that float32 would
+                change is refused. Or `Boxes`, in pixels of the image as it is stored, or as a
+                source's `read` gave them with these bytes.
+            key: its key in the `.idx`, and its header's id if it fits. By default its position.
+        """
+        if not self._open.alive:
+            raise RecfeedError(f"The writer of {printable(self._path)} is closed.")
+        try:
+            name = self._new_key(key)
+            record_id = name if isinstance(name, int) and 0 <= name < 2**64 else self._count
+            body = _body(encoded)
+            label = _label(target, body, isinstance(encoded, Turned))
+            record = rec.frames(rec.pack(label, record_id, body))
+        except ValueError as error:
+            raise ConfigError(f"{printable(self._path)}, record {self._count}: {error}.") from None
+        try:
+            self._files[0].file.write(record)
+            self._files[1].file.write(idx.line(name, self._offset))
+        except BaseException:
+            self._is_lost = True  # half a record may be in the file
+            self._discard()
+            raise
+        if name == self._counted:
+            self._counted += 1
+        else:
+            self._other_keys.add(str(name))
+        self._count += 1
+        self._offset += len(record)
+
+    def close(self) -> None:
+        """Put the files in place. Safe to call twice."""
+        if self._is_lost:
+            self._is_lost = False
+            raise RecfeedError(
+                f"{printable(self._path)} was not written, because a write to it failed. "
+                "Remove the cause and write it again."
+            )
+        if not self._open.alive:
+            return
+        try:
+            for pending in self._files:
+                pending.complete()
+            # Whenever this is cut short, the .rec that is there has no index but its own.
+            for suffix in COMPANIONS:
+                remove(beside(self._path, suffix))
+            for pending in self._files:
+                pending.commit()
+        finally:
+            self._discard()
+
+    def __enter__(self) -> RecordWriter:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._discard()
+
+    def _discard(self) -> None:
+        self._open.detach()
+        for pending in self._files:
+            pending.discard()
+
+    def _new_key(self, key: Any) -> int | str:
+        if isinstance(key, str):
+            if not key or key != key.strip() or not key.isprintable():
+                raise ValueError(f"the key {key!r} must be printable, with no space at its ends")
+        else:
+            key = self._count if key is None else validate.integer("key", key)
+        text = str(key)
+        is_counted = text.isascii() and text.isdigit() and text == str(int(text))
+        if text in self._other_keys or (is_counted and int(text) < self._counted):
+            raise ValueError(f"the key {key!r} is taken, and MXNet could reach only one of the two")
+        return key  # type: ignore[no-any-return]
+
+
+def _forgotten(path: str, files: list[PendingFile], owner: int) -> None:
+    if os.getpid() != owner:  # a forked child must leave its parent's files alone
+        for pending in files:
+            pending.disown()
+        return
+    for pending in files:
+        pending.discard()
+    warn(f"{path} was not written, because its RecordWriter was never closed. Use it in a `with`.")
+
+
+def _body(encoded: Any) -> bytes:
+    is_flat = isinstance(encoded, np.ndarray) and encoded.shape[:1] == (encoded.size,)
+    if isinstance(encoded, (bytes, bytearray, memoryview)) or (
+        is_flat and encoded.dtype == np.uint8
+    ):
+        return bytes(encoded)
+    raise ValueError(f"`encoded` must be the bytes of an image file, not {type(encoded).__name__}")
+
+
+def _label(target: Any, body: bytes, is_turned: bool) -> Any:
+    if not isinstance(target, Boxes):
+        return stored_label(target)
+    chunk = Chunk([in_memory(body)], Decoding())
+    try:
+        height, width, orientation = chunk.header(0)
+    except SampleFault as fault:
+        raise ValueError(f"boxes need the image's size, but {fault.reason}") from None
+    return box_label(target, height, width, orientation if is_turned else 1)

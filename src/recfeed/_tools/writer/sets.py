@@ -1,0 +1,148 @@
+"""Writes whole sets, which appear under their names together or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+import zlib
+from array import array
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from recfeed._core import _native
+from recfeed._core.errors import ConfigError, printable
+from recfeed._loader.workers.executor import uninterrupted
+from recfeed._sources import seek
+from recfeed._sources.recordio import idx, meta, rec
+from recfeed._sources.recordio.source import beside
+from recfeed._tools.writer.stage import require_disk, staged, sync
+
+COMPANIONS = (".seek", ".idx", ".meta")
+_BUFFER_BYTES = 1 << 20
+_MAX_NAME = 48  # characters of up to 4 bytes, which leaves room in a file name
+
+
+class Record(NamedTuple):
+    key: int | str
+    frames: bytes
+    entry: bytes  # for the .seek file
+
+    @classmethod
+    def of(cls, key: int | str, payload: bytes, image_entry: bytes = b"") -> Record:
+        """`image_entry` is from `Chunk.entries`. Without one the entry is only a checksum.
+
+        Raises ValueError if the payload is too long.
+        """
+        frames = rec.frames(payload)
+        return cls(key, frames, _native.entry_for(payload, image_entry))
+
+
+class SetWriter:
+    """One `.rec` and its companions, in the stage."""
+
+    def __init__(self, path: str, has_seek: bool, files: contextlib.ExitStack) -> None:
+        self._path = path
+        self._records = files.enter_context(open(path, "xb", _BUFFER_BYTES))  # noqa: SIM115
+        self._index = files.enter_context(open(beside(path, ".idx"), "xb"))  # noqa: SIM115
+        # The .seek file starts with a table, whose length is known only at the end.
+        spool = tempfile.TemporaryFile(dir=os.path.dirname(path)) if has_seek else None  # noqa: SIM115
+        self._entries = spool and files.enter_context(spool)
+        self._lengths = array("I")
+        self.meta: meta.Meta | None = None  # set it to have a .meta file
+        self.count = self.size = 0
+
+    def add(self, record: Record) -> None:
+        self._records.write(record.frames)
+        self._index.write(idx.line(record.key, self.size))
+        if self._entries:
+            self._lengths.append(self._entries.write(record.entry))
+        self.count += 1
+        self.size += len(record.frames)
+
+    def _complete(self) -> None:
+        sync(self._records)
+        sync(self._index)
+        if self._entries:
+            self._entries.seek(0)
+            entries = map(self._entries.read, self._lengths)
+            seek.write(beside(self._path, ".seek"), self.count, entries)
+        if self.meta is not None:
+            with open(beside(self._path, ".meta"), "xb") as file:
+                file.write(meta.text(self.meta, self.count, self.size))
+                sync(file)
+
+
+class Sets:
+    """Sets in one folder, which are written one after another."""
+
+    def __init__(self, stage: str) -> None:
+        self._stage = stage
+
+    @contextlib.contextmanager
+    def writer(self, path: str, *, has_seek: bool = True) -> Iterator[SetWriter]:
+        with contextlib.ExitStack() as files:
+            writer = SetWriter(os.path.join(self._stage, os.path.basename(path)), has_seek, files)
+            yield writer
+            writer._complete()
+
+
+@contextlib.contextmanager
+def writing_sets(
+    paths: Sequence[str], overwrite: bool, superseded: Sequence[str] = ()
+) -> Iterator[Sets]:
+    """Write each of `paths`, which share a folder, with the result's `writer`.
+
+    `superseded` are other sets that are in the way as well, and are removed at the end.
+    """
+    require_disk(paths[0])
+    refuse_existing([*paths, *superseded], overwrite)
+    folder, name = os.path.split(os.path.abspath(paths[0]))
+    os.makedirs(folder, exist_ok=True)
+    if len(name) > _MAX_NAME:
+        name = f"{name[:_MAX_NAME]}.{zlib.crc32(os.fsencode(name)):08x}"
+    with staged(os.path.join(folder, f".{name}.writing"), paths[0]) as stage:
+        yield Sets(stage)
+        refuse_existing([*paths, *superseded], overwrite)  # hours may have passed
+        with uninterrupted():
+            for path in paths:
+                _publish(stage, os.path.join(folder, os.path.basename(path)))
+            for path in superseded:
+                for file in files_of(os.path.join(folder, os.path.basename(path))):
+                    remove(file)
+
+
+@contextlib.contextmanager
+def writing_set(path: str, overwrite: bool, *, has_seek: bool = True) -> Iterator[SetWriter]:
+    with writing_sets([path], overwrite) as sets, sets.writer(path, has_seek=has_seek) as writer:
+        yield writer
+
+
+def files_of(path: str) -> list[str]:
+    return [path, *(beside(path, suffix) for suffix in COMPANIONS)]
+
+
+def refuse_existing(paths: Sequence[str], overwrite: bool) -> None:
+    for file in (file for path in paths for file in files_of(path)):
+        if os.path.isdir(file):
+            raise ConfigError(f"{printable(file)} is a folder. Give the path of a new .rec file.")
+        if os.path.lexists(file) and not overwrite:
+            raise ConfigError(
+                f"{printable(file)} exists, and is left as it is. Use another name, or pass "
+                "overwrite=True to replace it."
+            )
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def _publish(stage: str, path: str) -> None:
+    """Wherever a kill cuts this short, a .rec that is there is whole and has no other's files."""
+    records, *companions = files_of(path)
+    for file in companions:
+        remove(file)
+    for file in [records, *companions] if os.path.lexists(records) else [*companions, records]:
+        if os.path.exists(made := os.path.join(stage, os.path.basename(file))):
+            os.replace(made, file)

@@ -1,5 +1,0 @@
-"""Writes `.rec` files, and the files that go with them."""
-
-from recfeed._writer.record_writer import RecordWriter
-
-__all__ = ["RecordWriter"]

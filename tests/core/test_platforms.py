@@ -1,0 +1,129 @@
+"""The fallbacks for macOS and Windows, as far as Linux can run them."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+from support.troubled import Numbers, run_script
+
+import recfeed as rf
+
+# `RECFEED_SYSTEM=portable make test` runs all the tests so.
+ON_FALLBACKS = {
+    "loader/workers/test_worker_faults.py": [
+        "test_workers_die_with_their_parent_even_inside_a_sample[process]",
+        "test_workers_die_with_their_parent_even_inside_a_sample[fork]",
+        "test_ctrl_c_is_heard_at_once_and_the_loader_goes_on[fork]",
+        "test_every_batch_can_be_kept_with_few_descriptors[fork]",
+        "test_what_a_crashed_worker_started_is_ended[process]",
+    ],
+    "loader/workers/test_shipping.py": [
+        "test_each_worker_has_its_own_offset_in_an_open_file[process-descriptor]",
+        "test_each_worker_has_its_own_offset_in_an_open_file[fork-0]",
+        "test_what_a_worker_writes_to_a_table_stays_its_own",
+    ],
+    "tools/test_pack.py": ["test_the_output_does_not_depend_on_the_workers"],
+}
+# Windows lacks these, or macOS does.
+NOT_EVERYWHERE = re.compile(
+    r"^\s*(import|from) (fcntl|resource|pwd|grp|termios|msvcrt)\b"
+    r"|select\.poll|[\"']/(proc|sys|dev)/"
+    r"|\bos\.(pread|pwrite|uname|fork|register_at_fork|killpg|setsid|getuid|fchmod|memfd_create"
+    r"|sched_\w+|posix_\w+|O_(NOFOLLOW|NONBLOCK|CLOEXEC|DIRECTORY))\b"
+    r"|\bsignal\.(SIG(KILL|HUP|CHLD|PIPE|ALRM|USR\d)|pthread_\w+|alarm)\b"
+    r"|#include <(unistd|fcntl|pthread|dlfcn|windows|sys/\w+)\.h>",
+    re.MULTILINE,
+)
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="other systems need no switch")
+
+
+@pytest.fixture
+def portable(monkeypatch):
+    """For the processes that the test starts."""
+    monkeypatch.setenv("RECFEED_SYSTEM", "portable")
+
+
+@on_linux
+def test_workers_keep_their_promises_on_the_fallbacks(portable):
+    tests = [f"tests/{file}::{name}" for file, names in ON_FALLBACKS.items() for name in names]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@on_linux
+def test_the_fallbacks_need_nothing_of_linux_and_leave_no_file(portable, tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    text = """
+        import fcntl, os
+        from support import troubled
+        del os.sched_getaffinity, fcntl.F_SETSIG
+        import recfeed as rf
+        kept = list(rf.Loader(troubled.Numbers(), batch_size=4, isolation="fork"))
+        print(sum(images[:, -1].sum() for images, _ in kept), os.listdir("temporary"))
+        print(os.environ["TMPDIR"] in open("/proc/self/maps").read())
+    """
+    assert run_script(tmp_path, text).split("\n") == [f"{sum(range(24))} []", "True"]
+
+
+@on_linux
+def test_batches_stay_off_the_disk_under_a_python_that_lacks_memfd(tmp_path, monkeypatch):
+    monkeypatch.delenv("RECFEED_SYSTEM", raising=False)
+    text = """
+        import os
+        vars(os).pop("memfd_create", None)  # as conda builds it
+        import recfeed as rf
+        from support import troubled
+        kept = list(rf.Loader(troubled.Numbers(), batch_size=4, isolation="fork"))
+        maps = open("/proc/self/maps").read()
+        print("/memfd:recfeed" in maps, "recfeed-memory-" in maps)
+    """
+    assert run_script(tmp_path, text) == "True False"
+
+
+@on_linux
+def test_a_removed_file_fails_to_read_rather_than_race(portable, tmp_path):
+    text = """
+        import os, tempfile, recfeed as rf
+        file = tempfile.TemporaryFile()
+        class Reading(list):
+            def __getitem__(self, index):
+                return len(os.read(file.fileno(), 1))
+        try:
+            list(rf.Loader(Reading([0]), batch_size=1, workers=1, isolation="fork"))
+        except rf.SampleError as error:
+            print(error)
+    """
+    assert "Bad file descriptor" in run_script(tmp_path, text)
+
+
+def test_a_misspelt_switch_is_refused():
+    done = subprocess.run(
+        [sys.executable, "-c", "import recfeed; recfeed.Loader"],
+        env={**os.environ, "RECFEED_SYSTEM": "protable"},
+        capture_output=True,
+        text=True,
+    )
+    assert "RECFEED_SYSTEM='protable' is not known" in done.stderr
+
+
+def test_forking_is_refused_where_there_is_none(monkeypatch):
+    monkeypatch.setattr("recfeed._core.system.CAN_FORK", False)
+    with pytest.raises(rf.ConfigError, match="cannot work on Windows.*isolation='process'"):
+        rf.Loader(Numbers(), batch_size=4, isolation="fork")
+
+
+def test_system_calls_are_kept_in_one_place():
+    files = [*(ROOT / "src").rglob("*.py"), *(ROOT / "native").rglob("*.[ch]*")]
+    found = [
+        f"{file.relative_to(ROOT)}: {call[0].strip()}"
+        for file in files
+        if file.parent.name not in ("system", "fuzz") and not file.name.startswith("system_")
+        for call in NOT_EVERYWHERE.finditer(file.read_text("utf-8"))
+    ]
+    assert len(files) > 100
+    assert not found

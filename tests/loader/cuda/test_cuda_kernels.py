@@ -1,0 +1,214 @@
+"""The CPU's own decoder and renderer tests, passed by the CUDA kernels.
+
+The kernels run as host C++ under ASan and UBSan. With RECFEED_GPU=1 they run on a real GPU instead.
+"""
+
+import math
+import os
+import threading
+
+import numpy as np
+import pytest
+from support import decode, picture, plans, pretend_gpu
+
+import recfeed as rf
+from recfeed import transforms as T
+from recfeed._core import _native
+from recfeed._loader.cuda import allocators, gpu, self_test
+from recfeed._loader.cuda.command_buffer import Packing
+from recfeed._loader.cuda.uploader import Uploader
+from recfeed._loader.mix import _Pixels
+from recfeed._loader.output import OutputSpec
+from recfeed._sources.chunk import Chunk
+from tests.loader import test_dtypes
+from tests.native import test_decoder, test_resampler
+from tests.transforms import test_steps, test_steps_behaviour
+
+IS_REAL = os.environ.get("RECFEED_GPU") == "1"
+DTYPES = {"uint8": "uint8", "float32": "float32", "float16": "float16", "int16": "bfloat16"}
+RENDER_ON_HOST = Chunk.render
+
+
+class RealGpu:
+    def __init__(self):
+        self._torch = pytest.importorskip("torch", reason="needs PyTorch")
+        self._owner = allocators.Torch("cuda")
+        self._gpu = gpu.gpu_of(self._owner)
+        self_test.prepare(self._gpu, self._owner)
+        assert self._gpu.kernels, self._gpu.obstacle
+        self._sender = Uploader(self._gpu, self._owner)
+
+    def run(self, sealed, dtype):
+        with self._gpu.driver.current():
+            flight = self._sender.send(sealed, dtype, False, lambda arrays, _: arrays)
+            self._sender.land(flight)
+        arrays = [each.cpu().view(self._torch.uint8).numpy().tobytes() for each in flight.value]
+        return bytes(flight.refused and [1]), arrays
+
+    def close(self):
+        pass
+
+
+class Kernels:
+    """Stands where the CPU's renderer does, and counts the pictures that it has made."""
+
+    def __init__(self, machine):
+        self.machine = machine
+        self.made = self.refused = 0
+        self._lock = threading.Lock()
+
+    def into(self, images, row, interleaved, pack):
+        """Run what `pack(parcel)` packs, unless it says no. False if the kernels refuse it."""
+        form = OutputSpec("numpy", DTYPES[images.dtype.name], "NHWC" if interleaved else "NCHW")
+        packing = Packing(np.empty(1, np.uint8), form, 1, 1)
+        if not pack(packing.parcel):
+            return True
+        packing.array(0, [0], None, *packing.parcel.shapes(0, [0]))
+        with self._lock:
+            verdicts, (data,) = self.machine.run(packing.seal(np.empty), form.dtype)
+        images[row] = np.frombuffer(data, images.dtype).reshape(packing.shapes[0])
+        self.made += not packing.parcel.ways(1, [0])[2]
+        self.refused += any(verdicts)
+        return not any(verdicts)
+
+    def render_pixels(self, pixels, numbers, images, row, interleaved):
+        statuses = []
+
+        def pack(parcel):
+            statuses.append(parcel.render_pixels(pixels, numbers, 0, 0, interleaved))
+            return statuses[0] is _native.Status.ok
+
+        assert self.into(images, row, interleaved, pack)
+        return statuses[0]
+
+    def render_chunk(self, chunk, orders, interleaved, renderer=None):
+        for slot, table, numbers, images, row in orders:
+
+            def pack(parcel, slot=slot, order=(slot, table, numbers, 0, 0)):
+                RENDER_ON_HOST(chunk, [order], interleaved, parcel)
+                return slot not in chunk.faults
+
+            if not self.into(images, row, interleaved, pack):
+                RENDER_ON_HOST(chunk, [(slot, table, numbers, images, row)], interleaved)
+                assert slot in {*chunk.learnt, *chunk.faults, *chunk.by_pillow}, "a sound table"
+
+
+@pytest.fixture(scope="module")
+def machine(tmp_path_factory):
+    machine = RealGpu() if IS_REAL else pretend_gpu.Sanitized(tmp_path_factory)
+    yield machine
+    machine.close()
+
+
+@pytest.fixture(autouse=True)
+def kernels(machine, monkeypatch):
+    """Takes the place of the fixture that goes through the CPU's code paths."""
+    kernels = Kernels(machine)
+    monkeypatch.setattr(
+        Chunk, "render", lambda *given, **named: kernels.render_chunk(*given, **named)
+    )
+    monkeypatch.setattr(Chunk, "follow", lambda chunk, *given: (range(len(chunk.probes)), None))
+    monkeypatch.setattr(plans, "_RENDERERS", [_native.Renderer(), kernels])
+    monkeypatch.setattr(test_decoder, "KERNELS", ["portable"])
+    return kernels
+
+
+# The sanitizers make these too slow for every run, so they come further down, or not at all.
+SLOW = {
+    "test_photos_equal_pillow_whole_and_in_regions",
+    "test_a_loader_decodes_photos_natively_and_learns_their_tables_once",
+    "test_photos_are_within_the_pixel_bounds",
+    "test_regions_at_the_borders_of_blocks_and_segments",
+}
+for module in (test_decoder, test_resampler, test_dtypes):
+    globals().update(
+        (name, test)
+        for name, test in vars(module).items()
+        if name.startswith("test_") and name not in SLOW
+    )
+test_each_step = test_steps.test_a_step_follows_the_reference_at_any_size
+test_chains_from_jpegs = test_steps.test_random_chains_give_the_same_from_a_jpeg_as_from_its_pixels
+test_flat_images = test_steps_behaviour.test_a_flat_image_keeps_its_level
+test_parts = test_steps_behaviour.test_a_warp_or_a_blur_asks_for_no_more_than_it_needs
+test_longest_side = test_steps_behaviour.test_the_longest_side_can_be_warped
+test_flat_warps = test_steps_behaviour.test_a_warp_that_flattens_the_image_still_follows_pillow
+test_after_erasing = test_steps_behaviour.test_steps_after_erasing_apply_to_the_erased_values_too
+test_erased_values = test_steps_behaviour.test_erased_values_are_the_same_in_every_layout_and_dtype
+
+
+@pytest.mark.parametrize("sampling", test_decoder.SAMPLINGS if IS_REAL else ["4:2:0"])
+def test_regions_at_borders(kernels, sampling):
+    test_decoder.test_regions_at_the_borders_of_blocks_and_segments(kernels, sampling)
+
+
+@pytest.mark.parametrize("seeds", range(0, 1000 if IS_REAL else 200, 100))
+def test_chains(seeds):
+    test_steps.test_random_chains_follow_the_reference_with_equal_bytes_on_every_path(seeds)
+
+
+def test_photos_equal_pillow(photos, kernels):
+    rng = np.random.default_rng(0)
+    for path in photos[:: 1 if IS_REAL else 50]:
+        if test_decoder.is_covered(encoded := path.read_bytes()):
+            test_decoder.assert_native_and_exact(encoded, rng, 1, decode(encoded))
+    assert kernels.made >= 20
+
+
+@pytest.mark.parametrize("step", test_steps.EXAMPLES, ids=lambda step: type(step).__name__)
+def test_no_built_in_step_is_left_to_the_host(kernels, step):
+    for seed in range(3):
+        plans.run(step, picture(30, 41), seed)
+    assert kernels.made == 3
+
+
+def test_it_is_the_kernels_that_find_a_wrong_table(kernels):
+    test_decoder.test_a_wrong_table_with_a_right_checksum_is_caught_by_the_scan(kernels, "4:2:0")
+    assert kernels.refused > 150
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("dtype", DTYPES.values())
+@pytest.mark.parametrize("rows", [1, 4])
+def test_mixing_and_padding(machine, rows, dtype, layout):
+    form, shape = OutputSpec("numpy", dtype, layout), (19, 37, 3)
+    expected = np.zeros((rows + 1, *form.stored_shape(*shape)), form.storage)
+    packing = Packing(np.empty(2**20, np.uint8), form, 1, rows, host_rows=[0])
+    numbers = plans.plan_of([T.Normalize(0.4, 0.003)] * (dtype != "uint8"), shape).numbers
+    for row in range(rows):
+        for renderer, images in ((plans.renderer_for("portable"), expected), (packing.parcel, 0)):
+            renderer.render_pixels(picture(*shape[:2], row), numbers, images, row, form.interleaved)
+    pending = packing.array(0, list(range(rows)), rows + 1, shape)
+    for mixer in (pending.mixer(rows), _Pixels(expected[:rows], form.interleaved)):
+        mixer.paste(3, 30, 19, 37)
+        mixer.paste(5, 5, 5, 9)
+        mixer.blend(math.pi / 10)
+    assert machine.run(packing.seal(np.empty), dtype)[1] == [expected.tobytes()]
+
+
+def test_a_parcel_refuses_what_would_take_a_kernel_out_of_bounds():
+    form, numbers = OutputSpec("numpy", "uint8", "NCHW"), plans.plan_of([], (5, 6, 3)).numbers
+    packing = Packing(np.empty(1, np.uint8), form, 1, 2)
+    parcel = packing.parcel
+    assert parcel.render_pixels(picture(5, 6), [*numbers, 1e9], 0, 0, False).name == "bad_plan"
+    parcel.render_pixels(picture(5, 6), numbers, 0, 0, False)
+    array = parcel.arrange(0, [], 2, (5, 6, 3))
+    for misuse in (
+        lambda: parcel.render_pixels(picture(5, 6), numbers, 1, 0, False),
+        lambda: parcel.arrange(0, [0], 1, (5, 5, 3)),
+        lambda: parcel.arrange(0, [0], 0, (5, 6, 3)),
+        lambda: parcel.arrange(0, [1], 1, (5, 6, 3)),
+        lambda: parcel.arrange(0, [], 1, (-5, 6, 3)),
+        lambda: parcel.blend(array, 3, 0.5),
+        lambda: parcel.paste(array, 2, 0, 2, 5, 5),
+        lambda: parcel.seal(np.empty(parcel.finish() - 1, np.uint8)),
+    ):
+        with pytest.raises(ValueError, match="no such picture|cannot do that"):
+            misuse()
+
+
+def test_a_huge_picture_is_left_to_the_host(kernels):
+    source = rf.Images([test_decoder.PLAIN])
+    steps = [T.Pad((0, 0, 8200, 8200)), T.RandomAutocontrast(1), T.CenterCrop(2)]
+    with rf.Loader(source, steps, batch_size=1, workers=0) as loader:
+        assert next(iter(loader)).images.shape == (1, 3, 2, 2)
+    assert kernels.made == 0

@@ -1,0 +1,89 @@
+"""Memory is given back as soon as it is no longer needed, and without the collector's help."""
+
+import gc
+import sys
+
+import pytest
+from support import encode, picture
+from support.troubled import run_script
+
+import recfeed as rf
+from recfeed._loader.partial_batch import PartialBatch
+from recfeed._sources.chunk import Chunk
+
+pytestmark = pytest.mark.filterwarnings("ignore::recfeed.DataWarning")
+
+
+class Keyed:
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return {0: 0, 2: 2, 3: 3}[index]
+
+
+@pytest.fixture
+def damaged():
+    jpeg, png = encode(picture(32, 32, 0)), encode(picture(32, 32, 0), kind="PNG")
+    return rf.Images([jpeg, jpeg[:-40], jpeg[:200], png[:-400], b"no image", jpeg], [0] * 6)
+
+
+@pytest.fixture
+def left_over():
+    """Counts the chunks and unfinished batches that have been made since, and still live."""
+
+    def count():
+        return sum(type(each) in (Chunk, PartialBatch) for each in gc.get_objects())
+
+    gc.collect()
+    before = count()
+    gc.disable()
+    yield lambda: count() - before
+    gc.enable()
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("on_error", ["skip", "replace"])
+def test_a_bad_sample_does_not_keep_its_batch(damaged, left_over, on_error, workers):
+    options = {"batch_size": 6, "workers": workers, "isolation": "thread", "on_error": on_error}
+    for source, bad in ((damaged, 4), (Keyed(), 1)):
+        with rf.Loader(source, **options) as loader:
+            assert len(list(loader)) == 1
+        assert len(loader.errors) == bad
+        assert left_over() == 0
+
+
+def test_an_error_that_was_raised_does_not_keep_its_batch(damaged, left_over):
+    with rf.Loader(damaged, batch_size=6, workers=2) as loader, pytest.raises(rf.SampleError):
+        list(loader)
+    assert left_over() == 0
+
+
+def test_the_users_own_exception_is_still_the_cause():
+    with pytest.raises(rf.SampleError) as raised:
+        list(rf.Loader(Keyed(), batch_size=4, workers=0))
+    assert isinstance(raised.value.__cause__, KeyError)
+    assert raised.value.__cause__.__traceback__
+
+
+def test_the_errors_of_packing_do_not_keep_their_chunks(damaged, left_over, tmp_path):
+    packed = rf.pack(damaged, tmp_path / "set.rec", on_error="skip")
+    gc.collect()
+    assert any("Traceback" in str(error.__cause__) for error in packed.errors)
+    assert left_over() == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is about glibc's arenas")
+def test_closed_loaders_leave_no_batch_in_memory(tmp_path):
+    text = """
+        import psutil, recfeed as rf
+        from support import encode, picture
+        source = rf.Images([encode(picture(224, 224, 0))] * 128)
+        before = psutil.Process().memory_info().rss
+        for _ in range(6):
+            with rf.Loader(source, batch_size=48, workers=4) as loader:
+                assert sum(len(batch.indices) for batch in loader) == 128
+            del loader
+        print(psutil.Process().memory_info().rss - before)
+    """
+    assert int(run_script(tmp_path, text)) < 48 * 3 * 224 * 224 * 4

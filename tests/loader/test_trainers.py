@@ -1,0 +1,165 @@
+"""Lightning and Accelerate, with our workers making the batches."""
+
+import os
+
+import psutil
+import pytest
+from support.troubled import run_script
+
+import recfeed as rf
+
+torch = pytest.importorskip("torch", reason="needs PyTorch")
+
+from recfeed.compat.torch import DataLoader  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*fork", "ignore::UserWarning", "ignore::FutureWarning"
+)
+
+
+class Witness(torch.utils.data.Dataset):
+    """y is 2x. Each sample says whether one of our workers made it, by the frames above it."""
+
+    def __len__(self):
+        return 32
+
+    def __getitem__(self, index):
+        import traceback
+
+        ours = any(
+            frame.filename.endswith("workers/child.py") for frame in traceback.extract_stack()
+        )
+        return torch.tensor([index / 32]), torch.tensor([index / 16, ours, os.getpid(), index])
+
+
+def make(front):
+    if front == "drop-in":
+        return DataLoader(Witness(), 8, shuffle=True, num_workers=2, on_error="skip")
+    return rf.Loader(
+        Witness(), batch_size=8, shuffle=True, workers=2, output="torch", isolation="fork"
+    )
+
+
+def fit(loader, epochs, folder, resume=None, **options):
+    lightning = pytest.importorskip("lightning", reason="needs Lightning")
+
+    class Line(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(1, 1, bias=False)
+            self.seen = []
+
+        def training_step(self, batch, _):
+            x, facts = batch
+            self.seen.append(facts)
+            assert all(psutil.Process(int(pid)).ppid() == os.getpid() for pid in facts[:, 2])
+            loss = torch.nn.functional.mse_loss(self.layer(x)[:, 0], facts[:, 0].to(x.dtype))
+            self.log("loss", loss, on_epoch=True)
+            return loss
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=1)
+
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    trainer = lightning.Trainer(
+        max_epochs=epochs, accelerator="cpu", default_root_dir=folder, **quiet, **options
+    )
+    model = Line()
+    trainer.fit(model, loader, ckpt_path=resume)
+    return model, trainer.checkpoint_callback.best_model_path
+
+
+@pytest.mark.parametrize("precision", ["32-true", "64-true"])
+@pytest.mark.parametrize("front", ["drop-in", "loader"])
+def test_lightning_fits(front, precision, tmp_path):
+    model, _ = fit(make(front), 3, tmp_path, precision=precision)
+    facts = torch.cat(model.seen)
+    assert facts[:, 1].all()
+    epochs = facts[:, 3].view(3, 32).tolist()
+    assert all(sorted(epoch) == list(range(32)) for epoch in epochs)
+    assert epochs[0] != epochs[1] != epochs[2]
+    assert model.layer.weight.item() == pytest.approx(2, abs=0.01)
+
+
+@pytest.mark.parametrize("steps", [6, 8])
+def test_lightning_resumes_the_loader_from_its_checkpoint(tmp_path, steps):
+    """In the middle of an epoch, and after its last batch."""
+    callbacks = pytest.importorskip("lightning.pytorch.callbacks", reason="needs Lightning")
+    saving = [callbacks.ModelCheckpoint(every_n_train_steps=steps)]
+    whole, _ = fit(make("loader"), 4, tmp_path / "whole")
+    first, checkpoint = fit(make("loader"), 4, tmp_path / "a", max_steps=steps, callbacks=saving)
+    second, _ = fit(make("loader"), 4, tmp_path / "b", resume=checkpoint, max_steps=99)
+    seen, expected = (
+        torch.cat(run)[:, 3].tolist() for run in (first.seen + second.seen, whole.seen)
+    )
+    assert seen == expected
+
+
+def test_lightning_validates_tests_and_predicts(tmp_path):
+    lightning = pytest.importorskip("lightning", reason="needs Lightning")
+    seen = []
+
+    class Judge(lightning.LightningModule):
+        def validation_step(self, batch, _):
+            seen.extend(batch.indices.tolist())
+
+        test_step = predict_step = validation_step
+
+    quiet = {"logger": False, "enable_progress_bar": False}
+    trainer = lightning.Trainer(accelerator="cpu", default_root_dir=tmp_path, **quiet)
+    loader = rf.Loader(Witness(), batch_size=12, workers=0, output="torch")
+    for run in (trainer.validate, trainer.test, trainer.predict):
+        run(Judge(), loader)
+    assert seen == list(range(32)) * 3
+
+
+@pytest.mark.filterwarnings("ignore::recfeed.DataWarning")
+def test_the_drop_in_does_not_fall_behind_the_other_ranks():
+    class Spoilt(list):
+        def __getitem__(self, index):
+            return 1 / index
+
+    dataset = Spoilt(range(4))
+    sampler = torch.utils.data.DistributedSampler(dataset, 2, 0, shuffle=False)
+    with pytest.raises(rf.RecfeedError, match="others waiting.*on_error='replace'"):
+        list(DataLoader(dataset, 1, sampler=sampler, on_error="skip"))
+    assert len(list(DataLoader(dataset, 1, sampler=sampler, on_error="replace"))) == 2
+    assert len(list(DataLoader(dataset, 1, on_error="skip"))) == 3
+
+
+def test_lightning_can_rebuild_the_drop_in_with_its_own_sampler():
+    pytest.importorskip("lightning", reason="needs Lightning")
+    from lightning.pytorch.utilities.data import _update_dataloader
+
+    loader = make("drop-in")
+    rebuilt = _update_dataloader(loader, torch.utils.data.DistributedSampler(loader.dataset, 2, 0))
+    assert (type(rebuilt), rebuilt.on_error, len(list(rebuilt))) == (DataLoader, "skip", 2)
+
+
+def test_accelerate_keeps_ours_only_outside_prepare(tmp_path):
+    pytest.importorskip("accelerate", reason="needs Accelerate")
+    text = """
+        import accelerate, torch
+        from accelerate.utils import send_to_device
+        from loader.test_trainers import DataLoader, Witness
+
+        accelerator = accelerate.Accelerator(cpu=True)
+        prepared = accelerator.prepare(DataLoader(Witness(), 8, num_workers=1))
+        print(any(facts[:, 1].any() for _, facts in prepared))
+
+        world, rank = accelerator.num_processes, accelerator.process_index
+        sampler = torch.utils.data.DistributedSampler(Witness(), world, rank)
+        loader = DataLoader(Witness(), 8, sampler=sampler, num_workers=1)
+        model = torch.nn.Linear(1, 1, bias=False)
+        model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters(), lr=1))
+        for epoch in range(3):
+            sampler.set_epoch(epoch)
+            for batch in loader:
+                x, facts = send_to_device(batch, accelerator.device)
+                assert facts[:, 1].all()
+                optimizer.zero_grad()
+                accelerator.backward(torch.nn.functional.mse_loss(model(x)[:, 0], facts[:, 0]))
+                optimizer.step()
+        print(round(model.weight.item(), 1))
+    """
+    assert run_script(tmp_path, text).split() == ["False", "2.0"]

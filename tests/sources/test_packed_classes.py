@@ -1,0 +1,88 @@
+"""`classes=` means the same for a packed set as for the folder that it came from."""
+
+import os
+
+import numpy as np
+import pytest
+from support import jpegs, write_rec
+
+import recfeed as rf
+from recfeed._tools.pack.unpacking import unpack
+
+IMAGES = jpegs(4, 16, 16)
+OWN, ALL = ["cat", "owl"], ["owl", "dog", "cat"]
+LABELS = [[0, 1], [], [1], [0]]
+
+
+@pytest.fixture(params=["rec", "lst"])
+def stored(request, tmp_path):
+    def store(targets):
+        source = rf.Images(IMAGES, targets, classes=OWN)
+        if request.param == "lst":
+            return unpack(source, str(tmp_path / "files"), "raise", lambda _: None).listing
+        return rf.pack(source, tmp_path / "val.rec").paths[0]
+
+    return store
+
+
+@pytest.fixture
+def with_boxes(stored):
+    return stored([rf.Boxes([[2, 2, 9, 9]] * len(labels), labels) for labels in LABELS])
+
+
+def test_classes_are_matched_by_name(stored, tmp_path):
+    source = rf.open(stored([0, 1, 1, 0]), classes=ALL)
+    assert source.classes == ALL
+    assert list(source.targets) == np.asarray(source.targets).tolist() == [2, 0, 0, 2]
+    assert next(iter(rf.Loader(source, batch_size=4, workers=0))).targets.tolist() == [2, 0, 0, 2]
+    assert [(c.name, c.total) for c in rf.check(source).classes] == [
+        ("owl", 2),
+        ("dog", 0),
+        ("cat", 2),
+    ]
+    rf.pack(source, tmp_path / "again.rec")
+    assert rf.open(tmp_path / "again.rec").targets == [2, 0, 0, 2]
+
+
+@pytest.mark.parametrize("resize", [None, 8])
+def test_the_classes_of_boxes_are_too(with_boxes, tmp_path, resize):
+    source = rf.open(with_boxes, classes=ALL)
+    rf.pack(source, tmp_path / "again.rec", resize=resize)
+    for each in (source, rf.open(tmp_path / "again.rec")):
+        assert [boxes.labels.tolist() for boxes in each.targets] == [[2, 0], [], [0], [2]]
+
+
+def test_a_class_that_is_not_named_makes_only_its_samples_bad(with_boxes):
+    source = rf.open(with_boxes, classes=["dog", "owl"])
+    assert source[2][1].labels.tolist() == [1]
+    with pytest.raises(rf.SampleError, match="'cat', which `classes` does not name"):
+        source[3]
+    assert rf.check(source).bad == 2
+
+
+def test_wholly_other_names_keep_the_numbers(stored):
+    source = rf.open(stored([0, 1, 1, 0]), classes=["Katze", "Eule"])
+    assert (source.classes, list(source.targets)) == (["Katze", "Eule"], [0, 1, 1, 0])
+
+
+def test_parts_that_number_differently_are_joined_by_name(tmp_path):
+    rf.pack(rf.Images(IMAGES[:2], OWN), tmp_path / "a.rec")
+    rf.pack(rf.Images(IMAGES[:2], ["dog", "owl"]), tmp_path / "b.rec")
+    assert rf.open(tmp_path / "*.rec", classes=ALL).targets == [2, 0, 1, 0]
+
+
+def test_names_do_not_outlive_another_packing_of_as_many_samples(tmp_path):
+    path = rf.pack(rf.Images(IMAGES, OWN * 2), tmp_path / "a.rec").paths[0]
+    names = (tmp_path / "a.meta").read_bytes()
+    write_rec(path, jpegs(4, 8, 8))
+    (tmp_path / "a.meta").write_bytes(names)  # as MXNet leaves it
+    with pytest.warns(rf.DataWarning, match=r"a\.meta is stale"):
+        assert rf.open(path).classes is None
+
+
+@pytest.mark.parametrize("change", [-900, -8, 8])
+@pytest.mark.filterwarnings("ignore:.*(incomplete|left out):recfeed.DataWarning")
+def test_names_outlive_a_cut_or_a_padded_copy(tmp_path, change):
+    rf.pack(rf.Images(IMAGES, OWN * 2), path := tmp_path / "a.rec")
+    os.truncate(path, path.stat().st_size + change)
+    assert rf.open(path).classes == OWN
