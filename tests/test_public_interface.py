@@ -21,9 +21,9 @@ import recfeed as rf
 from recfeed._cli.main import recfeed
 from recfeed._tools.check.problems import Problem
 from recfeed._tools.check.report import ClassCount, Report
-from recfeed._tools.pack.packing import Packed
+from recfeed._tools.pack.pack import Packed
 from recfeed._tools.seek_index import Indexed
-from recfeed.detection._decoding import Detections
+from recfeed.detection._detections import Detections
 
 PACKAGE = Path(rf.__file__).parent
 PINNED = DATA / "public.txt"

@@ -28,9 +28,9 @@ _MODULE_OF = {
     "YOLO": "_sources.yolo.source",
     "FacePairs": "_sources.face_pairs.source",
     "TarShards": "_sources.tar.source",
-    "check": "_tools.check.checking",
-    "pack": "_tools.pack.packing",
-    "preview": "_tools.preview",
+    "check": "_tools.check.check",
+    "pack": "_tools.pack.pack",
+    "preview": "_tools.preview.preview",
 }
 
 if _typing.TYPE_CHECKING:
@@ -41,9 +41,9 @@ if _typing.TYPE_CHECKING:
     from recfeed._sources.tar.source import TarShards
     from recfeed._sources.voc.source import VOC
     from recfeed._sources.yolo.source import YOLO
-    from recfeed._tools.check.checking import check
-    from recfeed._tools.pack.packing import pack
-    from recfeed._tools.preview import preview
+    from recfeed._tools.check.check import check
+    from recfeed._tools.pack.pack import pack
+    from recfeed._tools.preview.preview import preview
 else:
 
     def __getattr__(name: str) -> object:

@@ -13,7 +13,7 @@ from support import DATA, decode, encode, jpegs, load_all, picture, write_rec
 from support.shards import labelled, write_tar
 
 import recfeed as rf
-from recfeed._cli import baseline, scenery, timing
+from recfeed._cli import baseline, benchmark, scenery
 from recfeed._cli.commands import demo
 from recfeed._cli.main import main, recfeed
 
@@ -340,9 +340,9 @@ def test_bench_gives_up_if_nothing_loads(facts, tmp_path, count):
 
 
 def test_only_the_first_epoch_is_timed_without_tables(facts, rec, monkeypatch):
-    loaders, make = [], timing.training_loader
+    loaders, make = [], benchmark.training_loader
     monkeypatch.setattr(
-        timing, "training_loader", lambda source: loaders.append(make(source)) or loaders[-1]
+        benchmark, "training_loader", lambda source: loaders.append(make(source)) or loaders[-1]
     )
     facts("bench", rec, "--seconds", 0.4)
     *firsts, later = (loader.stats() for loader in loaders)

@@ -7,7 +7,7 @@ import pytest
 from support import jpegs, write_rec
 
 import recfeed as rf
-from recfeed._tools.pack.unpacking import unpack
+from recfeed._tools.pack.unpack import unpack
 
 IMAGES = jpegs(4, 16, 16)
 OWN, ALL = ["cat", "owl"], ["owl", "dog", "cat"]

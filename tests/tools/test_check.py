@@ -21,7 +21,7 @@ from support.stored import AWKWARD, GOLDEN, contents, flip, offsets_of, scan_sta
 import recfeed as rf
 from recfeed._cli.main import main
 from recfeed._sources.recordio import catalogue
-from recfeed._tools.check import checking
+from recfeed._tools.check.check import check_by
 
 HOSTILE = '"><script>x()<b>[red]&amp;\x1b[31m\x07\n\u202e'
 SHOWN = r'"><script>x()<b>[red]&amp;\x1b[31m\x07\n\u202e'
@@ -355,7 +355,7 @@ def test_the_report_is_the_same_however_the_work_is_shared(tmp_path):
     assert calls == sorted(set(calls))
     assert calls[-1] == (48, 48)
     assert rf.check(paths, workers=3).as_dict() == expected
-    assert checking.check_by(far_away, paths, {}, job_samples=7).as_dict() == expected
+    assert check_by(far_away, paths, {}, job_samples=7).as_dict() == expected
 
 
 def test_all_problems_are_counted_and_the_list_is_bounded(tmp_path, run):

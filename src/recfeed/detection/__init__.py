@@ -1,7 +1,7 @@
 """What an SSD needs besides its network: anchors, targets, decoding and mAP. See docs/ssd.md."""
 
 from recfeed.detection._anchors import ssd_anchors
-from recfeed.detection._decoding import decode_ssd, nms
+from recfeed.detection._detections import decode_ssd, nms
 from recfeed.detection._mean_ap import VOCMeanAP
 from recfeed.detection._targets import SSDTargets
 

@@ -10,7 +10,7 @@ except ModuleNotFoundError as _error:
         "recfeed.ray needs Ray. Install it with: pip install 'ray[data]'", name="ray"
     ) from _error
 
-from recfeed.ray._reading import read
+from recfeed.ray._dataset import read
 from recfeed.ray._tools import check, index, pack
 
 __all__ = ["check", "index", "pack", "read"]

@@ -13,9 +13,10 @@ from recfeed._sources import open_paths
 from recfeed._sources.base import Source
 from recfeed._sources.stored import StoredSource
 from recfeed._tools import seek_index
-from recfeed._tools.check import checking
+from recfeed._tools.check.check import check_by
 from recfeed._tools.check.report import Report
-from recfeed._tools.pack import packing
+from recfeed._tools.pack.pack import Packed, pack_by
+from recfeed._tools.pack.pack import pack as pack_locally
 from recfeed.ray._tasks import on_ray
 
 # A task takes far longer than Ray needs to place it, and its result is a few tens of megabytes.
@@ -24,16 +25,16 @@ _INDEXING_JOBS = 64
 _CHECKED_SAMPLES = 2048
 
 
-def pack(source: Any, out: str | os.PathLike[str], **options: Any) -> packing.Packed:
+def pack(source: Any, out: str | os.PathLike[str], **options: Any) -> Packed:
     """As `rf.pack`, with all its options but `workers`, and the same bytes.
 
     `out` need only be on this machine.
     """
-    defaults = dict(packing.pack.__kwdefaults__ or {})
+    defaults = dict(pack_locally.__kwdefaults__ or {})
     del defaults["workers"]
     validate.refuse_unknown("recfeed.ray.pack", options, defaults)
     run = functools.partial(on_ray, jobs_in_task=_PACKING_JOBS)
-    return packing.pack_by(run, source, out, **defaults | options)
+    return pack_by(run, source, out, **defaults | options)
 
 
 def check(source: Any, **options: Any) -> Report:
@@ -42,7 +43,7 @@ def check(source: Any, **options: Any) -> Report:
         raise ConfigError("recfeed.ray.check has no option 'workers': it uses the whole cluster.")
     own = {name: options.pop(name) for name in ("limit", "progress") if name in options}
     run = functools.partial(on_ray, jobs_in_task=1)
-    return checking.check_by(run, source, options, job_samples=_CHECKED_SAMPLES, **own)
+    return check_by(run, source, options, job_samples=_CHECKED_SAMPLES, **own)
 
 
 def index(

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from recfeed._cli import terminal, timing
+from recfeed._cli import benchmark, terminal
 from recfeed._cli.command import Heard, Report, reporting
 from recfeed._cli.data import data_arguments, open_data, parts_of
 from recfeed._cli.options import DataCommand
@@ -43,11 +43,11 @@ def bench(heard: Heard, paths: Sequence[str], options: dict[str, Any], seconds: 
     validate.real("--seconds", seconds, 0.1, 86_400)
     source = open_data(paths, {"exif": False, **options})
     try:
-        result = timing.compare(source, seconds)
+        result = benchmark.compare(source, seconds)
     finally:
         heard.drop("`loader.errors`")  # the report lists them
     indexed = all(part._seek for part in parts_of(source))
-    rows = [("data", source._describe()), ("work", timing.WORK)]
+    rows = [("data", source._describe()), ("work", benchmark.WORK)]
     if result.revisited < len(source) - len(result.bad_samples):
         rows.append(("extent", f"later epochs and Pillow ran on {result.revisited:,} samples"))
     if any(part._seek_path and not part._seek for part in parts_of(source)):

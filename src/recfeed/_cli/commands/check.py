@@ -12,7 +12,8 @@ from recfeed._cli.command import Heard, Report, reporting
 from recfeed._cli.data import data_arguments, expanded, opening_data
 from recfeed._cli.options import DataCommand, in_flags
 from recfeed._loader.workers.executor import usable_cores
-from recfeed._tools.check import checking, page
+from recfeed._tools.check import page
+from recfeed._tools.check.check import on_this_machine, opened
 from recfeed._tools.check.problems import LIMIT
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "fine": "bold green", "": ""}
@@ -59,7 +60,7 @@ def check(
     html = None if html is None else outputs.writable("--html", html, page.MARK.encode())
     paths = expanded(paths, options)
     with opening_data(paths, options):
-        source, warnings = checking.opened(paths, options)
+        source, warnings = opened(paths, options)
     with terminal.progress("Checking", len(source)) as advance:
         last = 0
 
@@ -69,7 +70,7 @@ def check(
             last = done
 
         threads = usable_cores() if workers is None else workers
-        found = checking.on_this_machine(source, warnings, threads, limit, progress)
+        found = on_this_machine(source, warnings, threads, limit, progress)
     found = found._respelt(in_flags)
 
     view = [terminal.text(line, _STYLES[role]) for role, line in found._lines()]

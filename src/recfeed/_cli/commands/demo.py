@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from recfeed import Batch, RecordIO, RecordWriter
-from recfeed._cli import scenery, terminal, timing
+from recfeed._cli import benchmark, scenery, terminal
 from recfeed._cli.command import Heard, Report, reporting, unwritable
 from recfeed._cli.staging import staging
 from recfeed.transforms import IMAGENET_MEAN, IMAGENET_STD
@@ -35,8 +35,8 @@ def demo(heard: Heard, folder: str) -> Report:
     try:
         with staging(folder, [_RECORDS, _INDEX, _PICTURE]) as stage:
             source = _pack(os.path.join(stage, _RECORDS))
-            result = timing.compare(source, _SECONDS)
-            with timing.training_loader(source) as loader:
+            result = benchmark.compare(source, _SECONDS)
+            with benchmark.training_loader(source) as loader:
                 _sheet(next(iter(loader))).save(os.path.join(stage, _PICTURE), compress_level=1)
     except OSError as error:
         raise unwritable(folder, error, "Name another folder: `recfeed demo FOLDER`") from error
@@ -45,7 +45,7 @@ def demo(heard: Heard, folder: str) -> Report:
     size = terminal.byte_size(os.path.getsize(records))
     before = [
         ("data", f"{records}: {len(source)} drawn JPEGs in {len(scenery.CLASSES)} classes, {size}"),
-        ("work", timing.WORK),
+        ("work", benchmark.WORK),
     ]
     after = [
         ("a batch", picture),

@@ -13,9 +13,10 @@ from recfeed._cli.command import Heard, Report, reporting
 from recfeed._cli.data import open_data
 from recfeed._cli.options import DataCommand, source_options
 from recfeed._cli.writing import on_error_option, writing_to
-from recfeed._tools.pack import packing
 from recfeed._tools.pack.layout import MAX_SHARDS
-from recfeed._tools.pack.recoding import ENCODINGS
+from recfeed._tools.pack.pack import Packed
+from recfeed._tools.pack.pack import pack as pack_source
+from recfeed._tools.pack.records import ENCODINGS
 
 _SHARE: dict[str, Any] = {
     "type": click.FloatRange(0, 1, max_open=True),
@@ -84,7 +85,7 @@ def pack(
             advance(count - shown)
             shown = count
 
-        done = packing.pack(source, out, progress=progress, **settings)
+        done = pack_source(source, out, progress=progress, **settings)
     files = [
         {"path": path, "samples": count, "bytes": os.path.getsize(path)}
         for path, count in done.files.items()
@@ -94,7 +95,7 @@ def pack(
     return Report(facts, list(map(terminal.text, _summary(done, classes))), done.errors)
 
 
-def _summary(done: packing.Packed, classes: int | None) -> list[str]:
+def _summary(done: Packed, classes: int | None) -> list[str]:
     lines = [
         f"Wrote {path} ({terminal.byte_size(os.path.getsize(path))}): "
         f"{terminal.counted(done.files[path], 'sample')}."

@@ -16,7 +16,7 @@ from recfeed._cli.command import Heard, Report, reporting
 from recfeed._cli.data import data_arguments, open_data, parts_of
 from recfeed._cli.options import DataCommand
 from recfeed._core.errors import ConfigError
-from recfeed._tools.preview import previewing
+from recfeed._tools.preview.preview import MAX_SAMPLES, SIZES, chosen, draw
 
 _MARK = "recfeed preview"
 _FOR_CLASSES = "RandomResizedCrop(224), RandomHorizontalFlip()"
@@ -34,7 +34,7 @@ _FOR_BOXES = (
 )
 @click.option(
     "--count",
-    type=click.IntRange(1, previewing.MAX_SAMPLES),
+    type=click.IntRange(1, MAX_SAMPLES),
     metavar="N",
     help="How many samples to pick at random.  [default: 8]",
 )
@@ -42,7 +42,7 @@ _FOR_BOXES = (
 @click.option("--seed", default=0, metavar="N", help="Decides the samples and the steps' draws.")
 @click.option(
     "--size",
-    type=click.IntRange(*previewing.SIZES),
+    type=click.IntRange(*SIZES),
     default=320,
     show_default=True,
     metavar="PIXELS",
@@ -81,10 +81,10 @@ def preview(
         steps = _FOR_BOXES if kind == "boxes" else _FOR_CLASSES
     chain = [] if steps.strip().lower() in ("none", "") else step_text.parse(steps)
     try:
-        indices = previewing.chosen(source, count, wanted, seed)
+        indices = chosen(source, count, wanted, seed)
     except ConfigError as error:
         raise ConfigError(re.sub("^indices", "--samples", str(error))) from None
-    sheet, errors = previewing.draw(source, chain, indices, seed, None, size, None)
+    sheet, errors = draw(source, chain, indices, seed, None, size, None)
 
     encoded, info = io.BytesIO(), PngInfo()
     info.add_text("Software", _MARK)

@@ -15,8 +15,9 @@ from recfeed._cli.terminal import byte_size, counted
 from recfeed._cli.writing import writing_to
 from recfeed._core import validate
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
-from recfeed._tools.repair import repairing
-from recfeed._tools.repair.salvage import Loss
+from recfeed._tools.repair.inventory import Loss
+from recfeed._tools.repair.repair import Repaired
+from recfeed._tools.repair.repair import repair as repair_file
 
 _SHOWN = 20  # of each list
 
@@ -50,7 +51,7 @@ def repair(heard: Heard, path: str, out: str, **options: Any) -> Report:
     """
     path, out = validate.path("IN", path), validate.path("OUT", out)
     with writing_to(out, heard):
-        done = repairing.repair(path, out, terminal.progress, **options)
+        done = repair_file(path, out, terminal.progress, **options)
     lists = {"lost": done.lost, "doubtful": done.doubtful, "renamed": done.renamed}
     facts = {
         "path": done.source,
@@ -67,7 +68,7 @@ def repair(heard: Heard, path: str, out: str, **options: Any) -> Report:
     return Report(facts, [terminal.fields(_rows(done, out))])
 
 
-def _rows(done: repairing.Repaired, out: str) -> Iterator[tuple[str, str]]:
+def _rows(done: Repaired, out: str) -> Iterator[tuple[str, str]]:
     yield "wrote", f"{out}: {counted(done.kept, 'record')}, {byte_size(done.size)}"
     if done.unlisted:
         yield "", f"{done.unlisted:,} of them were not in the index, and come last"

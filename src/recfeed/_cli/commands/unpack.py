@@ -12,7 +12,7 @@ from recfeed._cli.command import Heard, Report, reporting
 from recfeed._cli.data import open_data
 from recfeed._cli.options import DataCommand, source_options
 from recfeed._cli.writing import on_error_option, writing_to
-from recfeed._tools.pack import unpacking
+from recfeed._tools.pack.unpack import unpack as unpack_source
 
 
 @click.command(
@@ -35,7 +35,7 @@ def unpack(
         raise click.UsageError("Give the data, and then the folder to write.")
     source = open_data(paths, options)
     with writing_to(folder, heard), terminal.progress("Unpacking", len(source)) as advance:
-        done = unpacking.unpack(source, folder, on_error, advance)
+        done = unpack_source(source, folder, on_error, advance)
     line = f"Wrote {terminal.counted(done.samples, 'image')}, which {done.listing} lists."
     facts = {"folder": folder, "list": done.listing, "samples": done.samples}
     return Report(facts, [terminal.text(line)], done.errors)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from recfeed._core.text import counted
 from recfeed._sources.recordio import rec
 from recfeed._sources.recordio.source import RecordIO
-from recfeed._tools.check.framing import HEADER_BYTES, Records, find_records
+from recfeed._tools.check.frames import HEADER_BYTES, Records, find_records
 from recfeed._tools.check.problems import Problem, Problems
 
 _NEAR_BYTES = 1 << 18  # gaps closer than this are searched in one go

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from recfeed._sources.base import Source
 from recfeed._tools.check import page, summary
-from recfeed._tools.check.examining import Totals
 from recfeed._tools.check.problems import KINDS, Problems, as_dict
+from recfeed._tools.check.samples import Totals
 
 
 class ClassCount(NamedTuple):

@@ -11,7 +11,7 @@ from recfeed._sources import pillow
 from recfeed._sources.base import Source
 from recfeed._sources.chunk import Chunk
 from recfeed._sources.recordio import rec
-from recfeed._tools.pack.recoding import Recoding
+from recfeed._tools.pack.records import Recoding
 from recfeed._tools.pack.samples import Notes, Sample, label_of, take
 from recfeed._tools.writer.sets import Record
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from recfeed._core import _native
 from recfeed._io import File
 from recfeed._sources.recordio import rec
-from recfeed._tools.check.framing import Records
+from recfeed._tools.check.frames import Records
 
 NO_KEY = -1  # the bits of `rec.NO_ID`
 

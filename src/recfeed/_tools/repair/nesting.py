@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._io import File
-from recfeed._tools.check.framing import HEADER_BYTES, Records, frame_bytes
+from recfeed._tools.check.frames import HEADER_BYTES, Records, frame_bytes
 from recfeed._tools.repair.keys import are_keys
 
 _HOST_SIZES = 4  # a run that is so many times the largest record lay in no payload

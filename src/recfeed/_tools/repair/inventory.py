@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from recfeed._io import File
 from recfeed._sources.recordio.idx import Index
-from recfeed._tools.check.framing import Records
+from recfeed._tools.check.frames import Records
 from recfeed._tools.repair import keys, nesting
-from recfeed._tools.repair.matching import UNLISTED, exchangeable, match
+from recfeed._tools.repair.index_matcher import UNLISTED, exchangeable, match
 
 NOT_FOUND = -1
 

@@ -20,9 +20,9 @@ from recfeed._sources.face_pairs.source import FacePairs
 from recfeed._sources.recordio.source import RecordIO
 from recfeed._tools.check import duplicates, files
 from recfeed._tools.check.coverage import Coverage
-from recfeed._tools.check.examining import Examined, Totals, examine
 from recfeed._tools.check.problems import LIMIT, Problems, of_sample
 from recfeed._tools.check.report import ClassCount, Report
+from recfeed._tools.check.samples import Examined, Totals, examine
 from recfeed._tools.check.targets import unusual
 
 _JOB_SAMPLES = 256

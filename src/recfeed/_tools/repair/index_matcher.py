@@ -11,7 +11,7 @@ from bisect import bisect_left
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._tools.check.framing import Records
+from recfeed._tools.check.frames import Records
 
 UNLISTED = -1
 

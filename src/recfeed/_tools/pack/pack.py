@@ -19,7 +19,7 @@ from recfeed._tools.pack import origins, outcome
 from recfeed._tools.pack.datasets import source_of, unwrapped
 from recfeed._tools.pack.layout import Layout, Output
 from recfeed._tools.pack.packer import Job, Packer, Piece
-from recfeed._tools.pack.recoding import Recoding
+from recfeed._tools.pack.records import Recoding
 from recfeed._tools.pack.samples import Notes
 from recfeed._tools.writer.sets import writing_sets
 
