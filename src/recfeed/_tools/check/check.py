@@ -1,14 +1,15 @@
-"""`rf.check`: has ranges of samples examined, and merges what was found."""
+"""`rf.check`: checks the samples range by range, and merges the results into a report."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError
@@ -17,16 +18,20 @@ from recfeed._loader.workers.executor import usable_cores
 from recfeed._sources import open_paths
 from recfeed._sources.base import Source
 from recfeed._sources.face_pairs.source import FacePairs
+from recfeed._sources.location import location_text
 from recfeed._sources.recordio.source import RecordIO
-from recfeed._tools.check import duplicates, files
-from recfeed._tools.check.coverage import Coverage
-from recfeed._tools.check.problems import LIMIT, Problems, of_sample
+from recfeed._tools.check import files
+from recfeed._tools.check.files import Coverage
+from recfeed._tools.check.problems import LIMIT, Problem, Problems, of_sample
 from recfeed._tools.check.report import ClassCount, Report
 from recfeed._tools.check.samples import Examined, Totals, examine
 from recfeed._tools.check.targets import unusual
 
 _JOB_SAMPLES = 256
 _MAX_NAMED = 100_000  # of more classes than this, only those with samples are listed
+
+_AT_ONCE = 1 << 20
+_NAMED = 3  # copies in a message
 
 
 def check(
@@ -155,7 +160,7 @@ class _Merger:
         # Verification pairs are drawn from one pool of images, each many times.
         if not isinstance(source, FacePairs):
             text = self._label_text if kind in ("class", "float") else None
-            copies = duplicates.report(source, self._digests, self._marks, text, self.problems)
+            copies = _report_duplicates(source, self._digests, self._marks, text, self.problems)
         bad = len(source) - int(np.count_nonzero(self._digests))
         return Report(source, self.problems, self._totals, classes, bad, copies)
 
@@ -199,3 +204,59 @@ class _Merger:
 
 def _reads_as_stored(source: Source) -> bool:
     return not (source._runs_user_code() or source._decodes_itself())
+
+
+def _report_duplicates(
+    source: Source,
+    digests: NDArray[np.uint64],
+    marks: NDArray[np.float64],
+    label_text: Callable[[float], str] | None,
+    problems: Problems,
+) -> int:
+    """Adds a problem for each image that comes several times. Returns the number of copies."""
+    members = _repeated(digests)
+    if not len(members):
+        return 0
+    members = members[np.argsort(digests[members], kind="stable")]
+    ordered, bits = digests[members], marks[members].view(np.int64)
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    stops = np.append(starts[1:], len(members))
+    differs = np.minimum.reduceat(bits, starts) != np.maximum.reduceat(bits, starts)
+
+    def problem(kind: str, group: int) -> Problem:
+        first, *copies = members[starts[group] : stops[group]].tolist()
+        shown = copies
+        if kind == "conflict":
+            shown = sorted(copies, key=lambda copy: bool(marks[copy] == marks[first]))
+        places = [location_text(copy, source._location(copy)) for copy in shown[:_NAMED]]
+        reason = "the same image is also in"
+        if kind == "conflict" and label_text:
+            reason = f"its label is {label_text(marks[first])}, but the same image is labelled"
+            places = [f"{label_text(marks[n])} in {p}" for n, p in zip(shown, places, strict=False)]
+        elif kind == "conflict":
+            reason = "the same image has other labels in"
+        places += [f"and {len(copies) - _NAMED:,} more"] * (len(copies) > _NAMED)
+        reason = f"{reason} {'; '.join(places)}"
+        return of_sample(kind, reason, first, source._location(first), copies=tuple(copies))
+
+    for kind, groups in (("conflict", differs), ("duplicate", ~differs)):
+        chosen = np.flatnonzero(groups)
+        chosen = chosen[np.argsort(members[starts[chosen]])]
+        problems.add_some(kind, len(chosen), (problem(kind, group) for group in chosen.data))
+    return len(members) - len(starts)
+
+
+def _repeated(digests: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """The positions whose digest comes more than once. 0 stands for no image."""
+    ordered = np.sort(digests)
+    values = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    del ordered
+    if not len(values := values[values != 0]):
+        return np.empty(0, np.intp)
+    found = []
+    for start in range(0, len(digests), _AT_ONCE):
+        part = digests[start : start + _AT_ONCE]
+        found.append(
+            start + np.flatnonzero(values[values.searchsorted(part) % len(values)] == part)
+        )
+    return np.concatenate(found)

@@ -1,4 +1,4 @@
-"""What is wrong with a source's files as wholes, which opening them has seen."""
+"""Problems of whole files: bad lines, stale indexes, and bytes that no sample covers."""
 
 from __future__ import annotations
 
@@ -7,15 +7,22 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recfeed._core.errors import DataWarning, printable
+from recfeed._core.text import counted
 from recfeed._sources import issues
 from recfeed._sources.base import Source
 from recfeed._sources.joined import Joined
+from recfeed._sources.recordio import rec
 from recfeed._sources.recordio.image_list import ImageList
 from recfeed._sources.recordio.source import RecordIO
 from recfeed._sources.stored import StoredSource
+from recfeed._tools.check.frames import HEADER_BYTES, Records, find_records
 from recfeed._tools.check.problems import Problem, Problems
+
+_NEAR_BYTES = 1 << 18  # gaps closer than this are searched in one go
+_REPAIR = "`recfeed repair` writes a set"
 
 
 @contextlib.contextmanager
@@ -78,3 +85,93 @@ def _report_index(source: RecordIO, problems: Problems) -> None:
     reason = "the key comes more than once. Each is loaded, but MXNet would give only the last"
     found = (Problem("index", reason, path=path, key=int(k), place=f"key {k}") for k in repeated)
     problems.add_some("index", len(repeated), found)
+
+
+class Coverage:
+    """Is told of each sample's length as that is read, so a sound file needs no second pass."""
+
+    def __init__(self, source: RecordIO) -> None:
+        self._source = source
+        self._starts: list[NDArray[np.int64]] = []  # of the runs of sound records
+        self._ends: list[NDArray[np.int64]] = []
+
+    def add(self, rows: range, lengths: NDArray[np.uint32]) -> None:
+        """`lengths` are of the payloads, or 0 for a bad sample."""
+        offsets = self._source._index.offsets_at(np.arange(rows.start, rows.stop))
+        self._cover(offsets[lengths > 0], lengths[lengths > 0].astype(np.int64))
+
+    def report(self, problems: Problems) -> None:
+        source, file = self._source, self._source._file
+        hidden = source._bookkeeping.offsets
+        heads = rec.heads(file, hidden)
+        lengths = (heads["frame"] & rec.MAX_PAYLOAD_BYTES).astype(np.int64)
+        is_bare = (rec.body_bytes(heads) == 0) & (hidden + HEADER_BYTES + lengths <= file.size)
+        self._cover(hidden[is_bare], lengths[is_bare])
+        for offset in hidden[hidden >= file.size].tolist():
+            reason = "the file ends before this bookkeeping record of the face set"
+            problems.add(Problem("index", reason, path=file.path, offset=offset))
+        if not len((gaps := self._gaps())[0]):
+            return
+        samples = np.sort(source._index.offsets_at(np.arange(len(source._index))))
+        listed = np.sort(np.append(samples, hidden)) if len(hidden) else samples
+        unlisted = 0
+        for start, stop in _stretches(*gaps, listed):
+            found = find_records(file, start, stop)
+            left_out = found[~_among(found.offsets, listed)]
+            unlisted += len(left_out)
+            for problem in self._left_out(left_out):
+                problems.add(problem)
+            for first, end in found.gaps(start, stop):
+                # A sample that cannot be read already stands for its own bytes.
+                is_told = _among(np.array([first]), samples)[0] and (
+                    end == file.size or _among(np.array([end]), listed)[0]
+                )
+                if not is_told:
+                    reason = f"no whole record lies there. {_REPAIR} without them"
+                    problems.add(Problem("framing", reason, path=file.path, offset=first, end=end))
+        if unlisted and not source._is_scanned and not problems.counts["read"]:
+            reason = (
+                f"it lists {len(listed)} of the {len(listed) + unlisted} records in {file.path}. "
+                "Remove it to read them all"
+            )
+            problems.add(Problem("index", reason, path=source._index_path))
+
+    def _cover(self, offsets: NDArray[np.int64], lengths: NDArray[np.int64]) -> None:
+        # A split record takes a little more, which makes a gap in which nothing is found wrong.
+        records = Records(offsets, offsets + HEADER_BYTES + (lengths + 3 & ~3))
+        is_break = records.offsets[1:] != records.ends[:-1]
+        self._starts.append(np.append(offsets[:1], offsets[1:][is_break]))
+        self._ends.append(np.append(records.ends[:-1][is_break], records.ends[-1:]))
+
+    def _gaps(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        # Sorting the two apart keeps the union of the runs.
+        stops = np.sort(np.concatenate([*self._starts, [self._source._file.size]]))
+        starts = np.sort(np.concatenate([[0], *self._ends]))
+        return starts[starts < stops], stops[starts < stops]
+
+    def _left_out(self, records: Records) -> Iterator[Problem]:
+        source = self._source
+        if source._is_scanned:
+            why = "which a loader does not find after the damage"
+        else:
+            why = f"at which no line of {source._index_path} points"
+        for run in records.runs():
+            reason = f"they hold {counted(len(run), 'whole record')}, {why}. {_REPAIR} with them"
+            start, end = int(records.offsets[run[0]]), int(records.ends[run[-1]])
+            yield Problem("unlisted", reason, path=source._file.path, offset=start, end=end)
+
+
+def _stretches(
+    starts: NDArray[np.int64], stops: NDArray[np.int64], listed: NDArray[np.int64]
+) -> Iterator[tuple[int, int]]:
+    """The gaps, each widened to take in the record before it, and joined to those nearby."""
+    before = listed.searchsorted(starts) - 1
+    starts = np.where(before < 0, 0, listed[before])
+    is_far = starts[1:] - stops[:-1] > _NEAR_BYTES
+    firsts, lasts = starts[np.append(True, is_far)], stops[np.append(is_far, True)]
+    return zip(firsts.tolist(), lasts.tolist(), strict=True)
+
+
+def _among(values: NDArray[np.int64], ordered: NDArray[np.int64]) -> NDArray[np.bool_]:
+    is_there: NDArray[np.bool_] = ordered[ordered.searchsorted(values) % len(ordered)] == values
+    return is_there

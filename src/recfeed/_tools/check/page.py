@@ -1,20 +1,34 @@
-"""A report as one page, which needs no script and no other file."""
+"""A report as one HTML page with charts and thumbnails. It needs no script and no other file."""
 
 from __future__ import annotations
 
 import base64
+import contextlib
+import html
+import io
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from itertools import groupby
+from typing import NamedTuple
 
-from recfeed._core.text import byte_size
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from recfeed._core.errors import RecfeedError, SampleFault, printable
+from recfeed._core.targets import Parts
+from recfeed._core.text import byte_size, counted
+from recfeed._io.byte_range import in_memory
+from recfeed._loader.eager_plan import as_image
 from recfeed._sources.base import Source
-from recfeed._tools.check import charts, summary
-from recfeed._tools.check.markup import Markup, tag
+from recfeed._sources.chunk import Chunk
+from recfeed._tools.check import summary
 from recfeed._tools.check.problems import KINDS, Problem, where_text
-from recfeed._tools.check.summary import Facts
-from recfeed._tools.check.thumbnails import Thumbnail, thumbnail
+from recfeed._tools.check.samples import END_MARKER
+from recfeed._tools.check.summary import Facts, side_range
 
 MARK = '<meta name="generator" content="recfeed check">'
 
@@ -32,6 +46,36 @@ _MAX_BOXES = 200  # on a thumbnail
 _BOX = re.compile(r"the box \(([-+.\de]+), ([-+.\de]+), ([-+.\de]+), ([-+.\de]+)\)")
 _CODE = re.compile(r"`(recfeed [a-z]+(?: IN OUT)?|on_error)`")
 
+_BARS = 24  # with more classes, the two ends get bars and all get a curve
+_WIDTH, _HEIGHT = 480, 300
+_LEFT, _BOTTOM, _EDGE = 64, 40, 16
+_CELLS = 96  # along each axis of the sizes
+_STRIP_CELLS = 200
+
+SIDE = 280  # twice what the page shows, for sharp screens
+
+
+class Markup(str):
+    __slots__ = ()
+
+
+def tag(name: str, *children: object, **attributes: object) -> Markup:
+    """A child may be a list of them, or None. In an attribute's name `_` stands for `-`."""
+    shown = "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{_escaped(value)}"'
+        for key, value in attributes.items()
+        if value is not None
+    )
+    return Markup(f"<{name}{shown}>{''.join(map(_escaped, children))}</{name}>")
+
+
+def _escaped(value: object) -> str:
+    if isinstance(value, Markup) or value is None:
+        return value or ""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return "".join(map(_escaped, value))
+    return f"{value:.6g}" if isinstance(value, float) else html.escape(printable(value))
+
 
 def document(facts: Facts, problems: Sequence[Problem], source: Source) -> str:
     title = tag("title", f"{facts['data']}: {summary.verdict(facts)}")
@@ -48,7 +92,7 @@ def fragment(facts: Facts, problems: Sequence[Problem], source: Source) -> str:
         tag("h1", summary.verdict(facts), class_=state),
         advice and tag("p", _prose(advice)),
     )
-    panels = [chart(facts) for chart in (charts.classes, charts.box_sides, charts.sizes)]
+    panels = [chart(facts) for chart in (_class_chart, _box_size_chart, _image_size_chart)]
     body = [
         header,
         tag("div", _figures(facts), class_="figures"),
@@ -89,7 +133,7 @@ def _contents(facts: Facts, problems: Sequence[Problem]) -> Markup | None:
     ]
     if not links:
         return None
-    return tag("section", tag("nav", links), charts.strip(facts, problems), class_="panel")
+    return tag("section", tag("nav", links), _position_strip(facts, problems), class_="panel")
 
 
 def _badge(kind: str, count: int) -> Markup:
@@ -150,3 +194,192 @@ def _reason(problem: Problem) -> list[object]:
 
 def _prose(text: str) -> list[object]:
     return [tag("code", part) if n % 2 else part for n, part in enumerate(_CODE.split(text))]
+
+
+def _class_chart(facts: Facts) -> Markup | None:
+    ranked = sorted(facts["classes"], key=lambda item: -item["total"])
+    if not ranked or not ranked[0]["total"]:
+        return None
+    unit = {"boxes": "Boxes", "mask": "Masks"}.get(facts["labels"], "Samples")
+    top, heading = ranked[0]["total"], tag("h2", f"{unit} of each class")
+    if len(ranked) <= _BARS:
+        return tag("section", heading, _bars(ranked, top), class_="panel")
+    ends = [
+        tag("div", tag("h3", title), _bars(items, top))
+        for title, items in (("Most", ranked[:6]), ("Fewest", ranked[-6:]))
+    ]
+    curve = _curve([item["total"] for item in ranked])
+    return tag("section", heading, curve, tag("div", ends, class_="ends"), class_="panel")
+
+
+def _bars(items: Sequence[Facts], top: int) -> Markup:
+    cells = [
+        [
+            tag("span", item["name"], class_="name", title=f"{item['label']}: {item['name']}"),
+            tag("span", tag("i", style=f"width:{100 * item['total'] / top:.2f}%"), class_="track"),
+            tag(
+                "span", f"{item['total']:,}", class_="number" if item["total"] else "number warning"
+            ),
+        ]
+        for item in items
+    ]
+    return tag("div", cells, class_="bars")
+
+
+def _curve(totals: list[int]) -> Markup:
+    plot, steps = _Plot(len(totals), totals[0], 170), min(len(totals), _WIDTH)
+    points = [f"{plot.x(0):.1f},{plot.y(0):.1f}"]
+    for step in range(steps):
+        y = plot.y(totals[step * len(totals) // steps])
+        points += [f"{plot.x(at * len(totals) / steps):.1f},{y:.1f}" for at in (step, step + 1)]
+    points.append(f"{plot.x(len(totals)):.1f},{plot.y(0):.1f}")
+    area = tag("polygon", points=" ".join(points), class_="area")
+    return plot.svg([area], f"the {len(totals):,} classes, from the largest to the smallest", "")
+
+
+def _box_size_chart(facts: Facts) -> Markup | None:
+    if not (listed := facts["box_sides"]):
+        return None
+    items = [
+        {"label": "pixels", "name": f"{item['from']:,} to {item['to']:,}", "total": item["boxes"]}
+        for item in listed
+    ]
+    bars = _bars(items, max(item["boxes"] for item in listed))
+    note = tag("p", "In pixels: the side of a square with the box's area.", class_="note")
+    return tag("section", tag("h2", "Box sizes"), bars, note, class_="panel")
+
+
+def _image_size_chart(facts: Facts) -> Markup | None:
+    if len(listed := facts["sizes"]) < 2:
+        return None
+    plot = _Plot(side_range(facts, "width")[2], side_range(facts, "height")[2], _HEIGHT)
+    cells: Counter[tuple[int, int]] = Counter()
+    commonest: dict[tuple[int, int], Facts] = {}
+    for size in listed:
+        cell = size["width"] * _CELLS // plot.right, size["height"] * _CELLS // plot.top
+        cells[cell] += size["samples"]
+        commonest.setdefault(cell, size)
+    most = max(cells.values())
+    dots = [
+        tag(
+            "circle",
+            tag("title", f"{counted(count, 'image')} at or near {_size(commonest[cell])}"),
+            cx=plot.x(commonest[cell]["width"]),
+            cy=plot.y(commonest[cell]["height"]),
+            r=2.5 + 9 * math.sqrt(count / most) * (most > 1),
+            class_="dot",
+        )
+        for cell, count in cells.most_common()
+    ]
+    usual = "; ".join(f"{_size(size)} ({size['samples']:,})" for size in listed[:3])
+    note = f"{counted(len(listed), 'size')}. {'Commonest: ' * (len(listed) > 3)}{usual}."
+    chart = plot.svg(dots, "width", "height")
+    return tag(
+        "section", tag("h2", "Image sizes"), chart, tag("p", note, class_="note"), class_="panel"
+    )
+
+
+def _size(size: Facts) -> str:
+    return f"{size['width']} wide by {size['height']} high"
+
+
+def _position_strip(facts: Facts, problems: Sequence[Problem]) -> Markup | None:
+    """Where in the source the problems are. A run of them points to one accident."""
+    count, cells = facts["samples"], min(facts["samples"], _STRIP_CELLS)
+    marks = {
+        problem.index * cells // count: problem.severity
+        for problem in reversed(problems)  # errors come first, and so win
+        if problem.index is not None
+    }
+    if not marks:
+        return None
+    ticks = [
+        tag("i", class_=severity, style=f"left:{100 * cell / cells:.2f}%;width:{100 / cells:.2f}%")
+        for cell, severity in sorted(marks.items())
+    ]
+    ends = [
+        tag("span", words) for words in ("sample 0", "where the problems are", f"{count - 1:,}")
+    ]
+    return tag("div", tag("div", ticks, class_="strip"), tag("p", ends, class_="note axis"))
+
+
+class _Plot:
+    """Two axes that start at 0."""
+
+    def __init__(self, right: int, top: int, height: int) -> None:
+        self._steps = _step(right), _step(top)
+        self.right, self.top = (
+            step * -(-end // step) for end, step in zip((right, top), self._steps, strict=True)
+        )
+        self._height = height
+
+    def x(self, value: float) -> float:
+        return _LEFT + (_WIDTH - _LEFT - 2 * _EDGE) * value / self.right
+
+    def y(self, value: float) -> float:
+        return _EDGE + (self._height - _BOTTOM - _EDGE) * (1 - value / self.top)
+
+    def svg(self, marks: list[Markup], across: str, up: str) -> Markup:
+        parts, floor = [], self.y(0)
+        for value in range(0, self.right + 1, self._steps[0]):
+            x = self.x(value)
+            parts.append(tag("line", x1=x, x2=x, y1=_EDGE, y2=floor))
+            parts.append(tag("text", f"{value:,}", x=x, y=floor + 16, text_anchor="middle"))
+        for value in range(0, self.top + 1, self._steps[1]):
+            y = self.y(value)
+            parts.append(tag("line", x1=_LEFT, x2=self.x(self.right), y1=y, y2=y))
+            parts.append(tag("text", f"{value:,}", x=_LEFT - 6, y=y + 4, text_anchor="end"))
+        middle, turned = self.x(self.right / 2), f"translate(12 {self.y(self.top / 2)}) rotate(-90)"
+        parts.append(tag("text", across, x=middle, y=self._height - 5, text_anchor="middle"))
+        parts.append(tag("text", up, transform=turned, text_anchor="middle"))
+        box = f"0 0 {_WIDTH} {self._height}"
+        return tag("svg", parts, marks, viewBox=box, class_="chart", role="img", aria_label=across)
+
+
+def _step(end: int) -> int:
+    """A round distance between ticks, of which there are six at most."""
+    power = 10 ** max(len(str(end)) - 2, 0)
+    return int(next(power * n for n in (1, 2, 5, 10, 20) if end <= 6 * power * n))
+
+
+class Thumbnail(NamedTuple):
+    jpeg: bytes
+    height: int  # of the whole image
+    width: int
+    boxes: list[list[float]]
+
+
+def thumbnail(source: Source, index: int) -> Thumbnail | None:
+    if source._decodes_itself():
+        with contextlib.suppress(Exception):  # the report already says what the user's code raises
+            item = source[index]
+            if (
+                pixels := as_image(item[0] if isinstance(item, (tuple, list)) else item)
+            ) is not None:
+                return Thumbnail(_encoded(pixels), pixels.shape[0], pixels.shape[1], [])
+        return None
+    with contextlib.suppress(SampleFault, RecfeedError):
+        chunk, (target,) = source._fetch([index])
+        parts = Parts(None if chunk.faults else target)
+        boxes = parts.xyxy().tolist() if parts.boxes else []
+        with contextlib.suppress(SampleFault):
+            return _of(chunk, boxes)
+        # Given its end marker, a cut JPEG decodes as far as it goes.
+        return _of(Chunk([in_memory(chunk.encoded(0) + END_MARKER)], source._decoding), boxes)
+    return None
+
+
+def _of(chunk: Chunk, boxes: list[list[float]]) -> Thumbnail:
+    chunk.faults.clear()  # the fault may be the label's
+    plan = chunk.plan(0)
+    height, width = plan.height, plan.width
+    scale = min(SIDE / max(height, width), 1)
+    plan.resize(max(round(height * scale), 1), max(round(width * scale), 1), "bilinear")
+    return Thumbnail(_encoded(chunk.pixels(0, plan)), height, width, boxes)
+
+
+def _encoded(pixels: NDArray[np.uint8]) -> bytes:
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3])
+    image.thumbnail((SIDE, SIDE))
+    image.save(out := io.BytesIO(), "JPEG", quality=80)
+    return out.getvalue()

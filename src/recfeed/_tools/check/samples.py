@@ -1,11 +1,11 @@
-"""The work on one range of samples. It is pure, so threads or a cluster may do it."""
+"""Checks one range of samples. The work is pure, so threads or a cluster may do it."""
 
 from __future__ import annotations
 
 import hashlib
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,9 @@ from recfeed._core.errors import SampleFault
 from recfeed._core.spatial_targets import follow
 from recfeed._loader.builder import CHUNK_SAMPLES
 from recfeed._loader.eager_plan import as_image, described
+from recfeed._sources import pillow
 from recfeed._sources.base import Source
 from recfeed._sources.chunk import Chunk
-from recfeed._tools.check import images
 from recfeed._tools.check.problems import Problems, of_sample
 from recfeed._tools.check.targets import Census
 
@@ -27,6 +27,13 @@ _STALE_ENTRY = {
     SeekEntry.stale: "it was changed after its .seek file was made",
     SeekEntry.damaged: "its entry in the .seek file is damaged",
 }
+
+END_MARKER = b"\xff\xd9"
+
+_ENTRY_HEADER, _CHECKPOINT = 12, 10  # bytes, as docs/formats.md gives them
+# From a scan's last bit to the end of the file: that byte, its stuffing, and the end marker.
+_USUAL_TAIL = 4
+_STRAY_BYTES = 8  # some encoders leave a few before the marker
 
 
 @dataclass
@@ -76,7 +83,7 @@ class _Examiner:
 
     def encoded(self, indices: list[int]) -> None:
         chunk, targets = self._source._fetch(indices)
-        found = images.inspect(chunk)
+        found = inspect(chunk)
         sizes = {}
         for slot, (_, height, width, orientation, _) in enumerate(chunk.probes):
             if slot not in chunk.faults:
@@ -161,3 +168,47 @@ def _misfit(target: Any, height: int, width: int) -> SampleFault | None:
     follower = follow(target, height, width)
     obstacle = follower and follower.obstacle
     return obstacle if obstacle and obstacle.stage == "label" else None
+
+
+class Inspection(NamedTuple):
+    """What is wrong with a sample is in the chunk's `faults`."""
+
+    entries: list[bytes]  # for a .seek file
+    fingerprints: NDArray[np.uint32]
+    formats: dict[int, str]  # by slot, of those that Pillow decodes
+    suspect: dict[int, str]  # by slot, why an image that decodes is likely to be damaged
+
+
+def inspect(chunk: Chunk) -> Inspection:
+    """A baseline JPEG is read to its last bit, which needs no pixels. Any other is decoded."""
+    entries, fingerprints = chunk.entries(), chunk.fingerprints()
+    formats, suspect = {}, {}
+    for slot in sorted(chunk.by_pillow):
+        try:
+            formats[slot] = _decode(chunk, slot)
+        except SampleFault as fault:
+            chunk.faults[slot], entries[slot] = fault, b""
+            continue
+        if chunk.probes[slot][1]:
+            suspect[slot] = "its JPEG data breaks the format's rules"
+    for slot, (entry, length) in enumerate(zip(entries, fingerprints[:, 0].tolist(), strict=True)):
+        if len(entry) > _ENTRY_HEADER:
+            end = int.from_bytes(entry[-_CHECKPOINT : -_CHECKPOINT + 4], "little") >> 3
+            if length - end > _USUAL_TAIL and (unused := _unused(chunk.encoded(slot), end)):
+                suspect[slot] = f"its JPEG data goes on for {unused:,} bytes after the last pixel"
+    return Inspection(entries, fingerprints, formats, suspect)
+
+
+def _decode(chunk: Chunk, slot: int) -> str:
+    """Returns the format's name."""
+    plan = chunk.plan(slot)
+    plan.crop(0, 0, 1, 1)  # Pillow decodes the whole image all the same
+    chunk.pixels(slot, plan)
+    return str(pillow.open_image(chunk.encoded(slot)).format)
+
+
+def _unused(encoded: bytes, end: int) -> int:
+    """The coded bytes that no pixel needed. A decoder that has lost its way leaves some."""
+    marker = encoded.find(END_MARKER, end)
+    tail = encoded[end + 1 : marker if marker >= 0 else None].strip(b"\0\xff")
+    return len(tail) if len(tail) > _STRAY_BYTES else 0

@@ -23,7 +23,7 @@ from recfeed._sources.recordio import faces, idx, meta, rec
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.recordio.source import beside
 from recfeed._tools.check.frames import Records, find_records
-from recfeed._tools.check.images import END_MARKER
+from recfeed._tools.check.samples import END_MARKER
 from recfeed._tools.repair.checksums import Checksums
 from recfeed._tools.repair.inventory import Loss, Salvage
 from recfeed._tools.repair.validator import Judge, Verdict

@@ -10,7 +10,7 @@ from recfeed._core.errors import FormatError, printable
 from recfeed._io import File
 from recfeed._io.byte_range import records_in
 from recfeed._sources.chunk import Chunk, Decoding
-from recfeed._tools.check.images import inspect
+from recfeed._tools.check.samples import inspect
 from recfeed._tools.repair.checksums import Checksums
 
 # A disk that fails is no reason to call a record lost.
