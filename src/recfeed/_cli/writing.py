@@ -11,11 +11,11 @@ import click
 
 from recfeed._cli.command import Heard, unwritable
 from recfeed._core.errors import RecfeedError, SampleError, printable
-from recfeed._tools.pack import outcome
+from recfeed._tools.pack.samples import ON_ERROR
 
 on_error_option = click.option(
     "--on-error",
-    type=click.Choice(outcome.ON_ERROR),
+    type=click.Choice(ON_ERROR),
     default="raise",
     help="Stop at the first bad sample (the default), or leave bad samples out and list them.",
 )

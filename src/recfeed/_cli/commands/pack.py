@@ -13,8 +13,7 @@ from recfeed._cli.command import Heard, Report, reporting
 from recfeed._cli.data import open_data
 from recfeed._cli.options import DataCommand, source_options
 from recfeed._cli.writing import on_error_option, writing_to
-from recfeed._tools.pack.layout import MAX_SHARDS
-from recfeed._tools.pack.pack import Packed
+from recfeed._tools.pack.pack import MAX_SHARDS, Packed
 from recfeed._tools.pack.pack import pack as pack_source
 from recfeed._tools.pack.records import ENCODINGS
 

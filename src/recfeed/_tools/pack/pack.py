@@ -1,30 +1,45 @@
-"""Packs a source into `.rec` files."""
+"""`rf.pack`: writes a source as `.rec` files."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from recfeed._core import validate
+import numpy as np
+from numpy.typing import NDArray
+
+from recfeed._core import randomness, validate
 from recfeed._core.errors import ConfigError, SampleError, printable
 from recfeed._core.threads import Progress, Runner, advancing, on_threads
 from recfeed._loader.builder import CHUNK_SAMPLES
 from recfeed._loader.workers.executor import usable_cores
+from recfeed._sources import open_paths
 from recfeed._sources.base import Source
-from recfeed._tools.pack import origins, outcome
-from recfeed._tools.pack.datasets import source_of, unwrapped
-from recfeed._tools.pack.layout import Layout, Output
-from recfeed._tools.pack.packer import Job, Packer, Piece
-from recfeed._tools.pack.records import Recoding
-from recfeed._tools.pack.samples import Notes
+from recfeed._sources.formats import are_paths
+from recfeed._tools.pack import codec
+from recfeed._tools.pack.records import Job, Packer, Piece, Recoding
+from recfeed._tools.pack.samples import (
+    ON_ERROR,
+    Notes,
+    all_bad,
+    enter,
+    keys_of,
+    meta_of,
+    reads,
+    tell,
+)
 from recfeed._tools.writer.sets import writing_sets
 
 _JOB_BYTES = 8 << 20
 _FIRST_JOB_SAMPLES = 4
+
+MAX_SHARDS = 99_999
 
 
 @dataclass(frozen=True)
@@ -114,7 +129,7 @@ def pack_by(
     """As `pack`, where `run` does the work on each few samples."""
     recoding = Recoding.checked(resize, encoding, quality)
     layout = Layout.checked(out, shuffle, seed, val, test, shards)
-    validate.choice("on_error", on_error, outcome.ON_ERROR)
+    validate.choice("on_error", on_error, ON_ERROR)
     overwrite = validate.flag("overwrite", overwrite)
     source = source_of(source)
     if not len(source):
@@ -123,7 +138,7 @@ def pack_by(
     outputs = layout.outputs(len(source))
     paths, superseded = [output.path for output in outputs], layout.superseded(outputs)
     for path in (*paths, *superseded):
-        if origins.reads(unwrapped(source), path):
+        if reads(unwrapped(source), path):
             raise ConfigError(
                 f"{printable(path)} is the source, which packing would replace. Use another name."
             )
@@ -137,15 +152,15 @@ def pack_by(
         for path, indices in outputs:
             with sets.writer(path) as writer:
                 for piece in jobs.next_pieces(pieces, len(indices)):
-                    outcome.enter(notes, piece.notes, on_error)
+                    enter(notes, piece.notes, on_error)
                     for record in piece.records:
                         writer.add(record)
                     recoded += piece.recoded
                     advance(piece.samples)
                 if not writer.count:
-                    raise outcome.all_bad(path, notes)
-                files[path], writer.meta = writer.count, outcome.meta_of(source, notes)
-    outcome.tell(source, notes, layout.path)
+                    raise all_bad(path, notes)
+                files[path], writer.meta = writer.count, meta_of(source, notes)
+    tell(source, notes, layout.path)
     return Packed(files, recoded, notes.errors)
 
 
@@ -158,7 +173,7 @@ class _Jobs:
         self._samples = _FIRST_JOB_SAMPLES
 
     def __iter__(self) -> Iterator[Job]:
-        keys = origins.keys_of(self._source)
+        keys = keys_of(self._source)
         for _, rest in self._outputs:
             while len(rest):
                 indices, rest = rest[: self._samples], rest[self._samples :]
@@ -172,3 +187,132 @@ class _Jobs:
             fitting = _JOB_BYTES * piece.samples // max(piece.bytes_read, 1)
             self._samples = min(max(fitting, 1), CHUNK_SAMPLES)
             yield piece
+
+
+class Output(NamedTuple):
+    path: str
+    indices: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Layout:
+    path: str
+    shuffle: bool
+    seed: int
+    val: float
+    test: float
+    shards: int
+
+    @classmethod
+    def checked(cls, out: Any, shuffle: Any, seed: Any, val: Any, test: Any, shards: Any) -> Layout:
+        path = validate.path("out", out)
+        if os.path.splitext(path)[1].lower() != ".rec":
+            raise ConfigError(f"The output, {printable(path)}, must be named like train.rec.")
+        layout = cls(
+            path,
+            validate.flag("shuffle", shuffle),
+            validate.integer("seed", seed, 0, randomness.MAX_SEED),
+            validate.real("val", val, 0, 1),
+            validate.real("test", test, 0, 1),
+            validate.integer("shards", shards, 1, MAX_SHARDS),
+        )
+        if layout.val + layout.test >= 1:
+            raise ConfigError("val and test leave nothing to train on. Their sum must be below 1.")
+        return layout
+
+    def outputs(self, count: int) -> list[Output]:
+        stem, suffix = os.path.splitext(self.path)
+        outputs = []
+        for name, indices in self._splits(count).items():
+            if len(indices) < self.shards:
+                raise ConfigError(
+                    f"{printable(stem + name + suffix)} would get {len(indices)} of the {count} "
+                    f"samples, and needs at least {self.shards}. Change val, test or shards."
+                )
+            if self.shuffle:
+                key = randomness.key(self.seed, randomness.Purpose.ORDER)
+                indices = indices[randomness.shuffled(key, len(indices), 0, len(indices))]
+            for number, part in enumerate(np.array_split(indices, self.shards)):
+                shard = f"-{number:05}-of-{self.shards:05}" if self.shards > 1 else ""
+                outputs.append(Output(stem + name + shard + suffix, part))
+        return outputs
+
+    def superseded(self, outputs: list[Output]) -> list[str]:
+        """An earlier packing in another number of shards, which a glob would mix with this one."""
+        folder, name = os.path.split(self.path)
+        stem, suffix = map(re.escape, os.path.splitext(name))
+        splits = "|".join(self._names())
+        pattern = re.compile(rf"{stem}({splits})(-\d{{5}}-of-\d{{5}})?{suffix}")
+        found = os.listdir(folder or os.curdir) if os.path.isdir(folder or os.curdir) else []
+        own = {os.path.basename(output.path) for output in outputs}
+        return [os.path.join(folder, n) for n in sorted({*found} - own) if pattern.fullmatch(n)]
+
+    def _names(self) -> list[str]:
+        held_out = ["_val"] * bool(self.val) + ["_test"] * bool(self.test)
+        return ["_train", *held_out] if held_out else [""]
+
+    def _splits(self, count: int) -> dict[str, NDArray[np.int64]]:
+        if not (self.val or self.test):
+            return {"": np.arange(count, dtype=np.int64)}
+        # The draw of `Source.split`, so that both hold out the same samples.
+        order = randomness.shuffled(
+            randomness.key(self.seed, randomness.Purpose.SPLIT), count, 0, count
+        )
+        ends = np.cumsum([math.floor(share * count + 0.5) for share in (self.val, self.test)])
+        parts = dict(zip(("_val", "_test", "_train"), np.split(order, ends), strict=True))
+        return {name: np.sort(parts[name]) for name in self._names()}
+
+
+def source_of(data: Any) -> Source:
+    if isinstance(data, Source):
+        return _Decoded(data) if data._decodes_itself() else data
+    if are_paths(data):
+        return open_paths.open(data)
+    if isinstance(data, (list, tuple)) and isinstance(data[0], Source):
+        raise ConfigError("Several sources cannot be packed as one. Give a list of their paths.")
+    if hasattr(data, "__len__") and hasattr(data, "__getitem__"):
+        return _Decoded(data)
+    raise ConfigError(
+        f"A {type(data).__name__} cannot be packed. Give a source, a path, or a data set with "
+        "__len__ and __getitem__. For samples that come one by one, use RecordWriter."
+    )
+
+
+def unwrapped(source: Source) -> Source:
+    """The user's own source, if `source_of` has wrapped one."""
+    inner = source.dataset if isinstance(source, _Decoded) else source
+    return inner if isinstance(inner, Source) else source
+
+
+class _Decoded(Source):
+    """A data set that gives pixels has no original bytes, so they are stored without loss."""
+
+    def __init__(self, dataset: Any) -> None:
+        names = getattr(dataset, "classes", None)
+        super().__init__(classes=names if names is not None and len(names) else None)
+        self.dataset = dataset
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def read(self, index: int) -> tuple[bytes, Any]:
+        from PIL.Image import Image
+
+        sample = self.dataset[index]
+        if not isinstance(sample, (tuple, list)) or len(sample) != 2:
+            raise TypeError("a sample must be (image, target)")
+        image, target = sample
+        if isinstance(image, (bytes, bytearray, memoryview)):
+            return bytes(image), target
+        if isinstance(image, Image):
+            return codec.png(
+                image if image.mode in codec.PNG_MODES else image.convert("RGB")
+            ), target
+        pixels = np.asarray(image)
+        shape = (*pixels.shape, 1)[:3] if pixels.ndim in (2, 3) else (0, 0, 0)
+        if pixels.dtype != np.uint8 or shape[2] not in (1, 3, 4):
+            raise TypeError(
+                "an image must be encoded bytes, a Pillow image or uint8 height x width (x 1, 3 "
+                f"or 4), not {pixels.dtype} {pixels.shape}"
+            )
+        return codec.png(codec.picture(pixels.reshape(shape))), target

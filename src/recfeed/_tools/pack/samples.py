@@ -1,7 +1,8 @@
-"""Takes samples from a source, with all that a record needs of them."""
+"""Reads samples for `pack` and `unpack`, with their stored labels, keys and issues."""
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,18 +12,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import randomness, user_code
-from recfeed._core.errors import SampleError, SampleFault
+from recfeed._core.errors import FormatError, SampleError, SampleFault, printable, warn
 from recfeed._core.targets import Boxes
 from recfeed._sources import rotation
-from recfeed._sources.base import Source
+from recfeed._sources.base import Source, Subset
 from recfeed._sources.chunk import Chunk
+from recfeed._sources.coco.source import COCO
 from recfeed._sources.fetching import fetch
+from recfeed._sources.joined import Joined
+from recfeed._sources.location import location_text
 from recfeed._sources.recordio import packed_boxes
-from recfeed._tools.pack import origins
+from recfeed._sources.recordio.image_list import ImageList
+from recfeed._sources.recordio.meta import Meta
+from recfeed._sources.recordio.source import RecordIO
 from recfeed._tools.writer.labels import box_label, rounding_of, stored_label
 
 # A user's `read` may share a file position, or draw from a global generator.
 _USER_CODE = threading.Lock()
+
+_KEY_LIMIT = 10**18  # a .lst holds no longer one
+
+ON_ERROR = ("raise", "skip")
 
 
 @dataclass
@@ -94,9 +104,9 @@ def _fetch(source: Source, indices: list[int], seed: int) -> tuple[Chunk, Sequen
 def _sample(source: Source, index: int, chunk: Chunk, slot: int, targets: Sequence[Any]) -> Sample:
     sample = Sample(index, chunk.encoded(slot), targets[slot])
     if isinstance(sample.target, (Boxes, np.ndarray)):
-        sample.numbers = origins.stored_numbers(source, index, chunk, slot)
+        sample.numbers = stored_numbers(source, index, chunk, slot)
     if isinstance(sample.target, Boxes):
-        sample.has_fractions = origins.has_fractions(origins.origin_of(source, index)[0])
+        sample.has_fractions = has_fractions(origin_of(source, index)[0])
         sample.height, sample.width, orientation = chunk.header(slot)
         sample.turn = chunk.turns.get(slot, 1)
         if sample.numbers is not None and sample.has_foreign_boxes:
@@ -137,3 +147,113 @@ def _kind_of(target: Any, label: Any) -> str:
     if not isinstance(label, float):
         return "vector"
     return "class" if type(target) is int or np.asarray(target).dtype.kind != "f" else "float"
+
+
+def parts_of(source: Source) -> list[Source]:
+    """The sources that subsets and joins are made of."""
+    if isinstance(source, Subset):
+        return parts_of(source._whole)
+    if isinstance(source, Joined):
+        return [inner for part in source._parts for inner in parts_of(part)]
+    return [source]
+
+
+def origin_of(source: Source, index: int) -> tuple[Source, int]:
+    """The one of `parts_of` that has a sample, and its index there."""
+    if isinstance(source, Subset):
+        return origin_of(source._whole, int(source._positions[index]))
+    if isinstance(source, Joined):
+        return origin_of(*source._find(index))
+    return source, index
+
+
+def stored_numbers(source: Source, index: int, chunk: Chunk, slot: int) -> NDArray[Any] | None:
+    """The label as a `.rec` or a `.lst` has it, before it became a target."""
+    origin, inner = origin_of(source, index)
+    if origin._runs_user_code():
+        return None
+    if isinstance(origin, ImageList):
+        return origin._labels.renumbered(np.atleast_1d(origin._label(inner)))
+    label = chunk.probes[slot][4]
+    if isinstance(origin, RecordIO) and isinstance(label, bytes):
+        return origin._labels.renumbered(np.frombuffer(label, "<f4"))
+    return None
+
+
+def has_fractions(source: Source) -> bool:
+    """Whether the detection labels that it stores are fractions of the picture, and not pixels."""
+    return bool(getattr(getattr(source, "_labels", None), "normalized", True))
+
+
+def keys_of(source: Source) -> NDArray[np.int64]:
+    """The source's own keys if MXNet can use all of them, and otherwise the positions."""
+    keys = _own_keys(source)
+    ordered = np.sort(keys)
+    is_usable = ordered[0] >= 0 and ordered[-1] < _KEY_LIMIT and np.diff(ordered).all()
+    return keys if is_usable else np.arange(len(source), dtype=np.int64)
+
+
+def _own_keys(source: Source) -> NDArray[np.int64]:
+    """With -1 for a sample that has none."""
+    if isinstance(source, Subset):
+        return _own_keys(source._whole)[source._positions]
+    if isinstance(source, Joined):
+        return np.concatenate(list(map(_own_keys, source._parts)))
+    keys: Any = ()
+    # Without its bookkeeping a face set is read in the flat layout, which starts at key 0.
+    if isinstance(source, RecordIO) and not source._is_faces:
+        keys = source._index.numbers_at(np.arange(len(source._index)))
+    elif isinstance(source, ImageList):
+        keys = source._keys
+    elif isinstance(source, COCO):
+        keys = [k if type(k) is int and 0 <= k < _KEY_LIMIT else -1 for k in source.image_ids]
+    # A subclass may have samples of its own.
+    return np.asarray(keys if len(keys) == len(source) else np.full(len(source), -1), np.int64)
+
+
+def reads(source: Source, path: str) -> bool:
+    """Whether `path` is one of the `.rec` files that the samples are in."""
+    files = [part._path or "" for part in parts_of(source) if isinstance(part, RecordIO)]
+    return os.path.exists(path) and any(
+        os.path.exists(file) and os.path.samefile(file, path) for file in files
+    )
+
+
+def enter(notes: Notes, later: Notes, on_error: str) -> None:
+    if later.errors and on_error == "raise":
+        error = later.errors[0]
+        error.args = (f"{error} Nothing was written; on_error='skip' leaves such samples out.",)
+        raise error
+    notes.add(later)
+
+
+def all_bad(path: str, notes: Notes) -> FormatError:
+    return FormatError(
+        f"Nothing was written, since every sample for {printable(path)} is bad. "
+        f"The last: {notes.errors[-1]}"
+    )
+
+
+def meta_of(source: Source, notes: Notes) -> Meta:
+    kinds = {"float"} if notes.kinds == {"class", "float"} else notes.kinds
+    return Meta(
+        source.classes,
+        min(kinds) if len(kinds) == 1 else "auto",
+        all(map(has_fractions, parts_of(source))),
+    )
+
+
+def tell(source: Source, notes: Notes, path: str) -> None:
+    for _, message in sorted(notes.remarks.items()):
+        warn(message)
+    if notes.first_rounded:
+        index, change = notes.first_rounded
+        warn(
+            f"RecordIO stores labels as float32, which rounded those of {notes.rounded} samples, "
+            f"such as {change} in {location_text(index, source._location(index))}."
+        )
+    if notes.errors:
+        warn(
+            f"{path} leaves out {len(notes.errors)} bad samples of {len(source)}. "
+            f"The first: {notes.errors[0]}"
+        )

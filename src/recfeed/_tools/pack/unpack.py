@@ -19,9 +19,17 @@ from recfeed._loader.workers.executor import uninterrupted
 from recfeed._sources import pillow
 from recfeed._sources.base import Source
 from recfeed._sources.recordio import meta
-from recfeed._tools.pack import origins, outcome
-from recfeed._tools.pack.samples import Notes, label_of, take
-from recfeed._tools.writer.stage import require_disk, staged, sync
+from recfeed._tools.pack.samples import (
+    Notes,
+    all_bad,
+    enter,
+    keys_of,
+    label_of,
+    meta_of,
+    take,
+    tell,
+)
+from recfeed._tools.writer.sets import require_disk, staged, sync
 
 _READERS = 4  # nothing is decoded, so more would only hold memory
 _STAGE = ".unpacking"
@@ -56,9 +64,9 @@ def unpack(source: Source, folder: str, on_error: str, advance: Callable[[int], 
         open(os.path.join(stage, meta.UNPACKED_LIST), "xb") as listing,
         contextlib.closing(on_threads(work, jobs, _READERS)) as parts,
     ):
-        keys = origins.keys_of(source)
+        keys = keys_of(source)
         for files, later in parts:
-            outcome.enter(notes, later, on_error)
+            enter(notes, later, on_error)
             for file in files:
                 key = keys[file.position]
                 path = f"{folders.made(stage, file.number)}/{key}{file.suffix}"
@@ -68,11 +76,11 @@ def unpack(source: Source, folder: str, on_error: str, advance: Callable[[int], 
             count += len(files)
             advance(len(files) + len(later.errors))
         if not count:
-            raise outcome.all_bad(folder, notes)
+            raise all_bad(folder, notes)
         sync(listing)
         with open(os.path.join(stage, _META), "xb") as about:
-            about.write(meta.text(outcome.meta_of(source, notes)))
-    outcome.tell(source, notes, folder)
+            about.write(meta.text(meta_of(source, notes)))
+    tell(source, notes, folder)
     return Unpacked(os.path.join(folder, meta.UNPACKED_LIST), count, notes.errors)
 
 

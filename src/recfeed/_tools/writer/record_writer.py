@@ -19,8 +19,7 @@ from recfeed._sources.recordio import idx, rec
 from recfeed._sources.recordio.source import beside
 from recfeed._sources.rotation import Turned
 from recfeed._tools.writer.labels import box_label, stored_label
-from recfeed._tools.writer.sets import COMPANIONS, remove
-from recfeed._tools.writer.stage import require_disk
+from recfeed._tools.writer.sets import COMPANIONS, remove, require_disk
 
 
 class RecordWriter(validate.Checked):
