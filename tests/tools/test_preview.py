@@ -12,7 +12,7 @@ import recfeed as rf
 from recfeed import transforms as T
 from recfeed._cli import steps as step_text
 from recfeed._cli.main import main
-from recfeed._tools.preview.tiles import colour_of
+from recfeed._tools.preview.sheet import colour_of
 
 SIDE = 96
 LEFT, TOP, LINE = 16, 35, 22  # of the first picture; and the caption under each

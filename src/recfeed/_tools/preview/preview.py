@@ -1,27 +1,37 @@
-"""`rf.preview`."""
+"""`rf.preview`: chooses samples, and loads them before and after their steps."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL.Image import Image
 
 from recfeed._core import randomness, validate
+from recfeed._core.collate import as_numpy
 from recfeed._core.errors import ConfigError, SampleError
+from recfeed._core.plan import Plan
+from recfeed._core.targets import Boxes, Parts, as_numbers
 from recfeed._loader.config import length_of
+from recfeed._loader.eager_plan import as_image, described
 from recfeed._loader.error_policy import going_on
-from recfeed._loader.pipeline import Pipeline
+from recfeed._loader.loader import Loader
+from recfeed._loader.pipeline import Pipeline, _in_line, _walk
 from recfeed._sources import open_paths
 from recfeed._sources.base import Source, _positions
 from recfeed._sources.formats import are_paths
-from recfeed._tools.preview import stages, tiles
-from recfeed._tools.preview.sheet import Column, sheet_of
+from recfeed._tools.preview.sheet import Column, failure, name_of, sheet_of, tile_of
+from recfeed.transforms._normalize import Normalize
+from recfeed.transforms._step import Encoder, Step
 
 MAX_SAMPLES = 256
 SIZES = (64, 1024)  # the least and the most for a picture's longer side
 _USUAL_COUNT = 8
 _WIDTH = 1400  # pixels, about: what a notebook shows without shrinking it much
+
+_CHANNELS = (1, 3, 4)
 
 
 def preview(
@@ -93,21 +103,20 @@ def draw(
     for index in indices:
         shown.append(column := Column(index, _name(source, index), []))
         try:
-            stage = stages.before(source, index)
+            stage = before(source, index)
         except SampleError as error:
-            column.tiles.append(("", tiles.failure(str(error), size)))
+            column.tiles.append(("", failure(str(error), size)))
             errors.append(error)
             continue
-        tile = tiles.tile_of(stage.pixels, stage.target, classes, size)
+        tile = tile_of(stage.pixels, stage.target, classes, size)
         column.tiles.append((stage.name if chain.steps else "", tile))
         sound.append(column)
     if chain.steps and sound:
-        made = stages.after(source, chain, [column.position for column in sound], seed, classes)
+        made = after(source, chain, [column.position for column in sound], seed, classes)
         try:
             for column, views in zip(sound, made, strict=True):
                 column.tiles.extend(
-                    (view.name, tiles.tile_of(view.pixels, view.target, classes, size))
-                    for view in views
+                    (view.name, tile_of(view.pixels, view.target, classes, size)) for view in views
                 )
         except SampleError as error:
             # A preview has no such option.
@@ -122,3 +131,115 @@ def _name(source: Any, index: int) -> str:
     if name == str(index):
         return ""
     return f"key {name}" if name.isdecimal() else name
+
+
+class Stage(NamedTuple):
+    name: str
+    pixels: NDArray[np.uint8]
+    target: Any
+
+
+def before(source: Any, index: int) -> Stage:
+    image, target = _pair(source[index])
+    if _is_decoded(target):
+        target = {"boxes": Boxes(*target[:2]), "scores": target[2]}
+    elif _is_torchvisions(target):
+        labels = as_numbers("labels", target["labels"]) - 1
+        target = {"boxes": Boxes(target["boxes"], labels), "scores": target.get("scores")}
+    return Stage("before", _levels(image, (), f"Sample {index} has"), target)
+
+
+def after(
+    source: Any, chain: Pipeline, indices: list[int], seed: int, classes: Sequence[str] | None
+) -> Iterator[list[Stage]]:
+    """For each index, its views."""
+    # Anchor targets cannot be drawn, and the boxes that they are made from can.
+    steps = [step for step in _in_line(list(chain.steps)) if not isinstance(step, Encoder)]
+    with Loader(
+        source,
+        steps if chain.encoder else chain.steps,
+        batch_size=len(indices) if chain.mixing else 1,
+        sampler=indices,
+        seed=seed,
+        shard=None,
+        collate="stack" if chain.mixing else list,
+        layout="NHWC",
+        workers=0,
+    ) as loader:
+        for batch in loader:
+            if chain.mixing:
+                batch = zip(batch.images, (_shares(t, classes) for t in batch.targets), strict=True)
+            yield from (_views(sample, chain) for sample in batch)
+
+
+def _views(sample: Any, chain: Pipeline) -> list[Stage]:
+    is_bare = chain.has_views and not isinstance(sample[0], tuple)
+    images, target = _pair((sample, None) if is_bare else sample)
+    images = images if chain.has_views else (images,)
+    # Boxes and masks differ from view to view, and any other target is shared.
+    is_split = chain.has_views and isinstance(target, tuple) and len(target) == len(images)
+    is_split = is_split and all(Parts(part) or np.ndim(part) > 1 for part in target)
+    return [
+        Stage(
+            f"view {view + 1}" if chain.has_views else "after",
+            _levels(image, [step for _, step in steps], "The steps give"),
+            target[view] if is_split else target,
+        )
+        for view, (image, steps) in enumerate(zip(images, chain.views, strict=True))
+    ]
+
+
+def _is_decoded(target: Any) -> bool:
+    """Whether it is the (xyxy, labels, scores) that `decode_ssd` gives for an image."""
+    if not isinstance(target, tuple) or len(target) != 3:
+        return False
+    corners, labels, scores = (tuple(getattr(part, "shape", ())) for part in target)
+    return len(labels) == 1 and (corners, scores) == ((*labels, 4), labels)
+
+
+def _is_torchvisions(target: Any) -> bool:
+    """Whether it is a dict as torchvision's detectors take and give, whose labels count from 1."""
+    is_dict = isinstance(target, Mapping) and "labels" in target
+    return is_dict and tuple(getattr(target.get("boxes"), "shape", ()))[1:] == (4,)
+
+
+def _pair(sample: Any) -> tuple[Any, Any]:
+    if isinstance(sample, (tuple, list)) and len(sample) >= 2:
+        return sample[0], sample[1] if len(sample) == 2 else tuple(sample[1:])
+    return sample, None
+
+
+def _shares(soft: NDArray[Any], classes: Sequence[str] | None) -> str:
+    likeliest = [int(label) for label in np.argsort(-soft)[:2] if soft[label] >= 0.005]
+    return " + ".join(f"{soft[label]:.2f} {name_of(label, classes)}" for label in likeliest)
+
+
+def _levels(image: Any, steps: Sequence[Step], subject: str) -> NDArray[np.uint8]:
+    """uint8 height x width x channels, with the normalising of `steps` undone."""
+    if (pixels := as_image(image)) is not None:
+        return pixels
+    values = as_numpy(image)
+    if isinstance(values, np.ndarray) and values.ndim in (2, 3) and values.dtype.kind in "biuf":
+        values = np.atleast_3d(values)
+        if values.shape[2] not in _CHANNELS:
+            values = values.transpose(1, 2, 0)
+        if values.size and values.shape[2] in _CHANNELS:
+            return values if values.dtype == np.uint8 else _unscaled(values, steps)
+    raise ConfigError(f"{subject} {described(image)} as its image, which cannot be drawn.")
+
+
+def _unscaled(values: NDArray[Any], steps: Sequence[Step]) -> NDArray[np.uint8]:
+    plan = Plan(*values.shape)
+    for step in _walk(*steps):
+        if isinstance(step, Normalize):
+            step.describe(plan, randomness.Rng(0))
+    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+    low, high = float(values.min()), float(values.max())
+    if plan.scaling:
+        levels = (values - np.array(plan.scaling[1::2])) / np.array(plan.scaling[::2])
+    elif low >= 0 and high <= 255:
+        levels = values * 255 if high <= 1.001 else values
+    else:  # the user's own code has scaled it, in a way that is not known
+        levels = (values - low) * (255 / (high - low or 1))
+    pixels: NDArray[np.uint8] = levels.round().clip(0, 255).astype(np.uint8)
+    return pixels

@@ -9,13 +9,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from recfeed._core import _native
 from recfeed._io import File
+from recfeed._sources.recordio import rec
 from recfeed._sources.recordio.idx import Index
-from recfeed._tools.check.frames import Records
-from recfeed._tools.repair import keys, nesting
+from recfeed._tools.check.frames import HEADER_BYTES, Records, frame_bytes
 from recfeed._tools.repair.index_matcher import UNLISTED, exchangeable, match
 
 NOT_FOUND = -1
+
+NO_KEY = -1  # the bits of `rec.NO_ID`
+
+_ID = slice(8, 16)  # of a payload
+_AT_ONCE = 1 << 18
+_MAX_MISSING = 1_000_000  # a larger jump is a damaged id
+
+_HOST_SIZES = 4  # a run that is so many times the largest record lay in no payload
 
 
 class Loss(NamedTuple):
@@ -42,32 +51,30 @@ class Salvage:
     def of(
         cls, file: File, records: Records, index: Index | None, is_sound: Callable[[int], bool]
     ) -> Salvage:
-        ids = keys.header_ids(file, records)
+        ids = header_ids(file, records)
         rows = np.empty(0, np.int64) if index is None else _rows(file, records, ids, index)
         is_listed = np.zeros(len(records), bool)
         is_listed[rows[rows != NOT_FOUND]] = True
         if 2 * is_listed.sum() < min(len(records), len(rows)) or not is_listed.any():
             index, rows, is_listed[:] = None, rows[:0], False
-        is_nested, is_doubtful = nesting.sort_out(file, records, ids, is_listed, is_sound)
+        is_nested, is_doubtful = sort_out(file, records, ids, is_listed, is_sound)
         real = ~is_nested
         rows = np.where(rows == NOT_FOUND, NOT_FOUND, np.cumsum(real)[rows] - 1)
         records, ids, is_listed = records[real], ids[real], is_listed[real]
 
-        if keys.are_keys(ids):
-            numbers = keys.without_repeats(
-                keys.mended(ids), lambda row: is_sound(int(records.offsets[row]))
-            )
+        if are_keys(ids):
+            numbers = without_repeats(mended(ids), lambda row: is_sound(int(records.offsets[row])))
         else:
-            numbers = keys.positions(records)
+            numbers = positions(records)
         taken = np.empty(0, np.int64) if index is None else _whole_keys(index)
-        is_renamed = ~is_listed & ((numbers == keys.NO_KEY) | np.isin(numbers, taken))
+        is_renamed = ~is_listed & ((numbers == NO_KEY) | np.isin(numbers, taken))
         is_exchangeable = np.zeros(len(records), bool)
         if index is not None:
             lines = np.flatnonzero(rows != NOT_FOUND)
             numbers[rows[lines]] = index.numbers_at(lines)
             listed, first = np.unique(index.offsets, return_index=True)
             is_exchangeable = exchangeable(records, file.size, listed, rows[first])
-            if keys.are_keys(ids):
+            if are_keys(ids):
                 is_exchangeable &= numbers != ids
         # A damaged id may be so large that nothing fits above it.
         top = max(int(some[some < 2**62].max(initial=-1)) for some in (numbers, taken))
@@ -86,7 +93,7 @@ class Salvage:
     def not_found(self) -> Iterator[Loss]:
         reason = "no whole record is there"
         if self.index is None:
-            yield from (Loss(*place, reason) for place in keys.missing(self.records, self.numbers))
+            yield from (Loss(*place, reason) for place in missing(self.records, self.numbers))
             return
         lines = np.flatnonzero(self.rows == NOT_FOUND)
         for line, offset in zip(lines.tolist(), self.index.offsets_at(lines).tolist(), strict=True):
@@ -111,7 +118,7 @@ def _rows(file: File, records: Records, ids: NDArray[np.int64], index: Index) ->
     agree = (numbers[at] == ids)[is_there]
     overlap = agree if len(agree) > 2 else np.isin(ids, numbers)
     is_agreed = 2 * overlap.sum() > len(overlap) or _follow(records, ids, listed, numbers)
-    has_keys = keys.are_keys(ids) and is_agreed
+    has_keys = are_keys(ids) and is_agreed
     best = np.empty(0, np.int64)
     for evidence in [numbers, None] if has_keys else [None]:
         entries = match(records, file.size, ids, listed, evidence)
@@ -148,3 +155,154 @@ def _whole_keys(index: Index) -> NDArray[np.int64]:
     return np.array(
         [int(t) for t in texts if t.isascii() and t.isdigit() and len(t) < 19], np.int64
     )
+
+
+def header_ids(file: File, records: Records) -> NDArray[np.int64]:
+    ids = np.empty(len(records), np.int64)
+    for start in range(0, len(records), _AT_ONCE):
+        heads = rec.heads(file, records.offsets[start : start + _AT_ONCE])
+        ids[start : start + _AT_ONCE] = heads["ids"][:, 0].astype(np.int64)
+        # The record is split inside its header, or has none.
+        for row in start + np.flatnonzero(heads["frame"] & rec.MAX_PAYLOAD_BYTES < _ID.stop):
+            stored = _native.read_record(file.core, int(records.offsets[row]))[1][_ID]
+            ids[row] = int.from_bytes(stored, "little", signed=True) if len(stored) == 8 else NO_KEY
+    return ids
+
+
+def are_keys(ids: NDArray[np.int64]) -> bool:
+    """Packers copy the key into the header, or leave 0 there. Damage may make a few repeat."""
+    return 4 * len(np.unique(ids[ids != NO_KEY])) >= 3 * len(ids)
+
+
+def positions(records: Records) -> NDArray[np.int64]:
+    """As a loader's scan numbers them, where each damaged stretch counts as one record."""
+    follows_gap = records.offsets != np.append(0, records.ends[:-1])
+    return np.cumsum(1 + follows_gap, dtype=np.int64) - 1
+
+
+def mended(ids: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Where ids count up, a damaged one gets the key that its neighbours leave free."""
+    if 10 * (np.diff(ids) == 1).sum() < 7 * len(ids):
+        return ids
+    keys, ordered = ids.copy(), np.sort(ids)
+
+    def uses(key: int) -> int:
+        return int(ordered.searchsorted(key, "right") - ordered.searchsorted(key))
+
+    is_alone = (ids[1:-1] - ids[:-2] != 1) & (ids[2:] - ids[1:-1] != 1)
+    for row in (1 + np.flatnonzero(is_alone)).tolist():
+        before, own, after = ids[row - 1 : row + 2].tolist()
+        # Only a face set's key 0 lies between two keys that follow one another.
+        wanted = {1: 0, 2: before + 1}.get(after - before)
+        if wanted is not None and not uses(wanted):
+            is_flipped = own != 0 and ((own ^ wanted) % 2**64).bit_count() == 1
+            keys[row] = wanted if is_flipped or uses(own) > 1 else own
+    return keys
+
+
+def without_repeats(ids: NDArray[np.int64], is_sound: Callable[[int], bool]) -> NDArray[np.int64]:
+    """Of the rows that share an id, the likeliest keeps it and the others get `NO_KEY`."""
+    keys, order = ids.copy(), np.argsort(ids, kind="stable")
+    ordered = ids[order]
+
+    def doubt(row: int) -> tuple[bool, bool, int]:
+        before, own, after = ids[[max(row - 1, 0), row, min(row + 1, len(ids) - 1)]].tolist()
+        is_in_place = 1 in (own - before, after - own, after - before)
+        return not is_in_place, not is_sound(row), abs(own - before) + abs(own - after)
+
+    for value in np.unique(ordered[1:][ordered[1:] == ordered[:-1]]).tolist():
+        rows = order[ordered.searchsorted(value) : ordered.searchsorted(value, "right")].tolist()
+        if value != NO_KEY:
+            keys[rows] = NO_KEY
+            keys[min(rows, key=doubt)] = value
+    return keys
+
+
+def missing(records: Records, keys: NDArray[np.int64]) -> Iterator[tuple[int, int]]:
+    """Where keys count up, those that each gap has swallowed, with the offset of that gap."""
+    is_next = (keys[1:] == keys[:-1] + 1)[records.offsets[1:] == records.ends[:-1]]
+    if 10 * is_next.sum() < 8 * len(is_next):
+        return
+    taken = np.sort(keys)
+    for run in records.runs()[1:]:
+        before, after = int(keys[run.start - 1]), int(keys[run.start])
+        gap = int(records.offsets[run.start] - records.ends[run.start - 1])
+        if before != NO_KEY and 1 < after - before <= min(gap, _MAX_MISSING):
+            between = np.arange(before + 1, after)
+            is_there = taken[taken.searchsorted(between)] == between
+            yield from (
+                (key, int(records.ends[run.start - 1])) for key in between[~is_there].tolist()
+            )
+
+
+def sort_out(
+    file: File,
+    records: Records,
+    ids: NDArray[np.int64],
+    is_listed: NDArray[np.bool_],
+    is_sound: Callable[[int], bool],
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Return masks of the records that lay inside another's payload, and of those that may have.
+
+    A writer cuts out each magic word at a multiple of 4 bytes in its record, so a nested record is
+    misaligned with its host. A real record is misaligned with its neighbours only if bytes were
+    inserted or deleted. A misaligned run is kept unless there is evidence against it.
+    """
+    runs = records.runs()
+    is_nested, is_doubtful = np.zeros((2, len(records)), bool)
+    for run in _out_of_line(records, runs, file.size, is_listed):
+        is_doubtful[run.start : run.stop] = True
+    if not is_doubtful.any():
+        return is_nested, is_doubtful
+    real = np.flatnonzero(~is_doubtful)
+    lists_all = 10 * is_listed.sum() >= 9 * len(real) > 0
+    has_keys = len(real) > 0 and are_keys(ids)
+    taken, steps = np.sort(ids[real]), np.diff(ids)[records.offsets[1:] == records.ends[:-1]]
+    is_rising = 10 * (steps > 0).sum() >= 8 * len(steps) > 0
+    for run in (run for run in runs if is_doubtful[run.start]):
+        own, at = ids[run.start : run.stop], int(real.searchsorted(run.start))
+        start = int(records.ends[real[at - 1]]) if at else 0
+        stop = int(records.offsets[real[at]]) if at < len(real) else file.size
+        # The ids on either side may be damaged too.
+        near = real[max(at - 2, 0) : at + 2]
+        is_ordered = (
+            is_rising
+            and at < len(real)
+            and (np.diff(ids[near], prepend=-1) > 0).all()
+            and all(map(is_sound, records.offsets[near].tolist()))
+        )
+        low = ids[real[at - 1]] if at else -1
+        is_between = is_ordered and ((low < own) & (own < ids[real[at]])).any()
+        is_nested[run.start : run.stop] = (
+            lists_all
+            or _is_one_frame(file, start, stop)
+            or (has_keys and bool((taken[taken.searchsorted(own) % len(taken)] == own).all()))
+            # A face set has its key 0 after the images.
+            or (is_ordered and not is_between and 0 not in own)
+        )
+        is_doubtful[run.start : run.stop] = not is_between
+    return is_nested, is_doubtful & ~is_nested
+
+
+def _out_of_line(
+    records: Records, runs: list[range], size: int, is_listed: NDArray[np.bool_]
+) -> Iterator[range]:
+    lines = [int(records.offsets[run.start]) % 4 for run in runs]
+    most = _HOST_SIZES * int((records.ends - records.offsets).max())
+    # Two shifts may cancel out, so being in line counts only where no index says more, and only
+    # if a later run bears it out.
+    trusted, has_index = 0, 2 * is_listed.sum() > len(records)
+    for run, before, line, after in zip(runs, [0, *lines], lines, [*lines[1:], None], strict=False):
+        start, end = records.offsets[run.start], records.ends[run[-1]]
+        is_in_line = line == before == trusted == after and not has_index
+        is_free = start == 0 or end == size or end - start > most
+        if is_in_line or is_free or is_listed[run.start : run.stop].any():
+            trusted = line
+        else:
+            yield run
+
+
+def _is_one_frame(file: File, start: int, stop: int) -> bool:
+    """Whether a length at `start`, after a broken magic word, leads just to `stop`."""
+    word = int.from_bytes(file.read(start, HEADER_BYTES)[4:], "little")
+    return start + frame_bytes(word) == stop

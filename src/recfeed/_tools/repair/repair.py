@@ -24,9 +24,8 @@ from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.recordio.source import beside
 from recfeed._tools.check.frames import Records, find_records
 from recfeed._tools.check.samples import END_MARKER
-from recfeed._tools.repair.checksums import Checksums
 from recfeed._tools.repair.inventory import Loss, Salvage
-from recfeed._tools.repair.validator import Judge, Verdict
+from recfeed._tools.repair.validator import Checksums, Judge, Verdict
 from recfeed._tools.writer.sets import Record, files_of, refuse_existing, writing_set
 
 # Gives, for a title and a total, the function to call with each amount done.
