@@ -13,7 +13,7 @@ from support import DATA, decode, encode, jpegs, load_all, picture, write_rec
 from support.shards import labelled, write_tar
 
 import recfeed as rf
-from recfeed._cli import baseline, benchmark, scenery
+from recfeed._cli import benchmark
 from recfeed._cli.commands import demo
 from recfeed._cli.main import main, recfeed
 
@@ -50,7 +50,7 @@ def rec(tmp_path):
 @pytest.fixture
 def quick_demo(monkeypatch):
     monkeypatch.setattr(demo, "_SECONDS", 0.05)
-    monkeypatch.setattr(scenery, "photos", lambda: zip(jpegs(4), range(4), strict=True))
+    monkeypatch.setattr(demo, "photos", lambda: zip(jpegs(4), range(4), strict=True))
 
 
 def folder_of(root, files):
@@ -353,7 +353,7 @@ def test_only_the_first_epoch_is_timed_without_tables(facts, rec, monkeypatch):
 def test_the_pillow_loop_does_the_work_that_recfeed_does():
     pixels = picture(300, 300)
     out = np.empty((3, 224, 224), np.float32)
-    baseline.load(Image.fromarray(pixels), (50, 50, 250, 250), True, out)
+    benchmark.load(Image.fromarray(pixels), (50, 50, 250, 250), True, out)
     T = rf.transforms  # noqa: N806
     steps = [T.CenterCrop(200), T.Resize(224), T.RandomHorizontalFlip(1)]
     steps.append(T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD))

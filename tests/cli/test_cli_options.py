@@ -5,8 +5,8 @@ import json
 import pytest
 from support import jpegs, write_rec
 
+from recfeed._cli.data import _storage_options, in_flags
 from recfeed._cli.main import main
-from recfeed._cli.options import _storage_options, in_flags
 
 
 @pytest.fixture

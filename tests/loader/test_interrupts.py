@@ -36,7 +36,7 @@ def test_one_that_comes_just_before_a_batch_is_freed_is_heard(tmp_path, options,
 
 COMMAND = """
 import signal, sys, time
-from recfeed._cli import scenery
+from recfeed._cli.commands import demo
 from recfeed._cli.main import main
 
 class Finalized:
@@ -49,7 +49,7 @@ def photos():
         time.sleep(0.01)
     sys.exit("It was not heard.")
 
-scenery.photos = photos
+demo.photos = photos
 sys.exit(main(["demo"]))
 """
 DEAF = """

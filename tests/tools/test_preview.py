@@ -10,7 +10,7 @@ from support.stored import AWKWARD
 
 import recfeed as rf
 from recfeed import transforms as T
-from recfeed._cli import steps as step_text
+from recfeed._cli.commands.preview import parse_steps
 from recfeed._cli.main import main
 from recfeed._tools.preview.sheet import colour_of
 
@@ -188,7 +188,7 @@ def test_a_bad_sample_is_drawn_as_its_message(tmp_path, capsys, written):
 
 def test_steps_are_read_as_python_would_build_them():
     text = "RandomResizedCrop(9, ratio=(3/4, 2)), T.RandomApply([Normalize(IMAGENET_MEAN, 1)], p=1)"
-    assert step_text.parse(text) == [
+    assert parse_steps(text) == [
         T.RandomResizedCrop(9, ratio=(0.75, 2)),
         T.RandomApply([T.Normalize(T.IMAGENET_MEAN, 1)], p=1),
     ]
@@ -199,7 +199,7 @@ def test_steps_are_read_as_python_would_build_them():
 )
 def test_steps_are_never_run_as_code(text):
     with pytest.raises(rf.ConfigError, match="--steps"):
-        step_text.parse(text)
+        parse_steps(text)
 
 
 @pytest.mark.parametrize(
@@ -208,7 +208,7 @@ def test_steps_are_never_run_as_code(text):
 )
 def test_a_foreign_step_gets_advice(text, advice):
     with pytest.raises(rf.ConfigError) as caught:
-        step_text.parse(text)
+        parse_steps(text)
     assert advice in str(caught.value)
 
 

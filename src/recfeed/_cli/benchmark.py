@@ -2,27 +2,39 @@
 
 from __future__ import annotations
 
+import io
 import itertools
+import math
+import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 from rich.table import Table
 
 from recfeed import Loader, Source
 from recfeed import transforms as T
-from recfeed._cli import baseline, terminal
-from recfeed._cli.baseline import BATCH_SIZE, SIDE
+from recfeed._cli import terminal
 from recfeed._core.errors import FormatError, SampleError
 from recfeed._loader.workers.executor import usable_cores
 
+SIDE = 224
+BATCH_SIZE = 32
 WORK = f"random resized crop to {SIDE}, flip, normalise; float32 batches of {BATCH_SIZE}"
 
 _MAX_BAD = 1000
 _MADE_AHEAD = 2
 # Of the samples that later epochs are timed on: far more than a processor's caches hold.
 _MAX_REVISITED = 16_384
+
+_MEAN = 255 * np.array(T.IMAGENET_MEAN, np.float32).reshape(3, 1, 1)
+_SCALE = 1 / (255 * np.array(T.IMAGENET_STD, np.float32).reshape(3, 1, 1))
+
+Box = tuple[int, int, int, int]  # left, top, right, bottom
 
 
 @dataclass
@@ -121,7 +133,7 @@ def compare(source: Source, seconds: float) -> Comparison:
     later = _later_epochs(revisited, share)
     pillow = Rate(threads=1)
     with terminal.progress("Pillow loop", share) as advance:
-        pillow.add(baseline.load_for_ever(revisited), share, advance)
+        pillow.add(load_for_ever(revisited), share, advance)
     return Comparison(first, later, pillow, len(revisited), bad)
 
 
@@ -172,3 +184,42 @@ def _or_fail(loader: Loader) -> Iterator[Any]:
     yield from loader
     if loader.errors:
         raise FormatError(f"The data changed while it was being timed: {loader.errors[0]}")
+
+
+def load_for_ever(source: Source) -> Iterator[int]:
+    """Fills batches, and yields the number of images done after each try: 1, or 0."""
+    rng = random.Random(0)
+    batch = np.empty((BATCH_SIZE, 3, SIDE, SIDE), np.float32)
+    while True:
+        for row, index in enumerate(rng.sample(range(len(source)), len(source))):
+            try:
+                image = Image.open(io.BytesIO(source.read(index)[0]))
+                box = random_box(image.height, image.width, rng)
+                load(image, box, rng.random() < 0.5, batch[row % BATCH_SIZE])
+            except (OSError, ValueError):  # recfeed reads a few files that Pillow refuses
+                yield 0
+            else:
+                yield 1
+
+
+def load(image: Image.Image, box: Box, mirror: bool, out: NDArray[np.float32]) -> None:
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    image = image.crop(box).resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+    if mirror:
+        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    out[...] = np.asarray(image).transpose(2, 0, 1)
+    out -= _MEAN
+    out *= _SCALE
+
+
+def random_box(height: int, width: int, rng: random.Random) -> Box:
+    """8% to all of the area, with an aspect ratio of 3/4 to 4/3."""
+    for _ in range(10):
+        area, aspect = height * width * rng.uniform(0.08, 1), (4 / 3) ** rng.uniform(-1, 1)
+        across, down = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
+        if 0 < across <= width and 0 < down <= height:
+            left, top = rng.randint(0, width - across), rng.randint(0, height - down)
+            return left, top, left + across, top + down
+    across, down = min(width, round(height * 4 / 3)), min(height, round(width * 4 / 3))
+    left, top = (width - across) // 2, (height - down) // 2
+    return left, top, left + across, top + down

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from recfeed._cli import terminal
-from recfeed._cli.options import in_flags
+from recfeed._cli.data import in_flags
 from recfeed._core.errors import (
     ConfigError,
     DataWarning,

@@ -1,21 +1,181 @@
-"""How a command takes the user's data."""
+"""How a command takes the user's data: the paths, and a source's options as flags."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
+import json
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from recfeed._cli import terminal
-from recfeed._cli.options import refusal, source_options
+from recfeed._core.errors import ConfigError, RecfeedError
 from recfeed._core.validate import UnknownOptionError
-from recfeed._io import Storage
+from recfeed._io import Storage, read_text
 from recfeed._sources import open_paths
+from recfeed._sources.chunk import CHANNELS
 from recfeed._sources.formats import COMPANION_SUFFIXES
 from recfeed._sources.stored import StoredSource
+
+
+class _Flag(NamedTuple):
+    name: str
+    applies_to: str
+    help: str
+    settings: dict[str, Any]  # click's
+    value: Callable[[Any], Any] = lambda given: given
+
+
+def _class_names(given: str) -> list[str]:
+    if os.path.isfile(given) or given.lower().endswith((".txt", ".names")):
+        names = read_text(given).decode(errors="surrogateescape").split("\n")
+    else:
+        names = given.split(",")
+    return [name.strip() for name in names if name.strip()]
+
+
+def _storage_options(pairs: tuple[str, ...]) -> dict[str, Any]:
+    options = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not (name and equals):
+            # What was given is not repeated, since it may be a secret.
+            raise ConfigError("--storage-option takes NAME=VALUE, such as anon=true.")
+        try:
+            options[name] = json.loads(text)
+        except (ValueError, RecursionError):
+            options[name] = text
+    return options
+
+
+_FOLDER = {"type": click.Path(), "metavar": "FOLDER"}
+# By the name of the source's option.
+_FLAGS = {
+    "root": _Flag("--root", ".lst files", "Where the paths in a .lst start from.", _FOLDER),
+    "images": _Flag("--images", "COCO files", "Where the images of a COCO file are.", _FOLDER),
+    "split": _Flag(
+        "--split", "VOC and YOLO sets", "Which split of a VOC or YOLO set.", {"metavar": "NAME"}
+    ),
+    "index": _Flag(
+        "--index",
+        ".rec files",
+        "The .idx of a .rec, if not the one beside it.",
+        {"type": click.Path(), "metavar": "FILE"},
+    ),
+    "labels": _Flag(
+        "--labels",
+        ".rec and .lst files",
+        "How to read the labels of a .rec or a .lst.",
+        {"type": click.Choice(["auto", "class", "float", "vector", "boxes"])},
+    ),
+    "normalized": _Flag(
+        "--pixel-boxes",
+        ".rec and .lst files",
+        "The boxes of a .rec or a .lst are in pixels, not fractions.",
+        {"is_flag": True},
+        lambda _: False,
+    ),
+    "classes": _Flag(
+        "--classes",
+        "sets with classes",
+        "The class names in order: with commas, or a file with one on each line.",
+        {"metavar": "NAMES"},
+        _class_names,
+    ),
+    "mode": _Flag(
+        "--mode", "images", "The channels to decode to.", {"type": click.Choice(list(CHANNELS))}
+    ),
+    "exif": _Flag(
+        "--exif",
+        "images",
+        "Whether to turn images upright by their EXIF orientation.",
+        {"type": click.Choice(["apply", "ignore"])},
+        lambda given: given == "apply",
+    ),
+    "max_pixels": _Flag(
+        "--max-pixels",
+        "images",
+        "The most pixels that an image may have.",
+        {"type": click.IntRange(1), "metavar": "N"},
+    ),
+    "storage_options": _Flag(
+        "--storage-option",
+        "URLs",
+        "An option for the storage behind a URL. May be repeated.",
+        {"multiple": True, "metavar": "NAME=VALUE"},
+        _storage_options,
+    ),
+}
+_PHRASES = {
+    "`classes`": "--classes",
+    " overwrite=True": " --overwrite",
+    " on_error='skip'": " --on-error skip",
+}
+# Only a value in Python's spelling, so that a path such as `split=train/` stays as it is.
+_MENTION = re.compile(
+    rf"(?<![^\s(])`?({'|'.join(_FLAGS)})=(?:'(\w+)'|(True|False|\d+|\.\.\.))?`?(?=[\s,;:)]|\.?$|\.\s)"
+)
+
+
+class DataCommand(click.Command):
+    """Its help has the command's own flags first, and those of `source_options` apart."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": [], "Source options": []}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
+                is_shared = str(parameter.name).startswith("source_")
+                sections["Source options" if is_shared else "Options"].append(row)
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
+def source_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds `options`: the keywords for `rf.open` that the user has given as flags."""
+
+    @functools.wraps(function)
+    def run(**given: Any) -> Any:
+        flags = {name: given.pop(f"source_{name}") for name in _FLAGS}
+        try:
+            options = {
+                name: _FLAGS[name].value(value)
+                for name, value in flags.items()
+                if value not in (None, False, ())
+            }
+        except RecfeedError as error:
+            raise click.UsageError(str(error)) from error
+        return function(options=options, **given)
+
+    for name, flag in reversed(_FLAGS.items()):
+        click.option(flag.name, f"source_{name}", help=flag.help, **flag.settings)(run)
+    return run
+
+
+def refusal(name: str, data: str) -> ConfigError:
+    flag = _FLAGS[name]
+    return ConfigError(f"{flag.name} is for {flag.applies_to}, not for {data}. Leave it out.")
+
+
+def in_flags(message: str) -> str:
+    """`message` with each option that it names in Python's way spelt as its flag."""
+    for python, flag in _PHRASES.items():
+        message = message.replace(python, flag)
+    return _MENTION.sub(_as_flag, message)
+
+
+def _as_flag(mention: re.Match[str]) -> str:
+    name, value = mention[1], mention[2] or mention[3]
+    flag = _FLAGS[name].name
+    if name == "normalized":
+        return f"no {flag}" if value == "True" else flag
+    if name == "exif":
+        value = {"True": "apply", "False": "ignore"}.get(value, value)
+    return flag if value in (None, "...") else f"{flag} {value}"
 
 
 def data_arguments(function: Callable[..., Any]) -> Callable[..., Any]:

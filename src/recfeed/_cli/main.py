@@ -1,17 +1,27 @@
-"""The list of commands, and the ways in which a run can end before or after one."""
+"""The entry point: finds the subcommands, and handles usage errors and Ctrl-C."""
 
 from __future__ import annotations
 
 import contextlib
 import importlib
 import pkgutil
-from collections.abc import Sequence
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from types import FrameType
+from typing import Any
 
 import click
 
 from recfeed import __version__
-from recfeed._cli import commands, interrupts, terminal
+from recfeed._cli import commands, terminal
 from recfeed._cli.command import BAD_CALL, FINE, INTERRUPTED, system_message
+
+_RETRY_S = 0.02
+_PATIENCE_S = 2  # with an import, which may have hung
 
 
 class _Commands(click.Group):
@@ -47,7 +57,7 @@ def recfeed(context: click.Context) -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     try:
-        with interrupts.always_heard():
+        with always_heard():
             return int(recfeed.main(arguments, "recfeed", standalone_mode=False))
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else "recfeed"
@@ -61,3 +71,54 @@ def main(arguments: Sequence[str] | None = None) -> int:
         terminal.abandon_output()
         terminal.tell("error", system_message(error))
         return BAD_CALL
+
+
+def _may_drop_it(frame: FrameType | None) -> bool:
+    return any(
+        caller.f_code.co_filename.startswith("<frozen importlib")
+        or caller.f_code is _Listener.on_dropped.__code__
+        for caller, _ in traceback.walk_stack(frame)
+    )
+
+
+class _Listener:
+    def __init__(self) -> None:
+        self.earlier_hook = sys.unraisablehook
+        self.retries: list[threading.Timer] = []
+        self._deadline: float | None = None
+
+    def on_signal(self, number: int, frame: FrameType | None) -> None:
+        self._deadline = self._deadline or time.monotonic() + _PATIENCE_S
+        if time.monotonic() > self._deadline or not _may_drop_it(frame):
+            raise KeyboardInterrupt
+        self._retry()
+
+    def on_dropped(self, dropped: Any) -> None:
+        if dropped.exc_type is KeyboardInterrupt:
+            self._retry()
+        else:
+            self.earlier_hook(dropped)
+
+    def _retry(self) -> None:
+        timer = threading.Timer(_RETRY_S, signal.raise_signal, [signal.SIGINT])
+        self.retries.append(timer)
+        timer.start()
+
+
+@contextlib.contextmanager
+def always_heard() -> Iterator[None]:
+    """A Ctrl-C that comes at such a moment is sent again a little later."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    listener = _Listener()
+    try:
+        signal.signal(signal.SIGINT, listener.on_signal)
+        sys.unraisablehook = listener.on_dropped
+        yield
+    finally:
+        for timer in listener.retries:
+            timer.cancel()
+        sys.unraisablehook = listener.earlier_hook
+        signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -9,8 +9,7 @@ import click
 
 from recfeed._cli import benchmark, terminal
 from recfeed._cli.command import Heard, Report, reporting
-from recfeed._cli.data import data_arguments, open_data, parts_of
-from recfeed._cli.options import DataCommand
+from recfeed._cli.data import DataCommand, data_arguments, open_data, parts_of
 from recfeed._core import validate
 
 

@@ -9,8 +9,7 @@ import click
 
 from recfeed._cli import outputs, terminal
 from recfeed._cli.command import Heard, Report, reporting
-from recfeed._cli.data import data_arguments, expanded, opening_data
-from recfeed._cli.options import DataCommand, in_flags
+from recfeed._cli.data import DataCommand, data_arguments, expanded, in_flags, opening_data
 from recfeed._loader.workers.executor import usable_cores
 from recfeed._tools.check import page
 from recfeed._tools.check.check import on_this_machine, opened

@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 from recfeed._cli import terminal
 from recfeed._cli.command import Heard, Report, reporting
-from recfeed._cli.writing import writing_to
+from recfeed._cli.outputs import writing_to
 from recfeed._core._native import MAX_SIDE
 from recfeed._core.errors import warn
 from recfeed.compat._im2rec import lists, records

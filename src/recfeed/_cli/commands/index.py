@@ -10,8 +10,7 @@ import click
 
 from recfeed._cli import terminal
 from recfeed._cli.command import Heard, Report, reporting, unwritable
-from recfeed._cli.data import data_arguments, expanded, open_data
-from recfeed._cli.options import DataCommand
+from recfeed._cli.data import DataCommand, data_arguments, expanded, open_data
 from recfeed._core.errors import ConfigError, SampleError, printable
 from recfeed._io import suffix_of
 from recfeed._loader.workers.executor import usable_cores

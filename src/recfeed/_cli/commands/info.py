@@ -5,19 +5,23 @@ from __future__ import annotations
 import math
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
+import numpy as np
 
 from recfeed import FacePairs, ImageFolder, ImageList, Images, RecordIO, TarShards
 from recfeed._cli import terminal
-from recfeed._cli.box_facts import box_facts, box_rows
 from recfeed._cli.command import Heard, Report, reporting
-from recfeed._cli.data import data_arguments, open_data, parts_of
-from recfeed._cli.options import DataCommand
-from recfeed._cli.survey import survey
-from recfeed._cli.terminal import byte_size, counted
+from recfeed._cli.data import DataCommand, data_arguments, open_data, parts_of
+from recfeed._core.errors import SampleError, SampleFault, warn
+from recfeed._core.targets import Boxes
+from recfeed._core.text import byte_size, counted
+from recfeed._sources import pillow
+from recfeed._sources.annotated import AnnotatedSource
+from recfeed._sources.base import Source
 from recfeed._sources.lazy import Numerals
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.stored import StoredSource
@@ -37,6 +41,10 @@ _STATES = {
     ("seek", "none"): "none; `recfeed index` speeds up a first epoch of JPEGs",
     ("seek", "unusable"): "stale or damaged, and not used; run `recfeed index`",
 }
+
+_AT_ONCE = 8
+
+_NAMED_WITH_BOXES = 6  # classes and splits shown in the rows on boxes
 
 
 @click.command(cls=DataCommand, short_help="Say what a data set holds.")
@@ -166,3 +174,94 @@ def _examined_rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "images", ", ".join(f"{count:,} {kind}" for kind, count in seen["formats"].items())
     native = seen["decoded_natively"]
     yield "decoder", f"{native:,} native, {sum(seen['formats'].values()) - native:,} by Pillow"
+
+
+@dataclass
+class Survey:
+    """The lists have an item for each sound sample."""
+
+    heights: list[int] = field(default_factory=list)
+    widths: list[int] = field(default_factory=list)
+    byte_counts: list[int] = field(default_factory=list)
+    targets: list[Any] = field(default_factory=list)
+    formats: Counter[str] = field(default_factory=Counter)
+    native: int = 0
+    errors: list[SampleError] = field(default_factory=list)
+
+
+def survey(source: Source, positions: list[int], advance: Callable[[float], None]) -> Survey:
+    """Baseline JPEGs are checked to their end. Of other images only the header is read."""
+    found = Survey()
+    remarks: dict[str, str] = {}
+    for start in range(0, len(positions), _AT_ONCE):
+        indices = positions[start : start + _AT_ONCE]
+        chunk, targets = source._fetch(indices)
+        chunk.entries()  # finds cut files, and tells which decoder each image needs
+        remarks = source._remarks(chunk, indices) | remarks
+        for slot, index in enumerate(indices):
+            try:
+                if slot in chunk.faults:
+                    raise chunk.faults[slot]
+                plan, encoded = chunk.plan(slot), chunk.encoded(slot)
+                is_native = slot not in chunk.by_pillow or slot in chunk.progressive
+                kind = "JPEG" if is_native else str(pillow.open_image(encoded).format)
+            except SampleFault as fault:
+                found.errors.append(source._error(index, fault))
+                continue
+            found.heights.append(plan.height)
+            found.widths.append(plan.width)
+            found.byte_counts.append(len(encoded))
+            found.targets.append(targets[slot])
+            found.formats[kind] += 1
+            found.native += is_native
+        advance(len(indices))
+    for message in remarks.values():
+        warn(message)
+    return found
+
+
+def box_facts(source: Any, parts: Sequence[Any], examined: list[Any]) -> dict[str, Any] | None:
+    """Counts of the whole set where its annotations are at hand, else of the targets examined."""
+    is_whole = all(isinstance(part, AnnotatedSource) for part in parts)
+    if is_whole:
+        counts, labels, difficult, crowd = zip(*(p._table.tally() for p in parts), strict=True)
+    elif boxes := [target for target in examined if isinstance(target, Boxes)]:
+        columns = (([len(b)], b.labels, b.difficult, b.crowd) for b in boxes)
+        counts, labels, difficult, crowd = zip(*columns, strict=True)
+    else:
+        return None
+    per_image = np.sort(np.concatenate(counts))
+    by_class: Counter[str] = Counter()
+    for label, count in zip(*np.unique(np.concatenate(labels), return_counts=True), strict=True):
+        is_named = source.classes is not None and label < len(source.classes)
+        by_class[source.classes[label] if is_named else str(label)] += int(count)
+    return {
+        "samples": len(per_image),
+        "count": int(per_image.sum()),
+        "difficult": int(np.concatenate(difficult).sum()),
+        "crowd": int(np.concatenate(crowd).sum()),
+        "samples_with_none": int((per_image == 0).sum()),
+        "most_in_a_sample": int(per_image.max(initial=0)),
+        "by_class": dict(by_class.most_common()),
+        "splits": list(dict.fromkeys(s for p in parts for s in getattr(p, "_splits", ()))),
+        "split": getattr(parts[0], "_split", None),
+    }
+
+
+def box_rows(boxes: dict[str, Any] | None, samples: int) -> Iterator[tuple[str, str]]:
+    if boxes is None:
+        return
+    if splits := sorted(boxes["splits"], key=len):  # VOC has three long ones for each class
+        taken = boxes["split"] or "all"
+        yield "split", f"{taken}, of {_some(splits)}"
+    flagged = [f"{boxes[flag]:,} {flag}" for flag in ("difficult", "crowd") if boxes[flag]]
+    extent = "" if boxes["samples"] == samples else f" in {counted(boxes['samples'], 'sample')}"
+    yield "boxes", ", ".join([f"{boxes['count']:,}{extent}", *flagged])
+    empty = f"; none in {counted(n, 'sample')}" if (n := boxes["samples_with_none"]) else ""
+    yield "per sample", f"up to {boxes['most_in_a_sample']:,}{empty}"
+    if boxes["by_class"]:
+        yield "by class", _some([f"{name}: {n:,}" for name, n in boxes["by_class"].items()])
+
+
+def _some(texts: list[str]) -> str:
+    return ", ".join(texts[:_NAMED_WITH_BOXES] + ["..."] * (len(texts) > _NAMED_WITH_BOXES))

@@ -10,9 +10,8 @@ import click
 
 from recfeed._cli import terminal
 from recfeed._cli.command import Heard, Report, reporting
-from recfeed._cli.data import open_data
-from recfeed._cli.options import DataCommand, source_options
-from recfeed._cli.writing import on_error_option, writing_to
+from recfeed._cli.data import DataCommand, open_data, source_options
+from recfeed._cli.outputs import on_error_option, writing_to
 from recfeed._tools.pack.pack import MAX_SHARDS, Packed
 from recfeed._tools.pack.pack import pack as pack_source
 from recfeed._tools.pack.records import ENCODINGS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import io
 import re
 from collections.abc import Sequence
@@ -10,11 +11,11 @@ from typing import Any
 import click
 from PIL.PngImagePlugin import PngInfo
 
+from recfeed import transforms
 from recfeed._cli import outputs, terminal
-from recfeed._cli import steps as step_text
 from recfeed._cli.command import Heard, Report, reporting
-from recfeed._cli.data import data_arguments, open_data, parts_of
-from recfeed._cli.options import DataCommand
+from recfeed._cli.data import DataCommand, data_arguments, open_data, parts_of
+from recfeed._core import validate
 from recfeed._core.errors import ConfigError
 from recfeed._tools.preview.preview import MAX_SAMPLES, SIZES, chosen, draw
 
@@ -24,6 +25,10 @@ _FOR_BOXES = (
     "RandomPhotometricDistort(), RandomZoomOut(side_range=(1, 2)), RandomIoUCrop(), "
     "RandomHorizontalFlip(), Resize((300, 300))"
 )
+
+_EXAMPLE = "'RandomResizedCrop(224), RandomHorizontalFlip(p=0.5)'"
+_OTHERWISE = " Leave it out, or call rf.preview in Python, which takes any transform."
+_MAX_CHARACTERS = 10_000
 
 
 @click.command(cls=DataCommand, short_help="Draw samples before and after their steps, as a PNG.")
@@ -79,7 +84,7 @@ def preview(
     if steps is None:
         kind = getattr(getattr(parts_of(source)[0], "_labels", None), "kind", None)
         steps = _FOR_BOXES if kind == "boxes" else _FOR_CLASSES
-    chain = [] if steps.strip().lower() in ("none", "") else step_text.parse(steps)
+    chain = [] if steps.strip().lower() in ("none", "") else parse_steps(steps)
     try:
         indices = chosen(source, count, wanted, seed)
     except ConfigError as error:
@@ -108,3 +113,49 @@ def _positions(samples: str | None, count: int | None) -> list[int] | None:
         return [int(part) for part in samples.split(",")]
     except ValueError:
         raise ConfigError(f"--samples is {samples!r}, and not positions such as 0,5,12.") from None
+
+
+def parse_steps(text: str) -> list[Any]:
+    """Read steps that are written as in Python. The text is parsed, and never run as code."""
+    try:
+        if len(text) > _MAX_CHARACTERS:
+            raise ValueError(f"it has more than {_MAX_CHARACTERS:,} characters")
+        steps = _value(ast.parse(text.strip(), mode="eval").body)
+    except ConfigError:
+        raise
+    except (
+        SyntaxError,
+        ValueError,
+        TypeError,
+        ArithmeticError,
+        RecursionError,
+        MemoryError,
+    ) as error:
+        reason = error.msg if isinstance(error, SyntaxError) else error
+        raise ConfigError(f"--steps cannot be read: {reason}. Write it as {_EXAMPLE}.") from None
+    steps = list(steps) if isinstance(steps, (list, tuple)) else [steps]
+    if bare := [step.__name__ for step in steps if isinstance(step, type)]:
+        raise ConfigError(f"--steps names {bare[0]} without its brackets. Write it as {_EXAMPLE}.")
+    return steps
+
+
+def _value(node: ast.expr) -> Any:
+    if isinstance(node, (ast.List, ast.Tuple)):
+        return (list if isinstance(node, ast.List) else tuple)(map(_value, node.elts))
+    if isinstance(node, ast.Call):
+        options = {str(keyword.arg): _value(keyword.value) for keyword in node.keywords}
+        return _value(node.func)(*map(_value, node.args), **options)
+    if isinstance(node, (ast.Name, ast.Attribute)):
+        name = ast.unparse(node).removeprefix("T.")
+        if name not in transforms.__all__:
+            hint = validate._hint(name.rpartition(".")[2], transforms.__all__)
+            raise ConfigError(
+                f"--steps names {name!r}, which is not in recfeed.transforms.{hint or _OTHERWISE}"
+            )
+        return getattr(transforms, name)
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):  # as in ratio=(3/4, 4/3)
+        return _value(node.left) / _value(node.right)
+    try:
+        return ast.literal_eval(node)
+    except ValueError:
+        raise ValueError(f"{ast.unparse(node)} is neither a step nor a plain value") from None

@@ -10,9 +10,9 @@ import click
 
 from recfeed._cli import terminal
 from recfeed._cli.command import Heard, Report, reporting
-from recfeed._cli.options import in_flags
+from recfeed._cli.data import in_flags
+from recfeed._cli.outputs import writing_to
 from recfeed._cli.terminal import byte_size, counted
-from recfeed._cli.writing import writing_to
 from recfeed._core import validate
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._tools.repair.inventory import Loss
