@@ -1,13 +1,22 @@
-"""`pack`, `check` and `index`, with tasks for threads. The calling process merges and writes."""
+"""`pack`, `check` and `index` with Ray tasks in place of threads.
+
+Ray places the tasks, and runs them again when a node is lost. The calling process merges the
+results and writes the files.
+"""
 
 from __future__ import annotations
 
 import functools
 import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from itertools import islice
 from typing import Any
 
+import ray
+
 from recfeed._core import validate
-from recfeed._core.errors import ConfigError
+from recfeed._core.errors import ConfigError, RecfeedError
 from recfeed._core.threads import Progress, advancing
 from recfeed._sources import open_paths
 from recfeed._sources.base import Source
@@ -17,12 +26,14 @@ from recfeed._tools.check.check import check_by
 from recfeed._tools.check.report import Report
 from recfeed._tools.pack.pack import Packed, pack_by
 from recfeed._tools.pack.pack import pack as pack_locally
-from recfeed.ray._tasks import on_ray
 
 # A task takes far longer than Ray needs to place it, and its result is a few tens of megabytes.
 _PACKING_JOBS = 8
 _INDEXING_JOBS = 64
 _CHECKED_SAMPLES = 2048
+
+# Enough for a cluster of spot machines. With no limit, a sample that kills its worker never ends.
+_RETRIES = 10
 
 
 def pack(source: Any, out: str | os.PathLike[str], **options: Any) -> Packed:
@@ -65,3 +76,39 @@ def index(
     run = functools.partial(on_ray, jobs_in_task=_INDEXING_JOBS)
     advance = advancing(progress, sum(map(len, parts.values())))
     return [seek_index.index_by(run, part, advance) for part in parts.values()]
+
+
+def _each(function: Callable[[Any], Any], jobs: list[Any]) -> list[Any]:
+    return list(map(function, jobs))
+
+
+def on_ray(
+    function: Callable[[Any], Any], jobs: Iterable[Any], jobs_in_task: int
+) -> Generator[Any, None, None]:
+    """As `on_threads`. The results wait in Ray's object store, so only a few are made ahead."""
+    shared, waiting = ray.put(function), iter(jobs)
+    task = ray.remote(max_retries=_RETRIES)(_each)
+    running: deque[Any] = deque()
+    try:
+        while True:
+            # Asked each time, since tasks that wait make an autoscaler add nodes.
+            ahead = 2 * int(ray.cluster_resources().get("CPU", 0)) + 2
+            while len(running) < ahead and (group := list(islice(waiting, jobs_in_task))):
+                running.append(task.remote(shared, group))
+            if not running:
+                return
+            results = _result(running[0])
+            running.popleft()
+            yield from results
+    finally:
+        for reference in running if ray.is_initialized() else ():
+            ray.cancel(reference)
+
+
+def _result(reference: Any) -> list[Any]:
+    try:
+        return list(ray.get(reference))
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, RecfeedError):
+            raise error.cause from error
+        raise

@@ -24,7 +24,7 @@ from recfeed.compat.mxnet.gluon.data._fusion import Fusable, Fused
 from recfeed.compat.mxnet.gluon.data.dataloader import default_batchify_fn
 from recfeed.compat.mxnet.ndarray import _batch, _wrap
 from recfeed.detection._arrays import as_array
-from recfeed.detection._matching import Matcher, Targets
+from recfeed.detection._targets import Matcher, Targets
 from recfeed.transforms._step import Encoder, Step
 
 Rows = NDArray[Any]

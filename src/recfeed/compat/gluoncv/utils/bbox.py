@@ -11,7 +11,7 @@ from recfeed._core.errors import ConfigError
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv._labels import checked_rows
 from recfeed.detection._arrays import as_array
-from recfeed.detection._precision import overlaps
+from recfeed.detection._mean_ap import overlaps
 
 __all__ = ["bbox_clip_xyxy", "bbox_iou", "bbox_xywh_to_xyxy", "bbox_xyxy_to_xywh"]
 __getattr__ = _absent.attributes(__name__)

@@ -13,7 +13,7 @@ from recfeed._core.errors import ConfigError
 from recfeed.compat import _absent
 from recfeed.compat.mxnet.ndarray import _wrap
 from recfeed.detection import _arrays
-from recfeed.detection._matching import Matcher
+from recfeed.detection._targets import Matcher
 
 __all__ = ["SSDTargetGenerator"]
 __getattr__ = _absent.attributes(__name__)

@@ -10,8 +10,7 @@ from recfeed._core import validate
 from recfeed._core.errors import ConfigError
 from recfeed.compat import _absent
 from recfeed.detection._arrays import as_array
-from recfeed.detection._mean_ap import require_named
-from recfeed.detection._precision import Objects, Tally, mean
+from recfeed.detection._mean_ap import Objects, Tally, mean, require_named
 
 __all__ = ["VOC07MApMetric", "VOCMApMetric"]
 __getattr__ = _absent.attributes(__name__)

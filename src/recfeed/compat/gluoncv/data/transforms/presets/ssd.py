@@ -23,7 +23,7 @@ from recfeed.compat.mxnet import _verbs
 from recfeed.compat.mxnet.gluon.data.vision.transforms import Normalize, ToTensor
 from recfeed.compat.mxnet.image import imread
 from recfeed.detection import _arrays
-from recfeed.detection._matching import Matcher
+from recfeed.detection._targets import Matcher
 
 __all__ = ["SSDDefaultTrainTransform", "SSDDefaultValTransform", "load_test", "transform_test"]
 __getattr__ = _absent.attributes(__name__)
