@@ -1,7 +1,7 @@
 """How everything else reaches files, on a disk or at a URL."""
 
 from recfeed._core.threads import give_up_when, in_parallel
-from recfeed._io.disk import DiskFile, file_status
+from recfeed._io.disk import DiskFile, PendingFile, file_status, writing
 from recfeed._io.file import File, MissingFileError, unreadable
 from recfeed._io.memo import opening, share_of
 from recfeed._io.paths import (
@@ -13,7 +13,6 @@ from recfeed._io.paths import (
     renamed,
     suffix_of,
 )
-from recfeed._io.pending import PendingFile, writing
 from recfeed._io.settings import cache_folder
 from recfeed._io.storage import Storage, read_text
 

@@ -18,10 +18,9 @@ from typing import Any, TypeVar
 from recfeed._core import system
 from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._core.threads import DaemonPool, wait_for
-from recfeed._io import s3
 from recfeed._io.file import DeniedError, MissingFileError
 from recfeed._io.paths import is_web
-from recfeed._io.protocols import Generic, Refused, Web
+from recfeed._io.protocols import S3, Generic, Refused, Web, with_s3_defaults
 from recfeed._io.settings import Settings
 
 _T = TypeVar("_T")
@@ -196,7 +195,7 @@ def _protocol_for(url: str, settings: Settings) -> Generic:
     stall_s = min(_STALL_S, settings.timeout_s / 4)
     options = {**settings.for_fsspec, "skip_instance_cache": True}
     if is_s3 := url.startswith(("s3://", "s3a://")):
-        options = s3.with_defaults(options, stall_s)
+        options = with_s3_defaults(options, stall_s)
 
     def make() -> Any:
         fs = url_to_fs(url, **options)[0]
@@ -206,7 +205,7 @@ def _protocol_for(url: str, settings: Settings) -> Generic:
         return fs
 
     if is_s3:
-        return s3.S3(make, make(), stall_s)
+        return S3(make, make(), stall_s)
     if "::" in url.partition("://")[0]:
         return Generic(make, make(), is_shared=True)
     return Web(make, make(), stall_s) if is_web(url) else Generic(make, make())

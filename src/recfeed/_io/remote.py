@@ -1,4 +1,4 @@
-"""Files at URLs, read by ranges."""
+"""Files and folders at URLs. Files are read by byte ranges."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from typing import Any, BinaryIO, TypeAlias, TypeVar
 
 from recfeed._core.errors import FormatError, printable
 from recfeed._core.threads import DaemonPool, result_of
+from recfeed._io import memo
 from recfeed._io.cache import Cache, digest
 from recfeed._io.client import Client, all_of, client_for, start, store_of
-from recfeed._io.file import File, MissingFileError
+from recfeed._io.file import DeniedError, File, MissingFileError
 from recfeed._io.paths import absolute, unsigned
 from recfeed._io.protocols import Generic, Status
-from recfeed._io.reader import RangeReader
 from recfeed._io.settings import Settings
 
 _T = TypeVar("_T")
@@ -28,6 +28,9 @@ _MOST_RUNS = 1024  # under way for one call, however many spans it has
 _BLOCK_BYTES, _MOST_BLOCKS = 4096, 8192  # of the small reads that a process remembers
 
 _blocks: OrderedDict[tuple[Any, ...], bytes] = OrderedDict()
+
+_LEAST_BYTES, _MOST_BYTES = 1 << 16, 8 << 20
+_STEP_BYTES = 2 << 20  # a seek forward by less still counts as reading in order
 
 
 class ChangedError(FormatError):
@@ -286,3 +289,116 @@ class RemoteFile(File):
 
     def open(self) -> BinaryIO:
         return io.BufferedReader(RangeReader(self))
+
+
+class RangeReader(io.RawIOBase):
+    """Reads further ahead the longer it is read in order."""
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+        self._at = self._start = 0
+        self._held = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = max(offset + (0, self._at, self._file.size)[whence], 0)
+        return self._at
+
+    def readall(self) -> bytes:
+        data = self._file.read(self._at)
+        self._at += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        if self._at >= self._file.size:
+            return 0
+        if not 0 <= (skipped := self._at - self._start) < len(self._held):
+            goes_on = 0 <= skipped < len(self._held) + _STEP_BYTES
+            ahead = min(max(4 * len(self._held) * goes_on, _LEAST_BYTES), _MOST_BYTES)
+            self._held, self._start = self._file.read(self._at, max(ahead, len(buffer))), self._at
+            skipped = 0
+        part = memoryview(self._held)[skipped : skipped + len(buffer)]
+        buffer[: len(part)] = part
+        self._at += len(part)
+        return len(part)
+
+
+class Store:
+    """`Storage` describes the methods. They block."""
+
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+
+    def file(self, path: str) -> RemoteFile:
+        status = self._status(path)
+        if status.is_folder:
+            raise FormatError(f"{printable(path)} is a folder. Give the URL of a file.")
+        return RemoteFile(self._remote, path, status)
+
+    def exists(self, path: str) -> bool:
+        return self._find(path) is not None
+
+    def is_folder(self, path: str) -> bool:
+        return (status := self._find(path)) is not None and status.is_folder
+
+    def real(self, path: str) -> str:
+        return absolute(path)
+
+    def entries(self, folder: str) -> tuple[list[str], list[str]]:
+        folder, protocol = absolute(folder), self._remote.connect(folder).protocol
+        found = memo.listings().get(folder)
+        if found is None:
+            found = self._remote.wait(folder, lambda: protocol.entries(folder), is_long=True)
+            if not found:
+                self._status(folder)  # a store lists what is not there as empty
+            if protocol.lists_status:
+                memo.listings()[folder] = found
+        folders = [name for name, status in found.items() if status.is_folder]
+        return folders, [name for name, status in found.items() if not status.is_folder]
+
+    def glob(self, pattern: str) -> list[str]:
+        protocol = self._remote.connect(pattern).protocol
+        try:
+            found = self._remote.wait(pattern, lambda: protocol.glob(pattern), is_long=True)
+        except MissingFileError:
+            return []
+        if protocol.lists_status:
+            memo.statuses().update(found)
+        # As on a disk, where a star does not match a leading dot.
+        shown = "/." in pattern
+        return [url for url in found if shown or "/." not in url]
+
+    def put(self, local: str, path: str) -> None:
+        protocol = self._remote.connect(path).protocol
+        try:
+            self._remote.wait(path, lambda: protocol.put(local, absolute(path)), is_long=True)
+        except FormatError as error:
+            raise OSError(str(error).partition(" cannot be read: ")[2].rstrip(".")) from None
+
+    def _find(self, path: str) -> Status | None:
+        try:
+            return self._status(path)
+        except (MissingFileError, DeniedError):  # S3 denies what is missing to one who cannot list
+            return None
+
+    def _status(self, path: str) -> Status:
+        url, protocol = absolute(path), self._remote.connect(path).protocol
+        folder, _, name = url.rpartition("/")
+        listing, statuses = memo.listings().get(folder), memo.statuses()
+        if url not in statuses and listing is None:
+            try:
+                statuses[url] = self._remote.wait(url, lambda: protocol.status(url))
+            except MissingFileError:
+                statuses[url] = None
+        status: Status | None = statuses.get(url) if listing is None else listing.get(name)
+        if status is None:
+            raise MissingFileError(
+                f"{printable(path)} cannot be read: there is no such file. Check the URL."
+            )
+        self._remote.is_known = True
+        return status

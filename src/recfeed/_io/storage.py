@@ -13,15 +13,13 @@ from recfeed._core import system
 from recfeed._core.errors import FormatError
 from recfeed._core.threads import in_parallel
 from recfeed._io import memo
-from recfeed._io.disk import Disk
+from recfeed._io.disk import Disk, writing
 from recfeed._io.file import File
 from recfeed._io.paths import folder_of, is_url, is_web
-from recfeed._io.pending import writing
 from recfeed._io.settings import Settings
 
 if TYPE_CHECKING:
-    from recfeed._io.remote import Remote
-    from recfeed._io.store import Store
+    from recfeed._io.remote import Remote, Store
 
 _T = TypeVar("_T")
 _DISK = Disk()
@@ -116,7 +114,7 @@ class Storage:
         return remote
 
     def _store_of(self, url: str) -> Store:
-        from recfeed._io.store import Store
+        from recfeed._io.remote import Store
 
         return Store(self.remote(url))
 
