@@ -380,18 +380,48 @@ def test_demo_leaves_data_and_a_picture(run, tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("quick_demo")
 def test_demo_replaces_its_own_files_and_keeps_others(facts, tmp_path):
+    (tmp_path / "out").mkdir()
+    facts("demo", "out")
     folder_of(tmp_path / "out", {"notes.txt": b"mine", "demo.seek": b"mine too"})
-    assert facts("demo", "out")["picture"] == facts("demo", "out")["picture"] == "out/batch.png"
+    (tmp_path / "out/batch.png").unlink()
+    assert facts("demo", "out")["picture"] == "out/batch.png"
+    assert (tmp_path / "out/batch.png").exists()
     assert (tmp_path / "out/notes.txt").read_bytes() == b"mine"
     assert (tmp_path / "out/demo.seek").read_bytes() == b"mine too"
 
 
 @pytest.mark.usefixtures("quick_demo")
-@pytest.mark.parametrize("name", ["demo.rec", "demo.idx", "batch.png", ".recfeed-demo"])
-@pytest.mark.parametrize("after_a_demo", [False, True])
-def test_demo_overwrites_nothing_that_it_did_not_make(facts, tmp_path, name, after_a_demo):
-    if after_a_demo:
-        facts("demo", "out")
+@pytest.mark.parametrize("name", ["demo.rec", "demo.idx", "batch.png", "notes.txt", ".hidden"])
+def test_demo_refuses_a_folder_of_the_users(facts, tmp_path, name):
     before = snapshot(folder_of(tmp_path / "out", {name: b"mine"}))
-    assert name in facts("demo", "out", status=2)["error"]
+    error = facts("demo", "out", status=2)["error"]
+    assert f"holds {name}" in error
+    assert "Name a new or empty folder" in error
     assert snapshot(tmp_path) == before
+
+
+@pytest.mark.usefixtures("quick_demo")
+@pytest.mark.parametrize(
+    "files",
+    [
+        {".recfeed-demo.tmp/files/demo.rec": b"half"},
+        {".recfeed-demo": b"# Digests of the files that `recfeed demo` made", "demo.rec": b"old"},
+    ],
+    ids=["killed", "of version 0.1"],
+)
+def test_demo_takes_over_the_folder_of_an_earlier_one(facts, tmp_path, files):
+    folder = folder_of(tmp_path / "out", files)
+    facts("demo", "out")
+    names = sorted(path.name for path in folder.iterdir())
+    assert names == [".recfeed-demo", "batch.png", "demo.idx", "demo.rec"]
+    assert len(rf.open(folder / "demo.rec")) == 4
+
+
+@pytest.mark.usefixtures("quick_demo")
+def test_demo_does_not_write_through_a_link(facts, tmp_path):
+    facts("demo", "out")
+    (tmp_path / "mine.png").write_bytes(b"mine")
+    (tmp_path / "out/batch.png").unlink()
+    (tmp_path / "out/batch.png").symlink_to(tmp_path / "mine.png")
+    facts("demo", "out")
+    assert (tmp_path / "mine.png").read_bytes() == b"mine"

@@ -6,6 +6,7 @@ import io
 import os
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
@@ -16,10 +17,14 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from recfeed import Batch, RecordIO, RecordWriter
 from recfeed._cli import benchmark, terminal
 from recfeed._cli.command import Heard, Report, reporting, unwritable
-from recfeed._cli.staging import staging
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError
+from recfeed._tools.writer.sets import staged_into
 from recfeed.transforms import IMAGENET_MEAN, IMAGENET_STD
 
-_RECORDS, _INDEX, _PICTURE = "demo.rec", "demo.idx", "batch.png"
+_RECORDS, _PICTURE = "demo.rec", "batch.png"
+_MARKER, _STAGE = ".recfeed-demo", ".recfeed-demo.tmp"
+_MARKER_TEXT = "Each `recfeed demo` replaces demo.rec, demo.idx and batch.png in this folder.\n"
 _SECONDS = 2.4
 _COLUMNS, _GAP = 8, 6
 
@@ -45,10 +50,11 @@ def demo(heard: Heard, folder: str) -> Report:
     the same work. It takes a few seconds and needs no network.
 
     It leaves demo.rec, demo.idx and batch.png, a picture of one batch, in FOLDER, which is
-    ./recfeed-demo by default. It replaces only files that an earlier demo made.
+    ./recfeed-demo by default. FOLDER must be new, empty, or an earlier demo's.
     """
     try:
-        with staging(folder, [_RECORDS, _INDEX, _PICTURE]) as stage:
+        with staged_into(validate.path("FOLDER", folder), _STAGE, _require_own) as stage:
+            Path(stage, _MARKER).write_text(_MARKER_TEXT)
             source = _pack(os.path.join(stage, _RECORDS))
             result = benchmark.compare(source, _SECONDS)
             with benchmark.training_loader(source) as loader:
@@ -70,6 +76,15 @@ def demo(heard: Heard, folder: str) -> Report:
     facts = {"path": records, "picture": picture, "samples": len(source)}
     view = (terminal.fields(before), "", result.table(), "", terminal.fields(after))
     return Report(facts | {"classes": CLASSES} | result.facts(), view, result.bad_samples)
+
+
+def _require_own(folder: str) -> None:
+    names = sorted({*os.listdir(folder)} - {_STAGE})
+    if names and _MARKER not in names:
+        raise ConfigError(
+            f"{folder} holds {names[0]} and is not an earlier demo's folder, so it is left as it "
+            "is. Name a new or empty folder: `recfeed demo FOLDER`."
+        )
 
 
 def _pack(path: str) -> RecordIO:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,6 @@ from recfeed._core import validate
 from recfeed._core.errors import ConfigError, SampleError, SampleFault, printable
 from recfeed._core.threads import on_threads
 from recfeed._loader.builder import CHUNK_SAMPLES
-from recfeed._loader.workers.executor import uninterrupted
 from recfeed._sources import pillow
 from recfeed._sources.base import Source
 from recfeed._sources.recordio import meta
@@ -29,7 +28,7 @@ from recfeed._tools.pack.samples import (
     take,
     tell,
 )
-from recfeed._tools.writer.sets import require_disk, staged, sync
+from recfeed._tools.writer.sets import staged_into, sync
 
 _READERS = 4  # nothing is decoded, so more would only hold memory
 _STAGE = ".unpacking"
@@ -60,7 +59,7 @@ def unpack(source: Source, folder: str, on_error: str, advance: Callable[[int], 
     jobs = (rows[start : start + CHUNK_SAMPLES] for start in rows[::CHUNK_SAMPLES])
     work = functools.partial(_files, source)
     with (
-        _filling(folder) as stage,
+        staged_into(folder, _STAGE, _require_empty, last=meta.UNPACKED_LIST) as stage,
         open(os.path.join(stage, meta.UNPACKED_LIST), "xb") as listing,
         contextlib.closing(on_threads(work, jobs, _READERS)) as parts,
     ):
@@ -82,26 +81,6 @@ def unpack(source: Source, folder: str, on_error: str, advance: Callable[[int], 
             about.write(meta.text(meta_of(source, notes)))
     tell(source, notes, folder)
     return Unpacked(os.path.join(folder, meta.UNPACKED_LIST), count, notes.errors)
-
-
-@contextlib.contextmanager
-def _filling(folder: str) -> Iterator[str]:
-    """A stage inside `folder`, whose entries move up if all goes well. The list goes last."""
-    require_disk(folder)
-    is_new = not os.path.lexists(folder)
-    os.makedirs(folder, exist_ok=True)
-    try:
-        _require_empty(folder)
-        with staged(os.path.join(folder, _STAGE), folder) as stage:
-            yield stage
-            _require_empty(folder)
-            with uninterrupted():
-                for name in sorted(os.listdir(stage), key=meta.UNPACKED_LIST.__eq__):
-                    os.rename(os.path.join(stage, name), os.path.join(folder, name))
-    finally:
-        if is_new:
-            with contextlib.suppress(OSError):  # it stays unless it is empty
-                os.rmdir(folder)
 
 
 def _require_empty(folder: str) -> None:

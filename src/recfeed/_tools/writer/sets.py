@@ -11,7 +11,7 @@ import shutil
 import tempfile
 import zlib
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 from recfeed._core import _native, system
@@ -185,6 +185,32 @@ def staged(stage: str, goal: str) -> Iterator[str]:
         system.remove_closed(os.path.join(stage, _LOCK))
         with contextlib.suppress(OSError):
             os.rmdir(stage)
+
+
+@contextlib.contextmanager
+def staged_into(
+    folder: str, stage_name: str, require_usable: Callable[[str], None], *, last: str = ""
+) -> Iterator[str]:
+    """Yield a staging folder whose entries move into `folder` if the block succeeds.
+
+    They move in the order of their names, except that `last` goes last. `require_usable(folder)`
+    runs before and after the block. If `folder` is made here, a failure removes it again.
+    """
+    require_disk(folder)
+    is_new = not os.path.lexists(folder)
+    os.makedirs(folder, exist_ok=True)
+    try:
+        require_usable(folder)
+        with staged(os.path.join(folder, stage_name), folder) as stage:
+            yield stage
+            require_usable(folder)
+            with uninterrupted():
+                for name in sorted(os.listdir(stage), key=lambda name: (name == last, name)):
+                    os.replace(os.path.join(stage, name), os.path.join(folder, name))
+    finally:
+        if is_new:
+            with contextlib.suppress(OSError):  # it stays unless it is empty
+                os.rmdir(folder)
 
 
 def _take(lock: int, goal: str) -> None:
