@@ -12,7 +12,7 @@ from recfeed._cli.command import Heard, Report, reporting
 from recfeed._cli.data import DataCommand, data_arguments, expanded, in_flags, opening_data
 from recfeed._loader.workers.executor import usable_cores
 from recfeed._tools.check import page
-from recfeed._tools.check.check import on_this_machine, opened
+from recfeed._tools.check.check import check_locally, open_source
 from recfeed._tools.check.problems import LIMIT
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "fine": "bold green", "": ""}
@@ -56,11 +56,11 @@ def check(
       recfeed check VOC2007 --html report.html
       recfeed check train.rec val.rec --json
     """
-    html = None if html is None else outputs.writable("--html", html, page.MARK.encode())
+    html = None if html is None else outputs.writable("--html", html, page.GENERATOR_TAG.encode())
     paths = expanded(paths, options)
     with opening_data(paths, options):
-        source, warnings = opened(paths, options)
-    with terminal.progress("Checking", len(source)) as advance:
+        opened = open_source(paths, options)
+    with terminal.progress("Checking", len(opened.source)) as advance:
         last = 0
 
         def progress(done: int, _: int) -> None:
@@ -69,8 +69,8 @@ def check(
             last = done
 
         threads = usable_cores() if workers is None else workers
-        found = on_this_machine(source, warnings, threads, limit, progress)
-    found = found._respelt(in_flags)
+        found = check_locally(opened, threads, limit, progress)
+    found = found._with_reasons(in_flags)
 
     view = [terminal.text(line, _STYLES[role]) for role, line in found._lines()]
     if html is not None:

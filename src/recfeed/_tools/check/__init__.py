@@ -1,1 +1,1 @@
-"""Finds everything that is wrong with a data set, and saves what a damaged one still holds."""
+"""`rf.check`, which finds everything that is wrong with a data set."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,16 +22,20 @@ from recfeed._sources.location import location_text
 from recfeed._sources.recordio.source import RecordIO
 from recfeed._tools.check import files
 from recfeed._tools.check.files import Coverage
-from recfeed._tools.check.problems import LIMIT, Problem, Problems, of_sample
+from recfeed._tools.check.problems import LIMIT, Problem, ProblemList, of_sample
 from recfeed._tools.check.report import ClassCount, Report
-from recfeed._tools.check.samples import Examined, Totals, examine
-from recfeed._tools.check.targets import unusual
+from recfeed._tools.check.samples import RangeResult, Totals, check_range
+from recfeed._tools.check.targets import unusual_labels
 
 _JOB_SAMPLES = 256
-_MAX_NAMED = 100_000  # of more classes than this, only those with samples are listed
+_MAX_CLASSES = 100_000  # with more classes than this, only those that have samples are listed
+_DIGESTS_AT_ONCE = 1 << 20
+_COPIES_SHOWN = 3  # in the message about a duplicate
 
-_AT_ONCE = 1 << 20
-_NAMED = 3  # copies in a message
+
+class OpenedSource(NamedTuple):
+    source: Source
+    warnings: list[str]  # that opening it gave
 
 
 def check(
@@ -45,27 +49,27 @@ def check(
     """Read every sample, and report all that is wrong. docs/checking.md describes the report.
 
     Args:
-        source: an `rf.Source`, or what `rf.open` takes, with `options` for that.
-        workers: threads, by default one for each usable core. 0 uses the calling thread, as does
-            a source that runs the user's code.
-        limit: the most problems of one kind to list. All are counted.
-        progress: is called with the number of samples done, and their total.
+        source: An `rf.Source`, or anything that `rf.open` takes.
+        workers: The number of threads, by default one for each usable core. With 0, or with a
+            source that runs the user's code, the calling thread does the work.
+        limit: The most problems of one kind to list. All problems are counted.
+        progress: A function that is called with the number of samples done and their total.
+        options: Options for `rf.open`, if `source` is not open yet.
     """
     count = usable_cores() if workers is None else validate.integer("workers", workers, 0)
     _check_options(limit, progress)
-    source, heard = opened(source, options)
-    return on_this_machine(source, heard, count, limit, progress)
+    return check_locally(open_source(source, options), count, limit, progress)
 
 
-def on_this_machine(
-    source: Source, heard: Sequence[str], workers: int, limit: int, progress: Progress | None
+def check_locally(
+    opened: OpenedSource, workers: int, limit: int, progress: Progress | None
 ) -> Report:
     # The user's code was not written for threads.
-    if not _reads_as_stored(source):
+    if not _reads_as_stored(opened.source):
         workers = 0
-    share = -(-len(source) // (8 * max(workers, 1)))
+    share = -(-len(opened.source) // (8 * max(workers, 1)))
     run = functools.partial(on_threads, workers=workers)
-    return _checked(run, source, heard, limit, max(min(share, _JOB_SAMPLES), 1), progress)
+    return _check_ranges(run, opened, limit, max(min(share, _JOB_SAMPLES), 1), progress)
 
 
 def check_by(
@@ -77,61 +81,58 @@ def check_by(
     job_samples: int | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """As `check`, where `run` does the work on each range of `job_samples` samples."""
+    """Like `check`, but `run` executes the jobs, each a range of `job_samples` samples."""
     _check_options(limit, progress)
-    return _checked(run, *opened(data, options), limit, job_samples or _JOB_SAMPLES, progress)
+    return _check_ranges(
+        run, open_source(data, options), limit, job_samples or _JOB_SAMPLES, progress
+    )
 
 
-def opened(data: Any, options: Mapping[str, Any]) -> tuple[Source, list[str]]:
-    """The source, and the warnings of opening it."""
+def open_source(data: Any, options: Mapping[str, Any]) -> OpenedSource:
     if not isinstance(data, Source):
         if hasattr(data, "__getitem__") and not isinstance(data, (str, bytes, list, tuple)):
             raise ConfigError(
                 f"check takes an rf.Source or paths, not a {type(data).__name__}. For a column "
                 "of paths or images, use rf.Images."
             )
-        with files.noting() as heard:
+        with files.collecting_warnings() as open_warnings:
             source = open_paths.open(data, **options)
-        return source, heard
+        return OpenedSource(source, open_warnings)
     if options:
         raise ConfigError(
             f"{next(iter(options))} is not an option of check, and the source is already open. "
             "Give a source's options where it is made."
         )
-    return data, []
+    return OpenedSource(data, [])
 
 
-def _check_options(limit: Any, progress: Any) -> None:
+def _check_options(limit: int, progress: Progress | None) -> None:
     validate.integer("limit", limit, 1)
-    advancing(progress, 0)  # refuses it before the source is opened
+    advancing(progress, 0)  # refuses a bad `progress` before the source is opened
 
 
-def _checked(
-    run: Runner,
-    source: Source,
-    heard: Sequence[str],
-    limit: int,
-    job_samples: int,
-    progress: Progress | None,
+def _check_ranges(
+    run: Runner, opened: OpenedSource, limit: int, job_samples: int, progress: Progress | None
 ) -> Report:
-    count, merger = len(source), _Merger(source, limit)
+    source, open_warnings = opened
+    count, builder = len(source), _ReportBuilder(source, limit)
     advance = advancing(progress, count)
-    files.report(source, heard, merger.problems)
+    files.report_files(source, open_warnings, builder.problems)
     jobs = (range(at, min(at + job_samples, count)) for at in range(0, count, job_samples))
-    with contextlib.closing(run(functools.partial(examine, source, limit), jobs)) as results:
-        for examined in results:
-            merger.add(examined)
-            advance(len(examined.samples))
-    return merger.finish()
+    with contextlib.closing(run(functools.partial(check_range, source, limit), jobs)) as results:
+        for result in results:
+            builder.add(result)
+            advance(len(result.samples))
+    return builder.finish()
 
 
-class _Merger:
-    """Holds 16 bytes for each sample."""
+class _ReportBuilder:
+    """Merges the results of all ranges. It holds 16 bytes for each sample."""
 
     def __init__(self, source: Source, limit: int) -> None:
-        self.problems = Problems(limit)
+        self.problems = ProblemList(limit)
         self._source, self._totals = source, Totals()
-        self._digests, self._marks = np.zeros(len(source), np.uint64), np.zeros(len(source))
+        self._digests, self._label_codes = np.zeros(len(source), np.uint64), np.zeros(len(source))
         parts = files.parts_of(source)
         self._starts = np.array([0, *accumulate(map(len, parts))])
         self._coverages = [
@@ -139,56 +140,61 @@ class _Merger:
             for part in parts
         ]
 
-    def add(self, examined: Examined) -> None:
-        start, stop = examined.samples.start, examined.samples.stop
-        self.problems.merge(examined.problems)
-        self._totals.merge(examined.totals)
-        self._digests[start:stop], self._marks[start:stop] = examined.digests, examined.marks
+    def add(self, result: RangeResult) -> None:
+        start, stop = result.samples.start, result.samples.stop
+        self.problems.merge(result.problems)
+        self._totals.merge(result.totals)
+        self._digests[start:stop], self._label_codes[start:stop] = (
+            result.digests,
+            result.label_codes,
+        )
         first, last = self._starts.searchsorted([start, stop - 1], "right") - 1
         for part in range(first, last + 1):
             if coverage := self._coverages[part]:
                 origin, end = self._starts[part : part + 2].tolist()
                 low, high = max(start, origin), min(stop, end)
-                lengths = examined.lengths[low - start : high - start]
+                lengths = result.lengths[low - start : high - start]
                 coverage.add(range(low - origin, high - origin), lengths)
 
     def finish(self) -> Report:
-        source, kind, copies = self._source, self._totals.census.kind, 0
+        source, kind, copies = self._source, self._totals.target_counts.kind, 0
         for coverage in filter(None, self._coverages):
             coverage.report(self.problems)
         classes = self._class_counts(kind)
         # Verification pairs are drawn from one pool of images, each many times.
         if not isinstance(source, FacePairs):
             text = self._label_text if kind in ("class", "float") else None
-            copies = _report_duplicates(source, self._digests, self._marks, text, self.problems)
+            copies = _report_duplicates(
+                source, self._digests, self._label_codes, text, self.problems
+            )
         bad = len(source) - int(np.count_nonzero(self._digests))
         return Report(source, self.problems, self._totals, classes, bad, copies)
 
     def _class_counts(self, kind: str | None) -> list[ClassCount]:
-        census, names = self._totals.census, self._source.classes
-        counts, images = dict(census.objects), census.images
+        target_counts, names = self._totals.target_counts, self._source.classes
+        counts, images = dict(target_counts.objects), target_counts.images
         if kind in ("class", "float"):
-            labels = self._marks[self._digests != 0]
+            labels = self._label_codes[self._digests != 0]
             labels.sort()
             starts = np.flatnonzero(np.append(True, labels[1:] != labels[:-1]))
             values, totals = labels[starts], np.diff(starts, append=len(labels))
             del labels
-            for odd, reason in unusual(values, totals, kind, names is not None):
+            for odd, reason in unusual_labels(values, totals, kind, names is not None):
                 self._report_labels(odd, reason)
             if kind == "class":
                 counts = dict(zip(map(int, values.tolist()), totals.tolist(), strict=True))
-        if kind in ("class", "boxes", "mask") and names is not None and len(names) <= _MAX_NAMED:
+        if kind in ("class", "boxes", "mask") and names is not None and len(names) <= _MAX_CLASSES:
             counts = dict.fromkeys(range(len(names)), 0) | counts
         return [
             ClassCount(label, self._name(label), count, images[label] if kind == "boxes" else count)
             for label, count in sorted(counts.items())
         ]
 
-    def _report_labels(self, values: Any, reason: str) -> None:
-        marks, where = self._marks, self._source._location
-        indices = np.flatnonzero(np.isin(marks, values) & (self._digests != 0))
+    def _report_labels(self, values: NDArray[np.float64], reason: str) -> None:
+        label_codes, where = self._label_codes, self._source._location
+        indices = np.flatnonzero(np.isin(label_codes, values) & (self._digests != 0))
         found = (
-            of_sample("odd_label", f"its label, {marks[n]:.9g}, {reason}", n, where(n))
+            of_sample("odd_label", f"its label, {label_codes[n]:.9g}, {reason}", n, where(n))
             for n in map(int, indices)
         )
         self.problems.add_some("odd_label", len(indices), found)
@@ -197,9 +203,9 @@ class _Merger:
         names = self._source.classes
         return str(names[label] if names is not None and 0 <= label < len(names) else label)
 
-    def _label_text(self, mark: float) -> str:
-        is_class = self._totals.census.kind == "class"
-        return self._name(int(mark)) if is_class else f"{mark:.9g}"
+    def _label_text(self, code: float) -> str:
+        is_class = self._totals.target_counts.kind == "class"
+        return self._name(int(code)) if is_class else f"{code:.9g}"
 
 
 def _reads_as_stored(source: Source) -> bool:
@@ -209,16 +215,16 @@ def _reads_as_stored(source: Source) -> bool:
 def _report_duplicates(
     source: Source,
     digests: NDArray[np.uint64],
-    marks: NDArray[np.float64],
+    label_codes: NDArray[np.float64],
     label_text: Callable[[float], str] | None,
-    problems: Problems,
+    problems: ProblemList,
 ) -> int:
-    """Adds a problem for each image that comes several times. Returns the number of copies."""
+    """Add a problem for each image whose bytes occur several times. Return the number of copies."""
     members = _repeated(digests)
     if not len(members):
         return 0
     members = members[np.argsort(digests[members], kind="stable")]
-    ordered, bits = digests[members], marks[members].view(np.int64)
+    ordered, bits = digests[members], label_codes[members].view(np.int64)
     starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
     stops = np.append(starts[1:], len(members))
     differs = np.minimum.reduceat(bits, starts) != np.maximum.reduceat(bits, starts)
@@ -227,15 +233,19 @@ def _report_duplicates(
         first, *copies = members[starts[group] : stops[group]].tolist()
         shown = copies
         if kind == "conflict":
-            shown = sorted(copies, key=lambda copy: bool(marks[copy] == marks[first]))
-        places = [location_text(copy, source._location(copy)) for copy in shown[:_NAMED]]
+            shown = sorted(copies, key=lambda copy: bool(label_codes[copy] == label_codes[first]))
+        places = [location_text(copy, source._location(copy)) for copy in shown[:_COPIES_SHOWN]]
         reason = "the same image is also in"
         if kind == "conflict" and label_text:
-            reason = f"its label is {label_text(marks[first])}, but the same image is labelled"
-            places = [f"{label_text(marks[n])} in {p}" for n, p in zip(shown, places, strict=False)]
+            reason = (
+                f"its label is {label_text(label_codes[first])}, but the same image is labelled"
+            )
+            places = [
+                f"{label_text(label_codes[n])} in {p}" for n, p in zip(shown, places, strict=False)
+            ]
         elif kind == "conflict":
             reason = "the same image has other labels in"
-        places += [f"and {len(copies) - _NAMED:,} more"] * (len(copies) > _NAMED)
+        places += [f"and {len(copies) - _COPIES_SHOWN:,} more"] * (len(copies) > _COPIES_SHOWN)
         reason = f"{reason} {'; '.join(places)}"
         return of_sample(kind, reason, first, source._location(first), copies=tuple(copies))
 
@@ -247,15 +257,15 @@ def _report_duplicates(
 
 
 def _repeated(digests: NDArray[np.uint64]) -> NDArray[np.intp]:
-    """The positions whose digest comes more than once. 0 stands for no image."""
+    """Return the positions whose digest occurs more than once. A digest of 0 means no image."""
     ordered = np.sort(digests)
     values = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
     del ordered
     if not len(values := values[values != 0]):
         return np.empty(0, np.intp)
     found = []
-    for start in range(0, len(digests), _AT_ONCE):
-        part = digests[start : start + _AT_ONCE]
+    for start in range(0, len(digests), _DIGESTS_AT_ONCE):
+        part = digests[start : start + _DIGESTS_AT_ONCE]
         found.append(
             start + np.flatnonzero(values[values.searchsorted(part) % len(values)] == part)
         )

@@ -18,23 +18,23 @@ from recfeed._sources.recordio import rec
 from recfeed._sources.recordio.image_list import ImageList
 from recfeed._sources.recordio.source import RecordIO
 from recfeed._sources.stored import StoredSource
-from recfeed._tools.check.frames import HEADER_BYTES, Records, find_records
-from recfeed._tools.check.problems import Problem, Problems
+from recfeed._tools.check.frames import HEADER_BYTES, RecordSpans, find_records
+from recfeed._tools.check.problems import Problem, ProblemList
 
 _NEAR_BYTES = 1 << 18  # gaps closer than this are searched in one go
 _REPAIR = "`recfeed repair` writes a set"
 
 
 @contextlib.contextmanager
-def noting() -> Iterator[list[str]]:
-    """For opening a source past its bad lines. The list gets the warnings, which are not shown."""
-    heard: list[str] = []
+def collecting_warnings() -> Iterator[list[str]]:
+    """Let a source open despite bad lines. Its data warnings go into the list and are not shown."""
+    open_warnings: list[str] = []
     with warnings.catch_warnings(record=True) as caught, issues.tolerant():
         warnings.simplefilter("always", DataWarning)
-        yield heard
+        yield open_warnings
     for warning in caught:
         if issubclass(warning.category, DataWarning):
-            heard.append(str(warning.message))
+            open_warnings.append(str(warning.message))
         else:
             warnings.warn_explicit(
                 warning.message, warning.category, warning.filename, warning.lineno
@@ -45,9 +45,9 @@ def parts_of(source: Source) -> Sequence[Source]:
     return source._parts if isinstance(source, Joined) else [source]
 
 
-def report(source: Source, heard: Sequence[str], problems: Problems) -> None:
-    """`heard` are the warnings of opening, if check did that itself."""
-    untold = list(dict.fromkeys(heard))
+def report_files(source: Source, open_warnings: Sequence[str], problems: ProblemList) -> None:
+    """Add the problems that opening found. `open_warnings` is empty if the user opened it."""
+    unreported = list(dict.fromkeys(open_warnings))
     for part in dict.fromkeys(parts_of(source)):
         # A bad line stops a loader. A bad entry of an annotation file is only left out.
         bad = "line" if isinstance(part, (RecordIO, ImageList)) else "stray"
@@ -55,22 +55,24 @@ def report(source: Source, heard: Sequence[str], problems: Problems) -> None:
             kind = bad if issue.kind == "bad" else issue.kind
             problems.add(Problem(kind, issue.text, path=issue.path, place=issue.place))
         if isinstance(part, RecordIO) and part._index_path is not None:
-            # Those say less than `Coverage` does.
-            untold = [text for text in untold if printable(part._index_path) not in text]
+            # The warnings about the index say less than `Coverage` will.
+            unreported = [text for text in unreported if printable(part._index_path) not in text]
             _report_index(part, problems)
         for piece in part._apart() if isinstance(part, StoredSource) else ():
             if (path := piece._seek_path) and not piece._seek:
-                told = [text for text in untold if text.startswith(printable(path))]
-                untold = [text for text in untold if text not in told]
-                if told or piece._storage.exists(path):
+                own_warnings = [text for text in unreported if text.startswith(printable(path))]
+                unreported = [text for text in unreported if text not in own_warnings]
+                if own_warnings or piece._storage.exists(path):
                     usual = "it is stale or damaged, and is not used. Run `recfeed index` again"
-                    reason = told[0].replace(printable(path), "it", 1) if told else usual
+                    reason = (
+                        own_warnings[0].replace(printable(path), "it", 1) if own_warnings else usual
+                    )
                     problems.add(Problem("seek", reason, path=path))
-    for text in untold:
+    for text in unreported:
         problems.add(Problem("other", text))
 
 
-def _report_index(source: RecordIO, problems: Problems) -> None:
+def _report_index(source: RecordIO, problems: ProblemList) -> None:
     path, index = source._index_path, source._index
     if source._is_scanned:
         reason = (
@@ -88,19 +90,22 @@ def _report_index(source: RecordIO, problems: Problems) -> None:
 
 
 class Coverage:
-    """Is told of each sample's length as that is read, so a sound file needs no second pass."""
+    """Accounts for each byte of a `.rec`. Bytes that no sample covers are unlisted or damaged.
+
+    It takes each sample's length as the sample is read, so a valid file needs no second pass.
+    """
 
     def __init__(self, source: RecordIO) -> None:
         self._source = source
-        self._starts: list[NDArray[np.int64]] = []  # of the runs of sound records
+        self._starts: list[NDArray[np.int64]] = []  # of the runs of valid records
         self._ends: list[NDArray[np.int64]] = []
 
     def add(self, rows: range, lengths: NDArray[np.uint32]) -> None:
-        """`lengths` are of the payloads, or 0 for a bad sample."""
+        """Cover the records of `rows`. `lengths` has each payload's length, or 0 if it is bad."""
         offsets = self._source._index.offsets_at(np.arange(rows.start, rows.stop))
         self._cover(offsets[lengths > 0], lengths[lengths > 0].astype(np.int64))
 
-    def report(self, problems: Problems) -> None:
+    def report(self, problems: ProblemList) -> None:
         source, file = self._source, self._source._file
         hidden = source._bookkeeping.offsets
         heads = rec.heads(file, hidden)
@@ -115,18 +120,18 @@ class Coverage:
         samples = np.sort(source._index.offsets_at(np.arange(len(source._index))))
         listed = np.sort(np.append(samples, hidden)) if len(hidden) else samples
         unlisted = 0
-        for start, stop in _stretches(*gaps, listed):
+        for start, stop in _search_ranges(*gaps, listed):
             found = find_records(file, start, stop)
             left_out = found[~_among(found.offsets, listed)]
             unlisted += len(left_out)
             for problem in self._left_out(left_out):
                 problems.add(problem)
             for first, end in found.gaps(start, stop):
-                # A sample that cannot be read already stands for its own bytes.
-                is_told = _among(np.array([first]), samples)[0] and (
+                # A gap that is just one unreadable sample was reported with that sample.
+                is_reported = _among(np.array([first]), samples)[0] and (
                     end == file.size or _among(np.array([end]), listed)[0]
                 )
-                if not is_told:
+                if not is_reported:
                     reason = f"no whole record lies there. {_REPAIR} without them"
                     problems.add(Problem("framing", reason, path=file.path, offset=first, end=end))
         if unlisted and not source._is_scanned and not problems.counts["read"]:
@@ -137,19 +142,19 @@ class Coverage:
             problems.add(Problem("index", reason, path=source._index_path))
 
     def _cover(self, offsets: NDArray[np.int64], lengths: NDArray[np.int64]) -> None:
-        # A split record takes a little more, which makes a gap in which nothing is found wrong.
-        records = Records(offsets, offsets + HEADER_BYTES + (lengths + 3 & ~3))
+        # A split record is a little longer than this. Searching its small gap finds no problem.
+        records = RecordSpans(offsets, offsets + HEADER_BYTES + (lengths + 3 & ~3))
         is_break = records.offsets[1:] != records.ends[:-1]
         self._starts.append(np.append(offsets[:1], offsets[1:][is_break]))
         self._ends.append(np.append(records.ends[:-1][is_break], records.ends[-1:]))
 
     def _gaps(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        # Sorting the two apart keeps the union of the runs.
+        # Sorting the starts and the ends separately does not change the union of the runs.
         stops = np.sort(np.concatenate([*self._starts, [self._source._file.size]]))
         starts = np.sort(np.concatenate([[0], *self._ends]))
         return starts[starts < stops], stops[starts < stops]
 
-    def _left_out(self, records: Records) -> Iterator[Problem]:
+    def _left_out(self, records: RecordSpans) -> Iterator[Problem]:
         source = self._source
         if source._is_scanned:
             why = "which a loader does not find after the damage"
@@ -161,10 +166,10 @@ class Coverage:
             yield Problem("unlisted", reason, path=source._file.path, offset=start, end=end)
 
 
-def _stretches(
+def _search_ranges(
     starts: NDArray[np.int64], stops: NDArray[np.int64], listed: NDArray[np.int64]
 ) -> Iterator[tuple[int, int]]:
-    """The gaps, each widened to take in the record before it, and joined to those nearby."""
+    """Widen each gap to include the record before it, and join gaps that are close together."""
     before = listed.searchsorted(starts) - 1
     starts = np.where(before < 0, 0, listed[before])
     is_far = starts[1:] - stops[:-1] > _NEAR_BYTES

@@ -1,8 +1,8 @@
 """Finds the whole records in a `.rec` whose framing may be broken anywhere.
 
-A loader's scan goes on only at multiples of 4 bytes. Bytes that were put in or taken out move all
-that follows, so here a record may start at any byte. The price is that a record inside another's
-payload looks like a real one once its host is damaged, which the caller must judge.
+A loader's scan looks for records only at multiples of 4 bytes. Inserted or deleted bytes shift all
+that follows, so here a record may start at any byte. As a result, a record inside the payload of a
+damaged record looks like a real one, and the caller must tell the two apart.
 """
 
 from __future__ import annotations
@@ -24,8 +24,8 @@ _BLOCK_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
-class Records:
-    """In the order of the file. They do not overlap."""
+class RecordSpans:
+    """The byte ranges of some records, in file order. They do not overlap."""
 
     offsets: NDArray[np.int64]
     ends: NDArray[np.int64]
@@ -33,23 +33,23 @@ class Records:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def __getitem__(self, keep: NDArray[np.bool_]) -> Records:
-        return Records(self.offsets[keep], self.ends[keep])
+    def __getitem__(self, keep: NDArray[np.bool_]) -> RecordSpans:
+        return RecordSpans(self.offsets[keep], self.ends[keep])
 
     def runs(self) -> list[range]:
-        """The rows of each run of records that follow one another without a gap."""
+        """Return the rows of each run of records that follow one another without a gap."""
         breaks = (np.flatnonzero(self.offsets[1:] != self.ends[:-1]) + 1).tolist()
         return list(map(range, [0, *breaks], [*breaks, len(self)])) if len(self) else []
 
     def gaps(self, start: int, stop: int) -> list[tuple[int, int]]:
-        """The stretches from `start` to `stop` that belong to no record."""
+        """Return the byte ranges between `start` and `stop` that belong to no record."""
         starts, stops = np.append(start, self.ends), np.append(self.offsets, stop)
         is_gap = starts < stops
         return list(zip(starts[is_gap].tolist(), stops[is_gap].tolist(), strict=True))
 
 
 def frame_bytes(word: int) -> int:
-    """Of a frame with this length word, with its header and its padding."""
+    """Return the size of a frame with this length word, including its header and padding."""
     return HEADER_BYTES + ((word & MAX_PAYLOAD_BYTES) + 3 & ~3)
 
 
@@ -57,32 +57,34 @@ def find_records(
     file: File,
     start: int,
     stop: int,
-    is_sound: Callable[[int], bool] = lambda offset: True,
+    is_valid: Callable[[int], bool] = lambda offset: True,
     advance: Callable[[int], None] = lambda byte_count: None,
-) -> Records:
-    """Those that lie from `start` to `stop`, which is the end of the file or a record's start.
+) -> RecordSpans:
+    """Find the records from `start` to `stop`, which is the file's end or a record's start.
 
-    `is_sound` judges the content of a record, when its frames alone leave a doubt.
+    `is_valid(offset)` checks a record's content. It is called only where the frames leave a doubt.
     """
     frames = _Frames(file, start, stop, advance)
     offsets, ends, position = array("q"), array("q"), start
-    for mark, offset in enumerate(frames.offsets):
-        if offset < position or not (end := frames.record_end(mark)):
+    for frame, offset in enumerate(frames.offsets):
+        if offset < position or not (end := frames.record_end(frame)):
             continue
         # With no frame at its end, either the next record is damaged or this one has lost bytes.
-        if not frames.meets(mark, end) and (inner := list(frames.inside(mark, end))):
+        if not frames.ends_at_frame(frame, end) and (inner := list(frames.inside(frame, end))):
             crossing = [(first, last) for first, last in inner if last > end]
-            if any(frames.meets(mark, last) or is_sound(first) for first, last in crossing):
+            if any(
+                frames.ends_at_frame(frame, last) or is_valid(first) for first, last in crossing
+            ):
                 continue
-            if not is_sound(offset):
+            if not is_valid(offset):
                 continue
         offsets.append(offset)
         ends.append(position := min(end, stop))
-    return Records(np.frombuffer(offsets, np.int64), np.frombuffer(ends, np.int64))
+    return RecordSpans(np.frombuffer(offsets, np.int64), np.frombuffer(ends, np.int64))
 
 
 class _Frames:
-    """Every magic word in a stretch, each known by its number, with the word that follows it."""
+    """The offset and length word of every magic word in a byte range, numbered in file order."""
 
     def __init__(self, file: File, start: int, stop: int, advance: Callable[[int], None]) -> None:
         self.offsets, self._words, self._stop = array("q"), array("I"), stop
@@ -95,57 +97,57 @@ class _Frames:
                 self._words.append(int.from_bytes(block[at + 4 : at + 8], "little"))
                 at = block.find(MAGIC, at + 4)
             advance(count)
-        # For each, the offset of the next that is a multiple of 4 bytes further on.
+        # For each frame, the offset of the next frame that is a multiple of 4 bytes further on.
         offsets = np.frombuffer(self.offsets, np.int64)
         aligned = np.full(len(offsets), stop + 4)
         for residue in range(4):
-            marks = np.flatnonzero(offsets & 3 == residue)
-            aligned[marks[:-1]] = offsets[marks[1:]]
+            group = np.flatnonzero(offsets & 3 == residue)
+            aligned[group[:-1]] = offsets[group[1:]]
         self._next_aligned = aligned.data
 
-    def record_end(self, mark: int) -> int:
-        """Where the record that starts there ends. 0 if none does, or if its frames are broken."""
-        flag = self._words[mark] >> 29
+    def record_end(self, frame: int) -> int:
+        """Return the end of the record that starts at `frame`, or 0 if no whole record does."""
+        flag = self._words[frame] >> 29
         if flag not in (WHOLE, FIRST):
             return 0
-        while (end := self._frame_end(mark)) and flag not in (WHOLE, LAST):
-            if self._words[mark] % 4 or (following := self._at(mark, end)) is None:
+        while (end := self._frame_end(frame)) and flag not in (WHOLE, LAST):
+            if self._words[frame] % 4 or (following := self._at(frame, end)) is None:
                 return 0
-            mark, flag = following, self._words[following] >> 29
+            frame, flag = following, self._words[following] >> 29
             if flag not in (MIDDLE, LAST):
                 return 0
         return end
 
-    def meets(self, mark: int, end: int) -> bool:
-        return end >= self._stop or self._at(mark, end) is not None
+    def ends_at_frame(self, frame: int, end: int) -> bool:
+        return end >= self._stop or self._at(frame, end) is not None
 
-    def inside(self, mark: int, end: int) -> Iterator[tuple[int, int]]:
-        """The two ends of each record that starts inside this one."""
-        for inner in range(mark + 1, bisect_left(self.offsets, end, mark)):
+    def inside(self, frame: int, end: int) -> Iterator[tuple[int, int]]:
+        """Yield the start and the end of each record that starts between `frame` and `end`."""
+        for inner in range(frame + 1, bisect_left(self.offsets, end, frame)):
             if last := self.record_end(inner):
                 yield self.offsets[inner], last
 
-    def _at(self, mark: int, offset: int) -> int | None:
-        """The mark at `offset`, which lies after `mark`."""
-        offsets, found = self.offsets, mark + 1
+    def _at(self, frame: int, offset: int) -> int | None:
+        """Return the number of the frame at `offset`, which lies after `frame`, if there is one."""
+        offsets, found = self.offsets, frame + 1
         if found < len(offsets) and offsets[found] < offset:
             found = bisect_left(offsets, offset, found)
         return found if found < len(offsets) and offsets[found] == offset else None
 
-    def _frame_end(self, mark: int) -> int:
-        offset, word = self.offsets[mark], self._words[mark]
+    def _frame_end(self, frame: int) -> int:
+        offset, word = self.offsets[frame], self._words[frame]
         if offset + HEADER_BYTES + (word & MAX_PAYLOAD_BYTES) > self._stop:
             return 0
         end = offset + frame_bytes(word)
-        if self._next_aligned[mark] >= end:
+        if self._next_aligned[frame] >= end:
             return end
-        # MXNet's writer cuts such a word out, so this length has swallowed other frames. Some
-        # other writers do not, and then it is followed by nothing that could be a frame.
-        if not self.meets(mark, end):
+        # The payload holds an aligned magic word. MXNet's writer cuts those out, so this length
+        # probably spans other frames. Some writers leave them in, but then no frame starts there.
+        if not self.ends_at_frame(frame, end):
             return 0
-        while self._next_aligned[mark] < end:
-            mark = bisect_left(self.offsets, self._next_aligned[mark], mark)
-            word = self._words[mark]
-            if word >> 29 <= LAST and self.offsets[mark] + frame_bytes(word) <= end:
+        while self._next_aligned[frame] < end:
+            frame = bisect_left(self.offsets, self._next_aligned[frame], frame)
+            word = self._words[frame]
+            if word >> 29 <= LAST and self.offsets[frame] + frame_bytes(word) <= end:
                 return 0
         return end

@@ -30,37 +30,39 @@ from recfeed._tools.check.problems import KINDS, Problem, where_text
 from recfeed._tools.check.samples import END_MARKER
 from recfeed._tools.check.summary import Facts, side_range
 
-MARK = '<meta name="generator" content="recfeed check">'
+GENERATOR_TAG = '<meta name="generator" content="recfeed check">'
 
 _HEAD = f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
-{MARK}
+{GENERATOR_TAG}
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
       content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <style>body {{ margin: 0 }} body > .recfeed {{ min-height: 100vh }}</style>
 """
-_CARDS, _ROWS = 12, 500  # of each kind
+_CARDS, _ROWS = 12, 500  # problems of each kind that get a card, and that are shown at all
 _MAX_BOXES = 200  # on a thumbnail
 _BOX = re.compile(r"the box \(([-+.\de]+), ([-+.\de]+), ([-+.\de]+), ([-+.\de]+)\)")
 _CODE = re.compile(r"`(recfeed [a-z]+(?: IN OUT)?|on_error)`")
 
-_BARS = 24  # with more classes, the two ends get bars and all get a curve
+_BARS = 24  # with more classes, a curve shows all, and bars show the largest and smallest
 _WIDTH, _HEIGHT = 480, 300
 _LEFT, _BOTTOM, _EDGE = 64, 40, 16
-_CELLS = 96  # along each axis of the sizes
+_CELLS = 96  # along each axis of the chart of image sizes
 _STRIP_CELLS = 200
 
-SIDE = 280  # twice what the page shows, for sharp screens
+_THUMBNAIL_SIDE = 280  # twice what the page shows, for sharp screens
 
 
 class Markup(str):
+    """HTML that is safe to emit. `tag` escapes every other string."""
+
     __slots__ = ()
 
 
 def tag(name: str, *children: object, **attributes: object) -> Markup:
-    """A child may be a list of them, or None. In an attribute's name `_` stands for `-`."""
+    """Make an element. A child may be a list or None. In attribute names, `_` stands for `-`."""
     shown = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{_escaped(value)}"'
         for key, value in attributes.items()
@@ -78,7 +80,7 @@ def _escaped(value: object) -> str:
 
 
 def document(facts: Facts, problems: Sequence[Problem], source: Source) -> str:
-    title = tag("title", f"{facts['data']}: {summary.verdict(facts)}")
+    title = tag("title", f"{facts['data']}: {summary.headline(facts)}")
     return f"{_HEAD}{title}\n{fragment(facts, problems, source)}\n</html>\n"
 
 
@@ -89,7 +91,7 @@ def fragment(facts: Facts, problems: Sequence[Problem], source: Source) -> str:
     header = tag(
         "header",
         tag("p", "recfeed check of ", tag("code", facts["data"]), class_="note"),
-        tag("h1", summary.verdict(facts), class_=state),
+        tag("h1", summary.headline(facts), class_=state),
         advice and tag("p", _prose(advice)),
     )
     panels = [chart(facts) for chart in (_class_chart, _box_size_chart, _image_size_chart)]
@@ -284,7 +286,7 @@ def _size(size: Facts) -> str:
 
 
 def _position_strip(facts: Facts, problems: Sequence[Problem]) -> Markup | None:
-    """Where in the source the problems are. A run of them points to one accident."""
+    """Chart where in the source the problems are. A run of them suggests a single cause."""
     count, cells = facts["samples"], min(facts["samples"], _STRIP_CELLS)
     marks = {
         problem.index * cells // count: problem.severity
@@ -304,10 +306,10 @@ def _position_strip(facts: Facts, problems: Sequence[Problem]) -> Markup | None:
 
 
 class _Plot:
-    """Two axes that start at 0."""
+    """A chart with two axes that start at 0."""
 
     def __init__(self, right: int, top: int, height: int) -> None:
-        self._steps = _step(right), _step(top)
+        self._steps = _tick_step(right), _tick_step(top)
         self.right, self.top = (
             step * -(-end // step) for end, step in zip((right, top), self._steps, strict=True)
         )
@@ -329,15 +331,18 @@ class _Plot:
             y = self.y(value)
             parts.append(tag("line", x1=_LEFT, x2=self.x(self.right), y1=y, y2=y))
             parts.append(tag("text", f"{value:,}", x=_LEFT - 6, y=y + 4, text_anchor="end"))
-        middle, turned = self.x(self.right / 2), f"translate(12 {self.y(self.top / 2)}) rotate(-90)"
+        middle, rotation = (
+            self.x(self.right / 2),
+            f"translate(12 {self.y(self.top / 2)}) rotate(-90)",
+        )
         parts.append(tag("text", across, x=middle, y=self._height - 5, text_anchor="middle"))
-        parts.append(tag("text", up, transform=turned, text_anchor="middle"))
+        parts.append(tag("text", up, transform=rotation, text_anchor="middle"))
         box = f"0 0 {_WIDTH} {self._height}"
         return tag("svg", parts, marks, viewBox=box, class_="chart", role="img", aria_label=across)
 
 
-def _step(end: int) -> int:
-    """A round distance between ticks, of which there are six at most."""
+def _tick_step(end: int) -> int:
+    """Return a round distance between ticks, such that an axis has six ticks at most."""
     power = 10 ** max(len(str(end)) - 2, 0)
     return int(next(power * n for n in (1, 2, 5, 10, 20) if end <= 6 * power * n))
 
@@ -350,6 +355,7 @@ class Thumbnail(NamedTuple):
 
 
 def thumbnail(source: Source, index: int) -> Thumbnail | None:
+    """Make a small picture of as much of a sample as can be decoded."""
     if source._decodes_itself():
         with contextlib.suppress(Exception):  # the report already says what the user's code raises
             item = source[index]
@@ -364,7 +370,7 @@ def thumbnail(source: Source, index: int) -> Thumbnail | None:
         boxes = parts.xyxy().tolist() if parts.boxes else []
         with contextlib.suppress(SampleFault):
             return _of(chunk, boxes)
-        # Given its end marker, a cut JPEG decodes as far as it goes.
+        # With an end marker appended, a truncated JPEG decodes as far as it goes.
         return _of(Chunk([in_memory(chunk.encoded(0) + END_MARKER)], source._decoding), boxes)
     return None
 
@@ -373,13 +379,13 @@ def _of(chunk: Chunk, boxes: list[list[float]]) -> Thumbnail:
     chunk.faults.clear()  # the fault may be the label's
     plan = chunk.plan(0)
     height, width = plan.height, plan.width
-    scale = min(SIDE / max(height, width), 1)
+    scale = min(_THUMBNAIL_SIDE / max(height, width), 1)
     plan.resize(max(round(height * scale), 1), max(round(width * scale), 1), "bilinear")
     return Thumbnail(_encoded(chunk.pixels(0, plan)), height, width, boxes)
 
 
 def _encoded(pixels: NDArray[np.uint8]) -> bytes:
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3])
-    image.thumbnail((SIDE, SIDE))
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
     image.save(out := io.BytesIO(), "JPEG", quality=80)
     return out.getvalue()

@@ -1,4 +1,4 @@
-"""One thing that is wrong with a data set, its kinds, and a list of them that stays bounded."""
+"""The kinds of problem that a data set can have, one such problem, and a bounded list of them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from recfeed._core.errors import printable, without_secrets
 from recfeed._sources.location import SampleLocation, location_text
 
-LIMIT = 100_000  # listed of each kind
+LIMIT = 100_000  # the most problems of one kind that a report lists by default
 
 
 class Kind(NamedTuple):
@@ -19,7 +19,7 @@ class Kind(NamedTuple):
     title: str
 
 
-# In the order of a report. A loader refuses what is an error, and nothing else.
+# In the order of a report. A problem is an error exactly if a loader would refuse it.
 KINDS = {
     "read": Kind(True, "Records or files that cannot be read"),
     "decode": Kind(True, "Images that cannot be decoded"),
@@ -44,18 +44,18 @@ KINDS = {
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """`str(problem)` says where and what. A field that does not apply is None.
+    """One problem. `str(problem)` says where and what. A field that does not apply is None.
 
     Attributes:
-        kind: one of those in docs/checking.md.
-        reason: what is wrong, without the place.
-        index: the sample's position in the source.
-        path: the file that holds the sample, or else the file at fault.
-        key: the sample's key in its `.idx` or `.lst`.
-        offset, end: the first byte of its record, or the two ends of a stretch of bytes.
-        annotation: the list that names the sample, or the file of labels that is at fault.
-        place: within that file, such as "line 7".
-        copies: the positions of the other samples that have the same image.
+        kind: One of the kinds in docs/checking.md.
+        reason: What is wrong, without the place.
+        index: The sample's position in the source.
+        path: The file that holds the sample, or else the file at fault.
+        key: The sample's key in its `.idx` or `.lst`.
+        offset, end: The first byte of the sample's record, or the two ends of a range of bytes.
+        annotation: The list that names the sample, or the label file that is at fault.
+        place: The place within that file, such as "line 7".
+        copies: The positions of the other samples that have the same image.
     """
 
     kind: str
@@ -108,8 +108,8 @@ def as_dict(problem: Problem) -> dict[str, Any]:
     return {"severity": problem.severity, **fields, "message": str(problem)}
 
 
-class Problems:
-    """Counts all, and keeps the first `limit` of each kind."""
+class ProblemList:
+    """Counts all problems, and keeps the first `limit` of each kind."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
@@ -124,11 +124,11 @@ class Problems:
         return self.limit - len(self._kept.get(kind, ()))
 
     def add_some(self, kind: str, count: int, first: Iterable[Problem]) -> None:
-        """`count` problems, which are taken from `first` only while there is room."""
+        """Count `count` problems, and take from `first` only as many as there is room for."""
         self.counts[kind] += count
         self._keep(problem for _, problem in zip(range(self.room(kind)), first, strict=False))
 
-    def merge(self, other: Problems) -> None:
+    def merge(self, other: ProblemList) -> None:
         self.counts.update(other.counts)
         self._keep(other.listed())
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from recfeed._sources.base import Source
 from recfeed._tools.check import page, summary
-from recfeed._tools.check.problems import KINDS, Problems, as_dict
+from recfeed._tools.check.problems import KINDS, ProblemList, as_dict
 from recfeed._tools.check.samples import Totals
 
 
 class ClassCount(NamedTuple):
-    """`total` counts boxes where the targets are boxes, and otherwise samples."""
+    """The size of one class. `total` counts boxes if the targets are boxes, and else samples."""
 
     label: int
     name: str
@@ -23,22 +23,22 @@ class ClassCount(NamedTuple):
 
 
 class Report:
-    """`print` shows it, and so does a notebook. Counts and sizes are of the sound samples.
+    """The result of `rf.check`, which `print` or a notebook shows. Statistics omit bad samples.
 
     Attributes:
-        ok: whether a loader would take every sample. There may be warnings.
-        samples: how many the source has.
-        bad: how many of them a loader would refuse.
-        problems: the errors and then the warnings, by kind.
-        counts: the number of problems of each kind that was found, listed or not.
+        ok: Whether a loader would take every sample. There may still be warnings.
+        samples: The number of samples in the source.
+        bad: The number of samples that a loader would refuse.
+        problems: The errors and then the warnings, grouped by kind.
+        counts: The number of problems found of each kind, whether they are listed or not.
         classes: `(label, name, total, samples)` for each class.
-        sizes: how many images have each (height, width).
+        sizes: The number of images of each (height, width).
     """
 
     def __init__(
         self,
         source: Source,
-        problems: Problems,
+        problems: ProblemList,
         totals: Totals,
         classes: list[ClassCount],
         bad: int,
@@ -54,18 +54,18 @@ class Report:
         self._source, self._totals, self._copies = source, totals, copies
 
     def as_dict(self) -> dict[str, Any]:
-        """All of it, as plain JSON."""
+        """Return the whole report as plain JSON values."""
         return {**self._facts(), "problems": list(map(as_dict, self.problems))}
 
     def html(self) -> str:
-        """A page in one file. The thumbnails are read from the source now."""
+        """Return a self-contained HTML page. This call reads the thumbnails from the source."""
         return page.document(self._facts(), self.problems, self._source)
 
     def __str__(self) -> str:
         return "\n".join(text for _, text in self._lines())
 
     def __repr__(self) -> str:
-        return f"<Report: {summary.verdict(self._facts())}>"
+        return f"<Report: {summary.headline(self._facts())}>"
 
     def __bool__(self) -> bool:
         return self.ok
@@ -73,18 +73,18 @@ class Report:
     def _repr_html_(self) -> str:
         return page.fragment(self._facts(), self.problems, self._source)
 
-    def _lines(self) -> list[tuple[str, str]]:
+    def _lines(self) -> list[summary.Line]:
         return summary.lines(self._facts(), self.problems)
 
-    def _respelt(self, respell: Callable[[str], str]) -> Report:
-        """A copy whose advice is in another's terms."""
+    def _with_reasons(self, reword: Callable[[str], str]) -> Report:
+        """Return a copy with `reword` applied to each reason, as to name flags for options."""
         other = copy.copy(self)
-        other.problems = [dataclasses.replace(p, reason=respell(p.reason)) for p in self.problems]
+        other.problems = [dataclasses.replace(p, reason=reword(p.reason)) for p in self.problems]
         return other
 
     def _facts(self) -> dict[str, Any]:
-        totals, census = self._totals, self._totals.census
-        has_boxes = census.kind == "boxes"
+        totals, target_counts = self._totals, self._totals.target_counts
+        has_boxes = target_counts.kind == "boxes"
         return {
             "ok": self.ok,
             "data": summary.title_of(self._source),
@@ -92,12 +92,13 @@ class Report:
             "bad": self.bad,
             "copies": self._copies,
             "counts": dict(self.counts),
-            "labels": census.kind,
+            "labels": target_counts.kind,
             "classes": [counted._asdict() for counted in self.classes],
-            "boxes": sum(census.objects.values()) if has_boxes else None,
-            "without_boxes": census.without_boxes if has_boxes else None,
+            "boxes": sum(target_counts.objects.values()) if has_boxes else None,
+            "without_boxes": target_counts.without_boxes if has_boxes else None,
             "box_sides": [
-                {"from": top // 2, "to": top, "boxes": n} for top, n in sorted(census.sides.items())
+                {"from": top // 2, "to": top, "boxes": n}
+                for top, n in sorted(target_counts.sides.items())
             ],
             "formats": dict(totals.formats.most_common()),
             "image_bytes": totals.image_bytes,

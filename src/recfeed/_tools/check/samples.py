@@ -19,10 +19,10 @@ from recfeed._loader.eager_plan import as_image, described
 from recfeed._sources import pillow
 from recfeed._sources.base import Source
 from recfeed._sources.chunk import Chunk
-from recfeed._tools.check.problems import Problems, of_sample
-from recfeed._tools.check.targets import Census
+from recfeed._tools.check.problems import ProblemList, of_sample
+from recfeed._tools.check.targets import TargetCounts
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)  # spreads a length over all 64 bits
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # spreads a length over all 64 bits
 _STALE_ENTRY = {
     SeekEntry.stale: "it was changed after its .seek file was made",
     SeekEntry.damaged: "its entry in the .seek file is damaged",
@@ -38,47 +38,47 @@ _STRAY_BYTES = 8  # some encoders leave a few before the marker
 
 @dataclass
 class Totals:
-    """Of the sound samples."""
+    """Statistics of the valid samples."""
 
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)  # by height and width
     formats: Counter[str] = field(default_factory=Counter)
-    census: Census = field(default_factory=Census)
+    target_counts: TargetCounts = field(default_factory=TargetCounts)
     image_bytes: int = 0
 
     def merge(self, other: Totals) -> None:
         self.sizes.update(other.sizes)
         self.formats.update(other.formats)
-        self.census.merge(other.census)
+        self.target_counts.merge(other.target_counts)
         self.image_bytes += other.image_bytes
 
 
 @dataclass
-class Examined:
-    """The arrays have an item for each sample of the range, which is 0 for a bad one."""
+class RangeResult:
+    """What checking a range found. The arrays have an item for each sample, 0 for a bad one."""
 
     samples: range
-    problems: Problems
+    problems: ProblemList
     digests: NDArray[np.uint64]  # of the images
-    marks: NDArray[np.float64]  # of the targets: the number itself, or else a digest
+    label_codes: NDArray[np.float64]  # of the targets: the number itself, or else a digest
     lengths: NDArray[np.uint32]  # of the files, or of the records' payloads
     totals: Totals = field(default_factory=Totals)
 
 
-def examine(source: Source, limit: int, samples: range) -> Examined:
+def check_range(source: Source, limit: int, samples: range) -> RangeResult:
     arrays: list[Any] = [np.zeros(len(samples), dtype) for dtype in ("u8", "f8", "u4")]
-    result = Examined(samples, Problems(limit), *arrays)
-    examiner = _Examiner(source, result)
+    result = RangeResult(samples, ProblemList(limit), *arrays)
+    checker = _RangeChecker(source, result)
     if source._decodes_itself():
         for index in samples:
-            examiner.decoded(index)
+            checker.decoded(index)
     else:
         for start in range(0, len(samples), CHUNK_SAMPLES):
-            examiner.encoded(list(samples[start : start + CHUNK_SAMPLES]))
+            checker.encoded(list(samples[start : start + CHUNK_SAMPLES]))
     return result
 
 
-class _Examiner:
-    def __init__(self, source: Source, result: Examined) -> None:
+class _RangeChecker:
+    def __init__(self, source: Source, result: RangeResult) -> None:
         self._source, self._result = source, result
 
     def encoded(self, indices: list[int]) -> None:
@@ -91,7 +91,7 @@ class _Examiner:
                     plan = chunk.plan(slot)
                     height, width = plan.height, plan.width
                 if type(targets[slot]) is not int and (
-                    fault := _misfit(targets[slot], height, width)
+                    fault := _target_fault(targets[slot], height, width)
                 ):
                     chunk.faults[slot] = fault
                 else:
@@ -101,16 +101,20 @@ class _Examiner:
         result, slots = self._result, list(sizes)
         rows = np.array(slots, np.int64) + (indices[0] - result.samples.start)
         lengths, first, second = found.fingerprints[slots].astype(np.uint64).T
-        result.digests[rows] = np.maximum((first << np.uint64(32) | second) ^ lengths * _ODD, 1)
+        result.digests[rows] = np.maximum(
+            (first << np.uint64(32) | second) ^ lengths * _HASH_MULTIPLIER, 1
+        )
         stored = b"".join([found.entries[slot][4:8] for slot in slots])
         result.lengths[rows] = np.frombuffer(stored, "<u4")
-        result.marks[rows] = self._marks([indices[s] for s in slots], [targets[s] for s in slots])
+        result.label_codes[rows] = self._label_codes(
+            [indices[s] for s in slots], [targets[s] for s in slots]
+        )
         result.totals.sizes.update(sizes.values())
         result.totals.formats.update(found.formats.get(slot, "JPEG") for slot in slots)
         result.totals.image_bytes += int(lengths.sum())
 
     def decoded(self, index: int) -> None:
-        """For a source with a `__getitem__` of its own, which a loader goes through too."""
+        """Check a sample by the source's own `__getitem__`, which a loader would call too."""
         source, result = self._source, self._result
         what = f"{type(source).__name__}.__getitem__"
         try:
@@ -119,7 +123,7 @@ class _Examiner:
             image, target = item if is_pair else (item, None)
             if (pixels := as_image(image)) is None:
                 raise SampleFault("read", f"{what} gave {described(image)}, not a uint8 image")
-            if fault := _misfit(target, *pixels.shape[:2]):
+            if fault := _target_fault(target, *pixels.shape[:2]):
                 raise fault
         except SampleFault as fault:
             self._add(fault.stage, fault.reason, index)
@@ -127,14 +131,16 @@ class _Examiner:
         row, digest = index - result.samples.start, hashlib.sha256(pixels.data)
         digest.update(repr(pixels.shape).encode())
         result.digests[row] = int.from_bytes(digest.digest()[:8], "little") or 1
-        result.marks[row] = self._marks([index], [target])[0]
+        result.label_codes[row] = self._label_codes([index], [target])[0]
         result.totals.sizes[pixels.shape[0], pixels.shape[1]] += 1
 
-    def _marks(self, indices: list[int], targets: list[Any]) -> list[float]:
-        marks, oddities = self._result.totals.census.count(targets, self._source.classes)
+    def _label_codes(self, indices: list[int], targets: list[Any]) -> list[float]:
+        label_codes, oddities = self._result.totals.target_counts.count(
+            targets, self._source.classes
+        )
         for slot, reason in oddities:
             self._add("odd_label", reason, indices[slot])
-        return marks
+        return label_codes
 
     def _report(self, chunk: Chunk, indices: list[int], suspect: dict[int, str]) -> None:
         for slot in sorted({*chunk.faults, *chunk.issues}):
@@ -143,8 +149,8 @@ class _Examiner:
                 kind = "label" if issue.kind == "bad" else issue.kind
                 place = {"annotation": issue.path, "place": issue.place}
                 self._add(kind, issue.text, indices[slot], **place)
-            is_told = any(issue.kind == "bad" for issue in issues)
-            if fault and not (is_told and fault.stage == "label"):
+            is_reported = any(issue.kind == "bad" for issue in issues)
+            if fault and not (is_reported and fault.stage == "label"):
                 kind = fault.stage if fault.stage in ("read", "label") else "decode"
                 self._add(kind, fault.reason, indices[slot])
         for slot, reason in sorted(suspect.items()):
@@ -161,8 +167,8 @@ class _Examiner:
         self._result.problems.add(problem)
 
 
-def _misfit(target: Any, height: int, width: int) -> SampleFault | None:
-    """Why a loader would refuse this target with an image of this size, whatever the steps."""
+def _target_fault(target: Any, height: int, width: int) -> SampleFault | None:
+    """Return why a loader would refuse this target with an image of this size under any steps."""
     if type(target) is float or (type(target) is np.ndarray and target.ndim < 2):
         return None
     follower = follow(target, height, width)
@@ -171,16 +177,16 @@ def _misfit(target: Any, height: int, width: int) -> SampleFault | None:
 
 
 class Inspection(NamedTuple):
-    """What is wrong with a sample is in the chunk's `faults`."""
+    """What `inspect` found. The errors of bad samples are in the chunk's `faults`."""
 
     entries: list[bytes]  # for a .seek file
     fingerprints: NDArray[np.uint32]
-    formats: dict[int, str]  # by slot, of those that Pillow decodes
+    formats: dict[int, str]  # by slot, for the images that Pillow decodes
     suspect: dict[int, str]  # by slot, why an image that decodes is likely to be damaged
 
 
 def inspect(chunk: Chunk) -> Inspection:
-    """A baseline JPEG is read to its last bit, which needs no pixels. Any other is decoded."""
+    """Check that each image decodes. A baseline JPEG is only parsed to its end, without pixels."""
     entries, fingerprints = chunk.entries(), chunk.fingerprints()
     formats, suspect = {}, {}
     for slot in sorted(chunk.by_pillow):
@@ -200,7 +206,7 @@ def inspect(chunk: Chunk) -> Inspection:
 
 
 def _decode(chunk: Chunk, slot: int) -> str:
-    """Returns the format's name."""
+    """Decode an image with Pillow, and return the name of its format."""
     plan = chunk.plan(slot)
     plan.crop(0, 0, 1, 1)  # Pillow decodes the whole image all the same
     chunk.pixels(slot, plan)
@@ -208,7 +214,7 @@ def _decode(chunk: Chunk, slot: int) -> str:
 
 
 def _unused(encoded: bytes, end: int) -> int:
-    """The coded bytes that no pixel needed. A decoder that has lost its way leaves some."""
+    """Count the coded bytes after the last pixel. A decoder that lost sync leaves some."""
     marker = encoded.find(END_MARKER, end)
     tail = encoded[end + 1 : marker if marker >= 0 else None].strip(b"\0\xff")
     return len(tail) if len(tail) > _STRAY_BYTES else 0

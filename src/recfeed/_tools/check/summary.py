@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,8 +17,13 @@ from recfeed._tools.check.problems import KINDS, Problem
 
 Facts: TypeAlias = Mapping[str, Any]  # the JSON of a report, without its problems
 
-_SHOWN = {True: 20, False: 5}  # of each kind of error, and of warning
-_NAMED = 6  # classes
+_PROBLEMS_SHOWN = {True: 20, False: 5}  # of each kind, by whether it is an error
+_CLASSES_SHOWN = 6
+
+
+class Line(NamedTuple):
+    role: str  # "error", "warning", "fine" or ""
+    text: str
 
 
 def title_of(source: Source) -> str:
@@ -32,7 +37,7 @@ def total(facts: Facts, is_error: bool) -> int:
     return sum(n for kind, n in facts["counts"].items() if KINDS[kind].is_error == is_error)
 
 
-def verdict(facts: Facts) -> str:
+def headline(facts: Facts) -> str:
     warnings, lines = total(facts, False), facts["counts"].get("line", 0)
     if facts["bad"]:
         words = f"{facts['bad']:,} of {counted(facts['samples'], 'sample')} cannot be loaded"
@@ -49,11 +54,11 @@ def verdict(facts: Facts) -> str:
 
 
 def advice(facts: Facts, problems: Sequence[Problem]) -> str | None:
-    """What to do about the errors."""
+    """Say what to do about the errors, if there are any."""
     if any(p.kind in ("read", "decode") and _is_rec(p) for p in problems):
         return "`recfeed repair IN OUT` writes a new .rec without the bad records."
     if facts["bad"]:
-        return "Mend or remove them, or have the loader skip them with `on_error`."
+        return "Fix or remove them, or have the loader skip them with `on_error`."
     return None
 
 
@@ -62,7 +67,7 @@ def _is_rec(problem: Problem) -> bool:
 
 
 def side_range(facts: Facts, side: str) -> tuple[int, int, int]:
-    """The least, the median and the greatest "height" or "width"."""
+    """Return the minimum, median and maximum of the images' "height" or "width"."""
     values, counts = np.array(sorted((size[side], size["samples"]) for size in facts["sizes"])).T
     middle = np.cumsum(counts).searchsorted((counts.sum() + 1) // 2)
     return int(values[0]), int(values[middle]), int(values[-1])
@@ -91,25 +96,24 @@ def _class_rows(classes: Sequence[Facts]) -> Iterator[tuple[str, str]]:
         return ", ".join(f"{item['name']} ({item['total']:,})" for item in chosen)
 
     used = sorted((item for item in classes if item["total"]), key=lambda item: -item["total"])
-    if len(used) > _NAMED:
-        first, last = used[: _NAMED // 2], used[-_NAMED // 2 :]
+    if len(used) > _CLASSES_SHOWN:
+        first, last = used[: _CLASSES_SHOWN // 2], used[-_CLASSES_SHOWN // 2 :]
         yield "classes", f"{len(used):,} in use: {some(first)} ... {some(last)}"
     elif used:
         yield "classes", f"{len(used)} in use: {some(used)}"
     if unused := [item["name"] for item in classes if not item["total"]]:
-        names = ", ".join(unused[:_NAMED] + ["..."] * (len(unused) > _NAMED))
+        names = ", ".join(unused[:_CLASSES_SHOWN] + ["..."] * (len(unused) > _CLASSES_SHOWN))
         yield "unused", f"{counted(len(unused), 'class', 'classes')}: {names}"
 
 
-def lines(facts: Facts, problems: Sequence[Problem]) -> list[tuple[str, str]]:
-    """Each with its role: "error", "warning", "fine" or ""."""
+def lines(facts: Facts, problems: Sequence[Problem]) -> list[Line]:
     found = [("", f"{name:8} {value}") for name, value in [("data", facts["data"]), *rows(facts)]]
     for kind, group in groupby(problems, lambda problem: problem.kind):
         (is_error, title), count = KINDS[kind], facts["counts"][kind]
-        role, shown = "error" if is_error else "warning", list(group)[: _SHOWN[is_error]]
+        role, shown = "error" if is_error else "warning", list(group)[: _PROBLEMS_SHOWN[is_error]]
         found += [("", ""), (role, f"{role}: {title} ({count:,})")]
         found += [("", f"  {problem}") for problem in shown]
         found += [("", f"  and {count - len(shown):,} more")] * (count > len(shown))
-    found += [("", ""), ("fine" if facts["ok"] else "error", verdict(facts) + ".")]
+    found += [("", ""), ("fine" if facts["ok"] else "error", headline(facts) + ".")]
     found += [("", words) for words in filter(None, [advice(facts, problems)])]
-    return [(role, printable(text)) for role, text in found]
+    return [Line(role, printable(text)) for role, text in found]

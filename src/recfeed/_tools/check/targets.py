@@ -17,15 +17,15 @@ from recfeed._core.collate import as_numpy
 from recfeed._core.targets import Boxes, Mask, Parts, own_copy
 from recfeed._core.trees import leaves
 
-_RARE = 100  # a label is odd if no more than one sample in so many is like it
-_FEWEST = 8  # samples from which to tell what is usual
+_RARE = 100  # a label is odd if at most one sample in this many has a label like it
+_MIN_SAMPLES = 8  # with fewer samples, no label counts as odd
 
 
 @dataclass
-class Census:
+class TargetCounts:
     kinds: Counter[str] = field(default_factory=Counter)  # as the option `labels` names them
     objects: Counter[int] = field(default_factory=Counter)  # by class: boxes, or masks that show it
-    images: Counter[int] = field(default_factory=Counter)  # by class, of those with boxes
+    images: Counter[int] = field(default_factory=Counter)  # by class: images with such a box
     sides: Counter[int] = field(default_factory=Counter)  # boxes, by the next power of two
     without_boxes: int = 0
 
@@ -35,7 +35,7 @@ class Census:
             return "float"
         return next(iter(self.kinds), None) if len(self.kinds) < 2 else "other"
 
-    def merge(self, other: Census) -> None:
+    def merge(self, other: TargetCounts) -> None:
         self.kinds.update(other.kinds)
         self.objects.update(other.objects)
         self.images.update(other.images)
@@ -45,12 +45,15 @@ class Census:
     def count(
         self, targets: list[Any], classes: Sequence[str] | None
     ) -> tuple[list[float], list[tuple[int, str]]]:
-        """A number for each that is equal for equal targets, and what is odd about some."""
+        """Count `targets`. Return a code for each, and the position and reason of the odd ones.
+
+        Equal targets get equal codes. The code of a number is that number.
+        """
         if set(map(type, targets)) == {int}:
             self.kinds["class"] += len(targets)
             return targets, []
         found = [self._count(target, classes) for target in targets]
-        return [mark for mark, _ in found], [(n, why) for n, (_, why) in enumerate(found) if why]
+        return [code for code, _ in found], [(n, why) for n, (_, why) in enumerate(found) if why]
 
     def _count(self, target: Any, classes: Sequence[str] | None) -> tuple[float, str | None]:
         if getattr(target := as_numpy(target), "ndim", None) == 0:
@@ -70,15 +73,15 @@ class Census:
             labels += boxes.labels.tolist()
         for mask in parts.masks:
             pieces.append(mask.array.tobytes())
-            labels += _shown_in(mask)
+            labels += _classes_in(mask)
         # A mask of an image with boxes would count its objects a second time.
         self.objects.update(labels[: sum(map(len, parts.boxes))] if parts.boxes else labels)
         outside = [n for n in labels if n < 0 or (classes is not None and n >= len(classes))]
         oddity = f"it has the class {outside[0]}, which has no name" if outside else None
-        return _digest(pieces or [_plain(target)]), oddity
+        return _digest(pieces or [_comparable_bytes(target)]), oddity
 
     def _count_boxes(self, boxes: Boxes) -> bytes:
-        """Returns what stands for them, whatever their order and the rounding of their file."""
+        """Count the boxes. Return bytes that identify them, whatever their order and rounding."""
         self.images.update(set(boxes.labels.tolist()))
         self.without_boxes += not len(boxes)
         corners = [[round(value) for value in box] for box in boxes.xyxy.tolist()]
@@ -87,7 +90,7 @@ class Census:
         return repr(sorted(zip(boxes.labels.tolist(), corners, strict=True))).encode()
 
 
-def _shown_in(mask: Mask) -> list[int]:
+def _classes_in(mask: Mask) -> list[int]:
     if mask.array.dtype.kind == "f" or mask.array.ndim != 2:
         return []
     is_small = mask.array.dtype == np.uint8
@@ -95,8 +98,8 @@ def _shown_in(mask: Mask) -> list[int]:
     return [int(value) for value in values.tolist() if value != mask.fill]
 
 
-def _plain(target: Any) -> bytes:
-    """Objects that cannot be compared by value are all alike, so that none seem to conflict."""
+def _comparable_bytes(target: Any) -> bytes:
+    """Objects that cannot be compared by value all count as equal, so that none conflict."""
     values = [as_numpy(leaf) for leaf in leaves(target)]
     plain = (numbers.Number, str, bytes, np.generic)
     shown = [
@@ -107,14 +110,14 @@ def _plain(target: Any) -> bytes:
 
 
 def _digest(pieces: list[bytes]) -> float:
-    """48 bits, which a float holds exactly."""
+    """Hash `pieces` to 48 bits, which a float holds exactly."""
     return float(int.from_bytes(hashlib.sha256(b"".join(pieces)).digest()[:6], "little"))
 
 
-def unusual(
+def unusual_labels(
     values: NDArray[np.float64], counts: NDArray[np.int64], kind: str, has_names: bool
 ) -> Iterator[tuple[NDArray[np.float64], str]]:
-    """Groups of the sorted `values` that few samples have and that damage could have made."""
+    """Yield groups of the sorted labels `values` that are rare, and that damage could have made."""
     total = int(counts.sum())
     is_finite = np.isfinite(values)
     if kind == "float":
@@ -134,5 +137,5 @@ def unusual(
             & (not has_names),
         }
     for reason, chosen in groups.items():
-        if total >= _FEWEST and 0 < counts[chosen].sum() <= max(total // _RARE, 1):
+        if total >= _MIN_SAMPLES and 0 < counts[chosen].sum() <= max(total // _RARE, 1):
             yield values[chosen], reason

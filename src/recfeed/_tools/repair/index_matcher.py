@@ -11,7 +11,7 @@ from bisect import bisect_left
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._tools.check.frames import Records
+from recfeed._tools.check.frames import RecordSpans
 
 UNLISTED = -1
 
@@ -22,7 +22,7 @@ _MAX_SEARCHES = 1000  # in vain and in a row, after which a run is given up
 
 
 def match(
-    records: Records,
+    records: RecordSpans,
     size: int,
     ids: NDArray[np.int64],
     listed: NDArray[np.int64],
@@ -42,7 +42,7 @@ def match(
 
 
 def exchangeable(
-    records: Records, size: int, listed: NDArray[np.int64], owners: NDArray[np.int64]
+    records: RecordSpans, size: int, listed: NDArray[np.int64], owners: NDArray[np.int64]
 ) -> NDArray[np.bool_]:
     """The records that fit other entries as well, since some of their size left without a trace.
 
@@ -77,7 +77,7 @@ def exchangeable(
 class _Matcher:
     def __init__(
         self,
-        records: Records,
+        records: RecordSpans,
         size: int,
         ids: NDArray[np.int64],
         listed: NDArray[np.int64],

@@ -13,7 +13,7 @@ from recfeed._core import _native
 from recfeed._io import File
 from recfeed._sources.recordio import rec
 from recfeed._sources.recordio.idx import Index
-from recfeed._tools.check.frames import HEADER_BYTES, Records, frame_bytes
+from recfeed._tools.check.frames import HEADER_BYTES, RecordSpans, frame_bytes
 from recfeed._tools.repair.index_matcher import UNLISTED, exchangeable, match
 
 NOT_FOUND = -1
@@ -37,7 +37,7 @@ class Loss(NamedTuple):
 class Salvage:
     """The arrays have an item for each of `records`, except `rows`."""
 
-    records: Records
+    records: RecordSpans
     index: Index | None  # None if there is none, or if it is of another packing
     rows: NDArray[np.int64]  # for each line of the index its record, or `NOT_FOUND`
     is_listed: NDArray[np.bool_]
@@ -49,7 +49,7 @@ class Salvage:
 
     @classmethod
     def of(
-        cls, file: File, records: Records, index: Index | None, is_sound: Callable[[int], bool]
+        cls, file: File, records: RecordSpans, index: Index | None, is_sound: Callable[[int], bool]
     ) -> Salvage:
         ids = header_ids(file, records)
         rows = np.empty(0, np.int64) if index is None else _rows(file, records, ids, index)
@@ -107,7 +107,9 @@ class Salvage:
         return key
 
 
-def _rows(file: File, records: Records, ids: NDArray[np.int64], index: Index) -> NDArray[np.int64]:
+def _rows(
+    file: File, records: RecordSpans, ids: NDArray[np.int64], index: Index
+) -> NDArray[np.int64]:
     if not len(index):
         return np.empty(0, np.int64)
     listed, first, entry_of_line = np.unique(index.offsets, return_index=True, return_inverse=True)
@@ -133,7 +135,10 @@ def _rows(file: File, records: Records, ids: NDArray[np.int64], index: Index) ->
 
 
 def _follow(
-    records: Records, ids: NDArray[np.int64], listed: NDArray[np.int64], numbers: NDArray[np.int64]
+    records: RecordSpans,
+    ids: NDArray[np.int64],
+    listed: NDArray[np.int64],
+    numbers: NDArray[np.int64],
 ) -> bool:
     """Whether the ids are keys by their order and sizes.
 
@@ -157,7 +162,7 @@ def _whole_keys(index: Index) -> NDArray[np.int64]:
     )
 
 
-def header_ids(file: File, records: Records) -> NDArray[np.int64]:
+def header_ids(file: File, records: RecordSpans) -> NDArray[np.int64]:
     ids = np.empty(len(records), np.int64)
     for start in range(0, len(records), _AT_ONCE):
         heads = rec.heads(file, records.offsets[start : start + _AT_ONCE])
@@ -174,7 +179,7 @@ def are_keys(ids: NDArray[np.int64]) -> bool:
     return 4 * len(np.unique(ids[ids != NO_KEY])) >= 3 * len(ids)
 
 
-def positions(records: Records) -> NDArray[np.int64]:
+def positions(records: RecordSpans) -> NDArray[np.int64]:
     """As a loader's scan numbers them, where each damaged stretch counts as one record."""
     follows_gap = records.offsets != np.append(0, records.ends[:-1])
     return np.cumsum(1 + follows_gap, dtype=np.int64) - 1
@@ -218,7 +223,7 @@ def without_repeats(ids: NDArray[np.int64], is_sound: Callable[[int], bool]) -> 
     return keys
 
 
-def missing(records: Records, keys: NDArray[np.int64]) -> Iterator[tuple[int, int]]:
+def missing(records: RecordSpans, keys: NDArray[np.int64]) -> Iterator[tuple[int, int]]:
     """Where keys count up, those that each gap has swallowed, with the offset of that gap."""
     is_next = (keys[1:] == keys[:-1] + 1)[records.offsets[1:] == records.ends[:-1]]
     if 10 * is_next.sum() < 8 * len(is_next):
@@ -237,7 +242,7 @@ def missing(records: Records, keys: NDArray[np.int64]) -> Iterator[tuple[int, in
 
 def sort_out(
     file: File,
-    records: Records,
+    records: RecordSpans,
     ids: NDArray[np.int64],
     is_listed: NDArray[np.bool_],
     is_sound: Callable[[int], bool],
@@ -285,7 +290,7 @@ def sort_out(
 
 
 def _out_of_line(
-    records: Records, runs: list[range], size: int, is_listed: NDArray[np.bool_]
+    records: RecordSpans, runs: list[range], size: int, is_listed: NDArray[np.bool_]
 ) -> Iterator[range]:
     lines = [int(records.offsets[run.start]) % 4 for run in runs]
     most = _HOST_SIZES * int((records.ends - records.offsets).max())

@@ -22,7 +22,7 @@ from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Decoding
 from recfeed._sources.recordio import faces, idx, meta, rec
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.recordio.source import beside
-from recfeed._tools.check.frames import Records, find_records
+from recfeed._tools.check.frames import RecordSpans, find_records
 from recfeed._tools.check.samples import END_MARKER
 from recfeed._tools.repair.inventory import Loss, Salvage
 from recfeed._tools.repair.validator import Checksums, Judge, Verdict
@@ -233,7 +233,7 @@ class _Copy:
         return None
 
 
-def _ends_in_gap(records: Records, row: int, size: int) -> bool:
+def _ends_in_gap(records: RecordSpans, row: int, size: int) -> bool:
     return bool(records.ends[row] != (records.offsets[row + 1] if row + 1 < len(records) else size))
 
 
