@@ -15,7 +15,7 @@ from recfeed._sources import seek
 from recfeed._sources.chunk import Chunk
 from recfeed._sources.stored import StoredSource
 
-NO_PLACE = "Only a whole data set that is stored in files can have a .seek file."
+NOT_INDEXABLE = "Only a whole data set that is stored in files can have a .seek file."
 
 
 @dataclass
@@ -33,13 +33,13 @@ class _Learnt(NamedTuple):
 
 
 def write_seek_file(source: StoredSource, workers: int, advance: Callable[[int], None]) -> Indexed:
-    """`advance` is told of each number of samples done."""
+    """Index `source` on threads. `advance` is called with each number of samples done."""
     return index_by(functools.partial(on_threads, workers=workers), source, advance)
 
 
 def index_by(run: Runner, source: StoredSource, advance: Callable[[int], None]) -> Indexed:
     if source._seek_path is None:
-        raise ConfigError(NO_PLACE)
+        raise ConfigError(NOT_INDEXABLE)
     result = Indexed(source._seek_path)
     rows = range(len(source))
     jobs = (rows[start : start + CHUNK_SAMPLES] for start in rows[::CHUNK_SAMPLES])
@@ -59,7 +59,7 @@ def index_by(run: Runner, source: StoredSource, advance: Callable[[int], None]) 
 
 
 def _learn(source: StoredSource, rows: range) -> _Learnt:
-    # The samples are taken as they are now, whatever an earlier .seek file says.
+    # Ignore any earlier .seek file, so that the samples are indexed as they are now.
     places = [(*place[:3], None, 0) for place in source._places(list(rows))]
     chunk = Chunk(places, source._decoding)
     entries = chunk.entries()

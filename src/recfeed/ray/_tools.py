@@ -72,7 +72,7 @@ def index(
     apart = source._apart() if isinstance(source, StoredSource) else ()
     parts = {part._seek_path: part for part in apart}
     if not parts or None in parts:
-        raise ConfigError(seek_index.NO_PLACE)
+        raise ConfigError(seek_index.NOT_INDEXABLE)
     run = functools.partial(on_ray, jobs_in_task=_INDEXING_JOBS)
     advance = advancing(progress, sum(map(len, parts.values())))
     return [seek_index.index_by(run, part, advance) for part in parts.values()]

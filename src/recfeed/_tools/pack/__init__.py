@@ -1,1 +1,1 @@
-"""From any source to `.rec` files, and back to image files."""
+"""`pack` writes any source as `.rec` files, and `unpack` writes a source as image files."""

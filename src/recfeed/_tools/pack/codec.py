@@ -22,7 +22,7 @@ _PNG_LEVEL = 3  # higher ones take several times as long, for a few percent
 
 
 def picture(pixels: NDArray[np.uint8], has_alpha: bool = True) -> Image:
-    """Of height x width x channels. Pillow copies nothing if there are 1 or 4."""
+    """Wrap (height, width, channels) pixels. With 1 or 4 channels, Pillow copies nothing."""
     from PIL.Image import frombuffer
 
     height, width, channels = pixels.shape
@@ -31,11 +31,11 @@ def picture(pixels: NDArray[np.uint8], has_alpha: bool = True) -> Image:
 
 
 def rendered_for_jpeg(chunk: Chunk, plan: Plan) -> Image:
-    """The chunk's only sample. Raises `SampleFault`."""
+    """Render the chunk's only sample for the JPEG encoder. Raises `SampleFault`."""
     if max(plan.height, plan.width) > _MAX_JPEG_SIDE:
         raise SampleFault("steps", f"a side of a JPEG has {_MAX_JPEG_SIDE:,} pixels at most")
     if plan.channels == 3:
-        plan.convert(4)  # as Pillow holds colour
+        plan.convert(4)  # Pillow stores RGB in 4 bytes, so this saves a copy
     return picture(chunk.pixels(0, plan), has_alpha=False)
 
 

@@ -23,22 +23,20 @@ from recfeed._sources import open_paths
 from recfeed._sources.base import Source
 from recfeed._sources.formats import are_paths
 from recfeed._tools.pack import codec
-from recfeed._tools.pack.records import Job, Packer, Piece, Recoding
+from recfeed._tools.pack.records import PackJob, PackResult, Recoder, RecordMaker
 from recfeed._tools.pack.samples import (
     ON_ERROR,
-    Notes,
-    all_bad,
-    enter,
+    SampleLog,
+    all_bad_error,
     keys_of,
     meta_of,
-    reads,
-    tell,
+    reads_file,
+    warn_about,
 )
 from recfeed._tools.writer.sets import writing_sets
 
 _JOB_BYTES = 8 << 20
 _FIRST_JOB_SAMPLES = 4
-
 MAX_SHARDS = 99_999
 
 
@@ -47,9 +45,9 @@ class Packed:
     """What `pack` wrote.
 
     Attributes:
-        files: the number of records in each `.rec`, by its path.
-        recoded: how many images were encoded anew.
-        errors: the samples that were left out, in the order in which they were met.
+        files: The number of records in each `.rec`, by its path.
+        recoded: The number of images that were re-encoded.
+        errors: The errors of the samples that were left out, in the order in which they occurred.
     """
 
     files: dict[str, int]
@@ -84,24 +82,24 @@ def pack(
 ) -> Packed:
     """Write a source as a `.rec` with its `.idx`, `.seek` and class names. MXNet can read it.
 
-    The files appear only when all are whole. Their bytes do not depend on `workers`.
+    The files appear only when all are complete. Their bytes do not depend on `workers`.
 
     Args:
-        source: a source, what `open` takes, or a data set of (image, target).
-        out: the path of the `.rec`.
-        resize: shrink images whose shorter side is longer than this. Boxes follow.
+        source: A source, anything that `rf.open` takes, or a data set of (image, target).
+        out: The path of the `.rec`.
+        resize: Shrink each image whose shorter side is longer than this. Boxes follow.
         encoding: "jpeg" or "png" converts images of any other format. By default a resized JPEG
-            stays one, and any other resized image becomes a PNG.
-        quality: of the JPEGs that are made, 1 to 100. By default 95.
-        shuffle: write the samples in a random order.
-        seed: of that order, of `val` and `test`, and of the source's own code.
-        val: the fraction to hold out. The files are then NAME_train.rec and NAME_val.rec.
-        test: likewise, for NAME_test.rec.
-        shards: cut each file into this many, named like NAME-00000-of-00004.rec.
-        on_error: "raise" stops at the first bad sample; "skip" leaves bad samples out.
-        overwrite: replace files that are in the way.
-        workers: threads. By default one for each core.
-        progress: is called with the number of samples done, and their total.
+            stays a JPEG, and any other resized image becomes a PNG.
+        quality: The quality of the JPEGs that are encoded, from 1 to 100. The default is 95.
+        shuffle: Write the samples in a random order.
+        seed: The random seed for shuffling, for splitting and for the source's own code.
+        val: The fraction to hold out. The files are then NAME_train.rec and NAME_val.rec.
+        test: The fraction to hold out as NAME_test.rec.
+        shards: Split each file into this many, named like NAME-00000-of-00004.rec.
+        on_error: "raise" stops at the first bad sample, and "skip" leaves bad samples out.
+        overwrite: Replace existing files.
+        workers: The number of threads, by default one for each core.
+        progress: A function that is called with the number of samples done and their total.
     """
     options = dict(locals())
     del options["workers"]
@@ -112,90 +110,92 @@ def pack(
 def pack_by(
     run: Runner,
     source: Any,
-    out: Any,
+    out: str | os.PathLike[str],
     *,
-    resize: Any,
-    encoding: Any,
-    quality: Any,
-    shuffle: Any,
-    seed: Any,
-    val: Any,
-    test: Any,
-    shards: Any,
-    on_error: Any,
-    overwrite: Any,
+    resize: int | None,
+    encoding: str | None,
+    quality: int | None,
+    shuffle: bool,
+    seed: int,
+    val: float,
+    test: float,
+    shards: int,
+    on_error: str,
+    overwrite: bool,
     progress: Progress | None,
 ) -> Packed:
-    """As `pack`, where `run` does the work on each few samples."""
-    recoding = Recoding.checked(resize, encoding, quality)
-    layout = Layout.checked(out, shuffle, seed, val, test, shards)
+    """Like `pack`, but `run` executes the jobs, each of a few samples."""
+    recoder = Recoder.checked(resize, encoding, quality)
+    layout = _OutputLayout.checked(out, shuffle, seed, val, test, shards)
     validate.choice("on_error", on_error, ON_ERROR)
     overwrite = validate.flag("overwrite", overwrite)
-    source = source_of(source)
+    source = _source_of(source)
     if not len(source):
         raise ConfigError("The source is empty: there is nothing to pack.")
     advance = advancing(progress, len(source))
     outputs = layout.outputs(len(source))
     paths, superseded = [output.path for output in outputs], layout.superseded(outputs)
     for path in (*paths, *superseded):
-        if reads(unwrapped(source), path):
+        if reads_file(_unwrapped(source), path):
             raise ConfigError(
                 f"{printable(path)} is the source, which packing would replace. Use another name."
             )
 
-    files, recoded, notes = {}, 0, Notes()
-    packer, jobs = Packer(source, recoding, layout.seed), _Jobs(source, outputs)
+    files, recoded, log = {}, 0, SampleLog()
+    maker, jobs = RecordMaker(source, recoder, layout.seed), _JobQueue(source, outputs)
     with (
         writing_sets(paths, overwrite, superseded) as sets,
-        contextlib.closing(run(packer, jobs)) as pieces,
+        contextlib.closing(run(maker, jobs)) as results,
     ):
         for path, indices in outputs:
             with sets.writer(path) as writer:
-                for piece in jobs.next_pieces(pieces, len(indices)):
-                    enter(notes, piece.notes, on_error)
-                    for record in piece.records:
+                for result in jobs.next_results(results, len(indices)):
+                    log.merge(result.log, on_error)
+                    for record in result.records:
                         writer.add(record)
-                    recoded += piece.recoded
-                    advance(piece.samples)
+                    recoded += result.recoded
+                    advance(result.samples)
                 if not writer.count:
-                    raise all_bad(path, notes)
-                files[path], writer.meta = writer.count, meta_of(source, notes)
-    tell(source, notes, layout.path)
-    return Packed(files, recoded, notes.errors)
+                    raise all_bad_error(path, log)
+                files[path], writer.meta = writer.count, meta_of(source, log)
+    warn_about(source, log, layout.path)
+    return Packed(files, recoded, log.errors)
 
 
-class _Jobs:
-    """Fewer samples go in a job if they are large, which bounds memory and spreads the work."""
+class _JobQueue:
+    """Splits the samples into jobs: fewer if they are large, to bound memory and spread work."""
 
-    def __init__(self, source: Source, outputs: list[Output]) -> None:
+    def __init__(self, source: Source, outputs: list[_Output]) -> None:
         self._source = source
         self._outputs = outputs
         self._samples = _FIRST_JOB_SAMPLES
 
-    def __iter__(self) -> Iterator[Job]:
+    def __iter__(self) -> Iterator[PackJob]:
         keys = keys_of(self._source)
         for _, rest in self._outputs:
             while len(rest):
                 indices, rest = rest[: self._samples], rest[self._samples :]
-                yield Job(indices.tolist(), keys[indices].tolist())
+                yield PackJob(indices.tolist(), keys[indices].tolist())
 
-    def next_pieces(self, pieces: Iterator[Piece], samples: int) -> Iterator[Piece]:
-        """Those that make up one output."""
+    def next_results(self, results: Iterator[PackResult], samples: int) -> Iterator[PackResult]:
+        """Yield the results that make up one output, and size the later jobs by them."""
         while samples:
-            piece = next(pieces)
-            samples -= piece.samples
-            fitting = _JOB_BYTES * piece.samples // max(piece.bytes_read, 1)
+            result = next(results)
+            samples -= result.samples
+            fitting = _JOB_BYTES * result.samples // max(result.bytes_read, 1)
             self._samples = min(max(fitting, 1), CHUNK_SAMPLES)
-            yield piece
+            yield result
 
 
-class Output(NamedTuple):
+class _Output(NamedTuple):
     path: str
     indices: NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class Layout:
+class _OutputLayout:
+    """Which samples go into which file, and in what order."""
+
     path: str
     shuffle: bool
     seed: int
@@ -204,7 +204,9 @@ class Layout:
     shards: int
 
     @classmethod
-    def checked(cls, out: Any, shuffle: Any, seed: Any, val: Any, test: Any, shards: Any) -> Layout:
+    def checked(
+        cls, out: Any, shuffle: Any, seed: Any, val: Any, test: Any, shards: Any
+    ) -> _OutputLayout:
         path = validate.path("out", out)
         if os.path.splitext(path)[1].lower() != ".rec":
             raise ConfigError(f"The output, {printable(path)}, must be named like train.rec.")
@@ -220,7 +222,7 @@ class Layout:
             raise ConfigError("val and test leave nothing to train on. Their sum must be below 1.")
         return layout
 
-    def outputs(self, count: int) -> list[Output]:
+    def outputs(self, count: int) -> list[_Output]:
         stem, suffix = os.path.splitext(self.path)
         outputs = []
         for name, indices in self._splits(count).items():
@@ -234,11 +236,11 @@ class Layout:
                 indices = indices[randomness.shuffled(key, len(indices), 0, len(indices))]
             for number, part in enumerate(np.array_split(indices, self.shards)):
                 shard = f"-{number:05}-of-{self.shards:05}" if self.shards > 1 else ""
-                outputs.append(Output(stem + name + shard + suffix, part))
+                outputs.append(_Output(stem + name + shard + suffix, part))
         return outputs
 
-    def superseded(self, outputs: list[Output]) -> list[str]:
-        """An earlier packing in another number of shards, which a glob would mix with this one."""
+    def superseded(self, outputs: list[_Output]) -> list[str]:
+        """Find an earlier packing with another number of shards, which a glob would mix in."""
         folder, name = os.path.split(self.path)
         stem, suffix = map(re.escape, os.path.splitext(name))
         splits = "|".join(self._names())
@@ -254,7 +256,7 @@ class Layout:
     def _splits(self, count: int) -> dict[str, NDArray[np.int64]]:
         if not (self.val or self.test):
             return {"": np.arange(count, dtype=np.int64)}
-        # The draw of `Source.split`, so that both hold out the same samples.
+        # This is the same draw as in `Source.split`, so both hold out the same samples.
         order = randomness.shuffled(
             randomness.key(self.seed, randomness.Purpose.SPLIT), count, 0, count
         )
@@ -263,29 +265,29 @@ class Layout:
         return {name: np.sort(parts[name]) for name in self._names()}
 
 
-def source_of(data: Any) -> Source:
+def _source_of(data: Any) -> Source:
     if isinstance(data, Source):
-        return _Decoded(data) if data._decodes_itself() else data
+        return _DecodedDataset(data) if data._decodes_itself() else data
     if are_paths(data):
         return open_paths.open(data)
     if isinstance(data, (list, tuple)) and isinstance(data[0], Source):
         raise ConfigError("Several sources cannot be packed as one. Give a list of their paths.")
     if hasattr(data, "__len__") and hasattr(data, "__getitem__"):
-        return _Decoded(data)
+        return _DecodedDataset(data)
     raise ConfigError(
         f"A {type(data).__name__} cannot be packed. Give a source, a path, or a data set with "
         "__len__ and __getitem__. For samples that come one by one, use RecordWriter."
     )
 
 
-def unwrapped(source: Source) -> Source:
-    """The user's own source, if `source_of` has wrapped one."""
-    inner = source.dataset if isinstance(source, _Decoded) else source
+def _unwrapped(source: Source) -> Source:
+    """Return the user's own source, if `_source_of` has wrapped one."""
+    inner = source.dataset if isinstance(source, _DecodedDataset) else source
     return inner if isinstance(inner, Source) else source
 
 
-class _Decoded(Source):
-    """A data set that gives pixels has no original bytes, so they are stored without loss."""
+class _DecodedDataset(Source):
+    """Wraps a data set that gives pixels. It has no original bytes, so they become PNGs."""
 
     def __init__(self, dataset: Any) -> None:
         names = getattr(dataset, "classes", None)

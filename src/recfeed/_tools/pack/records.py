@@ -18,7 +18,7 @@ from recfeed._sources.base import Source
 from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._sources.recordio import rec
 from recfeed._tools.pack import codec
-from recfeed._tools.pack.samples import Notes, Sample, label_of, take
+from recfeed._tools.pack.samples import Sample, SampleLog, label_of, read_samples
 from recfeed._tools.writer.sets import Record
 
 if TYPE_CHECKING:
@@ -28,49 +28,51 @@ ENCODINGS = ("jpeg", "png")
 DEFAULT_QUALITY = 95
 
 
-class Job(NamedTuple):
+class PackJob(NamedTuple):
     indices: list[int]
     keys: list[int]
 
 
-class Piece(NamedTuple):
+class PackResult(NamedTuple):
     records: list[Record]
     recoded: int
     bytes_read: int
-    notes: Notes
+    log: SampleLog
 
     @property
     def samples(self) -> int:
-        return len(self.records) + len(self.notes.errors)
+        return len(self.records) + len(self.log.errors)
 
 
 @dataclass(frozen=True)
-class Packer:
+class RecordMaker:
+    """Makes the records of one job. It is pure, so it may run anywhere and more than once."""
+
     source: Source
-    recoding: Recoding
+    recoder: Recoder
     seed: int
 
-    def __call__(self, job: Job) -> Piece:
+    def __call__(self, job: PackJob) -> PackResult:
         source = self.source
-        samples, notes = take(source, job.indices, self.seed)
+        samples, log = read_samples(source, job.indices, self.seed)
         class_count = None if source.classes is None else len(source.classes)
         records, recoded = [], 0
         for index, key, sample in zip(job.indices, job.keys, samples, strict=True):
             try:
                 if isinstance(sample, SampleFault):
                     raise sample
-                made = self.recoding.applied(sample, source._decoding)
+                made = self.recoder.apply(sample, source._decoding)
                 entry = self._entry(made, is_new=made is not sample)
-                payload = rec.pack(label_of(made, class_count, notes), key, made.encoded)
+                payload = rec.pack(label_of(made, class_count, log), key, made.encoded)
                 records.append(_record(key, payload, entry))
                 recoded += made is not sample
             except SampleFault as fault:
-                notes.errors.append(source._error(index, fault))
+                log.errors.append(source._error(index, fault))
         read = sum(len(sample.encoded) for sample in samples if isinstance(sample, Sample))
-        return Piece(records, recoded, read, notes)
+        return PackResult(records, recoded, read, log)
 
     def _entry(self, sample: Sample, is_new: bool) -> bytes:
-        """Learning a table finds a cut JPEG. Any other image is decoded, to be as sure of it."""
+        """Make the `.seek` entry. That finds a truncated JPEG; other formats are decoded."""
         chunk = Chunk([in_memory(sample.encoded)], self.source._decoding)
         (entry,) = chunk.entries()
         if chunk.faults:
@@ -88,13 +90,15 @@ def _record(key: int, payload: bytes, entry: bytes) -> Record:
 
 
 @dataclass(frozen=True)
-class Recoding:
+class Recoder:
+    """Shrinks an image or converts it to another format, and moves its boxes to match."""
+
     resize: int | None
     encoding: str | None
     quality: int
 
     @classmethod
-    def checked(cls, resize: Any, encoding: Any, quality: Any) -> Recoding:
+    def checked(cls, resize: Any, encoding: Any, quality: Any) -> Recoder:
         if resize is not None:
             resize = validate.integer("resize", resize, 1, _native.MAX_SIDE)
         if encoding is not None:
@@ -108,11 +112,11 @@ class Recoding:
             )
         return cls(resize, encoding, validate.integer("quality", quality, 1, 100))
 
-    def applied(self, sample: Sample, decoding: Decoding) -> Sample:
-        """`sample` itself if it can stay as it is."""
+    def apply(self, sample: Sample, decoding: Decoding) -> Sample:
+        """Return the re-encoded sample, or `sample` itself if it can stay as it is."""
         # MXNet ignores EXIF, and a label from another packer cannot be marked to say so.
-        must_turn = sample.turn != 1 and sample.has_foreign_boxes
-        if self.resize is None and self.encoding is None and not must_turn:
+        must_rotate = sample.turn != 1 and sample.has_foreign_boxes
+        if self.resize is None and self.encoding is None and not must_rotate:
             return sample
         image = pillow.open_image(sample.encoded)
         stored = "jpeg" if image.format in ("JPEG", "MPO") else str(image.format).lower()
@@ -132,7 +136,7 @@ class Recoding:
         before, short = (plan.height, plan.width), min(plan.height, plan.width)
         side = min(self.resize or short, short)
         plan.resize(side * plan.height // short, side * plan.width // short, "bilinear")
-        # An orientation that the source ignores stays, for whoever wants it applied later.
+        # An EXIF orientation that the source ignores is kept, so that it can be applied later.
         kept = tag if turn == 1 and not has_boxes else 1
         if encoding == "png":
             encoded = codec.png(codec.picture(chunk.pixels(0, plan)), kept)
@@ -146,7 +150,7 @@ class Recoding:
 
 
 def _mode_of(image: Image, wanted: str, encoding: str) -> str:
-    """The image's own channels, as far as the source and the encoding have a use for them."""
+    """Keep the image's own channels, as far as the source's mode and the encoding allow."""
     if wanted != "L" and encoding == "png" and image.has_transparency_data:
         return "RGBA"
     is_grey = image.mode in ("1", "L", "LA", "F") or image.mode.startswith("I")
@@ -154,7 +158,7 @@ def _mode_of(image: Image, wanted: str, encoding: str) -> str:
 
 
 def _scale_boxes(sample: Sample, height: int, width: int) -> None:
-    """From a picture of that size to the sample's."""
+    """Scale the sample's boxes from a picture of `height` and `width` to the sample's size."""
     factors = np.array([sample.width / width, sample.height / height] * 2)
     if sample.numbers is None or not sample.has_foreign_boxes:
         sample.target = copy.copy(sample.target)

@@ -27,25 +27,25 @@ from recfeed._sources.recordio.meta import Meta
 from recfeed._sources.recordio.source import RecordIO
 from recfeed._tools.writer.labels import box_label, rounding_of, stored_label
 
-# A user's `read` may share a file position, or draw from a global generator.
+# Calls to a user's `read` take turns: they may share a file position or a global generator.
 _USER_CODE = threading.Lock()
 
-_KEY_LIMIT = 10**18  # a .lst holds no longer one
+_KEY_LIMIT = 10**18  # a .lst cannot hold a longer key
 
 ON_ERROR = ("raise", "skip")
 
 
 @dataclass
 class Sample:
-    """`height` and `width` are those of the stored picture, and are known only for boxes."""
+    """An encoded sample. `height` and `width` are the stored picture's, and set only for boxes."""
 
     index: int
     encoded: bytes
     target: Any
-    # A label from a file is kept as it is: a target has lost its extra columns, and its float64.
+    # The label as its file stores it. The target has lost the extra columns and float64 precision.
     numbers: NDArray[Any] | None = None
     has_fractions: bool = True
-    turn: int = 1  # the EXIF orientation that is undone before the boxes fit
+    turn: int = 1  # the EXIF orientation to undo so that the boxes fit the picture
     height: int = 0
     width: int = 0
 
@@ -57,24 +57,31 @@ class Sample:
 
 
 @dataclass
-class Notes:
-    """What was met among some samples. Those of all the samples are the sum of their parts'."""
+class SampleLog:
+    """The errors, warnings, label kinds and rounded labels met while reading some samples."""
 
     errors: list[SampleError] = field(default_factory=list)
-    remarks: dict[str, str] = field(default_factory=dict)  # the first of each kind
+    warnings: dict[str, str] = field(default_factory=dict)  # the first message of each kind
     kinds: set[str] = field(default_factory=set)  # of the targets
     rounded: int = 0
-    first_rounded: tuple[int, str] | None = None
+    first_rounded: tuple[int, str] | None = None  # the sample's index, and the change
 
-    def add(self, later: Notes) -> None:
+    def merge(self, later: SampleLog, on_error: str) -> None:
+        """Add the log of later samples, or raise its first error if `on_error` is "raise"."""
+        if later.errors and on_error == "raise":
+            error = later.errors[0]
+            error.args = (f"{error} Nothing was written; on_error='skip' leaves such samples out.",)
+            raise error
         self.errors += later.errors
-        self.remarks = later.remarks | self.remarks
+        self.warnings = later.warnings | self.warnings
         self.kinds |= later.kinds
         self.rounded += later.rounded
         self.first_rounded = self.first_rounded or later.first_rounded
 
 
-def take(source: Source, indices: list[int], seed: int) -> tuple[list[Sample | SampleFault], Notes]:
+def read_samples(
+    source: Source, indices: list[int], seed: int
+) -> tuple[list[Sample | SampleFault], SampleLog]:
     chunk, targets = _fetch(source, indices, seed)
     samples: list[Sample | SampleFault] = []
     for slot, index in enumerate(indices):
@@ -82,9 +89,9 @@ def take(source: Source, indices: list[int], seed: int) -> tuple[list[Sample | S
             samples.append(chunk.faults.get(slot) or _sample(source, index, chunk, slot, targets))
         except SampleFault as fault:
             samples.append(fault)
-    remarks = source._remarks(chunk, indices)
-    remarks.pop("exif", None)  # the orientation stays in the image
-    return samples, Notes(remarks=remarks)
+    warnings = source._remarks(chunk, indices)
+    warnings.pop("exif", None)  # the orientation stays in the image
+    return samples, SampleLog(warnings=warnings)
 
 
 def _fetch(source: Source, indices: list[int], seed: int) -> tuple[Chunk, Sequence[Any]]:
@@ -104,21 +111,21 @@ def _fetch(source: Source, indices: list[int], seed: int) -> tuple[Chunk, Sequen
 def _sample(source: Source, index: int, chunk: Chunk, slot: int, targets: Sequence[Any]) -> Sample:
     sample = Sample(index, chunk.encoded(slot), targets[slot])
     if isinstance(sample.target, (Boxes, np.ndarray)):
-        sample.numbers = stored_numbers(source, index, chunk, slot)
+        sample.numbers = _stored_numbers(source, index, chunk, slot)
     if isinstance(sample.target, Boxes):
-        sample.has_fractions = has_fractions(origin_of(source, index)[0])
+        sample.has_fractions = has_fractions(_origin_of(source, index)[0])
         sample.height, sample.width, orientation = chunk.header(slot)
         sample.turn = chunk.turns.get(slot, 1)
         if sample.numbers is not None and sample.has_foreign_boxes:
-            # What counts is the picture that the numbers describe, whichever one is shown.
+            # Go by the picture that the stored label describes, whichever one the source shows.
             width, height = sample.numbers[2:4].tolist() if sample.numbers[0] >= 4 else (0, 0)
             told = rotation.told_by_size((height, width), orientation, sample.height, sample.width)
             sample.turn = orientation if (chunk.exif if told is None else told) else 1
     return sample
 
 
-def label_of(sample: Sample, class_count: int | None, notes: Notes) -> Any:
-    """The float or float32 vector to store. Raises `SampleFault` if anything would be lost."""
+def label_of(sample: Sample, class_count: int | None, log: SampleLog) -> Any:
+    """Return the float or float32 vector to store. Raises `SampleFault` if data would be lost."""
     target, numbers = sample.target, sample.numbers
     try:
         if isinstance(target, Boxes):
@@ -132,14 +139,14 @@ def label_of(sample: Sample, class_count: int | None, notes: Notes) -> Any:
             kind = _kind_of(target, label)
             classes = [int(label)] if kind == "class" else []
             if rounding := rounding_of(given):
-                notes.rounded += 1
-                notes.first_rounded = notes.first_rounded or (sample.index, rounding)
+                log.rounded += 1
+                log.first_rounded = log.first_rounded or (sample.index, rounding)
     except ValueError as error:
         raise SampleFault("label", str(error)) from None
     for number in classes if class_count is not None else ():
         if not 0 <= number < class_count:
             raise SampleFault("label", f"its class is {number}, but `classes` names {class_count}")
-    notes.kinds.add(kind)
+    log.kinds.add(kind)
     return label
 
 
@@ -149,27 +156,27 @@ def _kind_of(target: Any, label: Any) -> str:
     return "class" if type(target) is int or np.asarray(target).dtype.kind != "f" else "float"
 
 
-def parts_of(source: Source) -> list[Source]:
-    """The sources that subsets and joins are made of."""
+def _leaf_sources(source: Source) -> list[Source]:
+    """Return the underlying sources, looking through subsets and joins."""
     if isinstance(source, Subset):
-        return parts_of(source._whole)
+        return _leaf_sources(source._whole)
     if isinstance(source, Joined):
-        return [inner for part in source._parts for inner in parts_of(part)]
+        return [inner for part in source._parts for inner in _leaf_sources(part)]
     return [source]
 
 
-def origin_of(source: Source, index: int) -> tuple[Source, int]:
-    """The one of `parts_of` that has a sample, and its index there."""
+def _origin_of(source: Source, index: int) -> tuple[Source, int]:
+    """Return the underlying source that holds a sample, and the sample's index there."""
     if isinstance(source, Subset):
-        return origin_of(source._whole, int(source._positions[index]))
+        return _origin_of(source._whole, int(source._positions[index]))
     if isinstance(source, Joined):
-        return origin_of(*source._find(index))
+        return _origin_of(*source._find(index))
     return source, index
 
 
-def stored_numbers(source: Source, index: int, chunk: Chunk, slot: int) -> NDArray[Any] | None:
-    """The label as a `.rec` or a `.lst` has it, before it became a target."""
-    origin, inner = origin_of(source, index)
+def _stored_numbers(source: Source, index: int, chunk: Chunk, slot: int) -> NDArray[Any] | None:
+    """Return the label as a `.rec` or a `.lst` stores it, before it became a target."""
+    origin, inner = _origin_of(source, index)
     if origin._runs_user_code():
         return None
     if isinstance(origin, ImageList):
@@ -181,12 +188,12 @@ def stored_numbers(source: Source, index: int, chunk: Chunk, slot: int) -> NDArr
 
 
 def has_fractions(source: Source) -> bool:
-    """Whether the detection labels that it stores are fractions of the picture, and not pixels."""
+    """Whether the source stores boxes as fractions of the picture, and not as pixels."""
     return bool(getattr(getattr(source, "_labels", None), "normalized", True))
 
 
 def keys_of(source: Source) -> NDArray[np.int64]:
-    """The source's own keys if MXNet can use all of them, and otherwise the positions."""
+    """Return the source's own keys if MXNet can use all of them, and otherwise the positions."""
     keys = _own_keys(source)
     ordered = np.sort(keys)
     is_usable = ordered[0] >= 0 and ordered[-1] < _KEY_LIMIT and np.diff(ordered).all()
@@ -194,7 +201,7 @@ def keys_of(source: Source) -> NDArray[np.int64]:
 
 
 def _own_keys(source: Source) -> NDArray[np.int64]:
-    """With -1 for a sample that has none."""
+    """Return each sample's key in its source, or -1 if it has none."""
     if isinstance(source, Subset):
         return _own_keys(source._whole)[source._positions]
     if isinstance(source, Joined):
@@ -211,49 +218,41 @@ def _own_keys(source: Source) -> NDArray[np.int64]:
     return np.asarray(keys if len(keys) == len(source) else np.full(len(source), -1), np.int64)
 
 
-def reads(source: Source, path: str) -> bool:
+def reads_file(source: Source, path: str) -> bool:
     """Whether `path` is one of the `.rec` files that the samples are in."""
-    files = [part._path or "" for part in parts_of(source) if isinstance(part, RecordIO)]
+    files = [part._path or "" for part in _leaf_sources(source) if isinstance(part, RecordIO)]
     return os.path.exists(path) and any(
         os.path.exists(file) and os.path.samefile(file, path) for file in files
     )
 
 
-def enter(notes: Notes, later: Notes, on_error: str) -> None:
-    if later.errors and on_error == "raise":
-        error = later.errors[0]
-        error.args = (f"{error} Nothing was written; on_error='skip' leaves such samples out.",)
-        raise error
-    notes.add(later)
-
-
-def all_bad(path: str, notes: Notes) -> FormatError:
+def all_bad_error(path: str, log: SampleLog) -> FormatError:
     return FormatError(
         f"Nothing was written, since every sample for {printable(path)} is bad. "
-        f"The last: {notes.errors[-1]}"
+        f"The last: {log.errors[-1]}"
     )
 
 
-def meta_of(source: Source, notes: Notes) -> Meta:
-    kinds = {"float"} if notes.kinds == {"class", "float"} else notes.kinds
+def meta_of(source: Source, log: SampleLog) -> Meta:
+    kinds = {"float"} if log.kinds == {"class", "float"} else log.kinds
     return Meta(
         source.classes,
         min(kinds) if len(kinds) == 1 else "auto",
-        all(map(has_fractions, parts_of(source))),
+        all(map(has_fractions, _leaf_sources(source))),
     )
 
 
-def tell(source: Source, notes: Notes, path: str) -> None:
-    for _, message in sorted(notes.remarks.items()):
+def warn_about(source: Source, log: SampleLog, path: str) -> None:
+    for _, message in sorted(log.warnings.items()):
         warn(message)
-    if notes.first_rounded:
-        index, change = notes.first_rounded
+    if log.first_rounded:
+        index, change = log.first_rounded
         warn(
-            f"RecordIO stores labels as float32, which rounded those of {notes.rounded} samples, "
+            f"RecordIO stores labels as float32, which rounded those of {log.rounded} samples, "
             f"such as {change} in {location_text(index, source._location(index))}."
         )
-    if notes.errors:
+    if log.errors:
         warn(
-            f"{path} leaves out {len(notes.errors)} bad samples of {len(source)}. "
-            f"The first: {notes.errors[0]}"
+            f"{path} leaves out {len(log.errors)} bad samples of {len(source)}. "
+            f"The first: {log.errors[0]}"
         )

@@ -19,14 +19,13 @@ from recfeed._sources import pillow
 from recfeed._sources.base import Source
 from recfeed._sources.recordio import meta
 from recfeed._tools.pack.samples import (
-    Notes,
-    all_bad,
-    enter,
+    SampleLog,
+    all_bad_error,
     keys_of,
     label_of,
     meta_of,
-    take,
-    tell,
+    read_samples,
+    warn_about,
 )
 from recfeed._tools.writer.sets import staged_into, sync
 
@@ -43,18 +42,18 @@ class Unpacked(NamedTuple):
     errors: list[SampleError]
 
 
-class _File(NamedTuple):
+class _ImageFile(NamedTuple):
     position: int
     encoded: bytes
     suffix: str
-    labels: str  # as the list has them
-    number: int | None  # of its class
+    labels: str  # as written in the list
+    number: int | None  # its class, if the target is one
 
 
 def unpack(source: Source, folder: str, on_error: str, advance: Callable[[int], None]) -> Unpacked:
-    """`folder` must be new or empty, so it holds no link that could lead out of it."""
+    """Write the files into `folder`. It must be new or empty, so that no link leads out of it."""
     folder = validate.path("FOLDER", folder)
-    notes, count, folders = Notes(), 0, _Folders(source.classes)
+    log, count, folders = SampleLog(), 0, _ClassFolders(source.classes)
     rows = range(len(source))
     jobs = (rows[start : start + CHUNK_SAMPLES] for start in rows[::CHUNK_SAMPLES])
     work = functools.partial(_files, source)
@@ -65,22 +64,22 @@ def unpack(source: Source, folder: str, on_error: str, advance: Callable[[int], 
     ):
         keys = keys_of(source)
         for files, later in parts:
-            enter(notes, later, on_error)
+            log.merge(later, on_error)
             for file in files:
                 key = keys[file.position]
-                path = f"{folders.made(stage, file.number)}/{key}{file.suffix}"
+                path = f"{folders.folder_for(stage, file.number)}/{key}{file.suffix}"
                 with open(os.path.join(stage, path), "xb") as image:
                     image.write(file.encoded)
                 listing.write(os.fsencode(f"{key}\t{file.labels}\t{path}\n"))
             count += len(files)
             advance(len(files) + len(later.errors))
         if not count:
-            raise all_bad(folder, notes)
+            raise all_bad_error(folder, log)
         sync(listing)
         with open(os.path.join(stage, _META), "xb") as about:
-            about.write(meta.text(meta_of(source, notes)))
-    tell(source, notes, folder)
-    return Unpacked(os.path.join(folder, meta.UNPACKED_LIST), count, notes.errors)
+            about.write(meta.text(meta_of(source, log)))
+    warn_about(source, log, folder)
+    return Unpacked(os.path.join(folder, meta.UNPACKED_LIST), count, log.errors)
 
 
 def _require_empty(folder: str) -> None:
@@ -91,7 +90,7 @@ def _require_empty(folder: str) -> None:
         )
 
 
-class _Folders:
+class _ClassFolders:
     """A folder for each class, named after it as far as a file name safely can be."""
 
     def __init__(self, classes: Sequence[str] | None) -> None:
@@ -99,9 +98,9 @@ class _Folders:
         self._names: dict[int | None, str] = {}
         self._taken = {meta.UNPACKED_LIST, _META, "__macosx"}
 
-    def made(self, stage: str, number: int | None) -> str:
+    def folder_for(self, stage: str, number: int | None) -> str:
         if number not in self._names:
-            name = self._wanted(number)
+            name = self._safe_name(number)
             while name.casefold() in self._taken:  # some file systems ignore case
                 name += f"_{number}"
             os.mkdir(os.path.join(stage, name))
@@ -109,31 +108,31 @@ class _Folders:
             self._names[number] = name
         return self._names[number]
 
-    def _wanted(self, number: int | None) -> str:
+    def _safe_name(self, number: int | None) -> str:
         if number is None or self._classes is None:
             return "images" if number is None else str(number)
         plain = re.sub(r"[^\w .,+()'-]", "_", self._classes[number][:_MAX_NAME])
         return plain.strip(". ") or str(number)
 
 
-def _files(source: Source, rows: range) -> tuple[list[_File], Notes]:
-    samples, notes = take(source, list(rows), 0)
+def _files(source: Source, rows: range) -> tuple[list[_ImageFile], SampleLog]:
+    samples, log = read_samples(source, list(rows), 0)
     class_count = None if source.classes is None else len(source.classes)
     files = []
     for row, sample in zip(rows, samples, strict=True):
         try:
             if isinstance(sample, SampleFault):
                 raise sample
-            labels = "\t".join(map(_text, np.atleast_1d(label_of(sample, class_count, notes))))
+            labels = "\t".join(map(_label_text, np.atleast_1d(label_of(sample, class_count, log))))
             number = sample.target if isinstance(sample.target, int) else None
-            files.append(_File(row, sample.encoded, _suffix(sample.encoded), labels, number))
+            files.append(_ImageFile(row, sample.encoded, _suffix(sample.encoded), labels, number))
         except SampleFault as fault:
-            notes.errors.append(source._error(row, fault))
-    return files, notes
+            log.errors.append(source._error(row, fault))
+    return files, log
 
 
-def _text(value: Any) -> str:
-    """The shortest text that gives this float32 back. Six decimals would not."""
+def _label_text(value: Any) -> str:
+    """Return the shortest text that gives this float32 back. Six decimals might not."""
     number = np.float32(value)
     return f"{number:.0f}" if float(number).is_integer() else str(number)
 

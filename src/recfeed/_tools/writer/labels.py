@@ -1,4 +1,4 @@
-"""From a target to the numbers that a record stores."""
+"""Converts a target to the numbers that a record stores."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _LAST_EXACT = 2**24
 
 
 def stored_label(target: Any) -> Any:
-    """A float or a float32 vector. Raises ValueError if `target` is neither, or would change."""
+    """Convert to a float or a float32 vector. Raises ValueError if that would change `target`."""
     if type(target) is int and abs(target) <= _LAST_EXACT:
         return float(target)
     values = _numbers(target)
@@ -37,16 +37,21 @@ def stored_label(target: Any) -> Any:
     return stored if stored.ndim else float(stored)
 
 
-def box_label(boxes: Boxes, height: int, width: int, turn: int) -> NDArray[np.float32]:
-    """`boxes` lie on the picture of that stored size once the EXIF orientation `turn` is undone."""
-    if turn != 1:
+def box_label(boxes: Boxes, height: int, width: int, orientation: int) -> NDArray[np.float32]:
+    """Encode `boxes`, which fit the picture once its EXIF orientation is undone.
+
+    `height` and `width` are those of the picture as it is stored.
+    """
+    if orientation != 1:
         boxes = copy.copy(boxes)
-        boxes.xyxy = rotation.to_stored(np.asarray(boxes.xyxy, np.float64), turn, height, width)
-    return packed_boxes.label(boxes, height, width, turn)
+        boxes.xyxy = rotation.to_stored(
+            np.asarray(boxes.xyxy, np.float64), orientation, height, width
+        )
+    return packed_boxes.label(boxes, height, width, orientation)
 
 
 def rounding_of(target: Any) -> str | None:
-    """How float32 changes a target that `stored_label` takes, if that shows in six decimals."""
+    """Describe how float32 rounds a target that `stored_label` takes, if six decimals show it."""
     if type(target) is int or (values := np.atleast_1d(target)).dtype != np.float64:
         return None
     stored = values.astype(np.float32)

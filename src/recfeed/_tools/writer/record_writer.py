@@ -25,7 +25,8 @@ from recfeed._tools.writer.sets import COMPANIONS, remove, require_disk
 class RecordWriter(validate.Checked):
     """Writes image records that MXNet can read too. Use it in a `with`.
 
-    The `.rec` and its `.idx` appear, replacing any of those names, only when it closes cleanly.
+    The `.rec` at `path` and its `.idx` appear only when the writer closes without an error. They
+    replace any files of those names.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -34,8 +35,8 @@ class RecordWriter(validate.Checked):
         if os.path.isdir(self._path):
             raise ConfigError(f"{printable(path)} is a folder. Give the path of a .rec file.")
         self._files: list[PendingFile] = []
-        self._open = weakref.finalize(self, _forgotten, self._path, self._files, os.getpid())
-        self._is_lost = False
+        self._open = weakref.finalize(self, _discard_unclosed, self._path, self._files, os.getpid())
+        self._has_failed = False
         try:
             self._files.append(PendingFile(self._path))
             self._files.append(PendingFile(beside(self._path, ".idx")))
@@ -43,7 +44,7 @@ class RecordWriter(validate.Checked):
             self._discard()
             raise
         self._count = self._offset = 0
-        # While keys only count up from 0 there is nothing to remember.
+        # Keys that count up from 0 need only a counter. All others are kept in a set.
         self._counted = 0
         self._other_keys: set[str] = set()
 
@@ -51,11 +52,12 @@ class RecordWriter(validate.Checked):
         """Append one sample.
 
         Args:
-            encoded: the image file's bytes, which are stored as they are.
-            target: a number or a vector, stored as float32. A whole number that float32 would
-                change is refused. Or `Boxes`, in pixels of the image as it is stored, or as a
-                source's `read` gave them with these bytes.
-            key: its key in the `.idx`, and its header's id if it fits. By default its position.
+            encoded: The image file's bytes, which are stored as they are.
+            target: A number or a vector, which is stored as float32. A whole number that float32
+                would change is refused. It may also be `Boxes`, either in pixels of the image as it
+                is stored, or as a source's `read` gave them with these bytes.
+            key: The key in the `.idx`, by default the position. It is the header's id too, if it
+                fits.
         """
         if not self._open.alive:
             raise RecfeedError(f"The writer of {printable(self._path)} is closed.")
@@ -71,7 +73,7 @@ class RecordWriter(validate.Checked):
             self._files[0].file.write(record)
             self._files[1].file.write(idx.line(name, self._offset))
         except BaseException:
-            self._is_lost = True  # half a record may be in the file
+            self._has_failed = True  # half a record may be in the file
             self._discard()
             raise
         if name == self._counted:
@@ -83,8 +85,8 @@ class RecordWriter(validate.Checked):
 
     def close(self) -> None:
         """Put the files in place. Safe to call twice."""
-        if self._is_lost:
-            self._is_lost = False
+        if self._has_failed:
+            self._has_failed = False
             raise RecfeedError(
                 f"{printable(self._path)} was not written, because a write to it failed. "
                 "Remove the cause and write it again."
@@ -94,7 +96,7 @@ class RecordWriter(validate.Checked):
         try:
             for pending in self._files:
                 pending.complete()
-            # Whenever this is cut short, the .rec that is there has no index but its own.
+            # Remove the old companions first, so a crash never leaves a .rec with another's index.
             for suffix in COMPANIONS:
                 remove(beside(self._path, suffix))
             for pending in self._files:
@@ -134,7 +136,7 @@ class RecordWriter(validate.Checked):
         return key  # type: ignore[no-any-return]
 
 
-def _forgotten(path: str, files: list[PendingFile], owner: int) -> None:
+def _discard_unclosed(path: str, files: list[PendingFile], owner: int) -> None:
     if os.getpid() != owner:  # a forked child must leave its parent's files alone
         for pending in files:
             pending.disown()
@@ -153,7 +155,7 @@ def _body(encoded: Any) -> bytes:
     raise ValueError(f"`encoded` must be the bytes of an image file, not {type(encoded).__name__}")
 
 
-def _label(target: Any, body: bytes, is_turned: bool) -> Any:
+def _label(target: Any, body: bytes, is_rotated: bool) -> Any:
     if not isinstance(target, Boxes):
         return stored_label(target)
     chunk = Chunk([in_memory(body)], Decoding())
@@ -161,4 +163,4 @@ def _label(target: Any, body: bytes, is_turned: bool) -> Any:
         height, width, orientation = chunk.header(0)
     except SampleFault as fault:
         raise ValueError(f"boxes need the image's size, but {fault.reason}") from None
-    return box_label(target, height, width, orientation if is_turned else 1)
+    return box_label(target, height, width, orientation if is_rotated else 1)

@@ -36,16 +36,16 @@ class Record(NamedTuple):
 
     @classmethod
     def of(cls, key: int | str, payload: bytes, image_entry: bytes = b"") -> Record:
-        """`image_entry` is from `Chunk.entries`. Without one the entry is only a checksum.
+        """Frame a payload. Raises ValueError if the payload is too long.
 
-        Raises ValueError if the payload is too long.
+        `image_entry` comes from `Chunk.entries`. Without it the entry is only a checksum.
         """
         frames = rec.frames(payload)
         return cls(key, frames, _native.entry_for(payload, image_entry))
 
 
 class SetWriter:
-    """One `.rec` and its companions, in the stage."""
+    """Writes one `.rec` and its companions in the staging folder."""
 
     def __init__(self, path: str, has_seek: bool, files: contextlib.ExitStack) -> None:
         self._path = path
@@ -79,8 +79,8 @@ class SetWriter:
                 sync(file)
 
 
-class Sets:
-    """Sets in one folder, which are written one after another."""
+class StagedSets:
+    """The sets of one staging folder, which are written one after another."""
 
     def __init__(self, stage: str) -> None:
         self._stage = stage
@@ -96,10 +96,10 @@ class Sets:
 @contextlib.contextmanager
 def writing_sets(
     paths: Sequence[str], overwrite: bool, superseded: Sequence[str] = ()
-) -> Iterator[Sets]:
-    """Write each of `paths`, which share a folder, with the result's `writer`.
+) -> Iterator[StagedSets]:
+    """Stage the sets at `paths`, which share a folder. Write each with the result's `writer`.
 
-    `superseded` are other sets that are in the way as well, and are removed at the end.
+    `superseded` are other sets that count as being in the way, and are removed at the end.
     """
     require_disk(paths[0])
     refuse_existing([*paths, *superseded], overwrite)
@@ -108,7 +108,7 @@ def writing_sets(
     if len(name) > _MAX_NAME:
         name = f"{name[:_MAX_NAME]}.{zlib.crc32(os.fsencode(name)):08x}"
     with staged(os.path.join(folder, f".{name}.writing"), paths[0]) as stage:
-        yield Sets(stage)
+        yield StagedSets(stage)
         refuse_existing([*paths, *superseded], overwrite)  # hours may have passed
         with uninterrupted():
             for path in paths:
@@ -145,7 +145,7 @@ def remove(path: str) -> None:
 
 
 def _publish(stage: str, path: str) -> None:
-    """Wherever a kill cuts this short, a .rec that is there is whole and has no other's files."""
+    """Move a set into place. After a kill, any .rec there is whole and has only its own files."""
     records, *companions = files_of(path)
     for file in companions:
         remove(file)
@@ -160,18 +160,18 @@ def require_disk(path: str) -> None:
 
 
 @contextlib.contextmanager
-def staged(stage: str, goal: str) -> Iterator[str]:
-    """Make the folder `stage`, and remove it at the end. `goal` names the work in an error.
+def staged(stage: str, output: str) -> Iterator[str]:
+    """Make the staging folder `stage`, and remove it at the end. Errors name `output`.
 
-    Its name is the same in every run, so that what a killed run left is cleared by the next.
+    Its name is the same in every run, so the next run clears what a killed run left.
     """
     with contextlib.suppress(FileExistsError):
         os.mkdir(stage)
     if os.path.islink(stage) or not os.path.isdir(stage):
-        raise ConfigError(f"{printable(stage)} is in the way of {printable(goal)}. Remove it.")
+        raise ConfigError(f"{printable(stage)} is in the way of {printable(output)}. Remove it.")
     lock = os.open(os.path.join(stage, _LOCK), os.O_RDWR | os.O_CREAT | system.NO_FOLLOW, 0o666)
     try:
-        _take(lock, goal)
+        _acquire(lock, output)
         try:
             work = os.path.join(stage, "files")
             shutil.rmtree(work, ignore_errors=True)
@@ -213,20 +213,20 @@ def staged_into(
                 os.rmdir(folder)
 
 
-def _take(lock: int, goal: str) -> None:
+def _acquire(lock: int, output: str) -> None:
     try:
         system.lock(lock, wait=False)
-        is_taken = not os.fstat(lock).st_nlink  # by a run that has just ended
+        is_taken = not os.fstat(lock).st_nlink  # a run that has just ended removed the lock
     except OSError as error:  # some cluster file systems have no locks
         is_taken = isinstance(error, BlockingIOError)
     if is_taken:
         raise ConfigError(
-            f"{printable(goal)} is being written by another process. Wait for it, or use "
+            f"{printable(output)} is being written by another process. Wait for it, or use "
             "another name."
         )
 
 
 def sync(file: BinaryIO) -> None:
-    """Put the bytes on the disk. This is the last step that a full disk can stop."""
+    """Flush `file` to the disk. This is the last step that a full disk can stop."""
     file.flush()
     os.fsync(file.fileno())
