@@ -27,8 +27,8 @@ BATCH_SIZE = 32
 WORK = f"random resized crop to {SIDE}, flip, normalise; float32 batches of {BATCH_SIZE}"
 
 _MAX_BAD = 1000
-_MADE_AHEAD = 2
-# Of the samples that later epochs are timed on: far more than a processor's caches hold.
+_PREFETCH = 2
+# The most samples that later epochs are timed on. It is far more than a processor's caches hold.
 _MAX_REVISITED = 16_384
 
 _MEAN = 255 * np.array(T.IMAGENET_MEAN, np.float32).reshape(3, 1, 1)
@@ -49,7 +49,7 @@ class Rate:
         return self.images / self.wall_s
 
     def add(self, counts: Iterable[int], until_s: float, advance: Callable[[float], None]) -> None:
-        """Take `counts` of images done until they end, or until `wall_s` reaches `until_s`."""
+        """Consume `counts` of images done until they end, or until `wall_s` reaches `until_s`."""
         wall, cpu = time.perf_counter(), time.process_time()
         for count in counts:
             passed = time.perf_counter() - wall
@@ -76,7 +76,7 @@ class Comparison:
     first_epoch: Rate
     later_epochs: Rate
     pillow: Rate
-    revisited: int  # the samples that the last two were timed on
+    revisited: int  # the number of samples that later epochs and Pillow were timed on
     bad_samples: list[SampleError]
 
     def facts(self) -> dict[str, Any]:
@@ -119,31 +119,31 @@ def training_loader(source: Source) -> Loader:
         steps,
         batch_size=BATCH_SIZE,
         shuffle=True,
-        prefetch=_MADE_AHEAD,
+        prefetch=_PREFETCH,
         on_error="skip",
         max_errors=_MAX_BAD,
     )
 
 
 def compare(source: Source, seconds: float) -> Comparison:
-    """Takes about `seconds`: a quarter for each figure, and one to learn tables in between."""
+    """Measure for about `seconds`: a quarter for each rate, and one to build the seek tables."""
     share = seconds / 4
-    first, sound, bad = _first_epoch(source, share)
-    revisited = source.subset(sound[:_MAX_REVISITED])
+    first, loaded, bad = _first_epoch(source, share)
+    revisited = source.subset(loaded[:_MAX_REVISITED])
     later = _later_epochs(revisited, share)
     pillow = Rate(threads=1)
     with terminal.progress("Pillow loop", share) as advance:
-        pillow.add(load_for_ever(revisited), share, advance)
+        pillow.add(_pillow_loop(revisited), share, advance)
     return Comparison(first, later, pillow, len(revisited), bad)
 
 
 def _first_epoch(source: Source, seconds: float) -> tuple[Rate, list[int], list[SampleError]]:
-    """Also gives the samples that loaded, and those that did not."""
-    rate, sound = Rate(usable_cores()), set[int]()
+    """Return the rate, the samples that loaded, and the errors of those that did not."""
+    rate, loaded = Rate(usable_cores()), set[int]()
 
     def counts(loader: Loader) -> Iterator[int]:
         for batch in loader:
-            sound.update(batch.indices.tolist())
+            loaded.update(batch.indices.tolist())
             yield len(batch.images)
 
     bad: list[SampleError] = []
@@ -154,14 +154,14 @@ def _first_epoch(source: Source, seconds: float) -> tuple[Rate, list[int], list[
                 try:
                     rate.add(counts(loader), seconds, advance)
                 except SampleError:
-                    sound.clear()
+                    loaded.clear()
                 bad = bad or sorted(loader.errors, key=lambda error: error.index or 0)
-            if not sound:
+            if not loaded:
                 raise FormatError(
                     f"Too many samples are bad to time the rest. One is {bad[0]} "
                     "`recfeed index` lists them."
                 )
-    return rate, list(sound), bad
+    return rate, list(loaded), bad
 
 
 def _later_epochs(source: Source, seconds: float) -> Rate:
@@ -172,22 +172,22 @@ def _later_epochs(source: Source, seconds: float) -> Rate:
             for _ in itertools.islice(counts, len(loader)):
                 advance(1)
         with terminal.progress("recfeed, later epochs", seconds) as advance:
-            # The batches made ahead would come for free.
-            for _ in itertools.islice(counts, _MADE_AHEAD):
+            # Skip the prefetched batches, which would seem to take no time.
+            for _ in itertools.islice(counts, _PREFETCH):
                 pass
             rate.add(counts, seconds, advance)
     return rate
 
 
 def _or_fail(loader: Loader) -> Iterator[Any]:
-    """An epoch. These samples loaded a moment ago, so a bad one means that the data has changed."""
+    """Yield one epoch. These samples loaded a moment ago, so a bad one means the data changed."""
     yield from loader
     if loader.errors:
         raise FormatError(f"The data changed while it was being timed: {loader.errors[0]}")
 
 
-def load_for_ever(source: Source) -> Iterator[int]:
-    """Fills batches, and yields the number of images done after each try: 1, or 0."""
+def _pillow_loop(source: Source) -> Iterator[int]:
+    """Fill batches for ever with Pillow and NumPy. Yield 1 for each image, or 0 if it failed."""
     rng = random.Random(0)
     batch = np.empty((BATCH_SIZE, 3, SIDE, SIDE), np.float32)
     while True:
@@ -213,7 +213,7 @@ def load(image: Image.Image, box: Box, mirror: bool, out: NDArray[np.float32]) -
 
 
 def random_box(height: int, width: int, rng: random.Random) -> Box:
-    """8% to all of the area, with an aspect ratio of 3/4 to 4/3."""
+    """Draw a crop of 8% to 100% of the area, with an aspect ratio from 3/4 to 4/3."""
     for _ in range(10):
         area, aspect = height * width * rng.uniform(0.08, 1), (4 / 3) ** rng.uniform(-1, 1)
         across, down = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))

@@ -24,14 +24,14 @@ from recfeed._core.errors import (
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-FINE, BAD_DATA, BAD_CALL, INTERRUPTED = 0, 1, 2, 130
+SUCCESS, BAD_DATA, BAD_CALL, INTERRUPTED = 0, 1, 2, 130
 
 _LISTED = 20  # bad samples shown to a person
 
 
 @dataclass
-class Report:
-    """One result in two forms: `facts` for `--json`, and `view` for a person."""
+class CommandResult:
+    """A command's result in two forms: `facts` for `--json`, and `view` for a person."""
 
     facts: dict[str, Any]
     view: Sequence[RenderableType]
@@ -40,8 +40,8 @@ class Report:
 
 
 @dataclass
-class Heard:
-    """The data warnings of a run, each once. They are shown when it ends."""
+class WarningLog:
+    """The data warnings of a run, without repeats. They are shown when the run ends."""
 
     messages: list[str] = field(default_factory=list)
 
@@ -55,27 +55,27 @@ class Heard:
         self.messages = [message for message in self.messages if text not in message]
 
 
-def reporting(function: Callable[..., Report]) -> Callable[..., int]:
-    """Make `function(heard, **options)` the body of a command. This goes below click's lines."""
+def command_body(function: Callable[..., CommandResult]) -> Callable[..., int]:
+    """Turn `function(warning_log, **options)` into a command. Put it below click's decorators."""
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and no text.")
     @functools.wraps(function)
     def run(as_json: bool, **options: Any) -> int:
-        heard, failure = Heard(), None
+        warning_log, failure = WarningLog(), None
         with warnings.catch_warnings():
             warnings.simplefilter("always", DataWarning)
-            warnings.showwarning = heard.add  # type: ignore[assignment]
+            warnings.showwarning = warning_log.add  # type: ignore[assignment]
             try:
-                report = function(heard, **options)
-                status = BAD_DATA if report.bad_samples or report.is_bad else FINE
+                result = function(warning_log, **options)
+                status = BAD_DATA if result.bad_samples or result.is_bad else SUCCESS
             except (RecfeedError, OSError, MemoryError) as error:
-                report, (failure, status) = Report({}, ()), _judge(error)
+                result, (failure, status) = CommandResult({}, ()), _explain(error)
         if as_json:
-            _print_json(report, heard, failure)
+            _print_json(result, warning_log, failure)
         else:
-            _print_text(report, heard)
+            _print_text(result, warning_log)
         if failure is not None:
-            terminal.tell("error", failure)
+            terminal.print_message("error", failure)
         return status
 
     return run
@@ -89,7 +89,8 @@ def unwritable(path: str, error: OSError, advice: str) -> ConfigError:
     return ConfigError(f"{path} cannot be written: {error.strerror or error}. {advice}.")
 
 
-def _judge(error: Exception) -> tuple[str, int]:
+def _explain(error: Exception) -> tuple[str, int]:
+    """Return the message and the exit status for an error that ended a command."""
     if isinstance(error, RecfeedError):
         is_call = isinstance(error, (ConfigError, FileNotFoundError))
         return in_flags(str(error)), BAD_CALL if is_call else BAD_DATA
@@ -98,13 +99,13 @@ def _judge(error: Exception) -> tuple[str, int]:
     return "There is not enough memory for this data.", BAD_DATA
 
 
-def _print_json(report: Report, heard: Heard, failure: str | None) -> None:
+def _print_json(result: CommandResult, warning_log: WarningLog, failure: str | None) -> None:
     fields = ("index", "path", "key", "offset", "stage")
     bad = [
         {**{name: getattr(error, name) for name in fields}, "message": in_flags(str(error))}
-        for error in report.bad_samples
+        for error in result.bad_samples
     ]
-    whole = {**report.facts, "warnings": heard.messages, "error": failure}
+    whole = {**result.facts, "warnings": warning_log.messages, "error": failure}
     whole.setdefault("bad_samples", bad)
     terminal.write(json.dumps(_hiding_secrets(whole), indent=2, allow_nan=False) + "\n")
 
@@ -117,11 +118,11 @@ def _hiding_secrets(value: Any) -> Any:
     return without_secrets(value) if isinstance(value, str) else value
 
 
-def _print_text(report: Report, heard: Heard) -> None:
-    terminal.show(report.view)
-    for message in heard.messages:
-        terminal.tell("warning", message)
-    for error in report.bad_samples[:_LISTED]:
-        terminal.tell("bad sample", in_flags(str(error)))
-    if (more := len(report.bad_samples) - _LISTED) > 0:
-        terminal.tell("bad sample", f"and {more:,} more, which --json lists.")
+def _print_text(result: CommandResult, warning_log: WarningLog) -> None:
+    terminal.show(result.view)
+    for message in warning_log.messages:
+        terminal.print_message("warning", message)
+    for error in result.bad_samples[:_LISTED]:
+        terminal.print_message("bad sample", in_flags(str(error)))
+    if (more := len(result.bad_samples) - _LISTED) > 0:
+        terminal.print_message("bad sample", f"and {more:,} more, which --json lists.")

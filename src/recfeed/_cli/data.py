@@ -26,7 +26,7 @@ class _Flag(NamedTuple):
     name: str
     applies_to: str
     help: str
-    settings: dict[str, Any]  # click's
+    settings: dict[str, Any]  # for `click.option`
     value: Callable[[Any], Any] = lambda given: given
 
 
@@ -53,7 +53,7 @@ def _storage_options(pairs: tuple[str, ...]) -> dict[str, Any]:
 
 
 _FOLDER = {"type": click.Path(), "metavar": "FOLDER"}
-# By the name of the source's option.
+# The flag for each option of a source.
 _FLAGS = {
     "root": _Flag("--root", ".lst files", "Where the paths in a .lst start from.", _FOLDER),
     "images": _Flag("--images", "COCO files", "Where the images of a COCO file are.", _FOLDER),
@@ -92,7 +92,7 @@ _FLAGS = {
     "exif": _Flag(
         "--exif",
         "images",
-        "Whether to turn images upright by their EXIF orientation.",
+        "Whether to rotate images upright by their EXIF orientation.",
         {"type": click.Choice(["apply", "ignore"])},
         lambda given: given == "apply",
     ),
@@ -115,14 +115,19 @@ _PHRASES = {
     " overwrite=True": " --overwrite",
     " on_error='skip'": " --on-error skip",
 }
-# Only a value in Python's spelling, so that a path such as `split=train/` stays as it is.
+# Matches only values in Python's spelling, so that a path such as `split=train/` stays as it is.
 _MENTION = re.compile(
     rf"(?<![^\s(])`?({'|'.join(_FLAGS)})=(?:'(\w+)'|(True|False|\d+|\.\.\.))?`?(?=[\s,;:)]|\.?$|\.\s)"
 )
 
 
+workers_option = click.option(
+    "--workers", type=click.IntRange(0), metavar="N", help="Threads. By default one for each core."
+)
+
+
 class DataCommand(click.Command):
-    """Its help has the command's own flags first, and those of `source_options` apart."""
+    """A command whose help lists its own flags first, and then those of `source_options`."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": [], "Source options": []}
@@ -136,7 +141,7 @@ class DataCommand(click.Command):
 
 
 def source_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds `options`: the keywords for `rf.open` that the user has given as flags."""
+    """Add the source flags. The command gets them as `options`, the keywords for `rf.open`."""
 
     @functools.wraps(function)
     def run(**given: Any) -> Any:
@@ -156,13 +161,13 @@ def source_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def refusal(name: str, data: str) -> ConfigError:
+def _not_applicable(name: str, data: str) -> ConfigError:
     flag = _FLAGS[name]
     return ConfigError(f"{flag.name} is for {flag.applies_to}, not for {data}. Leave it out.")
 
 
 def in_flags(message: str) -> str:
-    """`message` with each option that it names in Python's way spelt as its flag."""
+    """Rewrite the Python options that `message` names as flags: `exif=True` as `--exif apply`."""
     for python, flag in _PHRASES.items():
         message = message.replace(python, flag)
     return _MENTION.sub(_as_flag, message)
@@ -179,13 +184,13 @@ def _as_flag(mention: re.Match[str]) -> str:
 
 
 def data_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds `paths`, and the `options` of `source_options`."""
+    """Add the argument `paths`, and the flags of `source_options`."""
     paths = click.argument("paths", nargs=-1, required=True, metavar="PATH...")
     return paths(source_options(function))
 
 
 def expanded(paths: Sequence[str], options: Mapping[str, Any]) -> list[str]:
-    """With each glob replaced by its matches, and without the files that only go with others."""
+    """Replace each glob by its matches, and drop companion files such as an `.idx`."""
     found = open_paths._expanded(paths, Storage(options.get("storage_options")))
     # The shell has expanded `train*` before recfeed could leave these out.
     return [path for path in found if not path.endswith(COMPANION_SUFFIXES)] or found
@@ -201,9 +206,9 @@ def open_data(paths: Sequence[str], options: Mapping[str, Any]) -> StoredSource:
 
 @contextlib.contextmanager
 def opening_data(paths: Sequence[str], options: Mapping[str, Any]) -> Iterator[None]:
-    """Shows that opening is under way, and names the flag of an option that the data refuses."""
+    """Show that opening is under way, and name the flag of an option that the data refuses."""
     if "root" in options and (others := [p for p in paths if not p.lower().endswith(".lst")]):
-        raise refusal("root", others[0])
+        raise _not_applicable("root", others[0])
     try:
         with terminal.progress("Opening"):
             yield
@@ -211,8 +216,6 @@ def opening_data(paths: Sequence[str], options: Mapping[str, Any]) -> Iterator[N
         name = re.search(r"has no option '(\w+)'", str(error))
         if name is None or name[1] not in options:
             raise
-        raise refusal(name[1], paths[0] if len(paths) == 1 else "some of this data") from None
-
-
-def parts_of(source: StoredSource) -> Sequence[StoredSource]:
-    return source._apart()
+        raise _not_applicable(
+            name[1], paths[0] if len(paths) == 1 else "some of this data"
+        ) from None

@@ -18,10 +18,10 @@ import click
 
 from recfeed import __version__
 from recfeed._cli import commands, terminal
-from recfeed._cli.command import BAD_CALL, FINE, INTERRUPTED, system_message
+from recfeed._cli.command import BAD_CALL, INTERRUPTED, SUCCESS, system_message
 
 _RETRY_S = 0.02
-_PATIENCE_S = 2  # with an import, which may have hung
+_IMPORT_WAIT_S = 2  # after this, Ctrl-C is raised even in an import, which may have hung
 
 
 class _Commands(click.Group):
@@ -51,45 +51,45 @@ def recfeed(context: click.Context) -> int:
     """
     if context.invoked_subcommand is None:
         click.echo(context.get_help())
-    return FINE
+    return SUCCESS
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     try:
-        with always_heard():
+        with _reliable_ctrl_c():
             return int(recfeed.main(arguments, "recfeed", standalone_mode=False))
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else "recfeed"
-        terminal.tell("error", f"{error.format_message()} See `{path} --help`.")
+        terminal.print_message("error", f"{error.format_message()} See `{path} --help`.")
         return BAD_CALL
     except (click.Abort, KeyboardInterrupt):
         with contextlib.suppress(KeyboardInterrupt):  # an impatient second one
-            terminal.tell("error", "Interrupted.")
+            terminal.print_message("error", "Interrupted.")
         return INTERRUPTED
     except OSError as error:
         terminal.abandon_output()
-        terminal.tell("error", system_message(error))
+        terminal.print_message("error", system_message(error))
         return BAD_CALL
 
 
-def _may_drop_it(frame: FrameType | None) -> bool:
+def _may_drop_interrupt(frame: FrameType | None) -> bool:
     return any(
         caller.f_code.co_filename.startswith("<frozen importlib")
-        or caller.f_code is _Listener.on_dropped.__code__
+        or caller.f_code is _InterruptHandler.on_dropped.__code__
         for caller, _ in traceback.walk_stack(frame)
     )
 
 
-class _Listener:
+class _InterruptHandler:
     def __init__(self) -> None:
         self.earlier_hook = sys.unraisablehook
         self.retries: list[threading.Timer] = []
         self._deadline: float | None = None
 
     def on_signal(self, number: int, frame: FrameType | None) -> None:
-        self._deadline = self._deadline or time.monotonic() + _PATIENCE_S
-        if time.monotonic() > self._deadline or not _may_drop_it(frame):
+        self._deadline = self._deadline or time.monotonic() + _IMPORT_WAIT_S
+        if time.monotonic() > self._deadline or not _may_drop_interrupt(frame):
             raise KeyboardInterrupt
         self._retry()
 
@@ -106,19 +106,22 @@ class _Listener:
 
 
 @contextlib.contextmanager
-def always_heard() -> Iterator[None]:
-    """A Ctrl-C that comes at such a moment is sent again a little later."""
+def _reliable_ctrl_c() -> Iterator[None]:
+    """Make one Ctrl-C enough, by sending it again a little later if it may have been dropped.
+
+    Python drops a KeyboardInterrupt in a finalizer, and some modules do while they are imported.
+    """
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return
-    listener = _Listener()
+    handler = _InterruptHandler()
     try:
-        signal.signal(signal.SIGINT, listener.on_signal)
-        sys.unraisablehook = listener.on_dropped
+        signal.signal(signal.SIGINT, handler.on_signal)
+        sys.unraisablehook = handler.on_dropped
         yield
     finally:
-        for timer in listener.retries:
+        for timer in handler.retries:
             timer.cancel()
-        sys.unraisablehook = listener.earlier_hook
+        sys.unraisablehook = handler.earlier_hook
         signal.signal(signal.SIGINT, signal.default_int_handler)

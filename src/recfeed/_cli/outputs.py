@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 import click
 
-from recfeed._cli.command import Heard, unwritable
+from recfeed._cli.command import WarningLog, unwritable
 from recfeed._core import validate
-from recfeed._core.errors import ConfigError, RecfeedError, SampleError, printable
+from recfeed._core.errors import ConfigError, RecfeedError, printable
 from recfeed._io import writing
 from recfeed._tools.pack.samples import ON_ERROR
 
@@ -27,15 +27,12 @@ _HEAD_BYTES = 512
 
 
 @contextlib.contextmanager
-def writing_to(path: str, heard: Heard) -> Iterator[None]:
-    """Names `path` if the disk refuses, and has a plain `kill` clear up as Ctrl-C does."""
+def writing_to(path: str, warning_log: WarningLog) -> Iterator[None]:
+    """Name `path` in errors from the disk, and make a plain `kill` clean up as Ctrl-C does."""
     handles = threading.current_thread() is threading.main_thread()
     before = signal.signal(signal.SIGTERM, signal.default_int_handler) if handles else None
     try:
         yield
-    except SampleError as error:
-        error.args = (str(error).replace("on_error='skip'", "--on-error skip"),)
-        raise
     except OSError as error:
         if isinstance(error, RecfeedError):
             raise
@@ -43,11 +40,14 @@ def writing_to(path: str, heard: Heard) -> Iterator[None]:
     finally:
         if before is not None:
             signal.signal(signal.SIGTERM, before)
-    heard.drop(f"{printable(path)} leaves out ")  # the command lists them all
+    warning_log.drop(f"{printable(path)} leaves out ")  # the command lists them all
 
 
 def writable(flag: str, given: str, mark: bytes) -> str:
-    """Call before the work. `mark` is near the start of each file that the command makes."""
+    """Check, before the work, that the output is new or was made by the same command.
+
+    `mark` is near the start of each file that the command makes.
+    """
     path = validate.path(flag, given)
     if not os.path.isdir(folder := os.path.dirname(path) or os.curdir):
         raise ConfigError(f"{flag} names the folder {folder}, which does not exist. Make it first.")

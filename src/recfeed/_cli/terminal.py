@@ -22,12 +22,12 @@ _UNWRAPPED = 100_000  # columns: a file or a pipe gets whole lines
 
 
 def text(words: object, style: str = "") -> Text:
-    """Whatever `words` hold, they are neither markup nor control codes."""
+    """Make text that is shown literally, even if `words` holds markup or control codes."""
     return Text(printable(words), style)
 
 
 def fields(rows: Iterable[tuple[str, str]]) -> Table:
-    """Names beside their values."""
+    """Make a table of names beside their values."""
     grid = Table.grid(padding=(0, 2))
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
@@ -42,7 +42,7 @@ def show(view: Sequence[RenderableType]) -> None:
 
 
 def write(output: str) -> None:
-    """To stdout. A reader that has gone, as `head` does, is no error."""
+    """Write to stdout. It is no error if the reader has gone, as `head` does."""
     try:
         _put(output, sys.stdout)
     except BrokenPipeError:
@@ -53,8 +53,8 @@ def abandon_output() -> None:
     _abandon(sys.stdout)
 
 
-def tell(kind: str, message: str) -> None:
-    """One line to stderr."""
+def print_message(kind: str, message: str) -> None:
+    """Write one line to stderr, labelled with `kind`."""
     label = text(f"{kind}: ", "bold yellow" if kind == "warning" else "bold red")
     try:
         _put(_rendered([Text.assemble(label, text(message))], sys.stderr, wrap=False), sys.stderr)
@@ -64,7 +64,7 @@ def tell(kind: str, message: str) -> None:
 
 @contextlib.contextmanager
 def progress(title: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
-    """A bar that leaves nothing behind. Call the result with each amount done."""
+    """Show a bar that disappears at the end. Call the result with each amount done."""
     if not _is_terminal(sys.stderr):
         yield lambda amount: None
         return
@@ -79,6 +79,18 @@ def progress(title: str, total: float | None = None) -> Iterator[Callable[[float
     ) as bar:
         task = bar.add_task(printable(title), total=total)
         yield lambda amount: bar.advance(task, amount)
+
+
+def as_progress(advance: Callable[[float], None]) -> Callable[[int, int], None]:
+    """Adapt a bar's `advance` to the `progress(done, total)` that the tools call."""
+    shown = 0
+
+    def update(done: int, total: int) -> None:
+        nonlocal shown
+        advance(done - shown)
+        shown = done
+
+    return update
 
 
 def _is_terminal(stream: TextIO | None) -> bool:
@@ -103,6 +115,6 @@ def _put(output: str, stream: TextIO | None) -> None:
 
 
 def _abandon(stream: TextIO) -> None:
-    """Python would try to flush it again on exit, and complain."""
+    """Point `stream` at the null device. Otherwise Python would flush it on exit, and complain."""
     with contextlib.suppress(OSError, AttributeError), open(os.devnull, "w") as nothing:
         os.dup2(nothing.fileno(), stream.fileno())

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from recfeed._cli import benchmark, terminal
-from recfeed._cli.command import Heard, Report, reporting
-from recfeed._cli.data import DataCommand, data_arguments, open_data, parts_of
+from recfeed._cli.command import CommandResult, WarningLog, command_body
+from recfeed._cli.data import DataCommand, data_arguments, open_data
 from recfeed._core import validate
 
 
@@ -24,8 +24,10 @@ from recfeed._core import validate
     show_default=True,
     help="About how long to measure for, in all.",
 )
-@reporting
-def bench(heard: Heard, paths: Sequence[str], options: dict[str, Any], seconds: float) -> Report:
+@command_body
+def bench(
+    warning_log: WarningLog, paths: Sequence[str], options: dict[str, Any], seconds: float
+) -> CommandResult:
     """Time the loader on PATH: a .rec, a .lst, a folder of images, or several as one data set.
 
     The work is the usual for training: shuffle, random resized crop to 224, flip and normalise.
@@ -44,13 +46,13 @@ def bench(heard: Heard, paths: Sequence[str], options: dict[str, Any], seconds: 
     try:
         result = benchmark.compare(source, seconds)
     finally:
-        heard.drop("`loader.errors`")  # the report lists them
-    indexed = all(part._seek for part in parts_of(source))
+        warning_log.drop("`loader.errors`")  # the report lists them
+    indexed = all(part._seek for part in source._apart())
     rows = [("data", source._describe()), ("work", benchmark.WORK)]
     if result.revisited < len(source) - len(result.bad_samples):
         rows.append(("extent", f"later epochs and Pillow ran on {result.revisited:,} samples"))
-    if any(part._seek_path and not part._seek for part in parts_of(source)):
+    if any(part._seek_path and not part._seek for part in source._apart()):
         rows.append((".seek", "not in use; `recfeed index` speeds up a first epoch of JPEGs"))
     facts = {"samples": len(source), "revisited": result.revisited, "indexed": indexed}
     view = (terminal.fields(rows), "", result.table())
-    return Report(facts | result.facts(), view, result.bad_samples)
+    return CommandResult(facts | result.facts(), view, result.bad_samples)

@@ -8,24 +8,29 @@ from typing import Any
 import click
 
 from recfeed._cli import outputs, terminal
-from recfeed._cli.command import Heard, Report, reporting
-from recfeed._cli.data import DataCommand, data_arguments, expanded, in_flags, opening_data
+from recfeed._cli.command import CommandResult, WarningLog, command_body
+from recfeed._cli.data import (
+    DataCommand,
+    data_arguments,
+    expanded,
+    in_flags,
+    opening_data,
+    workers_option,
+)
 from recfeed._loader.workers.executor import usable_cores
 from recfeed._tools.check import page
 from recfeed._tools.check.check import check_locally, open_source
 from recfeed._tools.check.problems import LIMIT
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "fine": "bold green", "": ""}
-_OF_A_SAMPLE = ("index", "path", "key", "offset", "message")
+_SAMPLE_FIELDS = ("index", "path", "key", "offset", "message")
 
 
 @click.command(cls=DataCommand, short_help="Read every sample, and list all that is wrong.")
 @data_arguments
 @click.option("--html", metavar="FILE", help="Also write a page with charts and thumbnails.")
 @click.option("--strict", is_flag=True, help="Exit with 1 for a warning too.")
-@click.option(
-    "--workers", type=click.IntRange(0), metavar="N", help="Threads. By default one for each core."
-)
+@workers_option
 @click.option(
     "--limit",
     type=click.IntRange(1),
@@ -34,16 +39,16 @@ _OF_A_SAMPLE = ("index", "path", "key", "offset", "message")
     metavar="N",
     help="The most problems of one kind that --json lists. All are counted.",
 )
-@reporting
+@command_body
 def check(
-    heard: Heard,
+    warning_log: WarningLog,
     paths: Sequence[str],
     options: dict[str, Any],
     html: str | None,
     strict: bool,
     workers: int | None,
     limit: int,
-) -> Report:
+) -> CommandResult:
     """Read all of PATH, and list every bad record, image, label and box with its place.
 
     It also finds duplicates, and counts classes and image sizes. An error is something that a
@@ -61,27 +66,20 @@ def check(
     with opening_data(paths, options):
         opened = open_source(paths, options)
     with terminal.progress("Checking", len(opened.source)) as advance:
-        last = 0
-
-        def progress(done: int, _: int) -> None:
-            nonlocal last
-            advance(done - last)
-            last = done
-
         threads = usable_cores() if workers is None else workers
-        found = check_locally(opened, threads, limit, progress)
-    found = found._with_reasons(in_flags)
+        report = check_locally(opened, threads, limit, terminal.as_progress(advance))
+    report = report._with_reasons(in_flags)
 
-    view = [terminal.text(line, _STYLES[role]) for role, line in found._lines()]
+    view = [terminal.text(line, _STYLES[role]) for role, line in report._lines()]
     if html is not None:
-        outputs.save(html, found.html().encode())
+        outputs.save(html, report.html().encode())
         view.append(terminal.text(f"Wrote {html}."))
-    facts = found.as_dict()
+    facts = report.as_dict()
     bad = {p["index"]: p for p in reversed(facts["problems"]) if p["severity"] == "error"}
     facts["bad_samples"] = [
-        {**{name: bad[index][name] for name in _OF_A_SAMPLE}, "stage": bad[index]["kind"]}
+        {**{name: bad[index][name] for name in _SAMPLE_FIELDS}, "stage": bad[index]["kind"]}
         for index in sorted(bad.keys() - {None})
     ]
-    return Report(
-        facts | {"html": html}, view, is_bad=not found.ok or (strict and bool(found.counts))
+    return CommandResult(
+        facts | {"html": html}, view, is_bad=not report.ok or (strict and bool(report.counts))
     )

@@ -16,7 +16,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from recfeed import Batch, RecordIO, RecordWriter
 from recfeed._cli import benchmark, terminal
-from recfeed._cli.command import Heard, Report, reporting, unwritable
+from recfeed._cli.command import CommandResult, WarningLog, command_body, unwritable
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError
 from recfeed._tools.writer.sets import staged_into
@@ -30,20 +30,20 @@ _COLUMNS, _GAP = 8, 6
 
 CLASSES = ["aurora", "meadow", "mountains", "sunset"]
 
-_SCENES, _VIEWS = 24, 16  # drawing is dear and cropping is cheap
+_SCENES, _VIEWS = 24, 16  # drawing is slow and cropping is fast
 COUNT = _SCENES * _VIEWS
 
 _HEIGHT, _WIDTH = 512, 640
 _Y = np.linspace(0, 1, _HEIGHT, dtype=np.float32)[:, None]
 _X = np.linspace(0, _WIDTH / _HEIGHT, _WIDTH, dtype=np.float32)[None, :]
 
-Field: TypeAlias = NDArray[Any]
+_Array: TypeAlias = NDArray[Any]
 
 
 @click.command(short_help="Draw a small data set, load it, and show the speed and a batch.")
 @click.argument("folder", default="recfeed-demo", type=click.Path(file_okay=False))
-@reporting
-def demo(heard: Heard, folder: str) -> Report:
+@command_body
+def demo(warning_log: WarningLog, folder: str) -> CommandResult:
     """Draw 384 photo-sized JPEGs, pack them into a .rec, and load them as for training.
 
     It prints the rate of the first epoch and of later ones, beside a plain Pillow loop that does
@@ -53,7 +53,7 @@ def demo(heard: Heard, folder: str) -> Report:
     ./recfeed-demo by default. FOLDER must be new, empty, or an earlier demo's.
     """
     try:
-        with staged_into(validate.path("FOLDER", folder), _STAGE, _require_own) as stage:
+        with staged_into(validate.path("FOLDER", folder), _STAGE, _require_demo_folder) as stage:
             Path(stage, _MARKER).write_text(_MARKER_TEXT)
             source = _pack(os.path.join(stage, _RECORDS))
             result = benchmark.compare(source, _SECONDS)
@@ -75,10 +75,10 @@ def demo(heard: Heard, folder: str) -> Report:
     ]
     facts = {"path": records, "picture": picture, "samples": len(source)}
     view = (terminal.fields(before), "", result.table(), "", terminal.fields(after))
-    return Report(facts | {"classes": CLASSES} | result.facts(), view, result.bad_samples)
+    return CommandResult(facts | {"classes": CLASSES} | result.facts(), view, result.bad_samples)
 
 
-def _require_own(folder: str) -> None:
+def _require_demo_folder(folder: str) -> None:
     names = sorted({*os.listdir(folder)} - {_STAGE})
     if names and _MARKER not in names:
         raise ConfigError(
@@ -96,7 +96,7 @@ def _pack(path: str) -> RecordIO:
 
 
 def _sheet(batch: Batch) -> Image.Image:
-    """The images as they were delivered, with the normalising undone, each under its label."""
+    """Lay out the batch's images with their labels, with the normalising undone."""
     levels = (batch.images.transpose(0, 2, 3, 1) * IMAGENET_STD + IMAGENET_MEAN) * 255
     images = levels.round().clip(0, 255).astype(np.uint8)
     step = images.shape[1] + _GAP
@@ -131,16 +131,16 @@ def photos() -> Iterator[tuple[bytes, int]]:
             yield out.getvalue(), label
 
 
-def _ramp(values: Field, start: float, end: float) -> Field:
-    """0 at `start`, rising to 1 at `end`."""
+def _ramp(values: _Array, start: float, end: float) -> _Array:
+    """Return 0 at `start`, rising to 1 at `end`."""
     return np.asarray(np.clip((values - np.float32(start)) / np.float32(end - start), 0, 1))
 
 
-def _rgb(colour: str) -> Field:
+def _rgb(colour: str) -> _Array:
     return np.array(ImageColor.getrgb(colour), np.float32).reshape(3, 1, 1)
 
 
-def _gradient(top: float, bottom: float, *colours: str) -> Field:
+def _gradient(top: float, bottom: float, *colours: str) -> _Array:
     stops = np.linspace(top, bottom, len(colours))
     channels = np.array([ImageColor.getrgb(colour) for colour in colours]).T
     return np.array([np.interp(_Y, stops, channel) for channel in channels], np.float32)
@@ -170,29 +170,29 @@ class _Painter:
             self._firs(ImageDraw.Draw(image))
         return image
 
-    def _fractal(self, smoothness: float, stretch_x: float) -> Field:
-        """Of mean 0 and deviation 1. Its edges join, so any shift of it is new noise."""
+    def _fractal(self, smoothness: float, stretch_x: float) -> _Array:
+        """Make noise of mean 0 and deviation 1. It wraps around, so any shift is new noise."""
         down, across = np.fft.fftfreq(_HEIGHT)[:, None], np.fft.rfftfreq(_WIDTH)
         gain = (np.hypot(down, across * stretch_x) + 0.004) ** -smoothness
         noise = np.fft.irfft2(gain * np.exp(2j * np.pi * self.rng.random(gain.shape)))
         return np.asarray((noise - noise.mean()) / noise.std(), np.float32)
 
-    def _noise(self, kind: str) -> Field:
+    def _noise(self, kind: str) -> _Array:
         return np.roll(self._noises[kind], tuple(self.rng.integers(_WIDTH, size=2)), (0, 1))
 
-    def _outline(self, level: float, relief: float, smoothness: float) -> Field:
-        """A height for each column."""
+    def _outline(self, level: float, relief: float, smoothness: float) -> _Array:
+        """Make a skyline: a height for each column."""
         gain = (np.arange(_WIDTH // 2 + 1) + 1.5) ** -smoothness
         line = np.fft.irfft(gain * np.exp(2j * np.pi * self.rng.random(len(gain))))
         return np.asarray(level + relief * (line - line.mean()) / line.std(), np.float32)[None]
 
-    def _paint(self, colour: Field, mask: Field) -> None:
+    def _paint(self, colour: _Array, mask: _Array) -> None:
         self._canvas += (colour - self._canvas) * mask
 
-    def _land(self, outline: Field, colour: Field) -> None:
+    def _land(self, outline: _Array, colour: _Array) -> None:
         self._paint(colour, _ramp(_Y - outline, 0, 0.003))
 
-    def _clouds(self, colour: Field, cover: float) -> None:
+    def _clouds(self, colour: _Array, cover: float) -> None:
         self._paint(colour, 0.85 * _ramp(self._noise("cloud") + np.float32(cover), 0, 1.8))
 
     def _aurora(self) -> None:

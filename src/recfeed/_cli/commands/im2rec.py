@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from recfeed._cli import terminal
-from recfeed._cli.command import Heard, Report, reporting
+from recfeed._cli.command import CommandResult, WarningLog, command_body
 from recfeed._cli.outputs import writing_to
 from recfeed._core._native import MAX_SIDE
 from recfeed._core.errors import warn
@@ -24,25 +24,25 @@ _RATIO: dict[str, Any] = {"type": click.FloatRange(0, 1), "metavar": "FRACTION"}
 
 
 class _AsArgparse(click.Command):
-    """Scripts written for MXNet may shorten a flag, and give `--exts` several values."""
+    """Parses as argparse does: MXNet scripts may shorten a flag, or give `--exts` many values."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         flags = [flag for option in self.get_params(ctx) for flag in option.opts]
-        spelt: list[str] = []
+        expanded: list[str] = []
         takes_more = False
         for position, word in enumerate(args):
             if word == "--":
-                spelt += args[position:]
+                expanded += args[position:]
                 break
             if word.startswith("--"):
                 name, equals, value = word.partition("=")
                 if len(matches := [flag for flag in flags if flag.startswith(name)]) == 1:
                     word = matches[0] + equals + value
                 takes_more = word == "--exts"
-            elif takes_more and spelt[-1] != "--exts" and not word.startswith("-"):
-                spelt.append("--exts")
-            spelt.append(word)
-        return super().parse_args(ctx, spelt)
+            elif takes_more and expanded[-1] != "--exts" and not word.startswith("-"):
+                expanded.append("--exts")
+            expanded.append(word)
+        return super().parse_args(ctx, expanded)
 
 
 @click.command(cls=_AsArgparse, short_help="MXNet's im2rec.py, with its flags and its output.")
@@ -81,8 +81,10 @@ class _AsArgparse(click.Command):
 @click.option("--encoding", type=click.Choice([".jpg", ".png"]), default=".jpg", help="The format.")
 @click.option("--pack-label", is_flag=True, help="Store all labels of a line, not just the first.")
 @click.option("--num-thread", type=int, default=1, help="Threads. The output is the same.")
-@reporting
-def im2rec(heard: Heard, prefix: str, root: str, makes_lists: bool, **flags: Any) -> Report:
+@command_body
+def im2rec(
+    warning_log: WarningLog, prefix: str, root: str, makes_lists: bool, **flags: Any
+) -> CommandResult:
     """Do what MXNet's im2rec.py does, for scripts that call it. For new work see `recfeed pack`.
 
     With --list it lists the images under ROOT in PREFIX.lst. Without, it packs every PREFIX*.lst
@@ -94,12 +96,12 @@ def im2rec(heard: Heard, prefix: str, root: str, makes_lists: bool, **flags: Any
       recfeed im2rec pets photos --resize 256 --num-thread 8
     """
     prefix = os.path.normpath(prefix)
-    with writing_to(prefix, heard):
+    with writing_to(prefix, warning_log):
         return _make_lists(prefix, root, flags) if makes_lists else _pack(prefix, root, flags)
 
 
-def _make_lists(prefix: str, root: str, flags: dict[str, Any]) -> Report:
-    _mention_unused(_FOR_RECORDS, "with --list")
+def _make_lists(prefix: str, root: str, flags: dict[str, Any]) -> CommandResult:
+    _warn_unused(_FOR_RECORDS, "with --list")
     with terminal.progress("Listing"):
         found = lists.find(root, flags["exts"], flags["recursive"])
     ratios = flags["train_ratio"], flags["test_ratio"]
@@ -110,14 +112,14 @@ def _make_lists(prefix: str, root: str, flags: dict[str, Any]) -> Report:
     files = [{"path": path, "samples": len(lines)} for path, lines in divided.items()]
     # Scripts keep this output as their table of classes, so nothing is added to it.
     view = [terminal.text(f"{folder} {label}") for label, folder in enumerate(folders)]
-    return Report({"files": files, "classes": folders}, view)
+    return CommandResult({"files": files, "classes": folders}, view)
 
 
-def _pack(prefix: str, root: str, flags: dict[str, Any]) -> Report:
-    _mention_unused(_FOR_LISTS, "without --list")
+def _pack(prefix: str, root: str, flags: dict[str, Any]) -> CommandResult:
+    _warn_unused(_FOR_LISTS, "without --list")
     conversion = None
     if flags["pass_through"]:
-        _mention_unused(_FOR_IMAGES, "with --pass-through")
+        _warn_unused(_FOR_IMAGES, "with --pass-through")
     else:
         conversion = Conversion(**{name: flags[name] for name in _FOR_IMAGES})
     # All are read first, so that a mistake in the last does not show only after hours.
@@ -130,11 +132,13 @@ def _pack(prefix: str, root: str, flags: dict[str, Any]) -> Report:
         terminal.text(f"Wrote {each.path}: {terminal.counted(each.samples, 'sample')}.")
         for each in written
     ]
-    return Report({"files": files}, view, [error for each in written for error in each.errors])
+    return CommandResult(
+        {"files": files}, view, [error for each in written for error in each.errors]
+    )
 
 
-def _mention_unused(names: Sequence[str], when: str) -> None:
-    """MXNet passes over these, and scripts rely on that, so they are not refused."""
+def _warn_unused(names: Sequence[str], when: str) -> None:
+    """Warn of flags that have no effect. MXNet ignores them and scripts rely on that."""
     context = click.get_current_context()
     for name in names:
         if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:

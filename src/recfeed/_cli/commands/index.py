@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from recfeed._cli import terminal
-from recfeed._cli.command import Heard, Report, reporting, unwritable
+from recfeed._cli.command import CommandResult, WarningLog, command_body, unwritable
 from recfeed._cli.data import DataCommand, data_arguments, expanded, open_data
 from recfeed._core.errors import ConfigError, SampleError, printable
 from recfeed._io import suffix_of
@@ -28,11 +28,13 @@ from recfeed._tools.seek_index import write_seek_file
 @click.option(
     "--idx", "with_idx", is_flag=True, help="Also write an .idx for each .rec that has none."
 )
-@reporting
-def index(heard: Heard, paths: Sequence[str], options: dict[str, Any], with_idx: bool) -> Report:
+@command_body
+def index(
+    warning_log: WarningLog, paths: Sequence[str], options: dict[str, Any], with_idx: bool
+) -> CommandResult:
     """Write a .seek file beside each PATH: a .rec, a .lst, a tar, a folder or an annotated set.
 
-    The file holds a seek table for each JPEG, which a loader would otherwise learn in its first
+    The file holds a seek table for each JPEG, which a loader would otherwise build in its first
     epoch and keep in memory, and a checksum of each sample, which shows later damage. Loaders find
     it by themselves. The data is not changed, and an earlier .seek file is replaced. A tar
     also gets a .toc file, which lists its members so that it opens at once.
@@ -48,7 +50,7 @@ def index(heard: Heard, paths: Sequence[str], options: dict[str, Any], with_idx:
     """
     # All are opened first, so that a mistake in the last does not show only after hours.
     given = dict.fromkeys(expanded(paths, options))
-    sources = [part for path in given for part in _open(path, options, heard)]
+    sources = [part for path in given for part in _open(path, options, warning_log)]
     files: list[dict[str, Any]] = []
     bad: list[SampleError] = []
     with terminal.progress("Indexing", sum(map(len, sources))) as advance:
@@ -73,10 +75,10 @@ def index(heard: Heard, paths: Sequence[str], options: dict[str, Any], with_idx:
                     "bad": len(done.errors),
                 }
             )
-    return Report({"files": files}, [terminal.text(_summary(file)) for file in files], bad)
+    return CommandResult({"files": files}, [terminal.text(_summary(file)) for file in files], bad)
 
 
-def _open(path: str, options: dict[str, Any], heard: Heard) -> Sequence[StoredSource]:
+def _open(path: str, options: dict[str, Any], warning_log: WarningLog) -> Sequence[StoredSource]:
     # Indexing reads no labels, so none are guessed at, or refused.
     has_labels = suffix_of(path) in (".rec", ".lst") and not os.path.isdir(path)
     source = open_data([path], {"labels": "vector", **options} if has_labels else options)
@@ -85,9 +87,9 @@ def _open(path: str, options: dict[str, Any], heard: Heard) -> Sequence[StoredSo
             raise ConfigError(
                 f"{printable(path)} cannot have a .seek file. Give a data set, such as a .rec."
             )
-        # Whatever is wrong with these is about to be mended.
-        heard.drop(printable(part._seek_path))
-        heard.drop(printable(toc.beside(str(part._path))))
+        # Whatever is wrong with these is about to be fixed.
+        warning_log.drop(printable(part._seek_path))
+        warning_log.drop(printable(toc.beside(str(part._path))))
     return parts
 
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from recfeed import FacePairs, ImageFolder, ImageList, Images, RecordIO, TarShards
 from recfeed._cli import terminal
-from recfeed._cli.command import Heard, Report, reporting
-from recfeed._cli.data import DataCommand, data_arguments, open_data, parts_of
+from recfeed._cli.command import CommandResult, WarningLog, command_body
+from recfeed._cli.data import DataCommand, data_arguments, open_data
 from recfeed._core.errors import SampleError, SampleFault, warn
 from recfeed._core.targets import Boxes
 from recfeed._core.text import byte_size, counted
@@ -34,7 +34,7 @@ _FORMATS = {
     FacePairs: "face pairs",
     TarShards: "tar",
 }
-_NAMED = 8  # classes shown to a person
+_CLASSES_SHOWN = 8  # classes shown to a person
 _STATES = {
     ("idx", "none"): "none, so opening scans the whole .rec; `recfeed index --idx` writes one",
     ("idx", "stale"): "stale, so opening scans the whole .rec",
@@ -44,13 +44,13 @@ _STATES = {
 
 _AT_ONCE = 8
 
-_NAMED_WITH_BOXES = 6  # classes and splits shown in the rows on boxes
+_BOX_ITEMS_SHOWN = 6  # classes and splits shown in the rows on boxes
 
 
 @click.command(cls=DataCommand, short_help="Say what a data set holds.")
 @data_arguments
-@reporting
-def info(heard: Heard, paths: Sequence[str], options: dict[str, Any]) -> Report:
+@command_body
+def info(warning_log: WarningLog, paths: Sequence[str], options: dict[str, Any]) -> CommandResult:
     """Say what PATH holds: a .rec, a .lst, a VOC, COCO or YOLO set, a folder, or several as one.
 
     The number of samples is exact. Labels, sizes and image formats come from up to 256 samples
@@ -65,8 +65,8 @@ def info(heard: Heard, paths: Sequence[str], options: dict[str, Any]) -> Report:
     source = open_data(paths, options)
     positions = spread(len(source))
     with terminal.progress("Reading", len(positions)) as advance:
-        found = survey(source, positions, advance)
-    parts = parts_of(source)
+        stats = _read_stats(source, positions, advance)
+    parts = source._apart()
     labels = getattr(parts[0], "_labels", None)
     names = source.classes
     facts = {
@@ -77,21 +77,21 @@ def info(heard: Heard, paths: Sequence[str], options: dict[str, Any]) -> Report:
         # A face set's classes have only numbers, and there may be millions.
         "classes": None if isinstance(names, Numerals | None) else list(names),
         "class_count": None if names is None else len(names),
-        "boxes": box_facts(source, parts, found.targets),
+        "boxes": _box_facts(source, parts, stats.targets),
         "examined": {
             "samples": len(positions),
-            "labels": _label_range(found.targets),
-            "height": _range(found.heights),
-            "width": _range(found.widths),
-            "bytes": _range(found.byte_counts),
-            "formats": dict(found.formats.most_common()),
-            "decoded_natively": found.native,
+            "labels": _label_range(stats.targets),
+            "height": _range(stats.heights),
+            "width": _range(stats.widths),
+            "bytes": _range(stats.byte_counts),
+            "formats": dict(stats.formats.most_common()),
+            "decoded_natively": stats.native,
         },
     }
     if isinstance(source, Images):
         facts["labels"] = None
     view = [terminal.fields([*_whole_rows(facts), ("", ""), *_examined_rows(facts)])]
-    return Report(facts, view, found.errors)
+    return CommandResult(facts, view, stats.errors)
 
 
 def _part(part: StoredSource) -> dict[str, Any]:
@@ -140,11 +140,11 @@ def _whole_rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     width = f" of {facts['label_width']}" if facts["label_width"] else ""
     yield "labels", (facts["labels"] or "none") + width
     if classes := facts["classes"]:
-        names = classes[:_NAMED] + ["..."] * (len(classes) > _NAMED)
+        names = classes[:_CLASSES_SHOWN] + ["..."] * (len(classes) > _CLASSES_SHOWN)
         yield "classes", f"{len(classes):,}: {', '.join(names)}"
     elif facts["class_count"]:
         yield "classes", f"{facts['class_count']:,} identities, numbered from 0"
-    yield from box_rows(facts["boxes"], facts["samples"])
+    yield from _box_rows(facts["boxes"], facts["samples"])
     for kind in ("idx", "seek"):
         states = Counter(part[kind] for part in parts if part[kind])
         for row, (state, count) in enumerate(states.items()):
@@ -177,8 +177,8 @@ def _examined_rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 @dataclass
-class Survey:
-    """The lists have an item for each sound sample."""
+class _SampleStats:
+    """Statistics of the samples that were read. The lists have an item for each valid one."""
 
     heights: list[int] = field(default_factory=list)
     widths: list[int] = field(default_factory=list)
@@ -189,15 +189,17 @@ class Survey:
     errors: list[SampleError] = field(default_factory=list)
 
 
-def survey(source: Source, positions: list[int], advance: Callable[[float], None]) -> Survey:
-    """Baseline JPEGs are checked to their end. Of other images only the header is read."""
-    found = Survey()
-    remarks: dict[str, str] = {}
+def _read_stats(
+    source: Source, positions: list[int], advance: Callable[[float], None]
+) -> _SampleStats:
+    """Read the samples. A baseline JPEG is checked to its end, any other image by its header."""
+    stats = _SampleStats()
+    warnings: dict[str, str] = {}
     for start in range(0, len(positions), _AT_ONCE):
         indices = positions[start : start + _AT_ONCE]
         chunk, targets = source._fetch(indices)
         chunk.entries()  # finds cut files, and tells which decoder each image needs
-        remarks = source._remarks(chunk, indices) | remarks
+        warnings = source._remarks(chunk, indices) | warnings
         for slot, index in enumerate(indices):
             try:
                 if slot in chunk.faults:
@@ -206,22 +208,22 @@ def survey(source: Source, positions: list[int], advance: Callable[[float], None
                 is_native = slot not in chunk.by_pillow or slot in chunk.progressive
                 kind = "JPEG" if is_native else str(pillow.open_image(encoded).format)
             except SampleFault as fault:
-                found.errors.append(source._error(index, fault))
+                stats.errors.append(source._error(index, fault))
                 continue
-            found.heights.append(plan.height)
-            found.widths.append(plan.width)
-            found.byte_counts.append(len(encoded))
-            found.targets.append(targets[slot])
-            found.formats[kind] += 1
-            found.native += is_native
+            stats.heights.append(plan.height)
+            stats.widths.append(plan.width)
+            stats.byte_counts.append(len(encoded))
+            stats.targets.append(targets[slot])
+            stats.formats[kind] += 1
+            stats.native += is_native
         advance(len(indices))
-    for message in remarks.values():
+    for message in warnings.values():
         warn(message)
-    return found
+    return stats
 
 
-def box_facts(source: Any, parts: Sequence[Any], examined: list[Any]) -> dict[str, Any] | None:
-    """Counts of the whole set where its annotations are at hand, else of the targets examined."""
+def _box_facts(source: Source, parts: Sequence[Any], examined: list[Any]) -> dict[str, Any] | None:
+    """Count the boxes of the whole set if its annotations are in memory, else of `examined`."""
     is_whole = all(isinstance(part, AnnotatedSource) for part in parts)
     if is_whole:
         counts, labels, difficult, crowd = zip(*(p._table.tally() for p in parts), strict=True)
@@ -232,9 +234,9 @@ def box_facts(source: Any, parts: Sequence[Any], examined: list[Any]) -> dict[st
         return None
     per_image = np.sort(np.concatenate(counts))
     by_class: Counter[str] = Counter()
+    names = source.classes
     for label, count in zip(*np.unique(np.concatenate(labels), return_counts=True), strict=True):
-        is_named = source.classes is not None and label < len(source.classes)
-        by_class[source.classes[label] if is_named else str(label)] += int(count)
+        by_class[names[label] if names and label < len(names) else str(label)] += int(count)
     return {
         "samples": len(per_image),
         "count": int(per_image.sum()),
@@ -248,7 +250,7 @@ def box_facts(source: Any, parts: Sequence[Any], examined: list[Any]) -> dict[st
     }
 
 
-def box_rows(boxes: dict[str, Any] | None, samples: int) -> Iterator[tuple[str, str]]:
+def _box_rows(boxes: dict[str, Any] | None, samples: int) -> Iterator[tuple[str, str]]:
     if boxes is None:
         return
     if splits := sorted(boxes["splits"], key=len):  # VOC has three long ones for each class
@@ -264,4 +266,4 @@ def box_rows(boxes: dict[str, Any] | None, samples: int) -> Iterator[tuple[str, 
 
 
 def _some(texts: list[str]) -> str:
-    return ", ".join(texts[:_NAMED_WITH_BOXES] + ["..."] * (len(texts) > _NAMED_WITH_BOXES))
+    return ", ".join(texts[:_BOX_ITEMS_SHOWN] + ["..."] * (len(texts) > _BOX_ITEMS_SHOWN))

@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from recfeed._cli import terminal
-from recfeed._cli.command import Heard, Report, reporting
-from recfeed._cli.data import DataCommand, open_data, source_options
+from recfeed._cli.command import CommandResult, WarningLog, command_body
+from recfeed._cli.data import DataCommand, open_data, source_options, workers_option
 from recfeed._cli.outputs import on_error_option, writing_to
 from recfeed._tools.pack.pack import MAX_SHARDS, Packed
 from recfeed._tools.pack.pack import pack as pack_source
@@ -38,10 +38,10 @@ _LISTED = 8  # files shown to a person
     "--quality",
     type=click.IntRange(1, 100),
     metavar="Q",
-    help="Of the JPEGs that are made. By default 95.",
+    help="The quality of re-encoded JPEGs. By default 95.",
 )
 @click.option("--shuffle", is_flag=True, help="Write the samples in a random order.")
-@click.option("--seed", type=int, default=0, metavar="N", help="Of --shuffle, --val and --test.")
+@click.option("--seed", type=int, default=0, metavar="N", help="Random seed to shuffle and split.")
 @click.option("--val", help="Hold this much out, as OUT_val.rec.", **_SHARE)
 @click.option("--test", help="Hold this much out, as OUT_test.rec.", **_SHARE)
 @click.option(
@@ -49,18 +49,20 @@ _LISTED = 8  # files shown to a person
     type=click.IntRange(1, MAX_SHARDS),
     default=1,
     metavar="N",
-    help="Cut each file into this many.",
+    help="Split each file into this many.",
 )
 @on_error_option
 @click.option("--overwrite", is_flag=True, help="Replace files that are in the way.")
-@click.option(
-    "--workers", type=click.IntRange(0), metavar="N", help="Threads. By default one for each core."
-)
+@workers_option
 @source_options
-@reporting
+@command_body
 def pack(
-    heard: Heard, paths: Sequence[str], out: str, options: dict[str, Any], **settings: Any
-) -> Report:
+    warning_log: WarningLog,
+    paths: Sequence[str],
+    out: str,
+    options: dict[str, Any],
+    **settings: Any,
+) -> CommandResult:
     """Write SOURCE, which is anything that recfeed can open, as OUT.rec. MXNet can read it.
 
     Beside it go an .idx, a .seek file and a .meta file with the class names. Images keep their
@@ -75,22 +77,15 @@ def pack(
     if not paths:  # click would take the one path for the output, and miss the source
         raise click.UsageError("Give the data, and then the .rec to write.")
     source = open_data(paths, options)
-    with writing_to(out, heard), terminal.progress("Packing", len(source)) as advance:
-        shown = 0
-
-        def progress(count: int, total: int) -> None:
-            nonlocal shown
-            advance(count - shown)
-            shown = count
-
-        done = pack_source(source, out, progress=progress, **settings)
+    with writing_to(out, warning_log), terminal.progress("Packing", len(source)) as advance:
+        done = pack_source(source, out, progress=terminal.as_progress(advance), **settings)
     files = [
         {"path": path, "samples": count, "bytes": os.path.getsize(path)}
         for path, count in done.files.items()
     ]
     classes = None if source.classes is None else len(source.classes)
     facts = {"files": files, "samples": done.samples, "recoded": done.recoded, "classes": classes}
-    return Report(facts, list(map(terminal.text, _summary(done, classes))), done.errors)
+    return CommandResult(facts, list(map(terminal.text, _summary(done, classes))), done.errors)
 
 
 def _summary(done: Packed, classes: int | None) -> list[str]:

@@ -13,11 +13,11 @@ from PIL.PngImagePlugin import PngInfo
 
 from recfeed import transforms
 from recfeed._cli import outputs, terminal
-from recfeed._cli.command import Heard, Report, reporting
-from recfeed._cli.data import DataCommand, data_arguments, open_data, parts_of
+from recfeed._cli.command import CommandResult, WarningLog, command_body
+from recfeed._cli.data import DataCommand, data_arguments, open_data
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError
-from recfeed._tools.preview.preview import MAX_SAMPLES, SIZES, chosen, draw
+from recfeed._tools.preview.preview import MAX_SAMPLES, SIZES, choose_indices, draw
 
 _MARK = "recfeed preview"
 _FOR_CLASSES = "RandomResizedCrop(224), RandomHorizontalFlip()"
@@ -44,7 +44,7 @@ _MAX_CHARACTERS = 10_000
     help="How many samples to pick at random.  [default: 8]",
 )
 @click.option("--samples", metavar="I,J,...", help="The positions of the samples to show instead.")
-@click.option("--seed", default=0, metavar="N", help="Decides the samples and the steps' draws.")
+@click.option("--seed", default=0, metavar="N", help="Random seed for the samples and the steps.")
 @click.option(
     "--size",
     type=click.IntRange(*SIZES),
@@ -53,9 +53,9 @@ _MAX_CHARACTERS = 10_000
     metavar="PIXELS",
     help="Each picture's longer side.",
 )
-@reporting
+@command_body
 def preview(
-    heard: Heard,
+    warning_log: WarningLog,
     paths: Sequence[str],
     options: dict[str, Any],
     out: str,
@@ -64,7 +64,7 @@ def preview(
     samples: str | None,
     seed: int,
     size: int,
-) -> Report:
+) -> CommandResult:
     """Draw some samples of PATH before and after their steps, with boxes and class names.
 
     An earlier preview of that name is replaced, and no other file. If a sample is bad, its place
@@ -82,14 +82,14 @@ def preview(
     wanted = _positions(samples, count)
     source = open_data(paths, options)
     if steps is None:
-        kind = getattr(getattr(parts_of(source)[0], "_labels", None), "kind", None)
+        kind = getattr(getattr(source._apart()[0], "_labels", None), "kind", None)
         steps = _FOR_BOXES if kind == "boxes" else _FOR_CLASSES
-    chain = [] if steps.strip().lower() in ("none", "") else parse_steps(steps)
+    parsed = [] if steps.strip().lower() in ("none", "") else parse_steps(steps)
     try:
-        indices = chosen(source, count, wanted, seed)
+        indices = choose_indices(source, count, wanted, seed)
     except ConfigError as error:
         raise ConfigError(re.sub("^indices", "--samples", str(error))) from None
-    sheet, errors = draw(source, chain, indices, seed, None, size, None)
+    sheet, errors = draw(source, parsed, indices, seed, None, size, None)
 
     encoded, info = io.BytesIO(), PngInfo()
     info.add_text("Software", _MARK)
@@ -98,10 +98,10 @@ def preview(
     rows = [
         ("wrote", f"{out}, {sheet.width} pixels wide and {sheet.height} high"),
         ("samples", ", ".join(map(str, indices))),
-        ("steps", steps if chain else "none"),
+        ("steps", steps if parsed else "none"),
     ]
-    facts = {"picture": out, "indices": indices, "steps": steps if chain else None}
-    return Report(facts, [terminal.fields(rows)], errors)
+    facts = {"picture": out, "indices": indices, "steps": steps if parsed else None}
+    return CommandResult(facts, [terminal.fields(rows)], errors)
 
 
 def _positions(samples: str | None, count: int | None) -> list[int] | None:

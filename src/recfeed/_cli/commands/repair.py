@@ -9,13 +9,13 @@ from typing import Any
 import click
 
 from recfeed._cli import terminal
-from recfeed._cli.command import Heard, Report, reporting
+from recfeed._cli.command import CommandResult, WarningLog, command_body
 from recfeed._cli.data import in_flags
 from recfeed._cli.outputs import writing_to
 from recfeed._cli.terminal import byte_size, counted
 from recfeed._core import validate
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
-from recfeed._tools.repair.inventory import Loss
+from recfeed._tools.repair.inventory import RecordNote
 from recfeed._tools.repair.repair import Repaired
 from recfeed._tools.repair.repair import repair as repair_file
 
@@ -37,20 +37,20 @@ _SHOWN = 20  # of each list
     "--keep-undecodable", is_flag=True, help="Keep every whole record, whatever it holds."
 )
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
-@reporting
-def repair(heard: Heard, path: str, out: str, **options: Any) -> Report:
-    """Copy the sound records of IN, a damaged .rec, to the new set OUT, and list what was lost.
+@command_body
+def repair(warning_log: WarningLog, path: str, out: str, **options: Any) -> CommandResult:
+    """Copy the valid records of IN, a damaged .rec, to the new set OUT, and list what was lost.
 
     After broken framing it finds the next record, at whatever byte that starts. Records keep their
     bytes, keys and order. IN is never changed. The exit status is 0 if OUT was written.
 
     \b
     Examples:
-      recfeed repair train.rec mended.rec
-      recfeed repair faces_emore mended/train.rec --json
+      recfeed repair train.rec fixed.rec
+      recfeed repair faces_emore fixed/train.rec --json
     """
     path, out = validate.path("IN", path), validate.path("OUT", out)
-    with writing_to(out, heard):
+    with writing_to(out, warning_log):
         done = repair_file(path, out, terminal.progress, **options)
     lists = {"lost": done.lost, "doubtful": done.doubtful, "renamed": done.renamed}
     facts = {
@@ -61,11 +61,11 @@ def repair(heard: Heard, path: str, out: str, **options: Any) -> Report:
         "checksums": done.has_checksums,
         "skipped": [{"offset": start, "end": end} for start, end in done.skipped],
         **{
-            name: [loss._replace(reason=in_flags(loss.reason))._asdict() for loss in losses]
-            for name, losses in lists.items()
+            name: [note._replace(reason=in_flags(note.reason))._asdict() for note in notes]
+            for name, notes in lists.items()
         },
     }
-    return Report(facts, [terminal.fields(_rows(done, out))])
+    return CommandResult(facts, [terminal.fields(_rows(done, out))])
 
 
 def _rows(done: Repaired, out: str) -> Iterator[tuple[str, str]]:
@@ -89,9 +89,9 @@ def _rows(done: Repaired, out: str) -> Iterator[tuple[str, str]]:
     yield "next", f"recfeed check {shlex.quote(out)}"
 
 
-def _line(loss: Loss) -> str:
-    key = "the record" if loss.key is None else f"key {loss.key}"
-    return f"{key} at byte {loss.offset}: {in_flags(loss.reason)}"
+def _line(note: RecordNote) -> str:
+    key = "the record" if note.key is None else f"key {note.key}"
+    return f"{key} at byte {note.offset}: {in_flags(note.reason)}"
 
 
 def _some(lines: list[str]) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from recfeed._cli import terminal
-from recfeed._cli.command import Heard, Report, reporting
+from recfeed._cli.command import CommandResult, WarningLog, command_body
 from recfeed._cli.data import DataCommand, open_data, source_options
 from recfeed._cli.outputs import on_error_option, writing_to
 from recfeed._tools.pack.unpack import unpack as unpack_source
@@ -21,10 +21,14 @@ from recfeed._tools.pack.unpack import unpack as unpack_source
 @click.argument("folder", type=click.Path())
 @on_error_option
 @source_options
-@reporting
+@command_body
 def unpack(
-    heard: Heard, paths: Sequence[str], folder: str, on_error: str, options: dict[str, Any]
-) -> Report:
+    warning_log: WarningLog,
+    paths: Sequence[str],
+    folder: str,
+    on_error: str,
+    options: dict[str, Any],
+) -> CommandResult:
     """Write each image of IN, with its bytes unchanged, into FOLDER, which must be new or empty.
 
     There is a folder for each class, and unpacked.lst has the keys and labels. `recfeed pack
@@ -33,8 +37,8 @@ def unpack(
     if not paths:  # click would take the one path for the output, and miss the source
         raise click.UsageError("Give the data, and then the folder to write.")
     source = open_data(paths, options)
-    with writing_to(folder, heard), terminal.progress("Unpacking", len(source)) as advance:
+    with writing_to(folder, warning_log), terminal.progress("Unpacking", len(source)) as advance:
         done = unpack_source(source, folder, on_error, advance)
     line = f"Wrote {terminal.counted(done.samples, 'image')}, which {done.listing} lists."
     facts = {"folder": folder, "list": done.listing, "samples": done.samples}
-    return Report(facts, [terminal.text(line)], done.errors)
+    return CommandResult(facts, [terminal.text(line)], done.errors)

@@ -1,1 +1,1 @@
-"""A sheet of samples before and after their steps."""
+"""`rf.preview`, which draws samples before and after their steps."""

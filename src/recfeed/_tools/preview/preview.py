@@ -22,16 +22,21 @@ from recfeed._loader.pipeline import Pipeline, _in_line, _walk
 from recfeed._sources import open_paths
 from recfeed._sources.base import Source, _positions
 from recfeed._sources.formats import are_paths
-from recfeed._tools.preview.sheet import Column, failure, name_of, sheet_of, tile_of
+from recfeed._tools.preview.sheet import Column, error_tile, name_of, sheet_of, tile_of
 from recfeed.transforms._normalize import Normalize
 from recfeed.transforms._step import Encoder, Step
 
 MAX_SAMPLES = 256
-SIZES = (64, 1024)  # the least and the most for a picture's longer side
-_USUAL_COUNT = 8
-_WIDTH = 1400  # pixels, about: what a notebook shows without shrinking it much
+SIZES = (64, 1024)  # the allowed range of a picture's longer side
+_DEFAULT_COUNT = 8
+_WIDTH = 1400  # roughly the pixels that a notebook shows without shrinking the sheet much
 
 _CHANNELS = (1, 3, 4)
+
+
+class Preview(NamedTuple):
+    sheet: Image
+    errors: list[SampleError]  # of the unreadable samples, which the sheet shows as messages
 
 
 def preview(
@@ -45,33 +50,37 @@ def preview(
     size: int = 320,
     columns: int | None = None,
 ) -> Image:
-    """A sheet of samples before and after `steps`, with their boxes, masks and class names.
+    """Draw samples before and after `steps`, with their boxes, masks and class names.
 
-    It is a Pillow image, which a notebook shows and `.save("sheet.png")` writes.
+    The result is a Pillow image, which a notebook shows and `.save("sheet.png")` writes.
 
     Args:
-        source: an `rf.Source`, what `rf.open` takes, or a sequence of images or (image, target).
-        steps: as for a loader. `Normalize` is undone for showing.
-        count: how many samples to pick at random, 8 by default.
-        indices: the samples to show instead. One that is repeated gets new draws each time.
-        seed: decides the samples and the steps' draws.
-        classes: the class names, by default the source's.
-        size: the longer side of each picture, in pixels.
-        columns: the samples in a row.
+        source: An `rf.Source`, what `rf.open` takes, or a sequence of images or (image, target).
+        steps: The steps, as for a loader. `Normalize` is undone for display.
+        count: The number of samples to pick at random, 8 by default.
+        indices: The samples to show instead. A repeated index gets new random draws each time.
+        seed: The random seed for picking the samples and for the steps.
+        classes: The class names, by default the source's.
+        size: The longer side of each picture, in pixels.
+        columns: The number of samples in a row.
     """
     if are_paths(source):
         source = open_paths.open(source)
-    positions = chosen(source, count, indices, seed)
-    return draw(source, steps, positions, seed, classes, size, columns)[0]
+    positions = choose_indices(source, count, indices, seed)
+    return draw(source, steps, positions, seed, classes, size, columns).sheet
 
 
-def chosen(source: Any, count: Any, indices: Any, seed: Any) -> list[int]:
+def choose_indices(
+    source: Any, count: int | None, indices: Iterable[int] | None, seed: int
+) -> list[int]:
     length = length_of(source)
     key = randomness.key(
         validate.integer("seed", seed, 0, randomness.MAX_SEED), randomness.Purpose.SPLIT
     )
     if indices is None:
-        wanted = validate.integer("count", _USUAL_COUNT if count is None else count, 1, MAX_SAMPLES)
+        wanted = validate.integer(
+            "count", _DEFAULT_COUNT if count is None else count, 1, MAX_SAMPLES
+        )
         return sorted(randomness.shuffled(key, length, 0, min(wanted, length)).tolist())
     if count is not None:
         raise ConfigError("count conflicts with indices, which say how many. Give one of them.")
@@ -89,116 +98,119 @@ def draw(
     classes: Sequence[str] | None,
     size: int,
     columns: int | None,
-) -> tuple[Image, list[SampleError]]:
-    """The sheet, and the samples that it shows only as a message, since they cannot be read."""
+) -> Preview:
     size = validate.integer("size", size, *SIZES)
     across = max(_WIDTH // (size + 22), 1) if columns is None else columns
     across = validate.integer("columns", across, 1, MAX_SAMPLES)
     if classes is not None and (isinstance(classes, str) or not hasattr(classes, "__getitem__")):
         raise ConfigError(f"classes={classes!r} must be a list of names, in their order.")
     classes = getattr(source, "classes", None) if classes is None else classes
-    chain = Pipeline.checked(steps, None, "float32", classes)
+    pipeline = Pipeline.checked(steps, None, "float32", classes)
 
-    shown, sound, errors = [], [], []
+    shown, loaded, errors = [], [], []
     for index in indices:
         shown.append(column := Column(index, _name(source, index), []))
         try:
-            stage = before(source, index)
+            picture = _load_original(source, index)
         except SampleError as error:
-            column.tiles.append(("", failure(str(error), size)))
+            column.tiles.append(("", error_tile(str(error), size)))
             errors.append(error)
             continue
-        tile = tile_of(stage.pixels, stage.target, classes, size)
-        column.tiles.append((stage.name if chain.steps else "", tile))
-        sound.append(column)
-    if chain.steps and sound:
-        made = after(source, chain, [column.position for column in sound], seed, classes)
+        tile = tile_of(picture.pixels, picture.target, classes, size)
+        column.tiles.append((picture.name if pipeline.steps else "", tile))
+        loaded.append(column)
+    if pipeline.steps and loaded:
+        transformed = _load_transformed(
+            source, pipeline, [column.position for column in loaded], seed, classes
+        )
         try:
-            for column, views in zip(sound, made, strict=True):
+            for column, views in zip(loaded, transformed, strict=True):
                 column.tiles.extend(
                     (view.name, tile_of(view.pixels, view.target, classes, size)) for view in views
                 )
         except SampleError as error:
-            # A preview has no such option.
+            # The loader's advice is about `on_error`, which a preview does not have.
             error.args = (str(error).removesuffix(f" {going_on(error)}"),)
             raise
-    return sheet_of(shown, classes, size, across), errors
+    return Preview(sheet_of(shown, classes, size, across), errors)
 
 
 def _name(source: Any, index: int) -> str:
-    """What a card says of its sample besides the position, from which a number must be told."""
+    """Return the name to show beside a sample's position. A numeric name is marked as a key."""
     name = str(source.names[index]) if isinstance(source, Source) else ""
     if name == str(index):
         return ""
     return f"key {name}" if name.isdecimal() else name
 
 
-class Stage(NamedTuple):
+class _Picture(NamedTuple):
     name: str
     pixels: NDArray[np.uint8]
     target: Any
 
 
-def before(source: Any, index: int) -> Stage:
+def _load_original(source: Any, index: int) -> _Picture:
     image, target = _pair(source[index])
-    if _is_decoded(target):
+    if _is_detections(target):
         target = {"boxes": Boxes(*target[:2]), "scores": target[2]}
-    elif _is_torchvisions(target):
+    elif _is_torchvision_target(target):
         labels = as_numbers("labels", target["labels"]) - 1
         target = {"boxes": Boxes(target["boxes"], labels), "scores": target.get("scores")}
-    return Stage("before", _levels(image, (), f"Sample {index} has"), target)
+    return _Picture("before", _as_uint8(image, (), f"Sample {index} has"), target)
 
 
-def after(
-    source: Any, chain: Pipeline, indices: list[int], seed: int, classes: Sequence[str] | None
-) -> Iterator[list[Stage]]:
-    """For each index, its views."""
-    # Anchor targets cannot be drawn, and the boxes that they are made from can.
-    steps = [step for step in _in_line(list(chain.steps)) if not isinstance(step, Encoder)]
+def _load_transformed(
+    source: Any, pipeline: Pipeline, indices: list[int], seed: int, classes: Sequence[str] | None
+) -> Iterator[list[_Picture]]:
+    """Run the steps, and yield the views of each index."""
+    # Anchor targets cannot be drawn, so drop the encoder and draw the boxes instead.
+    steps = [step for step in _in_line(list(pipeline.steps)) if not isinstance(step, Encoder)]
     with Loader(
         source,
-        steps if chain.encoder else chain.steps,
-        batch_size=len(indices) if chain.mixing else 1,
+        steps if pipeline.encoder else pipeline.steps,
+        batch_size=len(indices) if pipeline.mixing else 1,
         sampler=indices,
         seed=seed,
         shard=None,
-        collate="stack" if chain.mixing else list,
+        collate="stack" if pipeline.mixing else list,
         layout="NHWC",
         workers=0,
     ) as loader:
         for batch in loader:
-            if chain.mixing:
-                batch = zip(batch.images, (_shares(t, classes) for t in batch.targets), strict=True)
-            yield from (_views(sample, chain) for sample in batch)
+            if pipeline.mixing:
+                batch = zip(
+                    batch.images, (_soft_label_text(t, classes) for t in batch.targets), strict=True
+                )
+            yield from (_views(sample, pipeline) for sample in batch)
 
 
-def _views(sample: Any, chain: Pipeline) -> list[Stage]:
-    is_bare = chain.has_views and not isinstance(sample[0], tuple)
+def _views(sample: Any, pipeline: Pipeline) -> list[_Picture]:
+    is_bare = pipeline.has_views and not isinstance(sample[0], tuple)
     images, target = _pair((sample, None) if is_bare else sample)
-    images = images if chain.has_views else (images,)
+    images = images if pipeline.has_views else (images,)
     # Boxes and masks differ from view to view, and any other target is shared.
-    is_split = chain.has_views and isinstance(target, tuple) and len(target) == len(images)
+    is_split = pipeline.has_views and isinstance(target, tuple) and len(target) == len(images)
     is_split = is_split and all(Parts(part) or np.ndim(part) > 1 for part in target)
     return [
-        Stage(
-            f"view {view + 1}" if chain.has_views else "after",
-            _levels(image, [step for _, step in steps], "The steps give"),
+        _Picture(
+            f"view {view + 1}" if pipeline.has_views else "after",
+            _as_uint8(image, [step for _, step in steps], "The steps give"),
             target[view] if is_split else target,
         )
-        for view, (image, steps) in enumerate(zip(images, chain.views, strict=True))
+        for view, (image, steps) in enumerate(zip(images, pipeline.views, strict=True))
     ]
 
 
-def _is_decoded(target: Any) -> bool:
-    """Whether it is the (xyxy, labels, scores) that `decode_ssd` gives for an image."""
+def _is_detections(target: Any) -> bool:
+    """Whether `target` is the (xyxy, labels, scores) that `decode_ssd` gives for an image."""
     if not isinstance(target, tuple) or len(target) != 3:
         return False
     corners, labels, scores = (tuple(getattr(part, "shape", ())) for part in target)
     return len(labels) == 1 and (corners, scores) == ((*labels, 4), labels)
 
 
-def _is_torchvisions(target: Any) -> bool:
-    """Whether it is a dict as torchvision's detectors take and give, whose labels count from 1."""
+def _is_torchvision_target(target: Any) -> bool:
+    """Whether `target` is a dict as torchvision's detectors use, whose labels count from 1."""
     is_dict = isinstance(target, Mapping) and "labels" in target
     return is_dict and tuple(getattr(target.get("boxes"), "shape", ()))[1:] == (4,)
 
@@ -209,13 +221,13 @@ def _pair(sample: Any) -> tuple[Any, Any]:
     return sample, None
 
 
-def _shares(soft: NDArray[Any], classes: Sequence[str] | None) -> str:
+def _soft_label_text(soft: NDArray[Any], classes: Sequence[str] | None) -> str:
     likeliest = [int(label) for label in np.argsort(-soft)[:2] if soft[label] >= 0.005]
     return " + ".join(f"{soft[label]:.2f} {name_of(label, classes)}" for label in likeliest)
 
 
-def _levels(image: Any, steps: Sequence[Step], subject: str) -> NDArray[np.uint8]:
-    """uint8 height x width x channels, with the normalising of `steps` undone."""
+def _as_uint8(image: Any, steps: Sequence[Step], subject: str) -> NDArray[np.uint8]:
+    """Convert to uint8 (height, width, channels), and undo any `Normalize` among `steps`."""
     if (pixels := as_image(image)) is not None:
         return pixels
     values = as_numpy(image)

@@ -19,9 +19,9 @@ from recfeed._core.collate import as_numpy
 from recfeed._core.errors import printable
 from recfeed._core.targets import Boxes, Parts, own_copy
 
-_PAPER, _CARD, _INK, _FAINT = "#14161c", "#1f232c", "#eef0f4", "#9aa3b2"
+_BACKGROUND, _CARD, _TEXT, _FAINT = "#14161c", "#1f232c", "#eef0f4", "#9aa3b2"
 _GAP, _PAD, _LINE, _FONT = 10, 6, 22, 13
-_LEAST_MAIN, _LEAST_ASIDE = 130, 72  # pixels: a shorter piece of a name or a size would mislead
+_MIN_MAIN, _MIN_ASIDE = 130, 72  # pixels: a shorter piece of a name or a size would mislead
 _MAX_LEGEND = 60
 
 Colour: TypeAlias = tuple[int, int, int]
@@ -33,11 +33,11 @@ _FIRST_COLOURS = (
     *((255, 196, 0), (0, 214, 255), (86, 240, 110), (255, 105, 180), (255, 128, 56)),
     *((178, 150, 255), (255, 96, 96), (0, 226, 184), (214, 245, 70), (112, 170, 255)),
 )
-_MASK_SHARE = 0.55
-_CHIP_FONT, _CHIP_HEIGHT = 11, 14
-_MAX_BOXES = 2000  # on one tile, which is by then all lines
+_MASK_OPACITY = 0.55
+_TAG_FONT, _TAG_HEIGHT = 11, 14
+_MAX_BOXES = 2000  # on one tile; with that many, it shows nothing but lines anyway
 
-# Pillow's own font has little but Latin letters. It looks for these among the system's.
+# Pillow's own font has little but Latin letters, so these system fonts are tried as well.
 _WIDER_FONTS = ("DejaVuSans.ttf", "NotoSansCJK-Regular.ttc", "Arial Unicode.ttf")
 _MAX_CHARACTERS = 160
 
@@ -45,7 +45,7 @@ _MAX_CHARACTERS = 160
 class Column(NamedTuple):
     position: int
     name: str
-    tiles: list[tuple[str, Tile]]  # each with the name of its stage
+    tiles: list[tuple[str, Tile]]  # each with a caption, such as "before"
 
 
 def sheet_of(
@@ -57,7 +57,9 @@ def sheet_of(
     heights = list(map(_row_heights, bands))
     cards = [_LINE + _PAD // 2 + sum(height + _LINE for height in rows) + 2 for rows in heights]
     legend = _legend(columns, classes, width)
-    sheet = Image.new("RGB", (width, _GAP + sum(cards) + _GAP * len(cards) + legend.height), _PAPER)
+    sheet = Image.new(
+        "RGB", (width, _GAP + sum(cards) + _GAP * len(cards) + legend.height), _BACKGROUND
+    )
     top = _GAP
     for band, rows, height in zip(bands, heights, cards, strict=True):
         for place, column in enumerate(band):
@@ -94,14 +96,14 @@ def _card(
 def _line(
     draw: ImageDraw.ImageDraw, left: int, top: int, width: int, main: str, aside: str
 ) -> None:
-    """`main` on the left, and `aside` on the right. Only a long `main` gives way."""
-    text, font = fitted(aside, _FONT, width, keep_end=True)
+    """Draw `main` on the left and `aside` on the right. A long `main` is cut to make room."""
+    text, font = _fit_text(aside, _FONT, width, keep_end=True)
     wanted = font.getlength(text)
-    text, font = fitted(main, _FONT, max(width - wanted - 8, min(width, _LEAST_MAIN)))
-    draw.text((left, top + 2), text, _INK, font)
+    text, font = _fit_text(main, _FONT, max(width - wanted - 8, min(width, _MIN_MAIN)))
+    draw.text((left, top + 2), text, _TEXT, font)
     room = width - font.getlength(text) - 8
-    if aside and room >= min(wanted, _LEAST_ASIDE):
-        text, font = fitted(aside, _FONT, room, keep_end=True)
+    if aside and room >= min(wanted, _MIN_ASIDE):
+        text, font = _fit_text(aside, _FONT, room, keep_end=True)
         draw.text((left + width - font.getlength(text), top + 2), text, _FAINT, font)
 
 
@@ -112,22 +114,22 @@ def _legend(columns: Sequence[Column], classes: Sequence[str] | None, width: int
     if len(labels) > _MAX_LEGEND:
         notes.insert(0, f"and {len(labels) - _MAX_LEGEND} more")
     items = [(name_of(n, classes), colour_of(n)) for n in labels[:_MAX_LEGEND]]
-    strip = Image.new("RGB", (width, _LINE * (len(items) + len(notes)) + _GAP), _PAPER)
+    strip = Image.new("RGB", (width, _LINE * (len(items) + len(notes)) + _GAP), _BACKGROUND)
     draw, x, y = ImageDraw.Draw(strip), float(_GAP), 0
     for words, colour in [*items, *((note, None) for note in notes)]:
-        text, font = fitted(words, _FONT, min(260, width - 2 * _GAP - 17))
+        text, font = _fit_text(words, _FONT, min(260, width - 2 * _GAP - 17))
         length = font.getlength(text) + (17 if colour else 0)
         if x > _GAP and x + length > width - _GAP:
             x, y = _GAP, y + _LINE
         if colour:
             draw.rounded_rectangle((x, y + 3, x + 11, y + 14), 2, colour)
-        draw.text((x + 17 if colour else x, y), text, _INK if colour else _FAINT, font)
+        draw.text((x + 17 if colour else x, y), text, _TEXT if colour else _FAINT, font)
         x += length + 18
     return strip.crop((0, 0, width, y + _LINE + _GAP // 2 if items or notes else 0))
 
 
 def colour_of(label: int) -> Colour:
-    """All are light, so that black text can be read on them."""
+    """Return a class's colour. All are light, so that black text is legible on them."""
     if 0 <= label < len(_FIRST_COLOURS):
         return _FIRST_COLOURS[label]
     levels = colorsys.hsv_to_rgb(label * 0.618034 % 1, 0.35 + label % 3 * 0.13, 1)
@@ -142,17 +144,17 @@ def name_of(label: int, classes: Sequence[str] | None) -> str:
 @dataclass
 class Tile:
     image: Image.Image
-    target: str = ""  # in words
+    target: str = ""  # the target in words
     size: str = ""  # of the image before it was scaled to fit
-    labels: set[int] = field(default_factory=set)  # whose colours it shows
-    notes: set[str] = field(default_factory=set)  # on how to read it
+    labels: set[int] = field(default_factory=set)  # the classes whose colours it shows
+    notes: set[str] = field(default_factory=set)  # for the legend
 
 
-def failure(message: str, side: int) -> Tile:
+def error_tile(message: str, side: int) -> Tile:
     image = Image.new("RGB", (side, side * 2 // 3), (58, 28, 32))
     draw = ImageDraw.Draw(image)
     for row, line in enumerate(textwrap.wrap(message, max(side // 7, 8), max_lines=12)):
-        text, font = fitted(line, 13, side - 16)
+        text, font = _fit_text(line, 13, side - 16)
         draw.text((8, 8 + 17 * row), text, (255, 190, 190), font)
     return Tile(image, "cannot be loaded")
 
@@ -168,18 +170,18 @@ def tile_of(
     # A loader delivers a mask as its bare array.
     bare = [leaf for leaf in map(as_numpy, parts.others) if np.shape(leaf)[:2] == (height, width)]
     for mask in [*(mask.array for mask in parts.masks), *bare]:
-        _paint(tile, mask)
+        _draw_mask(tile, mask)
         words.append("mask")
     for boxes in map(own_copy, parts.boxes):
         scores = target.get("scores") if isinstance(target, Mapping) else None
-        _outline(tile, boxes, getattr(boxes, "scores", scores), classes, scale)
+        _draw_boxes(tile, boxes, getattr(boxes, "scores", scores), classes, scale)
         words.append(f"{len(boxes) or 'no'} box{'' if len(boxes) == 1 else 'es'}")
     tile.target = ", ".join(words) or _in_words(target, classes)
     return tile
 
 
 def _scaled(pixels: NDArray[np.uint8], size: tuple[int, int], scale: float) -> Image.Image:
-    # Few pixels are shown as they are, since smoothing would hide what a step did to them.
+    # A small image is enlarged without smoothing, which would hide what a step did to it.
     kernel = Image.Resampling.NEAREST if scale >= 3 else Image.Resampling.BICUBIC
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).resize(size, kernel)
     if image.mode == "RGBA":
@@ -188,7 +190,7 @@ def _scaled(pixels: NDArray[np.uint8], size: tuple[int, int], scale: float) -> I
     return image.convert("RGB")
 
 
-def _paint(tile: Tile, mask: NDArray[Any]) -> None:
+def _draw_mask(tile: Tile, mask: NDArray[Any]) -> None:
     rows, columns = (
         ((np.arange(shown) + 0.5) * stored / shown).astype(int)
         for shown, stored in zip(tile.image.size[::-1], mask.shape[:2], strict=True)
@@ -200,7 +202,7 @@ def _paint(tile: Tile, mask: NDArray[Any]) -> None:
     labels, which = np.unique(values.round().astype(np.int64), return_inverse=True)
     which = which.reshape(values.shape)
     colours = np.array([(255,) * 3 if n == IGNORED else colour_of(n) for n in labels.tolist()])
-    share = np.where(labels == 0, 0, _MASK_SHARE)[which]
+    share = np.where(labels == 0, 0, _MASK_OPACITY)[which]
     stripes = np.indices(values.shape).sum(0) % 6 < 2
     share[(labels == IGNORED)[which] & ~stripes] = 0
     blend = np.asarray(tile.image) * (1 - share[..., None]) + colours[which] * share[..., None]
@@ -209,7 +211,7 @@ def _paint(tile: Tile, mask: NDArray[Any]) -> None:
     tile.notes |= {f"striped: {IGNORED} in the mask"} if IGNORED in labels else set()
 
 
-def _outline(
+def _draw_boxes(
     tile: Tile, boxes: Boxes, scores: Any, classes: Sequence[str] | None, scale: float
 ) -> None:
     draw, (width, height) = ImageDraw.Draw(tile.image), tile.image.size
@@ -228,26 +230,26 @@ def _outline(
             _dash(draw, rect, colour_of(label))
             tile.notes.add("dashed: difficult or crowd")
         else:
-            # A dark edge, which shows a light line on a light picture.
+            # A dark edge keeps the light line visible on a light picture.
             edge = rect[0] - 1, rect[1] - 1, rect[2] + 1, rect[3] + 1
             ImageDraw.Draw(tile.image, "RGBA").rectangle(edge, outline=(0, 0, 0, 110))
             draw.rectangle(rect, outline=colour_of(label), width=2 if areas[row] > 150 else 1)
     # Rare classes are named first, since a name that would cover another is left out.
     counts = {label: int((boxes.labels == label).sum()) for label in tile.labels}
-    chips: list[_Rect] = []
+    tags: list[_Rect] = []
     for row in sorted(order, key=lambda row: counts[int(boxes.labels[row])]):
         label = int(boxes.labels[row])
-        text, font = fitted(name_of(label, classes), _CHIP_FONT, width / 2)
+        text, font = _fit_text(name_of(label, classes), _TAG_FONT, width / 2)
         text += f" {scores[row]:.2f}" if has_scores else ""
-        if place := _chip_place(corners[row], font.getlength(text) + 5, width, chips):
-            chips.append(place)
+        if place := _tag_place(corners[row], font.getlength(text) + 5, width, tags):
+            tags.append(place)
             draw.rectangle(place, colour_of(label))
             draw.text((place[0] + 3, place[1]), text, "black", font)
 
 
-def _chip_place(box: NDArray[Any], length: float, width: int, taken: list[_Rect]) -> _Rect | None:
-    left, top = max(min(float(box[0]), width - length - 1), 0), float(box[1]) - _CHIP_HEIGHT
-    place = left, max(top, 0), left + length, max(top, 0) + _CHIP_HEIGHT - 1
+def _tag_place(box: NDArray[Any], length: float, width: int, taken: list[_Rect]) -> _Rect | None:
+    left, top = max(min(float(box[0]), width - length - 1), 0), float(box[1]) - _TAG_HEIGHT
+    place = left, max(top, 0), left + length, max(top, 0) + _TAG_HEIGHT - 1
     covers = (
         a <= place[2] and place[0] <= c and b <= place[3] and place[1] <= d for a, b, c, d in taken
     )
@@ -290,7 +292,7 @@ def _fonts(size: int) -> list[Any]:
     return fonts
 
 
-def _has(font: Any, character: str) -> bool:
+def _has_glyph(font: Any, character: str) -> bool:
     if character.isascii():
         return True
     with contextlib.suppress(UnicodeError):  # without FreeType there is only Latin-1
@@ -298,12 +300,12 @@ def _has(font: Any, character: str) -> bool:
     return False
 
 
-def fitted(words: object, size: int, width: float, *, keep_end: bool = False) -> tuple[str, Any]:
-    """The text to draw, and its font. A character that no font has is spelt out."""
+def _fit_text(words: object, size: int, width: float, *, keep_end: bool = False) -> tuple[str, Any]:
+    """Return `words` as one line no wider than `width`, and a font. Missing glyphs are escaped."""
     text = printable(words)
     text = text[-_MAX_CHARACTERS:] if keep_end else text[:_MAX_CHARACTERS]
-    font = max(_fonts(size), key=lambda font: sum(_has(font, char) for char in set(text)))
-    whole = text = "".join(char if _has(font, char) else ascii(char)[1:-1] for char in text)
+    font = max(_fonts(size), key=lambda font: sum(_has_glyph(font, char) for char in set(text)))
+    whole = text = "".join(char if _has_glyph(font, char) else ascii(char)[1:-1] for char in text)
     for length in reversed(range(len(whole))):
         if font.getlength(text) <= width:
             break

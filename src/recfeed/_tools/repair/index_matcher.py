@@ -1,7 +1,7 @@
 """Pairs the records found in a damaged file with the entries of its index.
 
-Bytes that were put in or taken out move all later records by one amount, the shift. A record fits
-an entry if the shift takes it there and it reaches to the next entry.
+Inserted or deleted bytes move all later records by one amount, the shift. A record fits an entry if
+the shift takes the record to the entry's offset, and the record reaches to the next entry.
 """
 
 from __future__ import annotations
@@ -16,9 +16,9 @@ from recfeed._tools.check.frames import RecordSpans
 UNLISTED = -1
 
 _PERFECT = 6  # the points of a record that has the key and the size of its entry
-_WITNESSES = 8  # the records that must bear a new shift out
+_VOTERS = 8  # the records that are scored to choose a new shift
 _CANDIDATES = 32  # entries of the right size that are tried
-_MAX_SEARCHES = 1000  # in vain and in a row, after which a run is given up
+_MAX_SEARCHES = 1000  # a run is given up after this many failed searches in a row
 
 
 def match(
@@ -28,11 +28,11 @@ def match(
     listed: NDArray[np.int64],
     keys: NDArray[np.int64] | None,
 ) -> NDArray[np.int64]:
-    """For each record its position in `listed`, the sorted offsets of an index, or `UNLISTED`.
+    """Return each record's position in `listed`, the sorted offsets of an index, or `UNLISTED`.
 
-    `keys` are the entries' keys if those are the ids of the headers, which is better evidence.
+    Pass the entries' `keys` if they are the ids in the records' headers, which is better evidence.
     """
-    matcher = _Matcher(records, size, ids, listed, keys)
+    matcher = _IndexMatcher(records, size, ids, listed, keys)
     for run in records.runs():
         matcher.follow(run)
     entries = np.full(len(records), UNLISTED)
@@ -44,7 +44,7 @@ def match(
 def exchangeable(
     records: RecordSpans, size: int, listed: NDArray[np.int64], owners: NDArray[np.int64]
 ) -> NDArray[np.bool_]:
-    """The records that fit other entries as well, since some of their size left without a trace.
+    """Mark the records that fit other entries too, because records of their size vanished.
 
     `owners` has the record of each entry of `listed`, or a negative number.
     """
@@ -74,7 +74,7 @@ def exchangeable(
     return marked
 
 
-class _Matcher:
+class _IndexMatcher:
     def __init__(
         self,
         records: RecordSpans,
@@ -83,7 +83,7 @@ class _Matcher:
         listed: NDArray[np.int64],
         keys: NDArray[np.int64] | None,
     ) -> None:
-        # Views, since taking one number from an array is several times slower.
+        # Memory views, because indexing a NumPy array for one number is several times slower.
         self._offsets, self._ends, self._ids = records.offsets.data, records.ends.data, ids.data
         self._listed, self._spans = listed.data, np.diff(listed)
         self._keys = None if keys is None else keys.data
@@ -91,29 +91,29 @@ class _Matcher:
         self._size = size  # of the file
         self._shift = self._next = 0
         self.owners = np.full(len(listed), UNLISTED)
-        self._claims = np.zeros(len(listed), np.uint8)  # how good each owner's evidence is
+        self._scores = np.zeros(len(listed), np.uint8)  # how good each owner's evidence is
 
     def follow(self, run: range) -> None:
-        owners, claims = self.owners.data, self._claims.data
+        owners, scores = self.owners.data, self._scores.data
         is_in_step, searches = False, 0
         for row in run:
             entry, fit = self._fit(row, self._shift)
             if is_in_step and entry == UNLISTED and self._lands(self._next, row, run):
                 continue  # an index need not list every record
-            claim = 255
+            score = 255
             if not (is_in_step and fit and self._is_certain(entry, row, run)):
                 if searches >= _MAX_SEARCHES:
                     return
-                claim, shift = self._best_shift(range(row, min(row + _WITNESSES, run.stop)))
-                searches = 0 if claim else searches + 1
-                if not claim:
+                score, shift = self._best_shift(range(row, min(row + _VOTERS, run.stop)))
+                searches = 0 if score else searches + 1
+                if not score:
                     continue
                 self._shift = shift
                 entry, fit = self._fit(row, shift)
-                is_in_step = claim > fit
+                is_in_step = score > fit
             self._next = entry + 1
-            if claim > claims[entry]:
-                owners[entry], claims[entry] = row, claim
+            if score > scores[entry]:
+                owners[entry], scores[entry] = row, score
 
     def _is_certain(self, entry: int, row: int, run: range) -> bool:
         if self._keys is None:
@@ -130,7 +130,7 @@ class _Matcher:
         return self._offsets[bisect_left(self._offsets, offset, row, run[-1])] == offset
 
     def _fit(self, row: int, shift: int) -> tuple[int, int]:
-        """The entry that `shift` takes a record to, and points for how well the two agree."""
+        """Return the entry that `shift` takes a record to, and points for how well they agree."""
         listed, offset, entry = self._listed, self._offsets[row] + shift, self._next
         if entry >= len(listed) or listed[entry] != offset:
             entry = bisect_left(listed, offset)
@@ -144,7 +144,7 @@ class _Matcher:
         return entry, 1 + (room == 0) + 4 * has_key
 
     def _best_shift(self, rows: range) -> tuple[int, int]:
-        """The shift that suits `rows` best, after its points. It must suit the first."""
+        """Return the points and the shift that suit `rows` best. It must suit the first row."""
         best = 0, self._shift
         moved = [
             self._listed[entry] - self._offsets[row]
@@ -154,11 +154,11 @@ class _Matcher:
         for shift in [self._shift, *sorted(moved, key=lambda shift: abs(shift - self._shift))]:
             fits = [self._fit(row, shift)[1] for row in rows]
             # Any record fits into an entry with room to spare, which alone shows nothing.
-            is_borne_out = shift == self._shift or fits[0] > 1 or self._ends_index(rows, shift)
-            if fits[0] and is_borne_out and sum(fits) > best[0]:
+            is_confirmed = shift == self._shift or fits[0] > 1 or self._ends_index(rows, shift)
+            if fits[0] and is_confirmed and sum(fits) > best[0]:
                 best = sum(fits), shift
         if self._keys is not None:
-            # Records of one size after a deletion outvote the one before it, whose id knows better.
+            # Records of equal size after a deletion outvote the record before it. Trust its id.
             own = self._candidates(rows[0])[-1]
             shift = self._listed[own] - self._offsets[rows[0]]
             is_passed_over = self._next <= own < self._fit(rows[0], best[1])[0]
@@ -171,7 +171,7 @@ class _Matcher:
         return is_last and self._offsets[rows[0]] + shift == self._listed[-1] and self._keys is None
 
     def _candidates(self, row: int) -> list[int]:
-        """The entries with this record's key or its size, and the last, whose size is unknown."""
+        """List the entries with this record's key or size, and the last, whose size is unknown."""
         found = [len(self._listed) - 1]
         if self._keys is not None and self._by_key is not None:
             at = bisect_left(self._by_key, self._ids[row], key=self._keys.__getitem__)

@@ -17,64 +17,64 @@ from recfeed._tools.check.frames import HEADER_BYTES, RecordSpans, frame_bytes
 from recfeed._tools.repair.index_matcher import UNLISTED, exchangeable, match
 
 NOT_FOUND = -1
-
 NO_KEY = -1  # the bits of `rec.NO_ID`
 
-_ID = slice(8, 16)  # of a payload
+_ID = slice(8, 16)  # where a payload has its id
 _AT_ONCE = 1 << 18
 _MAX_MISSING = 1_000_000  # a larger jump is a damaged id
+_HOST_SIZES = 4  # a run this many times as long as the largest record cannot be in a payload
 
-_HOST_SIZES = 4  # a run that is so many times the largest record lay in no payload
 
-
-class Loss(NamedTuple):
+class RecordNote(NamedTuple):
     key: int | str | None
     offset: int
     reason: str
 
 
 @dataclass
-class Salvage:
-    """The arrays have an item for each of `records`, except `rows`."""
+class Inventory:
+    """The records of a damaged file. Each array but `rows` has an item for each record."""
 
     records: RecordSpans
-    index: Index | None  # None if there is none, or if it is of another packing
-    rows: NDArray[np.int64]  # for each line of the index its record, or `NOT_FOUND`
+    index: Index | None  # None if there is no index, or if it belongs to another packing
+    rows: NDArray[np.int64]  # the record of each line of the index, or `NOT_FOUND`
     is_listed: NDArray[np.bool_]
-    numbers: NDArray[np.int64]  # the key, or what stands in for one that is no integer
+    numbers: NDArray[np.int64]  # the key, or a substitute if the key is not an integer
     is_renamed: NDArray[np.bool_]  # its own key is unknown or taken
     is_doubtful: NDArray[np.bool_]  # it may have been inside another record
-    nested: int  # how many were
+    nested: int  # the number of records that were dropped for being inside another
     is_exchangeable: NDArray[np.bool_]  # its key may be that of a neighbour
 
     @classmethod
     def of(
-        cls, file: File, records: RecordSpans, index: Index | None, is_sound: Callable[[int], bool]
-    ) -> Salvage:
-        ids = header_ids(file, records)
-        rows = np.empty(0, np.int64) if index is None else _rows(file, records, ids, index)
+        cls, file: File, records: RecordSpans, index: Index | None, is_valid: Callable[[int], bool]
+    ) -> Inventory:
+        ids = _header_ids(file, records)
+        rows = np.empty(0, np.int64) if index is None else _match_index(file, records, ids, index)
         is_listed = np.zeros(len(records), bool)
         is_listed[rows[rows != NOT_FOUND]] = True
         if 2 * is_listed.sum() < min(len(records), len(rows)) or not is_listed.any():
             index, rows, is_listed[:] = None, rows[:0], False
-        is_nested, is_doubtful = sort_out(file, records, ids, is_listed, is_sound)
+        is_nested, is_doubtful = _find_nested(file, records, ids, is_listed, is_valid)
         real = ~is_nested
         rows = np.where(rows == NOT_FOUND, NOT_FOUND, np.cumsum(real)[rows] - 1)
         records, ids, is_listed = records[real], ids[real], is_listed[real]
 
-        if are_keys(ids):
-            numbers = without_repeats(mended(ids), lambda row: is_sound(int(records.offsets[row])))
+        if _are_keys(ids):
+            numbers = _without_repeats(
+                _fix_ids(ids), lambda row: is_valid(int(records.offsets[row]))
+            )
         else:
-            numbers = positions(records)
-        taken = np.empty(0, np.int64) if index is None else _whole_keys(index)
+            numbers = _position_keys(records)
+        taken = np.empty(0, np.int64) if index is None else _integer_keys(index)
         is_renamed = ~is_listed & ((numbers == NO_KEY) | np.isin(numbers, taken))
         is_exchangeable = np.zeros(len(records), bool)
         if index is not None:
-            lines = np.flatnonzero(rows != NOT_FOUND)
-            numbers[rows[lines]] = index.numbers_at(lines)
+            alignments = np.flatnonzero(rows != NOT_FOUND)
+            numbers[rows[alignments]] = index.numbers_at(alignments)
             listed, first = np.unique(index.offsets, return_index=True)
             is_exchangeable = exchangeable(records, file.size, listed, rows[first])
-            if are_keys(ids):
+            if _are_keys(ids):
                 is_exchangeable &= numbers != ids
         # A damaged id may be so large that nothing fits above it.
         top = max(int(some[some < 2**62].max(initial=-1)) for some in (numbers, taken))
@@ -83,21 +83,25 @@ class Salvage:
         return cls(records, index, rows, is_listed, numbers, is_renamed, *doubts)
 
     def in_order(self) -> Iterator[tuple[int, int | str]]:
-        """Each record's row and key: as the index lists them, and then the others."""
+        """Yield each record's row and key: first in the index's order, and then the unlisted."""
         for line, row in enumerate(self.rows.data):
             if self.index is not None and row != NOT_FOUND:
                 yield row, self._key_at(line)
         for row in np.flatnonzero(~self.is_listed).data:
             yield row, int(self.numbers[row]) % 2**64
 
-    def not_found(self) -> Iterator[Loss]:
+    def not_found(self) -> Iterator[RecordNote]:
         reason = "no whole record is there"
         if self.index is None:
-            yield from (Loss(*place, reason) for place in missing(self.records, self.numbers))
+            yield from (
+                RecordNote(*place, reason) for place in _missing_keys(self.records, self.numbers)
+            )
             return
-        lines = np.flatnonzero(self.rows == NOT_FOUND)
-        for line, offset in zip(lines.tolist(), self.index.offsets_at(lines).tolist(), strict=True):
-            yield Loss(self._key_at(line), offset, reason)
+        alignments = np.flatnonzero(self.rows == NOT_FOUND)
+        for line, offset in zip(
+            alignments.tolist(), self.index.offsets_at(alignments).tolist(), strict=True
+        ):
+            yield RecordNote(self._key_at(line), offset, reason)
 
     def _key_at(self, line: int) -> int | str:
         assert self.index is not None
@@ -107,7 +111,7 @@ class Salvage:
         return key
 
 
-def _rows(
+def _match_index(
     file: File, records: RecordSpans, ids: NDArray[np.int64], index: Index
 ) -> NDArray[np.int64]:
     if not len(index):
@@ -119,8 +123,8 @@ def _rows(
     is_there = listed[at] == records.offsets
     agree = (numbers[at] == ids)[is_there]
     overlap = agree if len(agree) > 2 else np.isin(ids, numbers)
-    is_agreed = 2 * overlap.sum() > len(overlap) or _follow(records, ids, listed, numbers)
-    has_keys = are_keys(ids) and is_agreed
+    is_agreed = 2 * overlap.sum() > len(overlap) or _ids_follow_index(records, ids, listed, numbers)
+    has_keys = _are_keys(ids) and is_agreed
     best = np.empty(0, np.int64)
     for evidence in [numbers, None] if has_keys else [None]:
         entries = match(records, file.size, ids, listed, evidence)
@@ -134,15 +138,15 @@ def _rows(
     return rows
 
 
-def _follow(
+def _ids_follow_index(
     records: RecordSpans,
     ids: NDArray[np.int64],
     listed: NDArray[np.int64],
     numbers: NDArray[np.int64],
 ) -> bool:
-    """Whether the ids are keys by their order and sizes.
+    """Whether the ids match the index's keys, going by the records' order and sizes.
 
-    After a deletion among records of one size, each lies in another's place.
+    Offsets cannot tell: after a deletion among records of one size, each lies in another's place.
     """
     by_key = np.argsort(numbers)
     entries = by_key[np.minimum(numbers.searchsorted(ids, sorter=by_key), len(numbers) - 1)]
@@ -151,8 +155,8 @@ def _follow(
     return bool(is_in_order and 2 * fits.sum() >= len(fits))
 
 
-def _whole_keys(index: Index) -> NDArray[np.int64]:
-    """The keys that a record's id could clash with."""
+def _integer_keys(index: Index) -> NDArray[np.int64]:
+    """Return the keys that a record's id could clash with."""
     stored = index.keys
     if isinstance(stored, np.ndarray) and stored.dtype != object:
         return stored.astype(np.int64, copy=False)
@@ -162,7 +166,7 @@ def _whole_keys(index: Index) -> NDArray[np.int64]:
     )
 
 
-def header_ids(file: File, records: RecordSpans) -> NDArray[np.int64]:
+def _header_ids(file: File, records: RecordSpans) -> NDArray[np.int64]:
     ids = np.empty(len(records), np.int64)
     for start in range(0, len(records), _AT_ONCE):
         heads = rec.heads(file, records.offsets[start : start + _AT_ONCE])
@@ -174,19 +178,19 @@ def header_ids(file: File, records: RecordSpans) -> NDArray[np.int64]:
     return ids
 
 
-def are_keys(ids: NDArray[np.int64]) -> bool:
+def _are_keys(ids: NDArray[np.int64]) -> bool:
     """Packers copy the key into the header, or leave 0 there. Damage may make a few repeat."""
     return 4 * len(np.unique(ids[ids != NO_KEY])) >= 3 * len(ids)
 
 
-def positions(records: RecordSpans) -> NDArray[np.int64]:
-    """As a loader's scan numbers them, where each damaged stretch counts as one record."""
+def _position_keys(records: RecordSpans) -> NDArray[np.int64]:
+    """Number the records as a loader's scan does, which counts each damaged range as one."""
     follows_gap = records.offsets != np.append(0, records.ends[:-1])
     return np.cumsum(1 + follows_gap, dtype=np.int64) - 1
 
 
-def mended(ids: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Where ids count up, a damaged one gets the key that its neighbours leave free."""
+def _fix_ids(ids: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Where ids count up, give a damaged one the key that its neighbours leave free."""
     if 10 * (np.diff(ids) == 1).sum() < 7 * len(ids):
         return ids
     keys, ordered = ids.copy(), np.sort(ids)
@@ -205,7 +209,7 @@ def mended(ids: NDArray[np.int64]) -> NDArray[np.int64]:
     return keys
 
 
-def without_repeats(ids: NDArray[np.int64], is_sound: Callable[[int], bool]) -> NDArray[np.int64]:
+def _without_repeats(ids: NDArray[np.int64], is_valid: Callable[[int], bool]) -> NDArray[np.int64]:
     """Of the rows that share an id, the likeliest keeps it and the others get `NO_KEY`."""
     keys, order = ids.copy(), np.argsort(ids, kind="stable")
     ordered = ids[order]
@@ -213,7 +217,7 @@ def without_repeats(ids: NDArray[np.int64], is_sound: Callable[[int], bool]) -> 
     def doubt(row: int) -> tuple[bool, bool, int]:
         before, own, after = ids[[max(row - 1, 0), row, min(row + 1, len(ids) - 1)]].tolist()
         is_in_place = 1 in (own - before, after - own, after - before)
-        return not is_in_place, not is_sound(row), abs(own - before) + abs(own - after)
+        return not is_in_place, not is_valid(row), abs(own - before) + abs(own - after)
 
     for value in np.unique(ordered[1:][ordered[1:] == ordered[:-1]]).tolist():
         rows = order[ordered.searchsorted(value) : ordered.searchsorted(value, "right")].tolist()
@@ -223,8 +227,8 @@ def without_repeats(ids: NDArray[np.int64], is_sound: Callable[[int], bool]) -> 
     return keys
 
 
-def missing(records: RecordSpans, keys: NDArray[np.int64]) -> Iterator[tuple[int, int]]:
-    """Where keys count up, those that each gap has swallowed, with the offset of that gap."""
+def _missing_keys(records: RecordSpans, keys: NDArray[np.int64]) -> Iterator[tuple[int, int]]:
+    """Where keys count up, yield each key that was lost in a gap, and that gap's offset."""
     is_next = (keys[1:] == keys[:-1] + 1)[records.offsets[1:] == records.ends[:-1]]
     if 10 * is_next.sum() < 8 * len(is_next):
         return
@@ -240,12 +244,12 @@ def missing(records: RecordSpans, keys: NDArray[np.int64]) -> Iterator[tuple[int
             )
 
 
-def sort_out(
+def _find_nested(
     file: File,
     records: RecordSpans,
     ids: NDArray[np.int64],
     is_listed: NDArray[np.bool_],
-    is_sound: Callable[[int], bool],
+    is_valid: Callable[[int], bool],
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Return masks of the records that lay inside another's payload, and of those that may have.
 
@@ -255,13 +259,13 @@ def sort_out(
     """
     runs = records.runs()
     is_nested, is_doubtful = np.zeros((2, len(records)), bool)
-    for run in _out_of_line(records, runs, file.size, is_listed):
+    for run in _misaligned(records, runs, file.size, is_listed):
         is_doubtful[run.start : run.stop] = True
     if not is_doubtful.any():
         return is_nested, is_doubtful
     real = np.flatnonzero(~is_doubtful)
     lists_all = 10 * is_listed.sum() >= 9 * len(real) > 0
-    has_keys = len(real) > 0 and are_keys(ids)
+    has_keys = len(real) > 0 and _are_keys(ids)
     taken, steps = np.sort(ids[real]), np.diff(ids)[records.offsets[1:] == records.ends[:-1]]
     is_rising = 10 * (steps > 0).sum() >= 8 * len(steps) > 0
     for run in (run for run in runs if is_doubtful[run.start]):
@@ -274,7 +278,7 @@ def sort_out(
             is_rising
             and at < len(real)
             and (np.diff(ids[near], prepend=-1) > 0).all()
-            and all(map(is_sound, records.offsets[near].tolist()))
+            and all(map(is_valid, records.offsets[near].tolist()))
         )
         low = ids[real[at - 1]] if at else -1
         is_between = is_ordered and ((low < own) & (own < ids[real[at]])).any()
@@ -289,25 +293,27 @@ def sort_out(
     return is_nested, is_doubtful & ~is_nested
 
 
-def _out_of_line(
+def _misaligned(
     records: RecordSpans, runs: list[range], size: int, is_listed: NDArray[np.bool_]
 ) -> Iterator[range]:
-    lines = [int(records.offsets[run.start]) % 4 for run in runs]
+    alignments = [int(records.offsets[run.start]) % 4 for run in runs]
     most = _HOST_SIZES * int((records.ends - records.offsets).max())
-    # Two shifts may cancel out, so being in line counts only where no index says more, and only
-    # if a later run bears it out.
+    # Two shifts may cancel out, so alignment counts only if there is no usable index, and only
+    # if the next run confirms it.
     trusted, has_index = 0, 2 * is_listed.sum() > len(records)
-    for run, before, line, after in zip(runs, [0, *lines], lines, [*lines[1:], None], strict=False):
+    for run, before, own, after in zip(
+        runs, [0, *alignments], alignments, [*alignments[1:], None], strict=False
+    ):
         start, end = records.offsets[run.start], records.ends[run[-1]]
-        is_in_line = line == before == trusted == after and not has_index
+        is_aligned = own == before == trusted == after and not has_index
         is_free = start == 0 or end == size or end - start > most
-        if is_in_line or is_free or is_listed[run.start : run.stop].any():
-            trusted = line
+        if is_aligned or is_free or is_listed[run.start : run.stop].any():
+            trusted = own
         else:
             yield run
 
 
 def _is_one_frame(file: File, start: int, stop: int) -> bool:
-    """Whether a length at `start`, after a broken magic word, leads just to `stop`."""
+    """Whether the length word at `start`, after a broken magic word, leads exactly to `stop`."""
     word = int.from_bytes(file.read(start, HEADER_BYTES)[4:], "little")
     return start + frame_bytes(word) == stop

@@ -1,4 +1,4 @@
-"""Reads a damaged `.rec`, and writes what is sound in it as a new set."""
+"""Reads a damaged `.rec`, and writes its valid records as a new set."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.recordio.source import beside
 from recfeed._tools.check.frames import RecordSpans, find_records
 from recfeed._tools.check.samples import END_MARKER
-from recfeed._tools.repair.inventory import Loss, Salvage
-from recfeed._tools.repair.validator import Checksums, Judge, Verdict
+from recfeed._tools.repair.inventory import Inventory, RecordNote
+from recfeed._tools.repair.validator import Checksums, RecordValidator, Verdict
 from recfeed._tools.writer.sets import Record, files_of, refuse_existing, writing_set
 
-# Gives, for a title and a total, the function to call with each amount done.
-Progress = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
+# Takes a title and a total, and gives the function to call with each amount done.
+ProgressBar = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
 
-_EXAMPLES = 64  # the records that say whether a file holds images, and whose .seek file this is
+_EXAMPLES = 64  # records checked to see whether the file holds images and matches its .seek file
 
 
 @dataclass
@@ -40,10 +40,12 @@ class Repaired:
     kept: int = 0
     size: int = 0
     files: list[str] = field(default_factory=list)
-    lost: list[Loss] = field(default_factory=list)
-    doubtful: list[Loss] = field(default_factory=list)  # kept all the same
-    renamed: list[Loss] = field(default_factory=list)  # under their new keys
-    skipped: list[tuple[int, int]] = field(default_factory=list)  # bytes of no record
+    lost: list[RecordNote] = field(default_factory=list)
+    doubtful: list[RecordNote] = field(default_factory=list)  # kept although they may be wrong
+    renamed: list[RecordNote] = field(default_factory=list)  # under their new keys
+    skipped: list[tuple[int, int]] = field(
+        default_factory=list
+    )  # (start, end) of bytes in no record
     unlisted: int = 0  # kept, though the index lacked them
     has_checksums: bool = False
 
@@ -51,7 +53,7 @@ class Repaired:
 def repair(
     path: str,
     out: str,
-    progress: Progress,
+    progress: ProgressBar,
     *,
     index: str | None = None,
     max_pixels: int = DEFAULT_MAX_PIXELS,
@@ -66,36 +68,38 @@ def repair(
     _refuse_clash([*files_of(file.path), listing], out)
     refuse_existing([out], overwrite)
 
-    judge = Judge(file, Decoding(max_pixels=max_pixels, exif=False), _read_checksums(file))
+    validator = RecordValidator(
+        file, Decoding(max_pixels=max_pixels, exif=False), _read_checksums(file)
+    )
     stored = _read_index(storage.file(listing)) if index or storage.exists(listing) else None
     with progress("Searching", file.size) as advance:
-        records = find_records(file, 0, file.size, judge.is_sound, advance)
+        records = find_records(file, 0, file.size, validator.is_valid, advance)
     if not len(records):
         raise FormatError(f"{printable(file.path)} holds no whole record, so none can be saved.")
     examples = records.offsets[spread(len(records), _EXAMPLES)].tolist()
-    verdicts = judge.verdicts(examples)
+    verdicts = validator.verdicts(examples)
     if not keep_undecodable and all(verdict.fault for verdict in verdicts):
         warn(f"{file.path} does not seem to hold images, so only its framing was checked.")
         keep_undecodable = True
     known = [verdict.is_known for verdict in verdicts if verdict.entry]
-    if judge.checksums and 2 * sum(known) < len(known):
+    if validator.checksums and 2 * sum(known) < len(known):
         warn(f"{beside(file.path, '.seek')} is stale. Its checksums were not used.")
-        judge = dataclasses.replace(judge, checksums=None)
-    salvage = Salvage.of(file, records, stored, judge.is_sound)
-    if stored is not None and salvage.index is None:
+        validator = dataclasses.replace(validator, checksums=None)
+    inventory = Inventory.of(file, records, stored, validator.is_valid)
+    if stored is not None and inventory.index is None:
         warn(f"{listing} is stale, so the keys were taken from the records themselves.")
 
-    if salvage.nested:
+    if inventory.nested:
         warn(
-            f"The skipped bytes hold {counted(salvage.nested, 'whole record')} that lay inside the "
-            "payload of a damaged one, and so never belonged to the set."
+            f"The skipped bytes hold {counted(inventory.nested, 'whole record')} that lay inside "
+            "the payload of a damaged one, and so never belonged to the set."
         )
 
-    copy = _Copy(judge, salvage, keep_undecodable)
-    with progress("Copying", len(salvage.records)) as advance:
-        copy.write(out, overwrite, advance)
-    _copy_property(file.path, out, copy.result)
-    return copy.result
+    copier = _Copier(validator, inventory, keep_undecodable)
+    with progress("Copying", len(inventory.records)) as advance:
+        copier.write(out, overwrite, advance)
+    _copy_property(file.path, out, copier.result)
+    return copier.result
 
 
 def _refuse_clash(inputs: list[str], out: str) -> None:
@@ -129,7 +133,7 @@ def _read_checksums(file: File) -> Checksums | None:
 
 
 def _copy_property(path: str, out: str, result: Repaired) -> None:
-    """A face set's class count. One that is already beside `out` stays as it is."""
+    """Copy a face set's `property` file, with its class count, unless `out` already has one."""
     storage, goal = Storage(), os.path.join(os.path.dirname(out), faces.PROPERTY)
     if not os.path.lexists(goal) and faces.stated_classes(storage, path) is not None:
         with writing(goal) as copy:
@@ -137,41 +141,49 @@ def _copy_property(path: str, out: str, result: Repaired) -> None:
         result.files.append(goal)
 
 
-class _Copy:
-    def __init__(self, judge: Judge, salvage: Salvage, keeps_undecodable: bool) -> None:
-        self._judge, self._salvage, self._keeps_undecodable = judge, salvage, keeps_undecodable
-        file, records = judge.file, salvage.records
-        self._layout = faces.find_layout(file, idx.Index(salvage.numbers, records.offsets))
+class _Copier:
+    def __init__(
+        self, validator: RecordValidator, inventory: Inventory, keeps_undecodable: bool
+    ) -> None:
+        self._validator, self._inventory, self._keeps_undecodable = (
+            validator,
+            inventory,
+            keeps_undecodable,
+        )
+        file, records = validator.file, inventory.records
+        self._layout = faces.find_layout(file, idx.Index(inventory.numbers, records.offsets))
         self._is_hidden = np.zeros(len(records), bool)
         if self._layout:
-            self._is_hidden = self._layout.hides(salvage.numbers)
+            self._is_hidden = self._layout.hides(inventory.numbers)
         # With more records than checksums, some were never given one.
-        self._is_covered = salvage.is_listed if salvage.index else ~self._is_hidden
-        covered = (self._is_covered & ~self._is_hidden & ~salvage.is_doubtful).sum()
-        has_checksums = judge.checksums is not None and int(covered) <= judge.checksums.count
+        self._is_covered = inventory.is_listed if inventory.index else ~self._is_hidden
+        covered = (self._is_covered & ~self._is_hidden & ~inventory.is_doubtful).sum()
+        has_checksums = (
+            validator.checksums is not None and int(covered) <= validator.checksums.count
+        )
         self.result = Repaired(
             file.path,
-            lost=list(salvage.not_found()),
+            lost=list(inventory.not_found()),
             skipped=records.gaps(0, file.size),
             has_checksums=has_checksums,
         )
 
     def write(self, out: str, overwrite: bool, advance: Callable[[float], None]) -> None:
-        salvage, result, file = self._salvage, self.result, self._judge.file
-        order = salvage.in_order()
+        inventory, result, file = self._inventory, self.result, self._validator.file
+        order = inventory.in_order()
         jobs = iter(lambda: list(itertools.islice(order, CHUNK_SAMPLES)), [])
         has_zero = False
-        # A face set's .seek file has rows for its images alone, which `recfeed index` sees to.
+        # A face set's .seek file has rows only for its images, so `recfeed index` must write it.
         with writing_set(out, overwrite, has_seek=self._layout is None) as writer:
             for read in on_threads(self._read, jobs, usable_cores()):
                 for row, record, verdict in read:
-                    if self._admit(row, record, verdict):
+                    if self._keep(row, record, verdict):
                         writer.add(record)
                         has_zero |= record.key == 0
                 advance(len(read))
             if not writer.count:
                 raise FormatError(
-                    f"{printable(file.path)} holds no sound image record, so none can be saved."
+                    f"{printable(file.path)} holds no valid image record, so none can be saved."
                 )
             result.kept = writer.count
             if self._layout and self._layout.hides_zero and not has_zero:
@@ -182,53 +194,55 @@ class _Copy:
             writer.meta = None if described == meta.Meta() else described
             result.size = writer.size
         result.files = [path for path in files_of(out) if os.path.exists(path)]
-        result.lost.sort(key=lambda loss: loss.offset)
+        result.lost.sort(key=lambda note: note.offset)
 
     def _as_packed(self) -> tuple[int, int]:
-        """The count and size by which a .meta file is known to be this set's."""
-        return len(self._salvage.rows) or len(self._salvage.records), self._judge.file.size
+        """Return the count and size that show whether a .meta file belongs to this set."""
+        return len(self._inventory.rows) or len(self._inventory.records), self._validator.file.size
 
     def _read(self, job: list[tuple[int, int | str]]) -> list[tuple[int, Record, Verdict]]:
-        records, rows = self._salvage.records, [row for row, _ in job]
+        records, rows = self._inventory.records, [row for row, _ in job]
         offsets, ends = records.offsets[rows].tolist(), records.ends[rows].tolist()
         spans = [(offset, end - offset) for offset, end in zip(offsets, ends, strict=True)]
-        stored, verdicts = self._judge.file.read_many(spans), self._judge.verdicts(offsets)
+        stored, verdicts = self._validator.file.read_many(spans), self._validator.verdicts(offsets)
         return [
             # The file's last record may lack its padding.
             (row, Record(key, frames + bytes(-len(frames) % 4), verdict.entry), verdict)
             for (row, key), frames, verdict in zip(job, stored, verdicts, strict=True)
         ]
 
-    def _admit(self, row: int, record: Record, verdict: Verdict) -> bool:
-        """Whether to keep a record. Whatever is remarkable about it goes into the result."""
-        salvage, result = self._salvage, self.result
-        is_renamed, offset = salvage.is_renamed[row], int(salvage.records.offsets[row])
-        if reason := self._objection(row, record, verdict):
-            result.lost.append(Loss(None if is_renamed else record.key, offset, reason))
+    def _keep(self, row: int, record: Record, verdict: Verdict) -> bool:
+        """Decide whether to keep a record, and note any loss, doubt or new key in the result."""
+        inventory, result = self._inventory, self.result
+        is_renamed, offset = inventory.is_renamed[row], int(inventory.records.offsets[row])
+        if reason := self._reason_to_drop(row, record, verdict):
+            result.lost.append(RecordNote(None if is_renamed else record.key, offset, reason))
             return False
-        doubt = "it may have been inside another record" if salvage.is_doubtful[row] else None
+        doubt = "it may have been inside another record" if inventory.is_doubtful[row] else None
         if (reason := doubt or verdict.suspicion) and not verdict.is_known:
-            result.doubtful.append(Loss(record.key, offset, reason))
-        elif salvage.is_exchangeable[row]:
+            result.doubtful.append(RecordNote(record.key, offset, reason))
+        elif inventory.is_exchangeable[row]:
             reason = "its key may be a neighbour's, since a record of its size is gone"
-            result.doubtful.append(Loss(record.key, offset, reason))
+            result.doubtful.append(RecordNote(record.key, offset, reason))
         if is_renamed:
-            result.renamed.append(Loss(record.key, offset, "its own key is unknown or taken"))
-        result.unlisted += salvage.index is not None and not salvage.is_listed[row]
+            result.renamed.append(RecordNote(record.key, offset, "its own key is unknown or taken"))
+        result.unlisted += inventory.index is not None and not inventory.is_listed[row]
         return True
 
-    def _objection(self, row: int, record: Record, verdict: Verdict) -> str | None:
+    def _reason_to_drop(self, row: int, record: Record, verdict: Verdict) -> str | None:
         if verdict.is_known or self._is_hidden[row]:
             return None
         if verdict.fault:
-            return None if self._keeps_undecodable or _is_range(record.frames) else verdict.fault
+            return (
+                None if self._keeps_undecodable or _is_bookkeeping(record.frames) else verdict.fault
+            )
         if self.result.has_checksums and self._is_covered[row]:
-            if self._judge.is_changed(verdict):
+            if self._validator.is_changed(verdict):
                 return "its checksum differs from the one in the .seek file"
-            if self._salvage.is_doubtful[row]:
+            if self._inventory.is_doubtful[row]:
                 return "the .seek file does not know it, so it was inside another record"
         is_cut_off = verdict.suspicion and not record.frames.rstrip(b"\0").endswith(END_MARKER)
-        if is_cut_off and _ends_in_gap(self._salvage.records, row, self._judge.file.size):
+        if is_cut_off and _ends_in_gap(self._inventory.records, row, self._validator.file.size):
             return f"{verdict.suspicion}, and the framing breaks at its end"
         return None
 
@@ -237,8 +251,8 @@ def _ends_in_gap(records: RecordSpans, row: int, size: int) -> bool:
     return bool(records.ends[row] != (records.offsets[row + 1] if row + 1 < len(records) else size))
 
 
-def _is_range(frames: bytes) -> bool:
-    """Whether it is a face set's bookkeeping by its looks, should damage have hidden the layout."""
+def _is_bookkeeping(frames: bytes) -> bool:
+    """Whether a record looks like a face set's bookkeeping, in case damage hid the layout."""
     if len(frames) != len(rec.frames(rec.pack([0, 0], 0, b""))) or frames[8:12] != b"\2\0\0\0":
         return False
     low, high = rec.unpack(frames[8:])[0].label.tolist()

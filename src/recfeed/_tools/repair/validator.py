@@ -19,18 +19,18 @@ from recfeed._tools.check.samples import inspect
 from recfeed._tools.writer.sets import Record
 
 # A disk that fails is no reason to call a record lost.
-_NOT_THE_RECORDS_FAULT = ("os_error", "replaced", "out_of_memory")
+_SYSTEM_FAULTS = ("os_error", "replaced", "out_of_memory")
 
 
 class Verdict(NamedTuple):
     entry: bytes  # for a .seek file; empty if there is a fault
     fault: str | None  # why a loader would refuse it
-    suspicion: str | None  # why it may be damaged all the same
-    is_known: bool  # its checksum is in the .seek file, so it is as it was written
+    suspicion: str | None  # why it may be damaged although it loads
+    is_known: bool  # its checksum is in the .seek file, so it is unchanged
 
 
 @dataclass(frozen=True)
-class Judge:
+class RecordValidator:
     file: File
     decoding: Decoding
     checksums: Checksums | None = None
@@ -39,7 +39,7 @@ class Judge:
         places = records_in(self.file, list(offsets), None, [0] * len(offsets))
         chunk = Chunk(places, self.decoding)
         for slot, (problem, *_) in enumerate(chunk.probes):
-            if problem and problem[0].name in _NOT_THE_RECORDS_FAULT:
+            if problem and problem[0].name in _SYSTEM_FAULTS:
                 raise FormatError(
                     f"{printable(self.file.path)}, at byte {offsets[slot]}: "
                     f"{chunk.faults[slot].reason}. Copy the file to a sound disk, and repair that."
@@ -55,21 +55,24 @@ class Judge:
             for slot, entry in enumerate(found.entries)
         ]
 
-    def is_sound(self, offset: int) -> bool:
+    def is_valid(self, offset: int) -> bool:
         (verdict,) = self.verdicts([offset])
         return verdict.is_known or not (
             self.is_changed(verdict) or verdict.fault or verdict.suspicion
         )
 
     def is_changed(self, verdict: Verdict) -> bool:
-        """By the loader's rule: damage keeps a record's length, and an edit hardly ever does."""
+        """Apply the loader's rule: damage keeps a record's length, and an edit rarely does."""
         if not (verdict.entry and self.checksums) or verdict.is_known:
             return False
         return self.checksums.knows_length(verdict.entry)
 
 
 class Checksums:
-    """Raises `FormatError` if any of the file is damaged, since it could then condemn a record."""
+    """The records' lengths and checksums from a `.seek` file, looked up regardless of position.
+
+    Raises `FormatError` if any of the file is damaged, since a valid record could then be rejected.
+    """
 
     def __init__(self, file: File) -> None:
         self.count = seek.read_count(file)
@@ -88,11 +91,11 @@ class Checksums:
         self._known = np.sort(np.frombuffer(known, np.uint64))
 
     def knows(self, entry: bytes) -> bool:
-        """`entry` is a record's own, as it is now."""
+        """Whether the file has the length and checksum of `entry`, made from a record as it is."""
         return self._holds(_fingerprint(entry), _fingerprint(entry))
 
     def knows_length(self, entry: bytes) -> bool:
-        """Whether some record took as much room as this one."""
+        """Whether some record had the same padded length as that of `entry`."""
         padded = (_fingerprint(entry) >> 32) + 3 & ~3
         return self._holds(max(padded - 3, 0) << 32, padded << 32 | 0xFFFFFFFF)
 
