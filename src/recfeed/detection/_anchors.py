@@ -16,27 +16,31 @@ from recfeed._core.errors import ConfigError
 from recfeed.detection._arrays import MAX_ANCHORS
 
 _MAX_LAYERS = _MAX_RATIOS = 64
-_FEW, _MANY = (2, 1 / 2), (2, 1 / 2, 3, 1 / 3)
+_TWO_RATIOS, _FOUR_RATIOS = (2, 1 / 2), (2, 1 / 2, 3, 1 / 3)
 
 
-class _Model(NamedTuple):
+class _AnchorLayout(NamedTuple):
     sizes: Sequence[float]
     strides: Sequence[float]
     ratios: Sequence[Sequence[float]]
-    # The last layers of a VGG have no stride. Each takes so many cells off a side instead.
+    # The last layers of a VGG have no stride. Each trims this many cells off a side instead.
     trims: Sequence[int] = ()
 
 
-_SIX = (_FEW, _MANY, _MANY, _MANY, _FEW, _FEW)
-_VGG_300_VOC = _Model((30, 60, 111, 162, 213, 264, 315), (8, 16, 32, 64, 100, 300), _SIX, (2, 2))
+_SIX_LAYERS = (_TWO_RATIOS, _FOUR_RATIOS, _FOUR_RATIOS, _FOUR_RATIOS, _TWO_RATIOS, _TWO_RATIOS)
+_VGG_300_VOC = _AnchorLayout(
+    (30, 60, 111, 162, 213, 264, 315), (8, 16, 32, 64, 100, 300), _SIX_LAYERS, (2, 2)
+)
 _VGG_300_COCO = _VGG_300_VOC._replace(sizes=(21, 45, 99, 153, 207, 261, 315))
-_VGG_512 = _Model(
+_VGG_512 = _AnchorLayout(
     (51.2, 76.8, 153.6, 230.4, 307.2, 384, 460.8, 537.6),
     (8, 16, 32, 64, 128, 256, 512),
-    (_FEW, _MANY, _MANY, _MANY, _MANY, _FEW, _FEW),
+    (_TWO_RATIOS, _FOUR_RATIOS, _FOUR_RATIOS, _FOUR_RATIOS, _FOUR_RATIOS, _TWO_RATIOS, _TWO_RATIOS),
     (1,),
 )
-_VOC_512 = _Model((51.2, 102.4, 189.4, 276.4, 363.52, 450.6, 492), _VGG_512.strides[1:], _SIX)
+_VOC_512 = _AnchorLayout(
+    (51.2, 102.4, 189.4, 276.4, 363.52, 450.6, 492), _VGG_512.strides[1:], _SIX_LAYERS
+)
 _COCO_512 = _VOC_512._replace(sizes=(51.2, 133.12, 215.04, 296.96, 378.88, 460.8, 542.72))
 
 _MODELS = {
@@ -64,23 +68,27 @@ def ssd_anchors(
     ratios: Sequence[float] | Sequence[Sequence[float]] | None = None,
     maps: Sequence[Sequence[int]] | None = None,
 ) -> NDArray[np.float32]:
-    """float32 (A, 4): centre x, centre y, width and height in pixels, by layer, row, column, shape.
+    """Return an SSD's anchors as float32 (A, 4): centre x, centre y, width and height in pixels.
 
-    A cell has a square of its layer's size, one between that and the next size, and a box of the
-    first one's area for each ratio.
+    They are ordered by layer, row, column and shape. Each cell has a square of its layer's size, a
+    square between that size and the next, and for each ratio a box with the first square's area.
 
     Args:
-        model: the name of a GluonCV model, or the strides of your own feature maps.
-        height, width: of the network's input.
-        sizes: a side in pixels for each layer, and one more. With strides, the default goes evenly
+        model: The name of a GluonCV model, or the strides of your own feature maps.
+        height, width: The size of the network's input.
+        sizes: A side in pixels for each layer, and one more. With strides, the default goes evenly
             from 0.1 to 1.05 of the shorter side.
-        ratios: widths over heights, for all layers or as a list for each. With strides, the
-            default is (2, 1/2).
-        maps: each layer's rows and columns, if those are not the sides over the stride, rounded up.
+        ratios: Aspect ratios (width / height), for all layers or as a list for each. With strides,
+            the default is (2, 1/2).
+        maps: Each layer's rows and columns. By default, the input's over the stride, rounded up.
     """
     height = validate.integer("height", height, 1, MAX_SIDE)
     width = validate.integer("width", width, 1, MAX_SIDE)
-    layout = _named(model) if isinstance(model, str) else _own(model, min(height, width))
+    layout = (
+        _layout_of_model(model)
+        if isinstance(model, str)
+        else _layout_from_strides(model, min(height, width))
+    )
     layers = len(layout.strides)
     if sizes is not None:
         layout = layout._replace(sizes=_positive("sizes", sizes, range(layers + 1, layers + 2)))
@@ -100,12 +108,12 @@ def ssd_anchors(
     return np.concatenate(list(map(_layer, grids, layout.strides, shapes)))
 
 
-def _named(name: str) -> _Model:
+def _layout_of_model(name: str) -> _AnchorLayout:
     # GluonCV's functions spell the dot as an underscore.
     return _MODELS[validate.choice("model", name.replace("mobilenet1_0", "mobilenet1.0"), _MODELS)]
 
 
-def _own(strides: Any, short_side: int) -> _Model:
+def _layout_from_strides(strides: Any, short_side: int) -> _AnchorLayout:
     if not hasattr(strides, "__len__") or hasattr(strides, "forward"):
         raise ConfigError(
             "model must be the name of a GluonCV model, or the strides of your feature maps such "
@@ -113,7 +121,7 @@ def _own(strides: Any, short_side: int) -> _Model:
         )
     steps = _positive("model", strides, range(1, _MAX_LAYERS + 1))
     sizes = np.linspace(0.1, 1.05, len(steps) + 1) * short_side
-    return _Model(sizes.tolist(), steps, [_FEW] * len(steps))
+    return _AnchorLayout(sizes.tolist(), steps, [_TWO_RATIOS] * len(steps))
 
 
 def _positive(name: str, value: Any, lengths: range) -> list[float]:
@@ -134,7 +142,7 @@ def _grid(value: Any) -> tuple[int, int]:
     return sides[0], sides[-1]
 
 
-def _sides(layout: _Model, side: int) -> list[int]:
+def _sides(layout: _AnchorLayout, side: int) -> list[int]:
     strided = len(layout.strides) - len(layout.trims)
     sides = [math.ceil(side / stride) for stride in layout.strides[:strided]]
     for trim in layout.trims:

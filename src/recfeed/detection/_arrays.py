@@ -1,4 +1,4 @@
-"""Any framework's arrays as NumPy's, with their shapes checked."""
+"""Converts any framework's arrays to NumPy's, and checks their shapes."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ MAX_ANCHORS = 2**24
 def as_array(name: str, value: Any) -> NDArray[Any]:
     if hasattr(value, "asnumpy") and not isinstance(value, np.ndarray):
         value = value.asnumpy()
-    elif str(getattr(value, "dtype", "")).endswith("bfloat16"):  # NumPy has none
+    elif str(getattr(value, "dtype", "")).endswith("bfloat16"):  # NumPy has no bfloat16
         value = value.float() if hasattr(value, "float") else value.astype(np.float32)
     return as_numbers(name, value)
 
@@ -60,7 +60,7 @@ def labels_of(name: str, value: Any, count: int) -> NDArray[np.int64]:
 
 
 def checked_anchors(value: Any) -> NDArray[np.float32]:
-    """A copy, of shape (A, 4)."""
+    """Validate the anchors, and return a copy of shape (A, 4)."""
     given = as_array("anchors", value)
     if given.shape[-1:] != (4,) or given.shape[:-2] not in ((), (1,)) or given.ndim < 2:
         raise ConfigError(

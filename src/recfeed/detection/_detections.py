@@ -1,4 +1,4 @@
-"""From an SSD's output to the objects that it has found."""
+"""Decodes an SSD's output into the objects that it has found."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from recfeed._core import _native, validate
 from recfeed._core.errors import ConfigError
 from recfeed.detection import _arrays
 
-# Of a side's logarithm. An untrained network can give more than float32 could hold.
-_MAX_GROWTH = 20
+# The cap on a side's log scale. An untrained network's output could overflow float32.
+_MAX_LOG_SCALE = 20
 
 
 class Detections(NamedTuple):
@@ -27,21 +27,21 @@ class Detections(NamedTuple):
 def nms(
     xyxy: Any, scores: Any, iou_threshold: float = 0.45, *, labels: Any = None
 ) -> NDArray[np.int64]:
-    """The positions of the boxes to keep, by falling score.
+    """Return the positions of the boxes that non-maximum suppression keeps, by falling score.
 
-    A box goes if its IoU with a better one that stays is above the threshold. With `labels`, only
-    boxes of one class compete.
+    A box is dropped if its IoU with a kept box of higher score is above `iou_threshold`. With
+    `labels`, only boxes of the same class compete.
     """
     threshold = validate.real("iou_threshold", iou_threshold, 0, 1)
     corners = _arrays.corners_of("xyxy", xyxy)
     count = len(corners)
     ranked = np.argsort(-_arrays.column_of("scores", scores, count).astype(float), kind="stable")
     groups = _arrays.labels_of("labels", np.zeros(count) if labels is None else labels, count)
-    return ranked[_survivors(corners[ranked], groups[ranked], threshold)]
+    return ranked[_suppress(corners[ranked], groups[ranked], threshold)]
 
 
-def _survivors(corners: NDArray[Any], groups: NDArray[Any], threshold: float) -> NDArray[np.int64]:
-    """Of boxes that are ranked already."""
+def _suppress(corners: NDArray[Any], groups: NDArray[Any], threshold: float) -> NDArray[np.int64]:
+    """Return the rows to keep, of boxes that are already sorted by falling score."""
     order = np.argsort(groups, kind="stable")
     is_kept = np.empty(len(order), bool)
     grouped = np.ascontiguousarray(corners[order], np.float32)
@@ -61,19 +61,19 @@ def decode_ssd(
     stds: Sequence[float] = _arrays.STDS,
     clip_to: Sequence[int] | None = None,
 ) -> list[Detections]:
-    """For each image, `(xyxy, labels, scores)` as NumPy arrays. The defaults are GluonCV's.
+    """Return `(xyxy, labels, scores)` as NumPy arrays for each image. The defaults are GluonCV's.
 
     Args:
-        logits: (B, A, 1 + classes), before the softmax, with the background first.
-        offsets: (B, A, 4), as `SSDTargets` encodes them with the same anchors and `stds`.
-        max_candidates: how many of an image's best scores above `score_threshold` go to `nms`.
-        clip_to: the height and width that boxes are cut to.
+        logits: Shape (B, A, 1 + classes), before the softmax, with the background first.
+        offsets: Shape (B, A, 4), as `SSDTargets` encodes them with the same anchors and `stds`.
+        max_candidates: How many of an image's best scores above `score_threshold` go to `nms`.
+        clip_to: The height and width to clip the boxes to.
     """
-    least_score = validate.real("score_threshold", score_threshold, 0, 1)
+    min_score = validate.real("score_threshold", score_threshold, 0, 1)
     threshold = validate.real("iou_threshold", iou_threshold, 0, 1)
     candidates = validate.integer("max_candidates", max_candidates, 1)
     detections = validate.integer("max_detections", max_detections, 1)
-    spreads = np.array(_arrays.checked_stds("stds", stds), np.float32)
+    scales = np.array(_arrays.checked_stds("stds", stds), np.float32)
     sides = () if clip_to is None else validate.items("clip_to", clip_to, (2,))
     limits = [validate.real("clip_to", side, 0) for side in sides[::-1]] * 2
     centres = _arrays.checked_anchors(anchors)
@@ -81,12 +81,12 @@ def decode_ssd(
     for own_logits, own_offsets in zip(*_outputs(logits, offsets, len(centres)), strict=True):
         weights = np.exp(own_logits - own_logits.max(1, keepdims=True))
         scores = weights[:, 1:] / weights.sum(1, keepdims=True)
-        best = _best(scores.ravel(), least_score, candidates)
+        best = _best(scores.ravel(), min_score, candidates)
         rows, labels = np.divmod(best, scores.shape[1])
-        corners = _corners(own_offsets[rows] * spreads, centres[rows])
+        corners = _corners(own_offsets[rows] * scales, centres[rows])
         if limits:
             corners = np.clip(corners, 0, np.array(limits, np.float32))
-        kept = _survivors(corners, labels, threshold)[:detections]
+        kept = _suppress(corners, labels, threshold)[:detections]
         found.append(Detections(corners[kept], labels[kept], scores.ravel()[best[kept]]))
     return found
 
@@ -115,5 +115,5 @@ def _best(scores: NDArray[np.float32], above: float, most: int) -> NDArray[np.in
 
 def _corners(shifts: NDArray[Any], anchors: NDArray[Any]) -> NDArray[np.float32]:
     centres = shifts[:, :2] * anchors[:, 2:] + anchors[:, :2]
-    halves = np.exp(np.minimum(shifts[:, 2:], _MAX_GROWTH)) * anchors[:, 2:] / 2
+    halves = np.exp(np.minimum(shifts[:, 2:], _MAX_LOG_SCALE)) * anchors[:, 2:] / 2
     return np.concatenate([centres - halves, centres + halves], 1)

@@ -16,11 +16,11 @@ from recfeed._core.errors import ConfigError
 from recfeed._core.targets import Boxes
 from recfeed.detection import _arrays
 
-_MOST_PAIRS = 2**20  # whose IoUs are held at once
+_MAX_PAIRS = 2**20  # pairs of boxes whose IoUs are held at once
 
 
 class Objects(NamedTuple):
-    """Those of one image. `values` are the scores of predictions, or else the difficult flags."""
+    """The objects of one image. `values` are scores for predictions, and else difficult flags."""
 
     xyxy: NDArray[np.float64]
     labels: NDArray[np.int64]
@@ -28,7 +28,7 @@ class Objects(NamedTuple):
 
     @classmethod
     def checked(cls, names: tuple[str, str, str], xyxy: Any, labels: Any, values: Any) -> Objects:
-        """Rows with a negative label are padding, and go."""
+        """Validate the columns, and drop the rows with a negative label, which are padding."""
         corners = _arrays.corners_of(names[0], xyxy).astype(float)
         count = len(corners)
         numbers = _arrays.labels_of(names[1], labels, count)
@@ -38,7 +38,7 @@ class Objects(NamedTuple):
 
 
 def overlaps(first: NDArray[Any], second: NDArray[Any], extra: float = 0) -> NDArray[Any]:
-    """Each box's IoU with each other, after adding `extra` to every side's length."""
+    """Return the IoU of each box of `first` with each of `second`. `extra` lengthens each side."""
     low = np.maximum(first[:, None, :2], second[:, :2])
     high = np.minimum(first[:, None, 2:4], second[:, 2:4])
     with np.errstate(all="ignore"):
@@ -48,16 +48,16 @@ def overlaps(first: NDArray[Any], second: NDArray[Any], extra: float = 0) -> NDA
 
 
 class Tally:
-    """The verdicts on all predictions so far."""
+    """Records which of the predictions so far were hits."""
 
     def __init__(self, iou_threshold: float) -> None:
         self._threshold = iou_threshold
-        self._wanted: Counter[int] = Counter()  # by class, the boxes that are not difficult
-        self._verdicts: list[tuple[NDArray[Any], ...]] = []  # labels, scores and hits
+        self._box_counts: Counter[int] = Counter()  # by class, the boxes that are not difficult
+        self._results: list[tuple[NDArray[Any], ...]] = []  # labels, scores and hits
 
     def add(self, found: Objects, truth: Objects) -> None:
         is_difficult = truth.values != 0
-        self._wanted.update(truth.labels[~is_difficult].tolist())
+        self._box_counts.update(truth.labels[~is_difficult].tolist())
         ranked = np.argsort(-found.values, kind="stable")
         labels, scores = found.labels[ranked], found.values[ranked]
         boxes = self._nearest(found.xyxy[ranked], labels, truth)
@@ -65,42 +65,44 @@ class Tally:
         is_hit[np.unique(boxes, return_index=True)[1]] = True
         is_hit &= boxes >= 0
         counts = ~np.append(is_difficult, False)[boxes]
-        self._verdicts.append((labels[counts], scores[counts], is_hit[counts]))
+        self._results.append((labels[counts], scores[counts], is_hit[counts]))
 
     def _nearest(self, xyxy: NDArray[Any], labels: NDArray[Any], truth: Objects) -> NDArray[Any]:
-        """For each prediction, the box of its class that it overlaps most, if enough; or -1."""
+        """Return each prediction's best box of its class, or -1 if the IoU is too low."""
         boxes = np.full(len(labels), -1)
-        step = max(_MOST_PAIRS // max(len(truth.labels), 1), 1)
+        step = max(_MAX_PAIRS // max(len(truth.labels), 1), 1)
         for start in range(0, len(labels) if len(truth.labels) else 0, step):
             part = slice(start, start + step)
-            # VOC's corners are pixels that both belong to the box.
+            # In VOC both corner pixels belong to the box, so each side is 1 longer.
             ious = overlaps(xyxy[part], truth.xyxy, 1)
             ious[labels[part, None] != truth.labels] = -1
             boxes[part] = np.where(ious.max(1) >= self._threshold, ious.argmax(1), -1)
         return boxes
 
     def precisions(self, voc07: bool) -> dict[int, float]:
-        """By class, for those that have a box that is not difficult."""
-        if not self._verdicts:
+        """Return the average precision of each class that has a box that is not difficult."""
+        if not self._results:
             return {}
-        labels, scores, hits = map(np.concatenate, zip(*self._verdicts, strict=True))
+        labels, scores, hits = map(np.concatenate, zip(*self._results, strict=True))
         order = np.lexsort((-scores, labels))
         labels, hits = labels[order], hits[order]
         return {
-            label: _area(hits[slice(*np.searchsorted(labels, (label, label + 1)))], wanted, voc07)
-            for label, wanted in sorted(self._wanted.items())
+            label: _average_precision(
+                hits[slice(*np.searchsorted(labels, (label, label + 1)))], box_count, voc07
+            )
+            for label, box_count in sorted(self._box_counts.items())
         }
 
 
-def _area(hits: NDArray[np.bool_], wanted: int, voc07: bool) -> float:
+def _average_precision(hits: NDArray[np.bool_], box_count: int, voc07: bool) -> float:
     found = np.cumsum(hits)
     precision = found / np.arange(1, len(hits) + 1)
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
     if not voc07:
-        return float(envelope[hits].sum() / wanted)
-    # Three of these are a little above their tenths, as in the code behind published figures.
+        return float(envelope[hits].sum() / box_count)
+    # Three of these round to just above their tenths, as in the code behind published figures.
     recalls = np.arange(11) * 0.1
-    return float(np.append(envelope, 0)[np.searchsorted(found / wanted, recalls)].mean())
+    return float(np.append(envelope, 0)[np.searchsorted(found / box_count, recalls)].mean())
 
 
 def mean(precisions: Iterable[float]) -> float:
@@ -109,11 +111,12 @@ def mean(precisions: Iterable[float]) -> float:
 
 
 class VOCMeanAP(validate.Checked):
-    """Call `update` for each batch, and then `compute`.
+    """Pascal VOC's mean average precision. Call `update` for each batch, and then `compute`.
 
     Args:
-        classes: their names, such as a source's `classes`.
-        voc07: take the mean at 11 recalls, as VOC 2007 does, instead of the area under the curve.
+        classes: The class names, such as a source's `classes`.
+        iou_threshold: The IoU with a true box from which a prediction can be a hit.
+        voc07: Take the mean at 11 recalls, as VOC 2007 does, instead of the area under the curve.
     """
 
     def __init__(
@@ -133,11 +136,11 @@ class VOCMeanAP(validate.Checked):
         self._tally = Tally(self._threshold)
 
     def update(self, predictions: Sequence[Any], targets: Any) -> None:
-        """Add a batch. Both must be in the same pixels.
+        """Add a batch. Predictions and targets must be in the same pixel coordinates.
 
         Args:
             predictions: `(xyxy, labels, scores)` for each image, as from `decode_ssd`.
-            targets: a batch's `Boxes`, listed or padded. Crowds count as difficult.
+            targets: A batch's `Boxes`, listed or padded. Crowds count as difficult.
 
         Either may be torchvision's dicts, whose labels count from 1.
         """
@@ -150,18 +153,22 @@ class VOCMeanAP(validate.Checked):
             )
         pairs = zip(predictions, truths, strict=True)
         # A batch that is refused must leave no trace. None stands for a row of padding.
-        images = [(_found(found), _truth(truth)) for found, truth in pairs if truth is not None]
+        images = [
+            (_predicted_objects(found), _true_objects(truth))
+            for found, truth in pairs
+            if truth is not None
+        ]
         for image in images:
             require_named(self._classes, *image)
         for image in images:
             self._tally.add(*image)
 
     def compute(self) -> float:
-        """From 0 to 1: the mean over the classes that have a box. NaN if none has."""
+        """Return the mean, from 0 to 1, over the classes that have a box. NaN if none has."""
         return mean(self._tally.precisions(self._voc07).values())
 
     def per_class(self) -> dict[Any, float]:
-        """By name, with NaN for a class that has no box; or without `classes`, by label."""
+        """Return each class's AP by name (NaN if it has no box), or without `classes` by label."""
         precisions = self._tally.precisions(self._voc07)
         if self._classes is None:
             return precisions
@@ -195,7 +202,7 @@ def _names(name: str) -> tuple[str, str, str]:
     return f"{name}: xyxy", f"{name}: labels", f"{name}: {last}"
 
 
-def _found(given: Any) -> Objects:
+def _predicted_objects(given: Any) -> Objects:
     if isinstance(given, Mapping) and "scores" in given:
         return _from_torchvision("predictions", given, given["scores"])
     if not (isinstance(given, (tuple, list)) and len(given) == 3) or given[2] is None:
@@ -206,7 +213,7 @@ def _found(given: Any) -> Objects:
     return Objects.checked(_names("predictions"), *given)
 
 
-def _truth(given: Any) -> Objects:
+def _true_objects(given: Any) -> Objects:
     if isinstance(given, Mapping):
         return _from_torchvision("targets", given, given.get("difficult"))
     if not isinstance(given, Boxes):

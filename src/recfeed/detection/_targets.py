@@ -19,7 +19,7 @@ Targets = tuple[NDArray[Any], NDArray[np.float32]]
 
 
 class Matcher:
-    """Takes arguments that are already checked. native/detection/match.h has the rules."""
+    """Matches boxes to anchors by the rules in native/detection/match.h. It checks no arguments."""
 
     def __init__(
         self, anchors: NDArray[np.float32], iou_threshold: float, stds: Sequence[float]
@@ -39,13 +39,13 @@ class Matcher:
         allocate: Allocate = np.empty,
         overlaps: NDArray[np.float32] | None = None,
     ) -> Targets:
-        """Classes (rows, A), with 0 for the background, and offsets (rows, A, 4).
+        """Return the classes (rows, A), with 0 for the background, and the offsets (rows, A, 4).
 
         Args:
-            corners, labels: for each image. A box with a negative label is padding.
-            dtype: of the classes, int64 or float32.
-            rows: those after the images have no objects.
-            overlaps: gets each anchor's highest IoU.
+            corners, labels: An array for each image. A box with a negative label is padding.
+            dtype: The type of the classes, int64 or float32.
+            rows: The number of rows, if more than the images. The extra rows have no objects.
+            overlaps: An array that receives each anchor's highest IoU.
         """
         counts = np.zeros(max(rows, len(labels)), np.int64)
         counts[: len(labels)] = [len(own) for own in labels]
@@ -68,16 +68,17 @@ class Matcher:
 
 
 class SSDTargets(Encoder):
-    """Match each sample's boxes to anchors, as GluonCV does. It comes after the geometric steps.
+    """Match each sample's boxes to anchors, as GluonCV does. Put it after the geometric steps.
 
-    A batch's targets are then `(classes, offsets)`: int64 (B, A), with 0 for the background and
-    otherwise a label plus 1; and float32 (B, A, 4), with zeros for the background. Crowds are left
-    out.
+    A batch's targets are then `(classes, offsets)`. `classes` is int64 (B, A), with 0 for the
+    background and otherwise the label plus 1. `offsets` is float32 (B, A, 4), with zeros for the
+    background. Crowd boxes are left out.
 
     Args:
-        anchors: (A, 4) or (1, A, 4), as from `ssd_anchors`.
-        iou_threshold: from which an anchor takes its best box. Each box also gets its best anchor.
-        stds: what the offsets of x, y, log width and log height are divided by.
+        anchors: Shape (A, 4) or (1, A, 4), as from `ssd_anchors`.
+        iou_threshold: The IoU from which an anchor takes its best box. Each box also gets its best
+            anchor.
+        stds: The divisors of the offsets of x, y, log width and log height.
     """
 
     def __init__(

@@ -33,16 +33,17 @@ def read(
     on_error: str = "raise",
     max_errors: int = 100,
 ) -> Any:
-    """A Ray Dataset with a row for each sample that a `Loader` of these options gives, in order.
+    """Return a Ray Dataset with a row for each sample that such a `Loader` would give, in order.
 
-    The columns are "index", "epoch", "image" and "target". The parts of a target, and views, get a
-    column each, such as "target.xyxy" or "image.0".
+    The columns are "index", "epoch", "image" and "target". Each part of a target and each view gets
+    a column of its own, such as "target.xyxy" or "image.0". Options not listed below are as for
+    `rf.Loader`.
 
     Args:
-        epoch: the first epoch. Going through the Dataset again repeats its order and its draws.
-        epochs: how many epochs follow one another.
-        batch_size: how many samples are made together. Only MixUp and CutMix depend on it.
-        max_errors: for each task.
+        epoch: The first epoch. Iterating the Dataset again repeats its order and its random draws.
+        epochs: The number of epochs that follow one another.
+        batch_size: The number of samples made together. Only MixUp and CutMix depend on it.
+        max_errors: The limit on bad samples, for each task.
     """
     import ray.data
 
@@ -58,7 +59,7 @@ def read(
         "workers": 0,
         "shard": None,
     }
-    with Loader(source, steps, **options) as loader:  # which refuses bad options here, at once
+    with Loader(source, steps, **options) as loader:  # refuses bad options before any task runs
         chain, in_epoch = getattr(loader._job, "chain", None), len(loader)
     if chain is None:
         raise ConfigError("read needs an rf.Source, or steps, to tell the image from the target.")
@@ -80,8 +81,8 @@ def recfeed_read(
     options: dict[str, Any],
     first_epoch: int,
 ) -> Iterator[dict[str, NDArray[Any]]]:
-    """The batches of those numbers, counted through the epochs. Ray shows this function's name."""
-    # Ray's cost is for each table that it is given, so small batches are gathered.
+    """Yield the batches of these numbers, counted across epochs. Ray shows this function's name."""
+    # Ray has a fixed cost for each table, so small batches are gathered into one.
     columns: defaultdict[str, list[Any]] = defaultdict(list)
     with Loader(source, steps, **options) as loader:
         for epoch, batch in _batches(loader, numbers["id"].tolist(), first_epoch):
@@ -102,13 +103,13 @@ def _batches(loader: Loader, numbers: list[int], first_epoch: int) -> Iterator[t
         epoch, position = first_epoch + number // in_epoch, number % in_epoch * size
         loader.load_state_dict({**start, "epoch": epoch, "position": position})
         batch = next(iter(loader), None)
-        # A batch of bad samples only is passed over, and the next belongs to another number.
+        # The loader skips a batch of only bad samples. The batch it gives then has another number.
         if batch is not None and loader.state_dict()["position"] <= position + size:
             yield epoch, batch
 
 
 def _flattened(name: str, field: Any) -> Iterator[tuple[str, Any]]:
-    """A collated field is an array, a list with a value for each sample, or a tree of these."""
+    """Yield the columns of a collated field: an array, a list by sample, or a tree of these."""
     if isinstance(field, list) and all(isinstance(value, Boxes) for value in field):
         field = {key: [getattr(boxes, key) for boxes in field] for key in vars(field[0])}
     keys = trees.keys_of(field)

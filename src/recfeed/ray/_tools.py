@@ -27,7 +27,7 @@ from recfeed._tools.check.report import Report
 from recfeed._tools.pack.pack import Packed, pack_by
 from recfeed._tools.pack.pack import pack as pack_locally
 
-# A task takes far longer than Ray needs to place it, and its result is a few tens of megabytes.
+# Task sizes. A task runs far longer than Ray takes to place it, and returns tens of megabytes.
 _PACKING_JOBS = 8
 _INDEXING_JOBS = 64
 _CHECKED_SAMPLES = 2048
@@ -37,33 +37,34 @@ _RETRIES = 10
 
 
 def pack(source: Any, out: str | os.PathLike[str], **options: Any) -> Packed:
-    """As `rf.pack`, with all its options but `workers`, and the same bytes.
+    """Like `rf.pack`, with all its options except `workers`. It writes the same bytes.
 
-    `out` need only be on this machine.
+    Only this machine needs to reach `out`.
     """
     defaults = dict(pack_locally.__kwdefaults__ or {})
     del defaults["workers"]
     validate.refuse_unknown("recfeed.ray.pack", options, defaults)
-    run = functools.partial(on_ray, jobs_in_task=_PACKING_JOBS)
+    run = functools.partial(_on_ray, jobs_in_task=_PACKING_JOBS)
     return pack_by(run, source, out, **defaults | options)
 
 
 def check(source: Any, **options: Any) -> Report:
-    """As `rf.check`, with all its options but `workers`, and the same report."""
+    """Like `rf.check`, with all its options except `workers`. It gives the same report."""
     if "workers" in options:
         raise ConfigError("recfeed.ray.check has no option 'workers': it uses the whole cluster.")
     own = {name: options.pop(name) for name in ("limit", "progress") if name in options}
-    run = functools.partial(on_ray, jobs_in_task=1)
+    run = functools.partial(_on_ray, jobs_in_task=1)
     return check_by(run, source, options, job_samples=_CHECKED_SAMPLES, **own)
 
 
 def index(
     source: Any, *, progress: Progress | None = None, **options: Any
 ) -> list[seek_index.Indexed]:
-    """As `recfeed index`: write a `.seek` file beside each file or folder of `source`.
+    """Like `recfeed index`: write a `.seek` file beside each file or folder of `source`.
 
-    That may also be what `rf.open` takes, with its `options`. Each result has the file's
-    `path`, the counts `tables` and `checksum_only`, and the `errors` of samples that got no entry.
+    `source` may also be anything that `rf.open` takes, with its `options`. Each result has the
+    file's `path`, the counts `tables` and `checksum_only`, and the `errors` of samples with no
+    entry.
     """
     if not isinstance(source, Source):
         source = open_paths.open(source, **options)
@@ -73,25 +74,25 @@ def index(
     parts = {part._seek_path: part for part in apart}
     if not parts or None in parts:
         raise ConfigError(seek_index.NOT_INDEXABLE)
-    run = functools.partial(on_ray, jobs_in_task=_INDEXING_JOBS)
+    run = functools.partial(_on_ray, jobs_in_task=_INDEXING_JOBS)
     advance = advancing(progress, sum(map(len, parts.values())))
     return [seek_index.index_by(run, part, advance) for part in parts.values()]
 
 
-def _each(function: Callable[[Any], Any], jobs: list[Any]) -> list[Any]:
+def _run_jobs(function: Callable[[Any], Any], jobs: list[Any]) -> list[Any]:
     return list(map(function, jobs))
 
 
-def on_ray(
+def _on_ray(
     function: Callable[[Any], Any], jobs: Iterable[Any], jobs_in_task: int
 ) -> Generator[Any, None, None]:
-    """As `on_threads`. The results wait in Ray's object store, so only a few are made ahead."""
+    """Like `on_threads`. Results wait in Ray's object store, so only a few are made ahead."""
     shared, waiting = ray.put(function), iter(jobs)
-    task = ray.remote(max_retries=_RETRIES)(_each)
+    task = ray.remote(max_retries=_RETRIES)(_run_jobs)
     running: deque[Any] = deque()
     try:
         while True:
-            # Asked each time, since tasks that wait make an autoscaler add nodes.
+            # Count the CPUs each time, since waiting tasks make an autoscaler add nodes.
             ahead = 2 * int(ray.cluster_resources().get("CPU", 0)) + 2
             while len(running) < ahead and (group := list(islice(waiting, jobs_in_task))):
                 running.append(task.remote(shared, group))
