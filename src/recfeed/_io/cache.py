@@ -1,8 +1,8 @@
 """The optional cache, on a local disk, of what has been read from URLs.
 
-A shuffle reads each sample once in an epoch, so dropping the least recently used would drop each
-just before its turn. This cache fills up and then keeps what it has. It makes room only at the cost
-of what nobody has used since the source was opened.
+A shuffle reads each sample once in an epoch, so evicting the least recently used would evict each
+sample just before its turn. This cache fills up and then keeps what it has. To make room, it evicts
+only entries that nobody has used since the source was opened.
 
 Each entry is a file, which appears by a rename. Any number of processes may share the folder.
 """
@@ -28,19 +28,21 @@ VERSION = 1
 _HEADER = struct.Struct("<8sII16s")  # magic, version, CRC-32 of the rest, the file's version hashed
 _MAGIC = b"RFSPAN\r\n"
 _BLOCK = 4096  # the least that a file takes on most disks
-_FREED = 0.1  # of the cache, when room is made: that takes a look at every entry
+_FREED_SHARE = 0.1  # free this much at a time, since making room lists every entry
 
 # A forked child would keep a lock on the count alive, so no fork may come while one is held.
-_counting = threading.Lock()
+_count_lock = threading.Lock()
 system.at_fork(
-    before=_counting.acquire, after_in_parent=_counting.release, after_in_child=_counting.release
+    before=_count_lock.acquire,
+    after_in_parent=_count_lock.release,
+    after_in_child=_count_lock.release,
 )
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     data: bytes
     version: bytes  # as `digest` gives it
-    is_recent: bool  # it was found right after the source was opened
+    is_recent: bool  # it has been checked or written since the source was opened
 
 
 def digest(*parts: object) -> bytes:
@@ -52,13 +54,13 @@ def _on_disk(size: int) -> int:
 
 
 class Cache:
-    """A failure of the disk only makes it miss."""
+    """The cache in one folder. A disk failure only causes misses."""
 
     def __init__(self, settings: Settings) -> None:
         self._folder = os.path.join(settings.cache_dir, f"spans-{VERSION}")
         self._limit = settings.cache_bytes
         self._opened_ns = settings.opened_ns
-        self._has_old = True  # entries that could make room
+        self._has_old = True  # whether there may still be entries to evict
         try:
             os.makedirs(self._folder, 0o700, exist_ok=True)
             self._reserve(0)
@@ -68,7 +70,7 @@ class Cache:
                 "Give another cache_dir in storage_options."
             ) from error
 
-    def get(self, key: bytes) -> Entry | None:
+    def get(self, key: bytes) -> CacheEntry | None:
         try:
             with open(self._path(key), "rb", buffering=0) as file:
                 used_ns, stored = os.fstat(file.fileno()).st_mtime_ns, file.read()
@@ -78,7 +80,7 @@ class Cache:
         data = stored[_HEADER.size :]
         if (magic, version, checksum) != (_MAGIC, VERSION, _checksum(key, of_file, data)):
             return None
-        return Entry(data, of_file, used_ns >= self._opened_ns)
+        return CacheEntry(data, of_file, used_ns >= self._opened_ns)
 
     def note_use(self, key: bytes) -> None:
         with contextlib.suppress(OSError):
@@ -109,7 +111,7 @@ class Cache:
     def _reserve(self, size: int) -> bool:
         """Count `size` more bytes as used, if they fit. The count may be high, and is never low."""
         path = os.path.join(self._folder, "used")
-        with _counting, open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", 0) as file:
+        with _count_lock, open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", 0) as file:
             system.lock(file.fileno(), wait=True)
             stored = file.read(20)
             used = int(stored) if len(stored) == 20 and stored.isdigit() else None
@@ -121,7 +123,7 @@ class Cache:
         return fits
 
     def _make_room(self, size: int, counted: int | None) -> int:
-        """Returns the bytes that are still used."""
+        """Evict old entries, and return the number of bytes still in use."""
         entries = sorted(self._entries())
         used = sum(taken for _, taken, _ in entries)
         # Others may be about to write what they have reserved, unless the count is from long ago.
@@ -129,7 +131,7 @@ class Cache:
             used = max(used, counted)
         if counted is None and used + size <= self._limit:
             return used
-        wanted = self._limit - max(size, _FREED * self._limit)
+        wanted = self._limit - max(size, _FREED_SHARE * self._limit)
         for used_ns, taken, path in entries:
             if used <= wanted:
                 break

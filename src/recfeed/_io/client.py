@@ -20,23 +20,29 @@ from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._core.threads import DaemonPool, wait_for
 from recfeed._io.file import DeniedError, MissingFileError
 from recfeed._io.paths import is_web
-from recfeed._io.protocols import S3, Generic, Refused, Web, with_s3_defaults
+from recfeed._io.protocols import (
+    FsspecProtocol,
+    HttpProtocol,
+    PermanentError,
+    S3Protocol,
+    with_s3_defaults,
+)
 from recfeed._io.settings import Settings
 
 _T = TypeVar("_T")
 
-_IMPORTING_S = 60
+_MIN_SETUP_S = 60
 _STALL_S = 10  # a connection that is silent for this long is dropped for a new one
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 2
 _TRIES_AT_FIRST = 3  # a store that has never answered is more likely misnamed than down
-_SHAKY_S = 10  # for so long after an outage, a store may deny what it has
+_UNSTABLE_S = 10  # for this long after an outage, a store may wrongly deny that it has a file
 _STORE = re.compile(r".*?://[^/?]*")
-# The names of errors, of any library's, that another try would meet again.
-_LASTING = re.compile(r"Credential|ParamValidation|ProfileNotFound|SSO|Certificate|InvalidURL")
+# Matches the class names of errors, from any library, that a retry would only meet again.
+_PERMANENT = re.compile(r"Credential|ParamValidation|ProfileNotFound|SSO|Certificate|InvalidURL")
 
 _clients: dict[str, Client] = {}
-_making = threading.Lock()
-# A forked child shares their sockets, and would close them for its parent if it let go of them.
+_clients_lock = threading.Lock()
+# A forked child keeps its parent's clients alive, since freeing them would close shared sockets.
 _inherited: list[Client] = []
 
 
@@ -47,7 +53,7 @@ def start(work: Coroutine[Any, Any, _T]) -> Future[_T]:
 
 
 async def all_of(works: Iterable[Awaitable[_T]]) -> list[_T]:
-    """Unlike `asyncio.gather` alone, a failure stops the others."""
+    """Like `asyncio.gather`, but one failure cancels the others."""
     tasks = [asyncio.ensure_future(work) for work in works]
     try:
         return await asyncio.gather(*tasks)
@@ -58,14 +64,14 @@ async def all_of(works: Iterable[Awaitable[_T]]) -> list[_T]:
 
 
 def store_of(url: str) -> str:
-    """The start of a URL, up to its host or its bucket."""
+    """Return the start of a URL, up to its host or its bucket."""
     found = _STORE.match(url)
     assert found is not None
     return found[0]
 
 
 def client_for(url: str, settings: Settings) -> Client:
-    """Making one may block, so this is not for the event loop's thread."""
+    """Return the client for `url`. This may block, so do not call it on the event loop."""
     try:
         from fsspec.utils import tokenize
     except ImportError:
@@ -74,9 +80,11 @@ def client_for(url: str, settings: Settings) -> Client:
             "or for s3:// `pip install s3fs`."
         ) from None
     # The libraries read their endpoint and keys from the environment, once.
-    told = sorted(pair for pair in os.environ.items() if pair[0].startswith(("AWS_", "FSSPEC_")))
-    key = tokenize(store_of(url), settings.for_fsspec, settings.timeout_s, told)
-    with _making:
+    environment = sorted(
+        pair for pair in os.environ.items() if pair[0].startswith(("AWS_", "FSSPEC_"))
+    )
+    key = tokenize(store_of(url), settings.for_fsspec, settings.timeout_s, environment)
+    with _clients_lock:
         if key not in _clients:
             _clients[key] = Client(url, settings)
         return _clients[key]
@@ -86,24 +94,24 @@ class Client:
     def __init__(self, url: str, settings: Settings) -> None:
         self._settings = settings
         self._has_answered = False
-        self._shaky_until = 0.0
+        self._unstable_until = 0.0
         problem = None
         try:
             # Some file systems connect at once, and set no time limit on that.
             making, began = DaemonPool(1).submit(_protocol_for, url, settings), time.monotonic()
-            limit_s = max(settings.timeout_s, _IMPORTING_S)
+            limit_s = max(settings.timeout_s, _MIN_SETUP_S)
             wait_for(making, lambda: time.monotonic() - began > limit_s)
             if not making.done():
                 raise TimeoutError
             self.protocol = making.result()
         except Exception as error:
             problem = self._text_of(error)
-        if problem is not None:  # out here, so that the error keeps no trace of the other
+        if problem is not None:  # outside `except`, so the cause and its secrets are not chained
             raise ConfigError(
                 f"fsspec cannot open {printable(url)}: {problem}. Check the URL and "
                 "storage_options, and that the package for this kind of URL is installed."
             )
-        self._slots = asyncio.Semaphore(self.protocol.most_at_once)
+        self._slots = asyncio.Semaphore(self.protocol.max_requests)
 
     async def ask(
         self,
@@ -113,11 +121,11 @@ class Client:
         is_known: bool = False,
         is_long: bool = False,
     ) -> _T:
-        """The request's result, after as many tries as `timeout_s` allows. Raises `FormatError`.
+        """Run `request`, and retry it for as long as `timeout_s` allows. Raises `FormatError`.
 
         Args:
-            is_known: the file has been seen, perhaps by another process.
-            is_long: a listing or an upload, which may rightly take many times as long.
+            is_known: The file has been seen before, perhaps by another process.
+            is_long: The request is a listing or an upload, which may take many times as long.
         """
         timeout_s = self._settings.timeout_s
         async with self._slots:
@@ -132,21 +140,21 @@ class Client:
                     spent_s = time.monotonic() - began
                     is_last = tries > 1 and spent_s >= timeout_s
                     is_last |= tries >= _TRIES_AT_FIRST and not (is_known or self._has_answered)
-                    failure = self._verdict(url, error, is_known, is_last, tries, spent_s)
+                    failure = self._final_error(url, error, is_known, is_last, tries, spent_s)
                 if failure is not None:
                     raise failure
                 # Requests that failed together should not all come back together.
                 pause_s = min(_FIRST_PAUSE_S * 2 ** min(tries, 16), _LONGEST_PAUSE_S, timeout_s / 4)
                 await asyncio.sleep(pause_s * (0.5 + os.urandom(1)[0] / 512))
 
-    def _verdict(
+    def _final_error(
         self, url: str, error: Exception, is_known: bool, is_last: bool, tries: int, spent_s: float
     ) -> FormatError | None:
-        """None to try again."""
+        """Return the error to raise, or None to try again."""
         name, text = printable(url), self._text_of(error)
         if isinstance(error, (FileNotFoundError, NotADirectoryError, PermissionError)):
             self._has_answered = True
-            if is_known and not is_last and time.monotonic() < self._shaky_until:
+            if is_known and not is_last and time.monotonic() < self._unstable_until:
                 return None
             if isinstance(error, PermissionError):
                 return DeniedError(
@@ -154,16 +162,16 @@ class Client:
                     "the URL."
                 )
             return MissingFileError(f"{name} cannot be read: there is no such file. Check the URL.")
-        if isinstance(error, Refused):
+        if isinstance(error, PermanentError):
             return FormatError(f"{name} cannot be read: {error}.")
         if "NoCredentials" in text:
             return FormatError(
                 f"{name} cannot be read: no credentials were found. Give them in the environment "
                 "or in storage_options, where anon=True reads a public bucket."
             )
-        if _is_lasting(error):
+        if _is_permanent(error):
             return FormatError(f"{name} cannot be read: {text}. Check the URL and storage_options.")
-        self._shaky_until = time.monotonic() + _SHAKY_S
+        self._unstable_until = time.monotonic() + _UNSTABLE_S
         if not is_last:
             return None
         return FormatError(
@@ -178,16 +186,16 @@ class Client:
         return self._settings.without_secrets(f"{type(error).__name__}: {error}")[:500].rstrip(".")
 
 
-def _is_lasting(error: Exception) -> bool:
+def _is_permanent(error: Exception) -> bool:
     if isinstance(error, OSError) and not isinstance(error, ssl.SSLCertVerificationError):
         if error.errno in (errno.EINVAL, errno.ENOSYS) or isinstance(error, IsADirectoryError):
             return True
     elif isinstance(error, (ValueError, TypeError, ImportError, NotImplementedError, LookupError)):
         return True
-    return _LASTING.search(type(error).__name__) is not None
+    return _PERMANENT.search(type(error).__name__) is not None
 
 
-def _protocol_for(url: str, settings: Settings) -> Generic:
+def _protocol_for(url: str, settings: Settings) -> FsspecProtocol:
     from fsspec.core import url_to_fs
 
     if "::" in url.partition("://")[2].rpartition("]")[2]:  # brackets hold an IPv6 address
@@ -205,15 +213,15 @@ def _protocol_for(url: str, settings: Settings) -> Generic:
         return fs
 
     if is_s3:
-        return S3(make, make(), stall_s)
+        return S3Protocol(make, make(), stall_s)
     if "::" in url.partition("://")[0]:
-        return Generic(make, make(), is_shared=True)
-    return Web(make, make(), stall_s) if is_web(url) else Generic(make, make())
+        return FsspecProtocol(make, make(), is_shared=True)
+    return HttpProtocol(make, make(), stall_s) if is_web(url) else FsspecProtocol(make, make())
 
 
 def _after_fork() -> None:
-    global _making
-    _making = threading.Lock()
+    global _clients_lock
+    _clients_lock = threading.Lock()
     _inherited.extend(_clients.values())
     _clients.clear()
 

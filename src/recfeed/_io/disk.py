@@ -15,7 +15,7 @@ from recfeed._io.file import File, unreadable
 
 
 def file_status(path: str) -> os.stat_result:
-    """The status of a regular file. A pipe is refused here, since opening one may never return."""
+    """Return a regular file's status. A pipe is refused, since opening one may never return."""
     try:
         status = os.stat(path)
     except OSError as error:
@@ -64,7 +64,7 @@ class DiskFile(File):
 
 
 class Disk:
-    """`Storage` describes the methods."""
+    """The methods of `Storage`, for paths on a disk."""
 
     file = DiskFile
     exists = staticmethod(os.path.exists)
@@ -108,7 +108,7 @@ class PendingFile:
             raise OSError(error.errno, error.strerror, path) from None
 
     def complete(self) -> None:
-        """Put the bytes on the disk. This is the last step that a full disk can stop."""
+        """Flush the file to the disk. This is the last step that a full disk can stop."""
         if not self.file.closed:
             self.file.flush()
             os.fsync(self.file.fileno())
@@ -119,14 +119,14 @@ class PendingFile:
         os.replace(self._temporary, self._path)
 
     def discard(self) -> None:
-        """Does nothing after `commit`."""
+        """Remove the temporary file. After `commit` this does nothing."""
         with contextlib.suppress(OSError):
             self.file.close()
         with contextlib.suppress(OSError):
             os.unlink(self._temporary)
 
     def disown(self) -> None:
-        """For a forked child, whose copy of the buffer would be written a second time."""
+        """Close without flushing, in a forked child, whose buffer would be written twice."""
         self.file.raw.close()  # type: ignore[attr-defined]
 
 

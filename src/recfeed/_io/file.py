@@ -1,4 +1,4 @@
-"""One file, as it was when it was first looked at."""
+"""The interface of a file, whose size and version are fixed when it is first looked at."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ MAX_TEXT_BYTES = 2**32
 
 
 class MissingFileError(FormatError, FileNotFoundError):
-    """Also what `open` raises for a path that does not exist."""
+    """A file does not exist. It is a `FileNotFoundError` too, as `open` would raise."""
 
 
 class DeniedError(FormatError):
@@ -26,22 +26,22 @@ def unreadable(path: str, error: OSError) -> FormatError:
 
 
 class File(ABC):
-    """It holds no descriptor, and can be pickled. A failure to read is a `FormatError`."""
+    """A picklable file on a disk or at a URL, with no descriptor. Reads raise `FormatError`."""
 
     path: str  # as it was given
     size: int
-    version: str  # differs when the content may, so a cache can be checked against it
-    is_stamped = True  # otherwise `version` has only the size to go by
+    version: str  # changes whenever the content may have, so a cache can be checked against it
+    is_stamped = True  # False if `version` is only the size, with no time or ETag
     core: Any  # what stands for the file in a call to the native core
-    identity: tuple[int, int, int] | None  # by which the core sees that it was replaced
+    identity: tuple[int, int, int] | None  # lets the core see that the file was replaced
 
     @abstractmethod
     def read_many(self, spans: Sequence[tuple[int, int]]) -> list[bytes]:
-        """The bytes at each (offset, count), cut short by the file's end. One wait for them all."""
+        """Read each (offset, count), up to the file's end. All the reads share one wait."""
 
     @abstractmethod
     def open(self) -> BinaryIO:
-        """A buffered reader, for going through the file in order."""
+        """Return a buffered reader, for going through the file in order."""
 
     def read(self, offset: int = 0, count: int | None = None) -> bytes:
         return self.read_many([(offset, self.size if count is None else count)])[0]
@@ -56,9 +56,9 @@ class File(ABC):
 
 
 def as_text(data: bytes) -> bytes:
-    """A text file as UTF-8 with LF line ends, however it was saved.
+    """Convert a text file to UTF-8 with LF line ends, however it was saved.
 
-    Bytes that are not UTF-8 are kept, since file names need not be.
+    Bytes that are not UTF-8 are kept, since file names need not be UTF-8.
     """
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = data.decode("utf-16", "replace").encode()

@@ -1,18 +1,22 @@
-"""What is remembered while a data set is opened, and no longer, so that a change always shows."""
+"""Remembers a store's answers only while a data set is being opened, so later changes show."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from recfeed._io.protocols import FileStatus
+    from recfeed._io.storage import Storage
 
 
 class _Opening(NamedTuple):
     parts: int
-    statuses: dict[str, Any]
-    listings: dict[str, dict[str, Any]]
-    storages: list[tuple[Any, Any]]
+    statuses: dict[str, FileStatus | None]
+    listings: dict[str, dict[str, FileStatus]]
+    storages: list[tuple[object, Storage]]
 
 
 _current: ContextVar[_Opening] = ContextVar("opening")
@@ -24,7 +28,7 @@ def _now() -> _Opening:
 
 @contextlib.contextmanager
 def opening(parts: int = 1) -> Iterator[None]:
-    """In here a store is asked only once about each file. `parts` make up the data set."""
+    """Ask a store only once about each file in this block. The data set has `parts` parts."""
     token = _current.set(_now()._replace(parts=max(parts, _now().parts)))
     try:
         yield
@@ -33,17 +37,17 @@ def opening(parts: int = 1) -> Iterator[None]:
 
 
 def share_of(looks: int, least: int) -> int:
-    """How many samples of one part to look at, where a set in one file would get `looks`."""
+    """Return how many samples of one part to check, where a set in one file gets `looks`."""
     return min(max(4 * looks // _now().parts, least), looks)
 
 
-def statuses() -> dict[str, Any]:
+def statuses() -> dict[str, FileStatus | None]:
     return _now().statuses
 
 
-def storages() -> list[tuple[Any, Any]]:
+def storages() -> list[tuple[object, Storage]]:
     return _now().storages
 
 
-def listings() -> dict[str, dict[str, Any]]:
+def listings() -> dict[str, dict[str, FileStatus]]:
     return _now().listings

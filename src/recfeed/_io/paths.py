@@ -1,4 +1,4 @@
-"""Paths that may be URLs. Those made here have forward slashes, which Windows takes too."""
+"""Paths that may be URLs. The results have forward slashes, which Windows takes too."""
 
 from __future__ import annotations
 
@@ -25,20 +25,20 @@ def is_web(path: str) -> bool:
 
 
 def split_query(path: str) -> tuple[str, str]:
-    """A web address's query, such as a signature, is no part of its file's name."""
+    """Split off a web address's query, such as a signature, which is no part of the file's name."""
     plain, mark, query = path.partition("?") if is_web(path) else (path, "", "")
     return plain, mark + query
 
 
 def unsigned(path: str) -> str:
-    """What stays when a web address is signed anew. The rest of its query may choose the file."""
+    """Drop a web address's signature. The rest of the query stays, as it may choose the file."""
     plain, query = split_query(path)
     kept = "&".join(field for field in query[1:].split("&") if not _SIGNING.match(field))
     return f"{plain}?{kept}" if kept else plain
 
 
 def suffix_of(path: str) -> str:
-    """In lower case, with its dot."""
+    """Return the suffix in lower case, with its dot."""
     return os.path.splitext(split_query(path)[0])[1].lower()
 
 
@@ -48,7 +48,7 @@ def folder_of(path: str) -> str:
 
 
 def renamed(path: str, old: str, new: str) -> str:
-    """With the suffix `new`, which takes the place of `old` if the name ends in that."""
+    """Append the suffix `new`, in place of `old` if the name ends in that."""
     plain, query = split_query(path)
     return (plain[: -len(old)] if old and suffix_of(path) == old else plain) + new + query
 
@@ -58,7 +58,7 @@ def is_pattern(path: str) -> bool:
 
 
 def absolute(path: str) -> str:
-    """The path that still names the same file after a change of the working directory."""
+    """Return a path that still names the same file after the working directory changes."""
     if not (scheme := _URL.match(path)):
         return os.path.abspath(path).replace(os.sep, "/")
     rest, query = split_query(path)
@@ -70,7 +70,7 @@ def absolute(path: str) -> str:
 
 
 def join(folder: str, *parts: str) -> str:
-    """As `os.path.join`, where a URL counts as an absolute path."""
+    """Like `os.path.join`, where a URL counts as an absolute path."""
     for part in parts:
         if is_url(part) or os.path.isabs(part):
             folder = part

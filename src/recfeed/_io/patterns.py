@@ -12,7 +12,7 @@ from recfeed._io.file import MissingFileError
 from recfeed._io.paths import is_pattern, split_query
 from recfeed._io.storage import Storage
 
-MAX_PATHS = 1_000_000  # of one pattern with braces
+MAX_PATHS = 1_000_000  # the most that one pattern with braces may stand for
 
 _BRACES = re.compile(r"\{(\d{1,18}\.\.\d{1,18}|[^{},]*,[^{}]*)\}")
 
@@ -20,7 +20,7 @@ _BRACES = re.compile(r"\{(\d{1,18}\.\.\d{1,18}|[^{},]*,[^{}]*)\}")
 def expanded(
     storage: Storage, paths: Iterable[str], chosen: Callable[[list[str]], list[str]]
 ) -> list[str]:
-    """`chosen` picks from the matches of each glob. A file's own name is never a pattern."""
+    """Expand braces and globs. `chosen` filters a glob's matches. An existing name stays as is."""
     found = []
     for given in paths:
         has_braces = _BRACES.search(split_query(given)[0]) and not storage.exists(given)

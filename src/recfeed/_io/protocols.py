@@ -14,65 +14,65 @@ from typing import Any, NamedTuple
 
 from recfeed._core.threads import DaemonPool
 
-# The fields of fsspec's `info` that tell of a change, the surest first.
+# The fields of fsspec's `info` that show a change, the most reliable first.
 _STAMPS = (
     *("ETag", "etag", "generation", "sha", "blob_id", "md5", "mtime", "LastModified"),
     *("last_modified", "Last-Modified", "updated", "modify", "time", "created"),
 )
 
-_VALID_S, _USED_S = 3600, 300  # of a signature, which may end sooner with its credentials
-_MOST_SIGNED = 16384
-_MOST_MISSES = 256  # in a row, where botocore read what a signed address could not
+_VALID_S, _USED_S = 3600, 300  # a signature is renewed early, as its credentials may expire
+_MAX_SIGNED = 16384
+_MAX_MISSES = 256  # stop signing addresses after this many reads in a row have needed botocore
 
 
-class Status(NamedTuple):
+class FileStatus(NamedTuple):
     size: int
     stamp: str = ""  # empty if the file system has none
     is_folder: bool = False
 
 
-FOLDER = Status(0, is_folder=True)
+FOLDER = FileStatus(0, is_folder=True)
 
 
-class Refused(Exception):  # noqa: N818
-    """Trying again would not help. The text goes on a sentence about the file."""
+class PermanentError(Exception):
+    """A failure that a retry would not fix. Its text completes a sentence about the file."""
 
 
-def status_of(info: dict[str, Any]) -> Status:
+def status_of(info: dict[str, Any]) -> FileStatus:
     if info["type"] == "directory":
         return FOLDER
     stamp = next(filter(None, map(info.get, _STAMPS)), "")
     # One file system may give a time as a number in a listing, and as a date elsewhere.
     stamp = stamp.timestamp() if isinstance(stamp, datetime.datetime) else stamp
-    return Status(int(info.get("size") or 0), str(stamp))
+    return FileStatus(int(info.get("size") or 0), str(stamp))
 
 
-class Generic:
-    """Any file system. `make` gives a new instance of it."""
+class FsspecProtocol:
+    """Requests to any fsspec file system. `make` returns a new instance of that file system."""
 
-    most_at_once = 128
+    max_requests = 128
     lists_status = True
 
     def __init__(self, make: Callable[[], Any], first: Any, is_shared: bool = False) -> None:
         self.fs = first
         self._make = make
-        # A blocking file system, such as FTP, may not bear two threads in one instance.
+        # A blocking file system, such as FTP, may not allow two threads in one instance.
         self._idle = [first]
         if not first.async_impl:
-            self.most_at_once = 1 if is_shared else 16
-        self._lanes = DaemonPool(self.most_at_once)
+            self.max_requests = 1 if is_shared else 16
+        self._threads = DaemonPool(self.max_requests)
 
     def path_of(self, url: str) -> str:
         return str(self.fs._strip_protocol(url.rpartition("::")[2]))
 
-    async def status(self, url: str) -> Status:
+    async def status(self, url: str) -> FileStatus:
         return status_of(await self._call("info", self.path_of(url)))
 
-    async def read(self, url: str, start: int, stop: int) -> tuple[bytes, Status | None]:
-        """The bytes, and what the file was when they were read if the reply says so."""
+    async def read(self, url: str, start: int, stop: int) -> tuple[bytes, FileStatus | None]:
+        """Return the bytes, and the file's status at that time if the reply gives it."""
         return await self._call("cat_file", self.path_of(url), start=start, end=stop), None
 
-    async def entries(self, url: str) -> dict[str, Status]:
+    async def entries(self, url: str) -> dict[str, FileStatus]:
         folder = self.path_of(url).rstrip("/")
         found = await self._call("ls", self.path_of(url), detail=True)
         # A store lists a file as itself, and may keep an empty object of a folder's own name.
@@ -82,7 +82,7 @@ class Generic:
             if (name := info["name"].rstrip("/")).lstrip("/") != folder.lstrip("/")
         }
 
-    async def glob(self, pattern: str) -> dict[str, Status]:
+    async def glob(self, pattern: str) -> dict[str, FileStatus]:
         path = self.path_of(pattern)
         found = await self._call("glob", path, detail=True)
         # The matches keep the URL's own start, which may name a host or a user.
@@ -118,7 +118,7 @@ class Generic:
             self._idle.append(fs)
             return result
 
-        return await asyncio.wrap_future(self._lanes.submit(call))
+        return await asyncio.wrap_future(self._threads.submit(call))
 
 
 def range_header(start: int, stop: int) -> str:
@@ -132,13 +132,13 @@ def http_error(code: int) -> Exception:
         return PermissionError(errno.EACCES, f"HTTP status {code}")
     if code in (408, 429) or code >= 500:
         return OSError(f"HTTP status {code}")
-    return Refused(f"the server answers with HTTP status {code}")
+    return PermanentError(f"the server answers with HTTP status {code}")
 
 
 async def ranged_get(
     session: Any, url: Any, start: int, stop: int, options: dict[str, Any]
-) -> tuple[bytes, Status]:
-    """fsspec's own takes a whole file for the range asked, and does not give the reply's ETag."""
+) -> tuple[bytes, FileStatus]:
+    """GET a range. fsspec's own accepts a whole file as the reply, and hides the ETag."""
     headers = {
         **(options.get("headers") or {}),
         "Range": range_header(start, stop),
@@ -148,23 +148,23 @@ async def ranged_get(
         stamp = reply.headers.get("ETag") or reply.headers.get("Last-Modified") or ""
         span, _, total = reply.headers.get("Content-Range", "").partition("/")
         if reply.status == 416:  # the file ends before `start`
-            return b"", Status(int(total) if total.isdecimal() else 0, stamp)
+            return b"", FileStatus(int(total) if total.isdecimal() else 0, stamp)
         if reply.status == 206 and span.startswith(f"bytes {start}-") and total.isdecimal():
-            return await reply.read(), Status(int(total), stamp)
+            return await reply.read(), FileStatus(int(total), stamp)
         if reply.status >= 300:
             raise http_error(reply.status)
         if reply.content_type == "text/html" and reply.url.path.endswith("/"):
             return b"", FOLDER
         if reply.status != 200 or start or (size := reply.content_length) is None:
-            raise Refused(
+            raise PermanentError(
                 "the server does not serve ranges of bytes. Use one that does, or copy the data "
                 "to a disk"
             )
-        return await reply.content.readexactly(min(stop, size)), Status(size, stamp)
+        return await reply.content.readexactly(min(stop, size)), FileStatus(size, stamp)
 
 
-class Web(Generic):
-    most_at_once = 100  # aiohttp's own limit on connections
+class HttpProtocol(FsspecProtocol):
+    max_requests = 100  # aiohttp's own limit on connections
     lists_status = False
 
     def __init__(self, make: Callable[[], Any], first: Any, stall_s: float) -> None:
@@ -174,15 +174,15 @@ class Web(Generic):
         timeout = aiohttp.ClientTimeout(sock_connect=stall_s, sock_read=stall_s)
         self._options = {"timeout": timeout, **first.kwargs}
 
-    async def status(self, url: str) -> Status:
-        # A signed address is good for GET alone, so HEAD is no use.
+    async def status(self, url: str) -> FileStatus:
+        # A signed address is valid only for GET, so HEAD cannot be used.
         return (await self.read(url, 0, 1))[1]
 
-    async def read(self, url: str, start: int, stop: int) -> tuple[bytes, Status]:
+    async def read(self, url: str, start: int, stop: int) -> tuple[bytes, FileStatus]:
         session = await self.fs.set_session()
         return await ranged_get(session, self.fs.encode_url(url), start, stop, self._options)
 
-    async def entries(self, url: str) -> dict[str, Status]:
+    async def entries(self, url: str) -> dict[str, FileStatus]:
         from urllib.parse import unquote
 
         found = await super().entries(url.rstrip("/") + "/")
@@ -190,7 +190,7 @@ class Web(Generic):
         return {unquote(name): status for name, status in found.items() if "?" not in name}
 
     async def put(self, local: str, url: str) -> None:
-        raise Refused("recfeed does not write to a web server")
+        raise PermanentError("recfeed does not write to a web server")
 
     async def close(self) -> None:
         with contextlib.suppress(Exception):
@@ -199,7 +199,7 @@ class Web(Generic):
 
 def with_s3_defaults(options: dict[str, Any], stall_s: float) -> dict[str, Any]:
     defaults = {
-        "max_pool_connections": Generic.most_at_once,
+        "max_pool_connections": FsspecProtocol.max_requests,
         "connect_timeout": stall_s,
         "read_timeout": stall_s,
         "signature_version": "s3v4",  # for an address, botocore would choose the retired one
@@ -208,7 +208,7 @@ def with_s3_defaults(options: dict[str, Any], stall_s: float) -> dict[str, Any]:
     return {**options, "config_kwargs": {**defaults, **(options.get("config_kwargs") or {})}}
 
 
-class S3(Generic):
+class S3Protocol(FsspecProtocol):
     """Requests to S3, through s3fs.
 
     botocore spends over a millisecond on each request with the GIL held, which is longer than
@@ -218,7 +218,7 @@ class S3(Generic):
 
     def __init__(self, make: Callable[[], Any], first: Any, stall_s: float) -> None:
         super().__init__(make, first)
-        first.retries = 2  # s3fs's own, which spare a long listing from starting again
+        first.retries = 2  # s3fs's own retries save a long listing from starting again
         self._stall_s = stall_s
         self._session: Any = None
         self._signed: dict[str, tuple[Any, float]] = {}
@@ -229,18 +229,18 @@ class S3(Generic):
             or first.config_kwargs.keys() & {"proxies", "client_cert"}
             or first.client_kwargs.get("verify") not in (None, True)
         )
-        self._misses = _MOST_MISSES if is_special else 0
+        self._misses = _MAX_MISSES if is_special else 0
 
-    async def read(self, url: str, start: int, stop: int) -> tuple[bytes, Status]:
+    async def read(self, url: str, start: int, stop: int) -> tuple[bytes, FileStatus]:
         import aiohttp
 
-        if self._misses < _MOST_MISSES and (address := await self._address(url)):
+        if self._misses < _MAX_MISSES and (address := await self._address(url)):
             try:
                 found = await ranged_get(await self._http(), address, start, stop, {})
                 self._misses = 0
                 return found
-            except (Refused, PermissionError, aiohttp.ClientSSLError):
-                # botocore follows a bucket to its region and renews credentials. Its word stands.
+            except (PermanentError, PermissionError, aiohttp.ClientSSLError):
+                # botocore follows a bucket to its region and renews credentials, so it decides.
                 self._signed.pop(url, None)
         found = await self._get_object(url, start, stop)
         self._misses += 1
@@ -251,7 +251,7 @@ class S3(Generic):
             await self._session.close()
 
     async def _address(self, url: str) -> Any:
-        """None if the way to it is through a proxy."""
+        """Return the object's signed address, or None if requests to it go through a proxy."""
         import yarl
 
         address, until = self._signed.get(url, (None, 0.0))
@@ -259,9 +259,9 @@ class S3(Generic):
             is_first = not self._signed
             address = yarl.URL(await self.fs._url(self.path_of(url), _VALID_S), encoded=True)
             if is_first and _has_proxy(address):
-                self._misses = _MOST_MISSES
+                self._misses = _MAX_MISSES
                 return None
-            if len(self._signed) >= _MOST_SIGNED:
+            if len(self._signed) >= _MAX_SIGNED:
                 self._signed.clear()
             self._signed[url] = address, time.monotonic() + _USED_S
         return address
@@ -279,7 +279,7 @@ class S3(Generic):
             )
         return self._session
 
-    async def _get_object(self, url: str, start: int, stop: int) -> tuple[bytes, Status]:
+    async def _get_object(self, url: str, start: int, stop: int) -> tuple[bytes, FileStatus]:
         bucket, key, version = self.fs.split_path(self.path_of(url))
         asked = {"Bucket": bucket, "Key": key, "Range": range_header(start, stop)}
         asked |= {"VersionId": version} if version else {}
@@ -290,13 +290,13 @@ class S3(Generic):
         except OSError as error:
             if error.errno != errno.EINVAL:
                 raise
-            # Which is how s3fs tells that the object ends before `start`, among other things.
+            # s3fs raises EINVAL if the object ends before `start`, but for other reasons too.
             if (status := await self.status(url)).size > start:
                 raise
             return b"", status
         with contextlib.closing(reply["Body"]):
             size = str(reply.get("ContentRange") or reply["ContentLength"]).rpartition("/")[2]
-            return await reply["Body"].read(), Status(int(size), reply.get("ETag", ""))
+            return await reply["Body"].read(), FileStatus(int(size), reply.get("ETag", ""))
 
 
 def _has_proxy(address: Any) -> bool:

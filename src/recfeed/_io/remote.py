@@ -16,21 +16,21 @@ from recfeed._io.cache import Cache, digest
 from recfeed._io.client import Client, all_of, client_for, start, store_of
 from recfeed._io.file import DeniedError, File, MissingFileError
 from recfeed._io.paths import absolute, unsigned
-from recfeed._io.protocols import Generic, Status
+from recfeed._io.protocols import FileStatus, FsspecProtocol
 from recfeed._io.settings import Settings
 
 _T = TypeVar("_T")
 Span: TypeAlias = tuple[int, int]  # offset, count
 
-_PIECE_BYTES = 2 << 20  # of one request, so that a retry loses little
+_PIECE_BYTES = 2 << 20  # the most that one request reads, so that a retry loses little
 _GAP_BYTES = 8 << 10  # spans that are this close share a request
-_MOST_RUNS = 1024  # under way for one call, however many spans it has
-_BLOCK_BYTES, _MOST_BLOCKS = 4096, 8192  # of the small reads that a process remembers
+_MAX_RUNS = 1024  # merged reads in flight for one call, however many spans it has
+_BLOCK_BYTES, _MAX_BLOCKS = 4096, 8192  # of the small reads that a process remembers
 
 _blocks: OrderedDict[tuple[Any, ...], bytes] = OrderedDict()
 
-_LEAST_BYTES, _MOST_BYTES = 1 << 16, 8 << 20
-_STEP_BYTES = 2 << 20  # a seek forward by less still counts as reading in order
+_MIN_AHEAD_BYTES, _MAX_AHEAD_BYTES = 1 << 16, 8 << 20
+_STEP_BYTES = 2 << 20  # a shorter seek forward still counts as reading in order
 
 
 class ChangedError(FormatError):
@@ -38,11 +38,11 @@ class ChangedError(FormatError):
 
 
 class OversizedError(Exception):
-    """`args` holds the file's size."""
+    """A file is larger than the caller allows. `args` holds its size."""
 
 
 class Remote:
-    """One source's reads from one store, by way of its cache."""
+    """One source's reads from one store, through its cache."""
 
     def __init__(self, url: str, settings: Settings) -> None:
         self._store = store_of(url)
@@ -55,11 +55,11 @@ class Remote:
         return {**kept, "_process": 0}
 
     def connect(self, url: str) -> Remote:
-        """Call in each process before any coroutine, and not from one."""
+        """Set up the client. Call this in each process before any coroutine, and never from one."""
         if self._process != os.getpid():
             self._client: Client = client_for(url, self._settings)
             self._cache = Cache(self._settings) if self._settings.cache_bytes else None
-            self._cache_lanes = DaemonPool(4)
+            self._cache_threads = DaemonPool(4)
             options = self._settings.for_fsspec
             self._endpoint = (
                 options.get("endpoint_url")
@@ -70,11 +70,11 @@ class Remote:
         return self
 
     @property
-    def protocol(self) -> Generic:
+    def protocol(self) -> FsspecProtocol:
         return self._client.protocol
 
     def wait(self, url: str, request: Callable[[], Awaitable[_T]], is_long: bool = False) -> _T:
-        """As `Client.ask`, for a caller that is no coroutine."""
+        """Run `Client.ask` and wait for it, for a caller that is not a coroutine."""
         result = result_of(start(self._client.ask(url, request, is_long=is_long)))
         self.is_known = True
         return result
@@ -82,35 +82,35 @@ class Remote:
     async def spans(
         self, file: RemoteFile, spans: Sequence[Span], counts: Counter[str], *, keep: bool
     ) -> list[bytes]:
-        """As `File.read_many`. `keep` says that they are worth a place in the cache."""
+        """Read like `File.read_many`. With `keep`, the spans are worth caching."""
         cut = [(offset, max(min(count, file.size - offset), 0)) for offset, count in spans]
         found: dict[Span, bytes] = {span: b"" for span in cut if not span[1]}
         wanted = sorted(set(cut).difference(found))
         cache = self._cache if keep and file.is_stamped else None
         if cache is not None:
             keys = {span: self._key(file.url, file.version, span) for span in wanted}
-            found |= (hits := await self._aside(_look_up, cache, keys))
+            found |= (hits := await self._off_loop(_look_up, cache, keys))
             counts["cache_hits"] += len(hits)
             wanted = [span for span in wanted if span not in found]
         runs = _runs(wanted)
         is_checked = True
-        for first in range(0, len(runs), _MOST_RUNS):
-            some = runs[first : first + _MOST_RUNS]
+        for first in range(0, len(runs), _MAX_RUNS):
+            some = runs[first : first + _MAX_RUNS]
             read = await all_of(self._run(file, *run[:2], counts) for run in some)
             for (offset, _, members), (data, has_status) in zip(some, read, strict=True):
                 found |= {(at, n): data[at - offset : at - offset + n] for at, n in members}
                 is_checked &= has_status
         if not is_checked:
-            file.require(await self._status_now(file, counts))
+            file.require_unchanged(await self._status_now(file, counts))
         if cache is not None and wanted:
             fresh = {keys[span]: found[span] for span in wanted}
-            await self._aside(_store, cache, digest(file.version), fresh)
+            await self._off_loop(_put_all, cache, digest(file.version), fresh)
         return [found[span] for span in cut]
 
     async def small(
         self, file: RemoteFile, spans: Sequence[Span], counts: Counter[str]
     ) -> list[bytes]:
-        """As `spans`, for a table of small items, some of which this process will remember."""
+        """Like `spans`, for a table of small items. The process remembers some of its blocks."""
         covers = [range(at // _BLOCK_BYTES, (at + n - 1) // _BLOCK_BYTES + 1) for at, n in spans]
         name = (self._endpoint, file.url, file.version)
         known = {number: _blocks.get((*name, number)) for cover in covers for number in cover}
@@ -120,7 +120,7 @@ class Remote:
             missing, await self.spans(file, wanted, counts, keep=True), strict=True
         ):
             known[number] = _blocks[(*name, number)] = block
-            if len(_blocks) > _MOST_BLOCKS:
+            if len(_blocks) > _MAX_BLOCKS:
                 _blocks.popitem(last=False)
         return [
             b"".join(known[number] or b"" for number in cover)[at % _BLOCK_BYTES :][:n]
@@ -128,53 +128,53 @@ class Remote:
         ]
 
     async def whole(self, url: str, limit: int, most: int, counts: Counter[str]) -> bytes:
-        """The first `limit` bytes of a file as it is now, unless it has more than `most`."""
+        """Read a file's first `limit` bytes as it is now. Raise if it has more than `most`."""
         protocol, cache = self.protocol, self._cache if limit > most else None
         key = self._key(url)
-        if cache is not None and (entry := await self._aside(cache.get, key)):
+        if cache is not None and (entry := await self._off_loop(cache.get, key)):
             if not entry.is_recent:
                 status = await self._ask(url, lambda: protocol.status(url), counts)
             if entry.is_recent or entry.version == digest(_version_of(status)):
-                await self._aside(cache.note_use, key)
+                await self._off_loop(cache.note_use, key)
                 counts["cache_hits"] += 1
                 return entry.data
         first = min(limit, _PIECE_BYTES)
-        data, told = await self._ask(url, lambda: protocol.read(url, 0, first), counts)
+        data, replied = await self._ask(url, lambda: protocol.read(url, 0, first), counts)
         counts["read_bytes"] += len(data)
-        if told is None and len(data) < first and cache is None:
+        if replied is None and len(data) < first and cache is None:
             return data
         file = RemoteFile(
-            self, url, told or await self._ask(url, lambda: protocol.status(url), counts)
+            self, url, replied or await self._ask(url, lambda: protocol.status(url), counts)
         )
         if file.size > most:
             raise OversizedError(file.size)
-        if told is None or len(data) < min(limit, file.size):
-            done = 0 if told is None else len(data)  # or the bytes may be older than the status
+        if replied is None or len(data) < min(limit, file.size):
+            done = 0 if replied is None else len(data)  # or the bytes may be older than the status
             data = (
                 data[:done]
                 + (await self.spans(file, [(done, limit - done)], counts, keep=False))[0]
             )
         if cache is not None and file.is_stamped:
-            await self._aside(cache.put, key, digest(file.version), data)
+            await self._off_loop(cache.put, key, digest(file.version), data)
         return data
 
     async def _run(
         self, file: RemoteFile, offset: int, stop: int, counts: Counter[str]
     ) -> tuple[bytes, bool]:
-        """The bytes, and whether the replies showed that the file has not changed."""
+        """Return the bytes, and whether the replies showed that the file has not changed."""
         if stop - offset > _PIECE_BYTES:
             pieces = await all_of(
                 self._run(file, at, min(at + _PIECE_BYTES, stop), counts)
                 for at in range(offset, stop, _PIECE_BYTES)
             )
-            return b"".join(data for data, _ in pieces), all(told for _, told in pieces)
+            return b"".join(data for data, _ in pieces), all(replied for _, replied in pieces)
         protocol = self.protocol
 
-        async def request() -> tuple[bytes, Status | None]:
+        async def request() -> tuple[bytes, FileStatus | None]:
             data, status = await protocol.read(file.url, offset, stop)
             if len(data) != stop - offset:
                 status = status or await protocol.status(file.url)
-                if file.is_still(status):
+                if file.is_unchanged(status):
                     raise OSError(f"{len(data)} bytes came where {stop - offset} were asked for")
             return data, status
 
@@ -183,11 +183,11 @@ class Remote:
         except MissingFileError:
             raise file.changed("was removed") from None
         if status is not None:
-            file.require(status)
+            file.require_unchanged(status)
         counts["read_bytes"] += len(data)
         return data, status is not None
 
-    async def _status_now(self, file: RemoteFile, counts: Counter[str]) -> Status:
+    async def _status_now(self, file: RemoteFile, counts: Counter[str]) -> FileStatus:
         try:
             return await self._ask(file.url, lambda: self.protocol.status(file.url), counts)
         except MissingFileError:
@@ -206,12 +206,12 @@ class Remote:
 
         return self._client.ask(url, counted, is_known=self.is_known)
 
-    def _aside(self, function: Callable[..., _T], *arguments: Any) -> Awaitable[_T]:
-        """Off the event loop, which must never wait for a disk."""
-        return asyncio.wrap_future(self._cache_lanes.submit(function, *arguments))
+    def _off_loop(self, function: Callable[..., _T], *arguments: Any) -> Awaitable[_T]:
+        """Run `function` on a thread, since the event loop must never wait for a disk."""
+        return asyncio.wrap_future(self._cache_threads.submit(function, *arguments))
 
     def _key(self, url: str, *more: object) -> bytes:
-        """A signature is left out of a span's key, so that a new one finds the same entry."""
+        """Make a cache key. A span's key omits the signature, so a new one finds the same entry."""
         return digest(self._endpoint, unsigned(url) if more else url, *more)
 
 
@@ -225,13 +225,13 @@ def _look_up(cache: Cache, keys: dict[Span, bytes]) -> dict[Span, bytes]:
     return found
 
 
-def _store(cache: Cache, version: bytes, entries: dict[bytes, bytes]) -> None:
+def _put_all(cache: Cache, version: bytes, entries: dict[bytes, bytes]) -> None:
     for key, data in entries.items():
         cache.put(key, version, data)
 
 
 def _runs(spans: list[Span]) -> list[tuple[int, int, list[Span]]]:
-    """Sorted spans gathered into requests: a start, a stop, and the spans between."""
+    """Merge sorted spans into requests, each a start, a stop, and the spans between them."""
     runs: list[tuple[int, int, list[Span]]] = []
     for offset, count in spans:
         if (
@@ -247,7 +247,7 @@ def _runs(spans: list[Span]) -> list[tuple[int, int, list[Span]]]:
     return runs
 
 
-def _version_of(status: Status) -> str:
+def _version_of(status: FileStatus) -> str:
     # A listing and a reply may quote an ETag differently.
     return f"{status.size} " + status.stamp.removeprefix("W/").strip('"')
 
@@ -255,7 +255,7 @@ def _version_of(status: Status) -> str:
 class RemoteFile(File):
     identity = None
 
-    def __init__(self, remote: Remote, path: str, status: Status) -> None:
+    def __init__(self, remote: Remote, path: str, status: FileStatus) -> None:
         self.remote = remote
         self.path = path
         self.url = absolute(path)
@@ -268,13 +268,13 @@ class RemoteFile(File):
     def core(self) -> RemoteFile:
         return self
 
-    def is_still(self, status: Status) -> bool:
+    def is_unchanged(self, status: FileStatus) -> bool:
         if not (status.stamp and self.status.stamp):
             return status.size == self.size
         return status == self.status or _version_of(status) == self.version
 
-    def require(self, status: Status) -> None:
-        if not self.is_still(status):
+    def require_unchanged(self, status: FileStatus) -> None:
+        if not self.is_unchanged(status):
             raise self.changed("has changed")
 
     def changed(self, how: str) -> ChangedError:
@@ -288,11 +288,11 @@ class RemoteFile(File):
         return result_of(start(remote.spans(self, spans, Counter(), keep=False)))
 
     def open(self) -> BinaryIO:
-        return io.BufferedReader(RangeReader(self))
+        return io.BufferedReader(_RangeReader(self))
 
 
-class RangeReader(io.RawIOBase):
-    """Reads further ahead the longer it is read in order."""
+class _RangeReader(io.RawIOBase):
+    """A file as a stream. The longer it is read in order, the further it reads ahead."""
 
     def __init__(self, file: File) -> None:
         self._file = file
@@ -319,7 +319,7 @@ class RangeReader(io.RawIOBase):
             return 0
         if not 0 <= (skipped := self._at - self._start) < len(self._held):
             goes_on = 0 <= skipped < len(self._held) + _STEP_BYTES
-            ahead = min(max(4 * len(self._held) * goes_on, _LEAST_BYTES), _MOST_BYTES)
+            ahead = min(max(4 * len(self._held) * goes_on, _MIN_AHEAD_BYTES), _MAX_AHEAD_BYTES)
             self._held, self._start = self._file.read(self._at, max(ahead, len(buffer))), self._at
             skipped = 0
         part = memoryview(self._held)[skipped : skipped + len(buffer)]
@@ -329,7 +329,7 @@ class RangeReader(io.RawIOBase):
 
 
 class Store:
-    """`Storage` describes the methods. They block."""
+    """The methods of `Storage`, for URLs. They block."""
 
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
@@ -380,13 +380,13 @@ class Store:
         except FormatError as error:
             raise OSError(str(error).partition(" cannot be read: ")[2].rstrip(".")) from None
 
-    def _find(self, path: str) -> Status | None:
+    def _find(self, path: str) -> FileStatus | None:
         try:
             return self._status(path)
-        except (MissingFileError, DeniedError):  # S3 denies what is missing to one who cannot list
+        except (MissingFileError, DeniedError):  # without listing rights, S3 denies missing files
             return None
 
-    def _status(self, path: str) -> Status:
+    def _status(self, path: str) -> FileStatus:
         url, protocol = absolute(path), self._remote.connect(path).protocol
         folder, _, name = url.rpartition("/")
         listing, statuses = memo.listings().get(folder), memo.statuses()
@@ -395,7 +395,7 @@ class Store:
                 statuses[url] = self._remote.wait(url, lambda: protocol.status(url))
             except MissingFileError:
                 statuses[url] = None
-        status: Status | None = statuses.get(url) if listing is None else listing.get(name)
+        status: FileStatus | None = statuses.get(url) if listing is None else listing.get(name)
         if status is None:
             raise MissingFileError(
                 f"{printable(path)} cannot be read: there is no such file. Check the URL."

@@ -19,7 +19,7 @@ _SECRET_NAME = re.compile(r"key|secret|token|pass|auth|cred|cookie|sig|sas|conne
 
 
 def cache_folder(*parts: str) -> str:
-    """Where recfeed keeps what it can make again. The folder may not exist yet."""
+    """Return the folder for files that recfeed can make again. It may not exist yet."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.join(os.environ.get("RECFEED_CACHE") or os.path.join(home, "recfeed"), *parts)
 
@@ -51,14 +51,14 @@ class Settings:
         return cls(rest, timeout_s, folder, math.ceil(cache_mb * 2**20), time.time_ns())
 
     def without_secrets(self, text: str) -> str:
-        """A library's own message may quote what it was given."""
+        """Hide the secrets in a library's message, which may quote the options it was given."""
         for secret in sorted(_secrets(self.for_fsspec, False), key=len, reverse=True):
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "***", text)
         return printable(text)
 
 
 def _positive(options: dict[str, Any], name: str) -> float:
-    """0 if it is not given."""
+    """Pop the option `name`, which must be above 0. Return 0 if it is not given."""
     if (value := options.pop(name, None)) is None:
         return 0
     if (
