@@ -1,4 +1,4 @@
-"""Goes through folders as a person sees them, without the hidden files."""
+"""Lists folders as a person sees them, without the hidden files."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"),  # torchvision's
     *(".jpe", ".jfif", ".gif", ".avif", ".jp2"),
 )
-# Pictures that Pillow cannot decode. Passing them over in silence would hide a gap in the data.
+# Pictures that Pillow cannot decode. Skipping them silently would hide a gap in the data.
 UNREADABLE_SUFFIXES = (".heic", ".heif", ".jxl", ".dng", ".cr2", ".nef", ".arw", ".dcm", ".svg")
 _MAX_DEPTH = 64
 
 
 class Remembering(Storage):
-    """Lists each folder once, for code that asks many questions about the same few."""
+    """A storage that lists each folder once, for code that asks about the same few often."""
 
     def __init__(self, storage: Storage) -> None:
         vars(self).update(vars(storage))
@@ -36,13 +36,13 @@ def _shown(names: list[str]) -> list[str]:
 
 
 def visible(storage: Storage, folder: str) -> tuple[list[str], list[str]]:
-    """The names of the folders and files, each sorted."""
+    """Return the sorted names of the folders and of the files that are not hidden."""
     folders, files = storage.entries(folder)
     return _shown(folders), _shown(files)
 
 
 def files_under(storage: Storage, root: str, relative: str = "") -> list[str]:
-    """The files at any depth in `relative`, as paths from `root`, in torchvision's order."""
+    """List the files at any depth in `relative`, as paths from `root`, in torchvision's order."""
     above = (storage.real(root),) if relative else ()
     found = sorted(_walk(storage, root, relative, above))
     return [posixpath.join(folder, name) for folder, names in found for name in names]
@@ -51,7 +51,7 @@ def files_under(storage: Storage, root: str, relative: str = "") -> list[str]:
 def _walk(
     storage: Storage, root: str, relative: str, above: tuple[str, ...]
 ) -> Iterator[tuple[str, list[str]]]:
-    """Each folder at or under `relative`, with its files. Links are followed, but not in a loop."""
+    """Yield each folder from `relative` down, with its files. Links are followed, except loops."""
     real = storage.real(join(root, relative))
     if real in above:
         return
@@ -70,7 +70,7 @@ def having(suffixes: tuple[str, ...], paths: Iterable[str]) -> list[str]:
 
 
 def named(names: Iterable[str], *wanted: str) -> str | None:
-    """The first of `wanted`, which are in lower case, that is among `names` in any case."""
+    """Return the first of `wanted`, given in lower case, as `names` spells it in any case."""
     spelling = {name.lower(): name for name in names}
     return next((spelling[name] for name in wanted if name in spelling), None)
 

@@ -38,18 +38,18 @@ _MODULES = {
 
 
 def source_class(name: str) -> Any:
-    """Import a source only when it is met, which keeps `import recfeed` quick."""
+    """Import a source only when it is needed, which keeps `import recfeed` quick."""
     return getattr(import_module(f"recfeed._sources.{_MODULES[name]}"), name)
 
 
 def are_paths(data: Any) -> bool:
-    """Whether it is something to open, where a data set may stand too."""
+    """Whether `data` is a path or a list of paths, as opposed to a data set."""
     items = data if isinstance(data, (list, tuple)) else [data]
     return all(isinstance(item, (str, os.PathLike)) for item in items)
 
 
 def recognise(storage: Storage, path: str) -> tuple[Any, str]:
-    """The source's class, and the path to give it."""
+    """Return the class of the source that reads `path`, and the path to give that class."""
     name, path = _folder(storage, path) if storage.is_folder(path) else (_file(storage, path), path)
     return source_class(name), path
 
@@ -101,14 +101,14 @@ def _folder(storage: Storage, path: str) -> tuple[str, str]:
         if len(packed) == 1:
             return "RecordIO", join(path, packed[0])
         if held := packed or having((".bin",), files):
-            raise FormatError(_choice(path, held))
-    if doubt := _doubt(path, folders, files):
-        warn(f"{path} is opened as a folder for each class, but {doubt}.")
+            raise FormatError(_several_sets_message(path, held))
+    if reason := _why_not_classes(path, folders, files):
+        warn(f"{path} is opened as a folder for each class, but {reason}.")
     return "ImageFolder", path
 
 
-def _doubt(path: str, folders: list[str], files: list[str]) -> str | None:
-    """Why its folders may not be classes. `ImageFolder` takes them without a word."""
+def _why_not_classes(path: str, folders: list[str], files: list[str]) -> str | None:
+    """Say why the folders may not be classes. `ImageFolder` itself takes them without warning."""
     splits = list(filter(layouts.is_split, folders))
     if len(splits) > 1 and 2 * len(splits) > len(folders):
         return f"{' and '.join(splits)} look like splits. Open one, such as {join(path, splits[0])}"
@@ -120,8 +120,8 @@ def _doubt(path: str, folders: list[str], files: list[str]) -> str | None:
     return None
 
 
-def _choice(folder: str, names: list[str]) -> str:
-    """They may be a training and a validation set, which nobody means to mix."""
+def _several_sets_message(folder: str, names: list[str]) -> str:
+    """Ask the user to choose: the files may be training and validation sets, not to be mixed."""
     shown = ", ".join(names[:_MAX_NAMES]) + (" and more" if len(names) > _MAX_NAMES else "")
     pattern = join(folder, "*" + suffix_of(names[0]))
     advice = "Open that" if len(names) == 1 else f"Open one of them, or all with '{pattern}'"

@@ -1,4 +1,4 @@
-"""How people lay out folders of annotated images."""
+"""Recognises the folder layouts of VOC, YOLO and COCO sets."""
 
 from __future__ import annotations
 
@@ -22,24 +22,26 @@ _COCO_NAME = re.compile(r"instances|annotation|coco", re.I)
 _YOLO_TEXT = re.compile(rb"""^[\s{]*["']?(names|nc)["']?\s*:""", re.M | re.I)
 _YOLO_LINE = re.compile(rb"\s*[0-9.]+([ \t]+[-+0-9.,eE]+){4}")
 _HEAD_BYTES = 1 << 16
-_TRIES = 8  # files of a kind that are looked into
+_TRIES = 8  # the most files of one kind whose content is checked
 
 
 class VocTree(NamedTuple):
-    """The paths are from the set's root."""
+    """One pair of annotation and image folders. The paths are relative to the set's root."""
 
     annotations: str
     images: str
-    splits: dict[str, str | None]  # each one's list of ids, or None for all that is here
+    splits: dict[str, str | None]  # each split's list of ids, or None if it is the whole tree
 
 
 def is_split(name: str) -> bool:
     return _SPLIT.fullmatch(name) is not None
 
 
-def _holds(storage: Storage, path: str, pattern: re.Pattern[bytes], at_start: bool = False) -> bool:
+def _head_matches(
+    storage: Storage, path: str, pattern: re.Pattern[bytes], at_start: bool = False
+) -> bool:
     try:
-        # Without its zeros, UTF-16 is as good as UTF-8 for this.
+        # With its zero bytes removed, UTF-16 matches these patterns as UTF-8 does.
         head = storage.file(path).read(0, _HEAD_BYTES).replace(b"\0", b"")
     except FormatError:
         if is_url(path):  # a failed request must not make it another kind of set
@@ -50,7 +52,7 @@ def _holds(storage: Storage, path: str, pattern: re.Pattern[bytes], at_start: bo
 
 
 def voc_trees(storage: Storage, root: str, *, sure: bool = True) -> list[VocTree]:
-    """Unless the user is `sure` that it is VOC, a folder for each class is not taken for it."""
+    """Find VOC's folders. Unless the user is `sure` that it is VOC, class folders do not count."""
     return _voc_trees(storage, root, "", sure, 3)
 
 
@@ -71,15 +73,19 @@ def _voc_trees(storage: Storage, root: str, folder: str, sure: bool, depth: int)
             continue
         inner, loose = inside(annotations)
         if having((".xml",), loose):
-            return [VocTree(path(annotations), path(images or ""), _lists(storage, root, folder))]
+            return [
+                VocTree(path(annotations), path(images or ""), _split_lists(storage, root, folder))
+            ]
         inner = [name for name in inner if having((".xml",), inside(annotations, name)[1])]
         if inner and images and all(map(is_split, inner)):
             return [VocTree(path(annotations, n), path(images, n), {n: None}) for n in inner]
         if inner:
-            return [VocTree(path(annotations), path(images or ""), _lists(storage, root, folder))]
+            return [
+                VocTree(path(annotations), path(images or ""), _split_lists(storage, root, folder))
+            ]
     if (xml := having((".xml",), files)) and having(IMAGE_SUFFIXES, files):
         probes = (join(root, path(name)) for name in xml[:_TRIES])
-        if sure or any(_holds(storage, probe, _VOC_TEXT) for probe in probes):
+        if sure or any(_head_matches(storage, probe, _VOC_TEXT) for probe in probes):
             return [VocTree(folder, folder, {})]
     trees = []
     for name in folders if depth else ():
@@ -89,7 +95,7 @@ def _voc_trees(storage: Storage, root: str, folder: str, sure: bool, depth: int)
     return trees
 
 
-def _lists(storage: Storage, root: str, folder: str) -> dict[str, str | None]:
+def _split_lists(storage: Storage, root: str, folder: str) -> dict[str, str | None]:
     if not (sets := named(visible(storage, join(root, folder))[0], "imagesets")):
         place = folder
     else:
@@ -100,15 +106,17 @@ def _lists(storage: Storage, root: str, folder: str) -> dict[str, str | None]:
 
 
 def yolo_descriptions(storage: Storage, root: str) -> list[str]:
-    """The files in a folder that may be its `data.yaml`."""
+    """Return the files in a folder that may be its `data.yaml`."""
     files = having(YAML_SUFFIXES, visible(storage, root)[1])
     if usual := named(files, "data.yaml", "data.yml", "dataset.yaml", "dataset.yml"):
         return [join(root, usual)]
-    return [join(root, f) for f in files[:_TRIES] if _holds(storage, join(root, f), _YOLO_TEXT)]
+    return [
+        join(root, f) for f in files[:_TRIES] if _head_matches(storage, join(root, f), _YOLO_TEXT)
+    ]
 
 
 def yolo_splits(storage: Storage, root: str) -> dict[str, list[str]]:
-    """The splits of a set that has no `data.yaml`, or one that names none."""
+    """Find the splits of a set that has no `data.yaml`, or whose `data.yaml` names none."""
     folders, files = visible(storage, root)
     if images := named(folders, "images"):
         inner, loose = visible(storage, join(root, images))
@@ -126,14 +134,14 @@ def holds_yolo(storage: Storage, root: str, depth: int = 1) -> bool:
     # Beside images, text files may be their captions.
     texts = having((".txt",), files) if having(IMAGE_SUFFIXES, files) else []
     probes = texts[:: max(len(texts) // (4 * _TRIES), 1)]  # some are empty
-    if any(_holds(storage, join(root, name), _YOLO_LINE, at_start=True) for name in probes):
+    if any(_head_matches(storage, join(root, name), _YOLO_LINE, at_start=True) for name in probes):
         return True
     if not depth:
         return False
     inner = [join(root, name) for name in folders if is_split(name) or name.startswith("obj_")]
     if any(holds_yolo(storage, folder, 0) for folder in inner):
         return True
-    # A set for classification may have a description too. Any other may point elsewhere.
+    # Class folders may have a data.yaml too. With no images here, it may point to some elsewhere.
     may_be_classes = (folders or having(IMAGE_SUFFIXES, files)) and not has_images
     return not may_be_classes and bool(yolo_descriptions(storage, root))
 
@@ -145,7 +153,7 @@ def _has_texts(storage: Storage, folder: str, depth: int) -> bool:
 
 
 def coco_files(storage: Storage, root: str) -> list[str]:
-    """The COCO files that make a folder a COCO set."""
+    """Return the JSON files that make a folder a COCO set."""
     folders, files = visible(storage, root)
     # Beside a folder for each class, a JSON file is more likely to be a note.
     names = [f for f in having((".json",), files) if len(folders) < 2 or _COCO_NAME.search(f)]
@@ -153,7 +161,9 @@ def coco_files(storage: Storage, root: str) -> list[str]:
         if is_split(folder) or folder.lower() == "annotations":
             inner = having((".json",), visible(storage, join(root, folder))[1])
             names += [posixpath.join(folder, name) for name in inner]
-    if len(names) > 2 * _TRIES:  # one for each image is some other format
+    if len(names) > 2 * _TRIES:  # a JSON file for each image is some other format
         return []
     names = [name for name in names if "instances" in name] or names
-    return [join(root, name) for name in names if _holds(storage, join(root, name), _COCO_TEXT)]
+    return [
+        join(root, name) for name in names if _head_matches(storage, join(root, name), _COCO_TEXT)
+    ]

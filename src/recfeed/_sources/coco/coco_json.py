@@ -26,12 +26,12 @@ from recfeed._sources.objects import (
 )
 
 Id = int | str
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _CROWD = {0: 0, 1: CROWD, "0": 0, "1": CROWD, "false": 0, "true": CROWD, "": 0, None: 0}
 
 
 class Instances(NamedTuple):
-    """The images and the categories are each in the order of their ids."""
+    """The content of a COCO file. Images and categories are each sorted by id."""
 
     image_ids: list[Id]
     file_names: list[bytes]
@@ -39,27 +39,27 @@ class Instances(NamedTuple):
     category_ids: list[Id]
     classes: list[str]
     objects: Objects
-    problems: dict[int, list[Issue]]  # by the image that they spoil
-    strays: list[Issue]
+    problems: dict[int, list[Issue]]  # by the row of the image that they make bad
+    strays: list[Issue]  # the issues that belong to no image
 
 
 def read(file: File) -> Instances:
-    reader = _Reader(file.path)
+    builder = _InstancesBuilder(file.path)
     handlers = {
-        "images": reader.image,
-        "annotations": reader.annotation,
-        "categories": reader.category,
+        "images": builder.image,
+        "annotations": builder.annotation,
+        "categories": builder.category,
     }
     counts = dict.fromkeys(handlers, 0)
     for key, item in json_stream.members(file):
         if key in handlers and item is not None:
             handlers[key](item, counts[key])
             counts[key] += 1
-    return reader.finish(counts["annotations"])
+    return builder.finish(counts["annotations"])
 
 
 def place_of(mark: int) -> str:
-    """An annotation is known by its id, or else by its position, which is stored inverted."""
+    """Name an annotation by its id, or else by its position, which `mark` holds inverted."""
     return f"annotation {mark}" if mark >= 0 else f"annotations[{~mark}]"
 
 
@@ -75,8 +75,8 @@ def _id(item: Any, key: str) -> Id:
 
 
 def _key(given: Id) -> Id:
-    """Converters write 7 in one list and "7" in the other."""
-    return int(given) if type(given) is str and _WHOLE.fullmatch(given) else given
+    """Normalise an id, since converters write 7 in one list and "7" in the other."""
+    return int(given) if type(given) is str and _INTEGER.fullmatch(given) else given
 
 
 def _order(key: Id) -> tuple[bool, Id]:
@@ -93,11 +93,11 @@ def _corners(item: dict[str, Any]) -> tuple[float, float, float, float]:
         return x, y, x + width, y + height
     if box:
         raise ValueError(f"its 'bbox' is {quoted(box)}, where [x, y, width, height] is needed")
-    outlines = item.get("segmentation")
-    if not isinstance(outlines, list) or not all(isinstance(line, list) for line in outlines):
-        outlines = []
-    points = [coordinate("'segmentation'", value) for line in outlines for value in line]
-    if not points or any(len(line) % 2 for line in outlines):
+    polygons = item.get("segmentation")
+    if not isinstance(polygons, list) or not all(isinstance(line, list) for line in polygons):
+        polygons = []
+    points = [coordinate("'segmentation'", value) for line in polygons for value in line]
+    if not points or any(len(line) % 2 for line in polygons):
         raise ValueError("it has neither a 'bbox' nor a polygon")
     return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
 
@@ -110,8 +110,8 @@ def _crowd(item: dict[str, Any], key: str) -> int:
         raise ValueError(f"its {key!r}, {quoted(value)}, is neither 0 nor 1") from None
 
 
-class _Reader:
-    """The three lists may come in any order, so ids are numbered as they are met."""
+class _InstancesBuilder:
+    """Collects the three lists. They may come in any order, so ids are numbered as they appear."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -231,7 +231,7 @@ class _Reader:
         )
 
     def _linked(self, objects: Objects, images: list[Id], categories: list[Id]) -> Objects:
-        """With rows of `images` and `categories` in place of the numbers given on the way."""
+        """Replace the provisional numbers in `objects` by rows of `images` and `categories`."""
         image_rows = _rows(self._image_numbers, images)[objects.images]
         labels = _rows(self._category_numbers, categories)[objects.labels]
         is_lost = (image_rows < 0) | (labels < 0)

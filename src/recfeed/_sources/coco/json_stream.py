@@ -1,4 +1,4 @@
-"""Goes through a JSON object of long lists one item at a time.
+"""Reads a JSON object of long lists one item at a time.
 
 `json.load` needs about six times a file's size in memory, and annotation files reach gigabytes.
 """
@@ -25,12 +25,12 @@ _COMMA = re.compile(r"[ \t\n\r]*,[ \t\n\r]*")
 
 
 def members(file: File) -> Iterator[tuple[str, Any]]:
-    """Each key of the outer object with its value, or with each item if the value is a list."""
+    """Yield each key of the outer object with its value, or with each item if that is a list."""
     limit_size(file, MAX_BYTES, "a JSON file")
     encoding = json.detect_encoding(file.read(0, 4))
     try:
         with io.TextIOWrapper(file.open(), encoding) as text:
-            yield from _Reader(text, file.path).members()
+            yield from _JsonScanner(text, file.path).members()
     except UnicodeError as error:
         raise FormatError(
             f"{printable(file.path)} is not valid {encoding.upper()}: {error.args[-1]}. "
@@ -48,7 +48,7 @@ def _depth(value: Any) -> int:
     return depth
 
 
-class _Reader:
+class _JsonScanner:
     def __init__(self, stream: TextIO, path: str) -> None:
         self._stream, self._path = stream, path
         self._decode = json.JSONDecoder().raw_decode
@@ -56,11 +56,11 @@ class _Reader:
         self._line, self._column = 1, 1  # of the start of `_text`
 
     def members(self) -> Iterator[tuple[str, Any]]:
-        if not self._takes("{"):
+        if not self._accept("{"):
             found = f"starts with {quoted(self._peek())}" if self._peek() else "is empty"
             raise self._error(f"it {found}, where an object with its lists is needed")
         seen: set[str] = set()
-        while not self._takes("}"):
+        while not self._accept("}"):
             if seen:
                 self._expect(",", "}")
             if self._peek() != '"':
@@ -69,9 +69,9 @@ class _Reader:
                 raise self._error(f"the key {quoted(key)} comes twice")
             seen.add(key)
             self._expect(":")
-            if not self._takes("["):
+            if not self._accept("["):
                 yield key, self._value()
-            elif not self._takes("]"):
+            elif not self._accept("]"):
                 yield from self._items(key)
         if self._peek():
             raise self._error("more follows the end of the object")
@@ -81,7 +81,7 @@ class _Reader:
             yield key, self._value()
             if comma := _COMMA.match(self._text, self._at):
                 self._at = comma.end()
-            elif self._takes("]"):
+            elif self._accept("]"):
                 return
             else:
                 self._expect(",", "]")
@@ -123,19 +123,19 @@ class _Reader:
         return True
 
     def _peek(self) -> str:
-        """The next character that is not a space, or "" at the end."""
+        """Return the next character that is not a space, or "" at the end."""
         while True:
             self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
             if self._at < len(self._text) or not self._read_more():
                 return self._text[self._at : self._at + 1]
 
-    def _takes(self, character: str) -> bool:
+    def _accept(self, character: str) -> bool:
         found = self._peek() == character
         self._at += found
         return found
 
     def _expect(self, character: str, *others: str) -> None:
-        if not self._takes(character):
+        if not self._accept(character):
             wanted = " or ".join(map(repr, (character, *others)))
             found = f"has {quoted(self._peek())}" if self._peek() else "ends"
             raise self._error(f"it is not valid JSON (it {found} where {wanted} is needed)")
@@ -152,5 +152,5 @@ class _Reader:
         line, column = self._position()
         return FormatError(
             f"{printable(self._path)}, line {line}, column {column}: {reason}. "
-            "Mend the file, or export it again."
+            "Fix the file, or export it again."
         )

@@ -1,7 +1,7 @@
 """A verification `.bin`: a pickle of encoded images, and of whether each pair is one person.
 
-Nothing that the pickle names is imported or called. The few names that such files use stand for
-plain holders of their arguments, which are looked at afterwards.
+Nothing that the pickle names is imported or called. Each of the few names that such files use is
+replaced by a plain holder of its arguments, which are inspected afterwards.
 """
 
 from __future__ import annotations
@@ -35,13 +35,13 @@ _NAMES = re.compile(
 
 
 class Pairs(NamedTuple):
-    images: list[bytes]  # each stored one, once
-    rows: list[int]  # which of them each sample is
+    images: list[bytes]  # each stored image, once
+    rows: list[int]  # each sample's row in `images`
     same: list[bool]
 
 
 class _RefusedError(Exception):
-    """Its text ends a sentence about the file."""
+    """Why the file is refused. Its text completes a sentence about the file."""
 
 
 class _Call:
@@ -54,8 +54,8 @@ class _Call:
         self.state = state
 
 
-class _Reader(pickle._Unpickler):
-    """The unpickler written in Python. The one in C allocates whatever a file asks for."""
+class _RestrictedUnpickler(pickle._Unpickler):
+    """Builds on the unpickler in Python, since the one in C allocates whatever a file asks for."""
 
     def __init__(self, data: bytes) -> None:
         super().__init__(io.BytesIO(data), encoding="bytes")
@@ -72,7 +72,7 @@ class _Instructions(dict[int, Callable[[Any], None]]):
         for opcode in pickletools.opcodes:
             if _INSTRUCTIONS.fullmatch(opcode.name):
                 self[ord(opcode.code)] = pickle._Unpickler.dispatch[ord(opcode.code)]
-        # These two would fill as much memory as the file names, and make a view.
+        # The first would allocate whatever size the file states, and the second would make a view.
         self[pickle.BYTEARRAY8[0]] = super().__getitem__(pickle.BINBYTES8[0])
         self[pickle.READONLY_BUFFER[0]] = lambda _: None
         self._left = MAX_INSTRUCTIONS
@@ -102,7 +102,7 @@ def read(file: File) -> Pairs:
 
 def _loaded(data: bytes) -> Any:
     try:
-        return _Reader(data).load()
+        return _RestrictedUnpickler(data).load()
     except (pickle.PickleError, EOFError, struct.error, ValueError, LookupError) as error:
         raise _RefusedError("it is cut short or damaged") from error
     except (TypeError, AttributeError, OverflowError) as error:
@@ -148,7 +148,7 @@ def _flags(value: Any) -> list[bool]:
 
 
 def _numbers(value: Any, most: int) -> list[Any] | None:
-    """Of a NumPy array or scalar."""
+    """Return the values of a NumPy array or scalar with up to `most` of them, or else None."""
     kind, stored = _contents(value)
     if not isinstance(value, _Call) or not re.fullmatch(r"b1|[iu][1248]|f[248]", kind):
         return None
@@ -159,7 +159,7 @@ def _numbers(value: Any, most: int) -> list[Any] | None:
 
 
 def _contents(value: Any) -> tuple[str, Any]:
-    """NumPy's code for the type of the elements, and what stores them. Bytes count as uint8."""
+    """Return NumPy's code for the element type, and the stored data. Bytes count as uint8."""
     match value:
         case _Call(name="_reconstruct", state=(_, shape, dtype, _, stored)):
             pass
@@ -178,7 +178,7 @@ def _contents(value: Any) -> tuple[str, Any]:
 
 
 def _string(value: Any) -> bytes | str | None:
-    """Under protocols 0 to 2, Python 3 writes bytes as Latin-1 text."""
+    """Unwrap pickled bytes. Under protocols 0 to 2, Python 3 writes them as Latin-1 text."""
     match value:
         case _Call(name="bytearray", arguments=(_Call(name="encode") | bytes() as inner,)):
             return _string(inner)

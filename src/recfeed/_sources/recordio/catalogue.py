@@ -1,4 +1,4 @@
-"""Which records a `.rec` holds: by its `.idx` if that can be believed, and otherwise by a scan."""
+"""Lists a `.rec`'s records: from its `.idx` if that can be trusted, and otherwise by a scan."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ COUNTED_BYTES = 256 << 20  # smaller files are scanned for unlisted records on o
 
 
 def spread(count: int, most: int = SPREAD) -> list[int]:
-    """Up to `most` evenly spaced positions, the first and the last among them."""
+    """Return up to `most` evenly spaced positions, including the first and the last."""
     taken = min(count, most)
     return [i * (count - 1) // max(taken - 1, 1) for i in range(taken)]
 
 
 def records_of(file: File, listing: File | None) -> tuple[idx.Index, bool]:
-    """Every record, whatever it holds, and whether a scan found them. `listing` is the `.idx`."""
+    """Return an index of all records, and whether a scan made it. `listing` is the `.idx`."""
     if file.size == 0:
         raise FormatError(
             f"{printable(file.path)} is empty: it holds no records. Pack the data again."
@@ -31,8 +31,8 @@ def records_of(file: File, listing: File | None) -> tuple[idx.Index, bool]:
     if listing is None:
         return _scanned(file), True
     index = idx.read(listing)
-    reach = _reach(index, file.size)
-    if _is_stale(file, reach):
+    extent = _extent_of(index, file.size)
+    if _is_stale(file, extent):
         rebuilt = _scanned(file)
         rebuilt.issues = index.issues
         warn(
@@ -41,12 +41,12 @@ def records_of(file: File, listing: File | None) -> tuple[idx.Index, bool]:
             "The file is unchanged; remove it, or have `recfeed repair` write a new set."
         )
         return rebuilt, True
-    _report_gaps(file, listing.path, index, reach)
+    _report_gaps(file, listing.path, index, extent)
     return index, False
 
 
 def require_records(file: File) -> None:
-    """Refuse a file of another kind, by its first megabyte."""
+    """Refuse a file that has no record in its first megabyte."""
     if not any(rec.are_starts(file, rec.scan(file, 0, 1 << 20)[0].tolist())):
         raise _not_recordio(file.path)
 
@@ -81,45 +81,45 @@ def _not_recordio(path: str) -> FormatError:
     )
 
 
-class _Reach(NamedTuple):
-    """Where an index points."""
+class _Extent(NamedTuple):
+    """A summary of where an index points in its `.rec`."""
 
     lost: int  # entries beyond the end of the file
     last: int  # the highest offset inside it, or -1
     later: NDArray[np.int64]  # many of the offsets inside it other than 0, evenly spread
 
 
-def _reach(index: idx.Index, size: int) -> _Reach:
+def _extent_of(index: idx.Index, size: int) -> _Extent:
     lost, last, later = 0, -1, [np.empty(0, np.int64)]
     for offsets in map(index.offsets_at, map(index.piece_rows, index.starts())):
         inside = offsets[offsets < size]
         lost += len(offsets) - len(inside)
         last = int(inside.max(initial=last))
         later.append(inside[inside > 0][:: 1 + len(index) // 65536].copy())
-    return _Reach(lost, last, np.concatenate(later))
+    return _Extent(lost, last, np.concatenate(later))
 
 
-def _is_stale(file: File, reach: _Reach) -> bool:
-    if reach.last < 0:
+def _is_stale(file: File, extent: _Extent) -> bool:
+    if extent.last < 0:
         return True
     # Every packing has a record at 0, so that entry is no evidence, unless it misses.
-    if reach.last == 0 and reach.lost:
+    if extent.last == 0 and extent.lost:
         # A file that was merely cut before its second entry holds one record and no other.
         return rec.are_starts(file, [0, rec.scan(file, 0, 1)[2]]) != [True, False]
     offsets = sorted(
-        {*reach.later[spread(len(reach.later), share_of(SPREAD - 1, 8))].tolist(), reach.last}
+        {*extent.later[spread(len(extent.later), share_of(SPREAD - 1, 8))].tolist(), extent.last}
     )
     hits = rec.are_starts(file, offsets)
     return 2 * sum(hits) < len(hits)
 
 
-def _report_gaps(file: File, index_path: str, index: idx.Index, reach: _Reach) -> None:
+def _report_gaps(file: File, index_path: str, index: idx.Index, extent: _Extent) -> None:
     path, size, listed = file.path, file.size, len(index)
-    if reach.lost:
+    if extent.lost:
         warn(
-            f"{path} ends at byte {size}, before {reach.lost} of the {listed} records that "
+            f"{path} ends at byte {size}, before {extent.lost} of the {listed} records that "
             f"{index_path} lists. The copy may be incomplete; reading those records will fail. "
-            "`recfeed check` lists them, and `recfeed repair` writes a sound copy."
+            "`recfeed check` lists them, and `recfeed repair` writes a valid copy."
         )
     elif size < share_of(COUNTED_BYTES, 1 << 20) and not is_url(path):
         found = rec.scan(file, 0, size)[0]
@@ -130,7 +130,7 @@ def _report_gaps(file: File, index_path: str, index: idx.Index, reach: _Reach) -
                 f"{index_path} lists {listed} of the {listed + count} records in {path}. The other "
                 f"{count} are left out; remove the index to read them all."
             )
-    elif (end := rec.scan(file, reach.last, reach.last + 1)[2]) < size:
+    elif (end := rec.scan(file, extent.last, extent.last + 1)[2]) < size:
         warn(
             f"{path} goes on for {size - end} bytes after the last of the {listed} records "
             f"that {index_path} lists. Those are left out; remove the index to read them all."

@@ -25,7 +25,7 @@ from recfeed._sources.recordio.idx import Index
 PROPERTY = "property"
 MAX_CLASSES = 2**32
 _USUAL_NAME = "train.rec"
-_COMPARED = 9  # images, and identity records, that must bear a layout out
+_COMPARED = 9  # images, and identity records, that are checked to confirm a layout
 _SHORT_BYTES = 64
 _IMAGE_START = re.compile(rb"\xff\xd8|\x89PNG|BM|GIF8|RIFF|II\*\0|MM\0\*|P[1-7]\s|....ftyp", re.S)
 _PROPERTY_LINE = re.compile(rb"\s*([0-9]{1,10}) *, *[0-9]+ *, *[0-9]+[ \t,]*(?:\n|\Z)")
@@ -44,24 +44,24 @@ class Layout(NamedTuple):
 
 
 def rounding(bounds: Any) -> Any:
-    """How far from each float32 the whole number that was stored as it may lie."""
+    """Return how far each float32 may be from the whole number that was stored in it."""
     return np.spacing(np.asarray(bounds, np.float32)).astype(np.int64) // 2
 
 
-class _Record(NamedTuple):
-    """What a record looks like. One that cannot be read is neither an image nor bare."""
+class _RecordKind(NamedTuple):
+    """What a record looks like. An unreadable record is neither an image nor bare."""
 
     is_image: bool = False
     is_bare: bool = False  # no image, and labelled as bookkeeping is
     bounds: tuple[int, int] | None = None  # of a bare record with two labels
 
     @classmethod
-    def all_at(cls, file: File, offsets: Iterable[int]) -> list[_Record]:
+    def all_at(cls, file: File, offsets: Iterable[int]) -> list[_RecordKind]:
         found = rec.heads(file, np.fromiter(offsets, np.int64))
         return list(map(cls._of, found, rec.body_bytes(found).tolist()))
 
     @classmethod
-    def _of(cls, head: Any, body_bytes: int) -> _Record:
+    def _of(cls, head: Any, body_bytes: int) -> _RecordKind:
         flag = int(head["flag"])
         if body_bytes < 0:
             return cls()
@@ -77,8 +77,8 @@ class _Record(NamedTuple):
         return cls()
 
 
-class _Keyed:
-    """Looks at a few records by their keys, without a table of all keys."""
+class _RecordsByKey:
+    """Reads a few records by their keys, without a table of all keys."""
 
     def __init__(self, file: File, index: Index) -> None:
         self._file, self._index = file, index
@@ -87,8 +87,8 @@ class _Keyed:
         ]
         self.last = max((high for _, high in self._spans), default=-1)
 
-    def at(self, wanted: Iterable[int]) -> dict[int, _Record]:
-        """Keys that the index lacks are left out."""
+    def at(self, wanted: Iterable[int]) -> dict[int, _RecordKind]:
+        """Read the records of the `wanted` keys. Keys that the index lacks are left out."""
         asked = list(wanted)
         rows: dict[int, int] = {}
         for start, (low, high) in zip(self._index.starts(), self._spans, strict=True):
@@ -97,55 +97,55 @@ class _Keyed:
                 rows.update(zip(keys[found].tolist(), (start + found).tolist(), strict=True))
         return self._in_rows(list(rows.values()))
 
-    def spread(self) -> dict[int, _Record]:
+    def spread(self) -> dict[int, _RecordKind]:
         return self._in_rows(spread(len(self._index), 4 * _COMPARED))
 
     def _keys(self, start: int) -> NDArray[np.int64]:
         return self._index.numbers_at(self._index.piece_rows(start))
 
-    def _in_rows(self, rows: list[int]) -> dict[int, _Record]:
-        records = _Record.all_at(self._file, self._index.offsets_at(rows))
+    def _in_rows(self, rows: list[int]) -> dict[int, _RecordKind]:
+        records = _RecordKind.all_at(self._file, self._index.offsets_at(rows))
         return dict(zip(self._index.numbers_at(rows).tolist(), records, strict=True))
 
 
 def find_layout(path: str | File, index: Index) -> Layout | None:
-    """None unless the records that would be hidden are seen to hold no images."""
-    records = _Keyed(rec.file_at(path), index)
+    """Return a face set's layout, or None unless the records that it hides hold no images."""
+    records = _RecordsByKey(rec.file_at(path), index)
     zero, last = map(records.at([0, records.last]).get, [0, records.last])
     if zero and zero.bounds:
-        return _stated(records, *zero.bounds)
+        return _stated_layout(records, *zero.bounds)
     # Key 0 is damaged or missing, or the keys are only positions. The last record is then that of
     # the last identity, whose images end where the bookkeeping starts, or it is the lost key 0.
     for guess in reversed(last.bounds) if last and last.bounds else ():
         first = _first_bare(records, guess, 1 + int(rounding(guess)))
         layout = Layout(first, records.last + 1, not (zero and zero.is_image))
         is_alone = first == records.last and not (zero and layout.hides_zero)
-        if first <= records.last and not is_alone and _is_borne_out(records, layout):
+        if first <= records.last and not is_alone and _is_confirmed(records, layout):
             return layout
     return None
 
 
-def _stated(records: _Keyed, first: int, end: int) -> Layout | None:
+def _stated_layout(records: _RecordsByKey, first: int, end: int) -> Layout | None:
     top = records.last + 1
     first = _first_bare(records, first, int(rounding(first)))
-    doubt = int(rounding(end))
-    if first < end + doubt < top:  # images were added after the bookkeeping
-        near = records.at(range(end - doubt, end + doubt + 1))
+    slack = int(rounding(end))
+    if first < end + slack < top:  # images were added after the bookkeeping
+        near = records.at(range(end - slack, end + slack + 1))
         top = min((key for key, record in near.items() if record.is_image), default=end)
     layout = Layout(first, max(first, top))
     # In a copy that was cut short, the keys are all that is left of the identity records.
-    keys_agree = first >= top or abs(end - top) <= doubt
-    return layout if _is_borne_out(records, layout, keys_agree) else None
+    keys_agree = first >= top or abs(end - top) <= slack
+    return layout if _is_confirmed(records, layout, keys_agree) else None
 
 
-def _first_bare(records: _Keyed, guess: int, doubt: int) -> int:
-    """Where the images end, given that it is within `doubt` of `guess`."""
-    low = max(guess - doubt, 1)
-    near = records.at(range(low, guess + doubt))
+def _first_bare(records: _RecordsByKey, guess: int, slack: int) -> int:
+    """Return the key at which the images end, given that it is within `slack` of `guess`."""
+    low = max(guess - slack, 1)
+    near = records.at(range(low, guess + slack))
     return 1 + max((key for key, record in near.items() if not record.is_bare), default=low - 1)
 
 
-def _is_borne_out(records: _Keyed, layout: Layout, keys_agree: bool = False) -> bool:
+def _is_confirmed(records: _RecordsByKey, layout: Layout, keys_agree: bool = False) -> bool:
     first, end = layout.first_identity, layout.end
     seen = records.spread() | records.at(
         [first - 1, *(first + n for n in spread(end - first, _COMPARED))]
@@ -162,7 +162,7 @@ def _is_borne_out(records: _Keyed, layout: Layout, keys_agree: bool = False) -> 
 
 
 def _main_rec(names: list[str]) -> str | None:
-    """Of the files in a folder, the `.rec` that stands for it."""
+    """Return the `.rec` that a folder with these files is opened by, if there is one."""
     found = [name for name in names if name.lower().endswith(".rec") and name[0] != "."]
     return _USUAL_NAME if _USUAL_NAME in found else found[0] if len(found) == 1 else None
 
@@ -185,11 +185,11 @@ def holds_set(folder: str, storage: Storage | None = None) -> bool:
     file = storage.file(join(folder, name))
     start = max(file.size - 4096, 0) // 4 * 4
     tail = start + max(file.read(start).rfind(rec.MAGIC), 0)
-    return any(record.bounds for record in _Record.all_at(file, [0, tail]))
+    return any(record.bounds for record in _RecordKind.all_at(file, [0, tail]))
 
 
 def stated_classes(storage: Storage, path: str) -> int | None:
-    """The number of classes in the `property` file, if one describes this `.rec`."""
+    """Return the number of classes in the `property` file, if one describes this `.rec`."""
     folder, name = os.path.split(path)
     if not storage.exists(where := join(folder, PROPERTY)) or storage.is_folder(where):
         return None

@@ -1,4 +1,4 @@
-"""The labels of all records at once, with few reads where a face set's ranges can be trusted."""
+"""Reads the labels of all records, with few reads where a face set's ranges can be trusted."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _SPOT_CHECKS = 4096
 def labels_of(
     file: File, images: Index, bookkeeping: Index, *, leading: bool
 ) -> NDArray[np.float32]:
-    """Each record's one label, or if `leading` its first. NaN where a closer look is needed."""
+    """Return each record's only label, or with `leading` its first. NaN means: read the record."""
 
     def read(rows: NDArray[np.int64]) -> NDArray[np.float32]:
         labels = np.empty(len(rows), np.float32)
@@ -52,7 +52,7 @@ def _differ(some: NDArray[np.float32], others: NDArray[np.float32]) -> bool:
 
 
 def _runs(file: File, images: Index, bookkeeping: Index) -> NDArray[np.int64] | None:
-    """(start, stop) rows, in order, each surely inside one identity. None if there are none."""
+    """Return sorted (start, stop) ranges of rows that are each surely one identity, or None."""
     bounds = [np.empty((0, 2), np.float32)]
     for keys, offsets in bookkeeping.pieces():
         found = rec.heads(file, offsets[keys != 0])

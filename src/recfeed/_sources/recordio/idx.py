@@ -24,7 +24,7 @@ from recfeed._sources.recordio.rec import NO_ID, file_at
 from recfeed._sources.strings import Strings, unquoted
 
 MAX_LINE = 1 << 16  # characters
-MAX_BAD_LINES = 100_000  # that a tolerant caller is told of
+MAX_BAD_LINES = 100_000  # with more bad lines, even a tolerant caller gets an error
 _READ_AT_ONCE = 1 << 19
 
 # A key such as 007 stays text, so that it comes back as it was written.
@@ -44,30 +44,30 @@ class Index:
         is_plain = isinstance(keys, np.ndarray) and keys.dtype != object
         self._keys = Packed.of(keys) if is_plain else keys  # type: ignore[arg-type]
         self._offsets = offsets if isinstance(offsets, Packed) else Packed.of(offsets)
-        self.issues: list[Issue] = []  # lines passed over, for a tolerant caller
+        self.issues: list[Issue] = []  # the skipped lines, for a tolerant caller
 
     def __len__(self) -> int:
         return len(self._offsets)
 
     @functools.cached_property
     def keys(self) -> NDArray[Any] | Strings:
-        """All of them, at 8 bytes a row."""
+        """All the keys, which takes 8 bytes a row."""
         return self._keys.array() if isinstance(self._keys, Packed) else self._keys
 
     @functools.cached_property
     def offsets(self) -> NDArray[np.int64]:
-        """All of them, at 8 bytes a row."""
+        """All the offsets, which takes 8 bytes a row."""
         return self._offsets.array()
 
     def key(self, row: int) -> int | str | None:
-        """None for a damaged record that a scan found."""
+        """Return a row's key, or None for a damaged record that a scan found."""
         key = self._keys[row]
         if isinstance(key, np.uint64) and key == NO_ID:
             return None
         return os.fsdecode(key) if isinstance(key, bytes) else int(key)
 
     def numbers_at(self, rows: Any) -> NDArray[np.int64]:
-        """The keys. Where those are not all 64-bit integers, the rows stand in for them."""
+        """Return the keys of `rows`, or the rows themselves if not all keys are 64-bit integers."""
         if isinstance(self._keys, Packed):
             return self._keys.take(rows).view(np.int64)
         return np.asarray(rows, np.int64)
@@ -76,26 +76,26 @@ class Index:
         return self._offsets.take(rows)
 
     def ends_at(self, rows: list[int], size: int) -> list[int]:
-        """Where each record probably ends, in a file of `size` bytes. Usually the next starts."""
+        """Guess where each record ends in a file of `size` bytes: usually where the next starts."""
         starts, usual = self.offsets_at(rows), size // len(self)
         following = self.offsets_at(np.minimum(np.add(rows, 1), len(self) - 1))
         is_near = (starts < following) & (following <= starts + 16 * usual)
         return list(np.where(is_near, following, np.minimum(starts + 2 * usual, size)).tolist())
 
     def starts(self) -> range:
-        """The first row of each piece."""
+        """Return the first row of each piece."""
         return range(0, len(self), PIECE_ROWS)
 
     def piece_rows(self, start: int) -> NDArray[np.int64]:
         return np.arange(start, min(start + PIECE_ROWS, len(self)), dtype=np.int64)
 
     def pieces(self) -> Iterator[Piece]:
-        """All rows in bounded memory, with keys as `numbers_at` gives them."""
+        """Yield all rows in bounded memory, with keys as `numbers_at` gives them."""
         for rows in map(self.piece_rows, self.starts()):
             yield self.numbers_at(rows), self.offsets_at(rows)
 
     def split(self, chooses: Callable[[NDArray[np.int64]], NDArray[np.bool_]]) -> list[Index]:
-        """The rows whose keys are chosen, and the others."""
+        """Return two indexes: the rows whose keys are chosen, and the others."""
         dtype = self._keys.dtype if isinstance(self._keys, Packed) else np.int64
         sides = [(Packer(dtype), Packer()) for _ in range(2)]
         for piece in self.pieces():
@@ -116,17 +116,17 @@ def line(key: int | str, offset: int) -> bytes:
 
 
 def write(path: str, indexes: Iterable[Index], storage: Storage | None = None) -> None:
-    """For what a scan found, one index after the other. A damaged record gets the key -1."""
+    """Write the `indexes` from a scan, one after the other. A damaged record gets the key -1."""
     with (storage or Storage()).writing(path) as file:
         for keys, offsets in chain.from_iterable(index.pieces() for index in indexes):
             file.write(b"".join(map(line, keys.tolist(), offsets.tolist())))
 
 
 def read(path: str | File) -> Index:
-    """Goes through the file once, and holds little more than the index that it returns."""
+    """Parse an `.idx` in one pass, holding little more memory than the result needs."""
     file = file_at(path)
     numbers, offsets = Packer(), Packer()
-    names: list[bytes] | None = None  # every key, from the first that is no 64-bit integer on
+    names: list[bytes] | None = None  # all the keys as text, once one is not a 64-bit integer
     issues: list[Issue] = []
     for first_line, text in _parts(file):
         keys: Iterable[Any]
@@ -141,18 +141,18 @@ def read(path: str | File) -> Index:
         if names is None:
             names = _as_text(numbers.finish().array())
         names += _as_text(keys) if isinstance(keys, np.ndarray) else keys
-    index = Index(numbers.finish() if names is None else _unpackable(names), offsets.finish())
+    index = Index(numbers.finish() if names is None else _wide_keys(names), offsets.finish())
     index.issues = issues
     return index
 
 
-def _unpackable(keys: list[bytes]) -> NDArray[Any] | Strings:
+def _wide_keys(keys: list[bytes]) -> NDArray[Any] | Strings:
     is_numbers = all(map(_INTEGER.fullmatch, keys))
     return np.array(list(map(int, keys)), object) if is_numbers else Strings(keys)
 
 
 def _parts(file: File) -> Iterator[tuple[int, bytes]]:
-    """Runs of whole lines as UTF-8 with LF line ends, each with the number of its first."""
+    """Yield runs of whole lines as UTF-8 with LF line ends, each with its first line's number."""
     if file.size > MAX_TEXT_BYTES:
         raise FormatError(
             f"{printable(file.path)} has {file.size:,} bytes, and the limit for an index is "
@@ -181,7 +181,7 @@ def _parts(file: File) -> Iterator[tuple[int, bytes]]:
 def _read_lines(
     path: str, text: bytes, first_line: int, issues: list[Issue]
 ) -> tuple[NDArray[np.int64] | list[bytes], NDArray[np.int64]]:
-    """What the native parser leaves: quotes, keys that are text, and mistakes."""
+    """Parse the lines that the native parser leaves: quotes, text keys and mistakes."""
     keys, offsets = [], []
     for number, row in enumerate(text.split(b"\n"), first_line):
         if not row.strip(_EMPTY_ROW):
@@ -196,7 +196,7 @@ def _read_lines(
             if is_tolerant() and len(issues) <= MAX_BAD_LINES:
                 continue
             raise FormatError(
-                f"{issues[0]}. Mend the line, or remove the file to have the .rec scanned."
+                f"{issues[0]}. Fix the line, or remove the file to have the .rec scanned."
             )
         keys.append(fields[0])
         offsets.append(int(fields[1]))

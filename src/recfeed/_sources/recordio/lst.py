@@ -16,7 +16,7 @@ from recfeed._io import File, Storage
 from recfeed._sources.issues import Issue, is_tolerant
 from recfeed._sources.strings import Strings, unquoted
 
-_WHOLE = re.compile(rb"([-+]?[0-9]{1,18})(\.0*)?")
+_INTEGER = re.compile(rb"([-+]?[0-9]{1,18})(\.0*)?")
 
 
 class Listing(NamedTuple):
@@ -29,7 +29,7 @@ class Listing(NamedTuple):
 
 
 def line(key: int, labels: Sequence[float], path: str) -> bytes:
-    """As `im2rec.py` writes it."""
+    """Format a line as `im2rec.py` writes it."""
     return os.fsencode("\t".join([str(key), *(f"{label:f}" for label in labels), path]) + "\n")
 
 
@@ -42,7 +42,7 @@ def _parse(row: bytes) -> tuple[int, list[float], bytes]:
             f"it has {len(fields)} of the 3 or more fields that tabs must separate: an index, the "
             "labels and a path"
         )
-    if not (key := _WHOLE.fullmatch(fields[0])):
+    if not (key := _INTEGER.fullmatch(fields[0])):
         raise ValueError(f"its index, {os.fsdecode(fields[0][:40])!r}, is not a whole number")
     labels = []
     for field in fields[1:-1]:
@@ -68,7 +68,7 @@ def read(file: File | str) -> Listing:
                 continue
             raise FormatError(
                 f"{printable(path)}, line {number}: {error}. A line looks like "
-                "'0<tab>3.0<tab>cat/1.jpg'; mend or remove this one."
+                "'0<tab>3.0<tab>cat/1.jpg'; fix or remove this one."
             ) from None
         keys.append(key)
         lines.append(number)
@@ -76,7 +76,7 @@ def read(file: File | str) -> Listing:
         labels.extend(values)
         bounds.append(len(labels))
     if not keys:
-        state = f"has no sound line. {bad[0]}" if bad else "is empty: it lists no images"
+        state = f"has no valid line. {bad[0]}" if bad else "is empty: it lists no images"
         raise FormatError(f"{printable(path)} {state}. Make the list again.")
     return Listing(
         np.array(keys), Strings(paths), np.array(labels), np.array(bounds), np.array(lines), bad

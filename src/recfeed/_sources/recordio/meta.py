@@ -16,7 +16,7 @@ KINDS = ("auto", "class", "float", "vector", "boxes")  # of labels
 
 
 class Meta(NamedTuple):
-    """Each field stands in for the source's option of that name."""
+    """The content of a `.meta` file. Each field stands in for the source's option of that name."""
 
     classes: Sequence[str] | None = None
     labels: str = "auto"
@@ -24,7 +24,7 @@ class Meta(NamedTuple):
 
 
 def text(meta: Meta, samples: int | None = None, size: int | None = None) -> bytes:
-    """`samples` and `size`, the bytes of the `.rec`, let a reader notice that it was replaced."""
+    """Encode `meta`. The `.rec`'s `samples` and `size` let a reader notice that it was replaced."""
     fields = {
         "version": VERSION,
         "samples": samples,
@@ -47,22 +47,22 @@ def read(
     storage: Storage | None = None,
     is_intact: Callable[[], bool] = lambda: False,
 ) -> Meta:
-    """The defaults if there is no such file, or, with a warning, if it cannot be believed.
+    """Read a `.meta` file. Return the defaults if it is missing, or with a warning if it is bad.
 
-    `is_intact` says that damage does not explain another size of the `.rec`.
+    `is_intact` says that the `.rec` is undamaged, so that damage cannot explain another size.
     """
     storage = storage or Storage()
     if not storage.exists(path):
         return Meta()
     try:
         fields = _fields(path, storage)
-        # A cut copy has another size, and an index of some records another count. Not both.
+        # Truncation changes only the size, and a partial index changes only the count.
         is_resized = fields.get("bytes", size) != size
         if is_resized and (fields.get("samples", samples) != samples or is_intact()):
             raise FormatError(f"{path} is stale: it describes another packing.")
         return _checked(path, fields)
     except FormatError as error:
-        warn(f"{error} It is not used, so there are no class names. Mend or remove it.")
+        warn(f"{error} It is not used, so there are no class names. Fix or remove it.")
         return Meta()
 
 

@@ -20,7 +20,7 @@ NO_ID = np.uint64(2**64 - 1)  # what a scan gives for a record with no readable 
 
 WHOLE, FIRST, MIDDLE, LAST = range(4)  # which part of its record a frame is
 _IMAGE_HEADER = struct.Struct("<IfQQ")
-_SCAN_BYTES = 64 << 20  # of one native call, so that Ctrl-C is heard between them
+_SCAN_BYTES = 64 << 20  # for one native call; Ctrl-C is handled between calls
 _READERS, _READS_EACH = 16, 4096  # a disk answers many small reads sooner if they come together
 
 # The first bytes of a record. What `after` holds depends on `flag`: labels, then the body.
@@ -61,7 +61,7 @@ def unpack(payload: bytes) -> tuple[ImageHeader, bytes]:
 
 
 def _pieces(payload: bytes) -> Iterator[bytes]:
-    """What lies between the aligned magic words, which must not reach the file."""
+    """Split a payload at its aligned magic words, which must not reach the file."""
     start, at = 0, payload.find(MAGIC)
     while at >= 0:
         if at % 4 == 0:
@@ -72,7 +72,7 @@ def _pieces(payload: bytes) -> Iterator[bytes]:
 
 
 def frames(payload: bytes) -> bytes:
-    """One record as it is stored."""
+    """Frame a payload as one record, as it is stored."""
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise ValueError(
             f"a record holds {MAX_PAYLOAD_BYTES:,} bytes at most, not {len(payload):,}"
@@ -100,7 +100,7 @@ def are_starts(file: File, offsets: list[int]) -> list[bool]:
 
 
 def heads(file: File, offsets: NDArray[np.int64]) -> NDArray[Any]:
-    """A `HEAD` for each offset, unchecked. Past the end of the file come zeros."""
+    """Read a `HEAD` at each offset, unchecked. Bytes past the end of the file are zeros."""
     width = HEAD.itemsize
     if is_url(file.path):
         spans = file.read_many([(offset, width) for offset in offsets.tolist()])
@@ -123,14 +123,14 @@ def heads(file: File, offsets: NDArray[np.int64]) -> NDArray[Any]:
 
 
 def body_bytes(found: NDArray[Any]) -> NDArray[np.int64]:
-    """What follows the labels in each head's first frame. Negative if that has no whole header."""
+    """Count the bytes after the labels in each head's first frame. Negative if it has no header."""
     length = (found["frame"] & MAX_PAYLOAD_BYTES).astype(np.int64)
     starts = (found["magic"] == MAGIC) & (found["frame"] >> 29 <= FIRST)
     return np.where(starts, length - _IMAGE_HEADER.size - 4 * found["flag"].astype(np.int64), -1)
 
 
 def first_labels(found: NDArray[Any]) -> NDArray[np.float32]:
-    """Each head's label, or the first of its labels. NaN if it has no whole header."""
+    """Return each head's only or first label, or NaN if it has no whole header."""
     labels = np.where(found["flag"] == 0, found["label"], found["after"][:, 0])
     labels[body_bytes(found) < 0] = np.nan
     return labels
@@ -139,7 +139,7 @@ def first_labels(found: NDArray[Any]) -> NDArray[np.float32]:
 def scan_parts(
     path: str | File, start: int, stop: int
 ) -> Iterator[tuple[NDArray[np.int64], NDArray[np.uint64], int]]:
-    """As `scan`, a part of the range at a time."""
+    """Like `scan`, but yield a part of the range at a time."""
     file = file_at(path)
     while start < stop:
         try:
@@ -155,9 +155,9 @@ def scan_parts(
 def scan(
     path: str | File, start: int, stop: int
 ) -> tuple[NDArray[np.int64], NDArray[np.uint64], int]:
-    """The offsets and header ids of the records that start in a range, and where the last ends.
+    """Return the offsets and header ids of the records that start in a range, and the last's end.
 
-    A stretch of broken framing counts as one record, so that reading it reports the damage.
+    A range of broken framing counts as one record, so that reading it reports the damage.
     """
     nothing = np.empty(0, np.int64), np.empty(0, np.uint64), start
     offsets, ids, ends = zip(nothing, *scan_parts(path, start, stop), strict=True)

@@ -19,8 +19,8 @@ NOT_STORED = -1  # as the size of a link or a sparse file
 MEMBER = np.dtype([("sample", "<u4"), ("ending", "<u4"), ("offset", "<i8"), ("size", "<i8")])
 PACKED_SUFFIXES = (".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tar.lz4")
 
-_SCAN_BYTES = 64 << 20  # of one native call, so that Ctrl-C is heard between them
-_PACKERS = {
+_SCAN_BYTES = 64 << 20  # for one native call; Ctrl-C is handled between calls
+_COMPRESSORS = {
     b"\x1f\x8b": "gzip",
     b"BZh": "bzip2",
     b"\xfd7zXZ": "xz",
@@ -33,7 +33,7 @@ class Contents(NamedTuple):
     keys: bytes  # of the samples, each followed by a zero
     endings: list[str]  # in lower case, without the first dot
     members: NDArray[np.void]  # of `MEMBER`
-    is_marked: bool  # whether the tar ends as a whole one does
+    is_marked: bool  # whether the tar has its end-of-archive marker
 
 
 def is_tar(first_block: bytes) -> bool:
@@ -61,20 +61,20 @@ def scan(file: File) -> Contents:
         names += more_names
     listed = bytes(names).split(b"\0")[:-1]
     if end not in (TarEnd.marked, TarEnd.unmarked) or not file.size:
-        raise FormatError(f"{printable(file.path)} {_complaint(file, end, offset, listed)}.")
+        raise FormatError(f"{printable(file.path)} {_failure_text(file, end, offset, listed)}.")
     table = np.frombuffer(spans, np.int64).reshape(-1, 2)
     return _grouped(file.path, listed, table)._replace(is_marked=end is TarEnd.marked)
 
 
-def _complaint(file: File, end: TarEnd, offset: int, names: list[bytes]) -> str:
+def _failure_text(file: File, end: TarEnd, offset: int, names: list[bytes]) -> str:
     if not file.size:
         return "is empty: it has no bytes. Copy or write it again"
     if offset == 0 and not is_tar(head := file.read(0, BLOCK)):
-        for magic, packer in _PACKERS.items():
+        for magic, program in _COMPRESSORS.items():
             if head.startswith(magic):
                 return (
-                    f"is compressed with {packer}, so a sample cannot be reached without reading "
-                    f"all before it. Unpack it to a plain .tar with `{packer} -d`; images hardly "
+                    f"is compressed with {program}, so a sample cannot be reached without reading "
+                    f"all before it. Unpack it to a plain .tar with `{program} -d`; images hardly "
                     "shrink anyway"
                 )
         return "is not a tar. It may be an unfinished download, a Git LFS pointer or a zip"
@@ -90,7 +90,7 @@ def _complaint(file: File, end: TarEnd, offset: int, names: list[bytes]) -> str:
             "extended headers are over 1 MB. Write it again with shorter ones"
         )
     return (
-        f"is damaged: no sound tar header is at byte {offset}{after}. Copy it again, or leave it "
+        f"is damaged: no valid tar header is at byte {offset}{after}. Copy it again, or leave it "
         "out"
     )
 
@@ -130,10 +130,10 @@ def _grouped(path: str, names: list[bytes], spans: NDArray[np.int64]) -> Content
 def _rejoined(
     keys: list[bytes], runs: list[int], endings: list[int]
 ) -> tuple[list[bytes], list[int]]:
-    """Plain `tar` takes files in any order, so the members of a sample may lie apart.
+    """Join the members of a sample that lie apart, since plain `tar` takes files in any order.
 
-    A key that comes again with an ending that it has had is another sample. Returns the samples'
-    keys, and each run's sample.
+    A key that comes again with an ending that it already has is another sample. Returns the
+    samples' keys, and each run's sample.
     """
     of_run: list[set[int]] = [set() for _ in keys]
     for run, ending in zip(runs, endings, strict=True):

@@ -31,20 +31,20 @@ from recfeed._sources.tar import parser
 
 MAGIC = b"RFTOC\0\r\n"
 VERSION = 1
-CACHED_BYTES = 4 << 20  # a smaller tar on a disk is walked in no time
+CACHED_BYTES = 4 << 20  # a smaller tar on a disk is quick to scan, and is not cached
 
-_WITNESSES = 8
+_CHECKED_HEADERS = 8
 _START = struct.Struct("<8sII")  # magic, version, CRC-32 of all that follows
 # The tar's size and its version hashed; whether its end is marked; the number of members and the
 # bytes of the keys; and the CRC-32 of the headers of members spread through the tar.
-_HEADER = struct.Struct(f"<Q16sQQQ{_WITNESSES}I")
+_HEADER = struct.Struct(f"<Q16sQQQ{_CHECKED_HEADERS}I")
 
 
-class _Stored(NamedTuple):
+class _TocFile(NamedTuple):
     contents: parser.Contents
     size: int
     stamp: bytes
-    witnesses: list[int]
+    checksums: list[int]
 
 
 def beside(path: str) -> str:
@@ -52,8 +52,8 @@ def beside(path: str) -> str:
 
 
 def load(storage: Storage, file: File) -> tuple[parser.Contents, str | None]:
-    """The tar's contents, and what is wrong with the `.toc` beside it, if anything."""
-    path, complaint = beside(file.path), None
+    """Return the tar's contents, and what is wrong with the `.toc` beside it, if anything."""
+    path, problem = beside(file.path), None
     if storage.exists(path):
         try:
             listing = storage.file(path)
@@ -61,12 +61,12 @@ def load(storage: Storage, file: File) -> tuple[parser.Contents, str | None]:
             stored = _decoded(listing.read()) if listing.size <= file.size + 4096 else None
             if stored is not None and _describes(stored, file):
                 return stored.contents, None
-            complaint = (
+            problem = (
                 f"{path} is {'damaged, or of a newer recfeed' if stored is None else 'stale'}."
             )
         except FormatError as error:
-            complaint = str(error)
-    return _scanned(file), complaint
+            problem = str(error)
+    return _scanned(file), problem
 
 
 def write(storage: Storage, file: File) -> None:
@@ -76,7 +76,7 @@ def write(storage: Storage, file: File) -> None:
 
 
 def _scanned(file: File) -> parser.Contents:
-    """From the cache, if it has this very file. Processes that race write the same bytes."""
+    """Scan the tar, unless the cache has this very file. Racing processes write the same bytes."""
     if file.size < CACHED_BYTES and not is_url(file.path):
         return parser.scan(file)
     name = _hashed(unsigned(absolute(file.path))).hex()
@@ -98,47 +98,49 @@ def _hashed(text: str) -> bytes:
     return hashlib.sha256(ascii(text).encode()).digest()[:16]
 
 
-def _witness_spans(contents: parser.Contents) -> list[tuple[int, int]]:
-    offsets = contents.members["offset"][spread(len(contents.members), _WITNESSES)]
+def _header_spans(contents: parser.Contents) -> list[tuple[int, int]]:
+    offsets = contents.members["offset"][spread(len(contents.members), _CHECKED_HEADERS)]
     return [(offset - parser.BLOCK, parser.BLOCK) for offset in offsets.tolist()]
 
 
-def _describes(stored: _Stored, file: File) -> bool:
-    """A copy has another time or ETag, so only its headers can tell."""
+def _describes(stored: _TocFile, file: File) -> bool:
+    """Whether `stored` describes this tar. A copy has another time or ETag, so compare headers."""
     if stored.size != file.size:
         return False
-    # On a disk looking costs nothing, and a clock may be too coarse to show a quick change.
+    # Trust the stamp only at a URL. A disk is cheap to read, and its clock may miss a quick change.
     if file.identity is None and file.is_stamped and stored.stamp == _hashed(file.version):
         return True
-    pairs = list(zip(_witness_spans(stored.contents), stored.witnesses, strict=False))
-    pairs = pairs[-share_of(_WITNESSES, 2) :] if file.identity is None else pairs
+    pairs = list(zip(_header_spans(stored.contents), stored.checksums, strict=False))
+    pairs = pairs[-share_of(_CHECKED_HEADERS, 2) :] if file.identity is None else pairs
     headers = file.read_many([span for span, _ in pairs])
     return list(map(zlib.crc32, headers)) == [checksum for _, checksum in pairs]
 
 
 def _encoded(contents: parser.Contents, file: File) -> bytes:
-    witnesses = [*map(zlib.crc32, file.read_many(_witness_spans(contents))), *[0] * _WITNESSES]
+    checksums = [*map(zlib.crc32, file.read_many(_header_spans(contents))), *[0] * _CHECKED_HEADERS]
     counts = (contents.is_marked, len(contents.members), len(contents.keys))
-    header = _HEADER.pack(file.size, _hashed(file.version), *counts, *witnesses[:_WITNESSES])
+    header = _HEADER.pack(file.size, _hashed(file.version), *counts, *checksums[:_CHECKED_HEADERS])
     endings = b"".join(os.fsencode(ending) + b"\0" for ending in contents.endings)
     body = b"".join([header, contents.members.tobytes(), contents.keys, endings])
     return _START.pack(MAGIC, VERSION, zlib.crc32(body)) + body
 
 
-def _decoded(data: bytes) -> _Stored | None:
+def _decoded(data: bytes) -> _TocFile | None:
     start = _START.size + _HEADER.size
     checksum = zlib.crc32(memoryview(data)[_START.size :])
     if len(data) < start or _START.unpack_from(data) != (MAGIC, VERSION, checksum):
         return None
-    size, stamp, is_marked, count, key_bytes, *witnesses = _HEADER.unpack_from(data, _START.size)
+    size, stamp, is_marked, count, key_bytes, *checksums = _HEADER.unpack_from(data, _START.size)
     keys_at = start + count * parser.MEMBER.itemsize
     if keys_at + key_bytes > len(data):
         return None
     members = np.frombuffer(data, parser.MEMBER, count, start)
     keys = data[keys_at : keys_at + key_bytes]
     endings = list(map(os.fsdecode, data[keys_at + key_bytes :].split(b"\0")[:-1]))
-    is_sound = (members["sample"] < keys.count(0)) & (members["ending"] < len(endings))
-    is_sound &= (members["offset"] >= parser.BLOCK) & (members["size"] >= parser.NOT_STORED)
-    if not is_sound.all():
+    is_valid = (members["sample"] < keys.count(0)) & (members["ending"] < len(endings))
+    is_valid &= (members["offset"] >= parser.BLOCK) & (members["size"] >= parser.NOT_STORED)
+    if not is_valid.all():
         return None
-    return _Stored(parser.Contents(keys, endings, members, bool(is_marked)), size, stamp, witnesses)
+    return _TocFile(
+        parser.Contents(keys, endings, members, bool(is_marked)), size, stamp, checksums
+    )

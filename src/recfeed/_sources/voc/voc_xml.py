@@ -23,7 +23,7 @@ _YES, _NO = ("1", "1.0", "true", "yes"), ("0", "0.0", "false", "no", "", "unspec
 
 
 class Object(NamedTuple):
-    """The corners are as written: VOC counts pixels from 1."""
+    """One box. Its corners are as written: VOC counts pixels from 1."""
 
     name: str
     xmin: float
@@ -45,7 +45,7 @@ class Annotation(NamedTuple):
 def read(file: File) -> Annotation:
     try:
         limit_size(file, MAX_IMAGE_ANNOTATION_BYTES, "the annotation of one image")
-        root = _Parser().tree(file.read())
+        root = _XmlParser().tree(file.read())
     except FormatError as error:
         return unread(Issue("bad", str(error)))
     except _RefusedError as error:
@@ -56,7 +56,7 @@ def read(file: File) -> Annotation:
             objects += _objects(element)
         except ValueError as error:
             problems.append(Issue("bad", str(error), file.path, f"line {element.get('line')}"))
-    # Passing over a box in some other element would give an image with no objects.
+    # Skipping a box in some other element would give an image with no objects.
     if not problems and len(objects) < len(_boxes_outside_parts(root)):
         problems.append(Issue("bad", "it has a <bndbox> that is in no <object>", file.path))
     width, height = (side(root.findtext(f"size/{name}")) for name in ("width", "height"))
@@ -93,10 +93,10 @@ def _objects(element: Element) -> list[Object]:
 
 
 class _RefusedError(Exception):
-    """The reason and the line."""
+    """Why the file is refused. `args` holds the reason and the line."""
 
 
-class _Parser:
+class _XmlParser:
     """ElementTree's own parser has no line numbers, and no way to refuse entities or depth."""
 
     def __init__(self) -> None:
@@ -116,12 +116,12 @@ class _Parser:
             self._expat.Parse(data, True)
         except expat.ExpatError as error:
             reason = f"it is not well-formed XML ({expat.ErrorString(error.code)})"
-            advice = "Mend it, and save it as UTF-8"
+            advice = "Fix it, and save it as UTF-8"
             raise _RefusedError(f"{reason}. {advice}", error.lineno) from None
         except (ValueError, LookupError):  # expat leaves encodings such as GBK to its caller
             try:
                 assert isinstance(data, bytes)
-                return _Parser().tree(data.decode(str(self._encoding)))
+                return _XmlParser().tree(data.decode(str(self._encoding)))
             except (ValueError, LookupError):
                 reason = f"it is not in the encoding that it declares, {quoted(self._encoding)}"
                 raise _RefusedError(f"{reason}. Save it as UTF-8", 1) from None

@@ -27,7 +27,7 @@ class Description(NamedTuple):
     root: str  # or ""
     splits: dict[str, list[str]]
     names: list[str] | str | int | None  # or the path of a file of them, or only their number
-    keypoint_numbers: int  # that follow each box
+    keypoint_numbers: int  # how many numbers follow each box
 
 
 def read(file: File) -> Description:
@@ -47,11 +47,11 @@ def read(file: File) -> Description:
         reason = f"it is not valid YAML ({str(error).splitlines()[0]})"
     except ValueError as error:
         reason = str(error)
-    raise FormatError(f"{printable(file.path)}: {printable(reason)}. Mend the file.")
+    raise FormatError(f"{printable(file.path)}: {printable(reason)}. Fix the file.")
 
 
 def _check_limits(text: str) -> None:
-    """Before anything is built, which would recurse, or write the aliases out."""
+    """Check tags, depth and size first, since building values recurses and expands aliases."""
     count, sizes = 0, dict[str | None, int]()
     opened: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, _LOADER):
@@ -75,7 +75,7 @@ def _check_limits(text: str) -> None:
 
 
 def _plain(node: Any, depth: int = 0) -> Any:
-    """PyYAML would let the later of two equal keys win, which renames a class."""
+    """Build plain values. PyYAML would let the later of two equal keys win, renaming a class."""
     if depth > MAX_DEPTH:
         raise ValueError(_TOO_DEEP)
     if isinstance(node, yaml.SequenceNode):

@@ -28,7 +28,7 @@ class Object(NamedTuple):
 def read(
     file: File, class_count: int | None, keypoint_numbers: int
 ) -> tuple[list[Object], list[Issue]]:
-    """The objects, and the lines that cannot be read."""
+    """Return the objects, and an issue for each line that cannot be read."""
     try:
         limit_size(file, MAX_IMAGE_ANNOTATION_BYTES, "the annotation of one image")
         text = file.text().decode(errors="replace")

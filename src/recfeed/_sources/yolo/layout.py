@@ -32,7 +32,7 @@ _PROBES = 8
 
 
 class YoloFiles:
-    """Paths that this gives are absolute."""
+    """The files of one YOLO set. The paths that it returns are absolute."""
 
     def __init__(self, storage: Storage, path: str) -> None:
         self._storage, self._path = storage, path
@@ -47,17 +47,17 @@ class YoloFiles:
         description = self._description()
         self.root = path if description is None else os.path.dirname(description)
         self.seek_stem = description or absolute(path) + ".yolo"
-        self._home = absolute(self.root)
-        self._prefix = posixpath.join(self._home, "")
-        self._described = description or self._description_above()
-        if self._described:
+        self._absolute_root = absolute(self.root)
+        self._prefix = posixpath.join(self._absolute_root, "")
+        self._data_yaml = description or self._description_above()
+        if self._data_yaml:
             from recfeed._sources.yolo import data_yaml
 
-            found = data_yaml.read(storage.file(self._described))
+            found = data_yaml.read(storage.file(self._data_yaml))
             self._names, self.keypoint_numbers = found.names, found.keypoint_numbers
             if description:
                 self._declared_root, self.splits = found.root, found.splits
-        self.splits = self.splits or layouts.yolo_splits(storage, self._home)
+        self.splits = self.splits or layouts.yolo_splits(storage, self._absolute_root)
 
     def _description(self) -> str | None:
         if not self._storage.is_folder(self._path):
@@ -71,8 +71,8 @@ class YoloFiles:
         return found[0] if found else None
 
     def _description_above(self) -> str | None:
-        """That of the set, if this folder is one of its splits."""
-        folder, name = os.path.split(self._home)
+        """Return the whole set's `data.yaml`, if this folder is one of its splits."""
+        folder, name = os.path.split(self._absolute_root)
         while layouts.is_split(name) or name.lower() == "images":
             if len(found := layouts.yolo_descriptions(self._storage, folder)) == 1:
                 return found[0]
@@ -83,7 +83,7 @@ class YoloFiles:
         return os.fsencode(path.removeprefix(self._prefix))
 
     def images(self, split: str | None) -> list[str]:
-        """Each once, since splits often overlap."""
+        """List the images of `split`, or of all splits. Splits often overlap, so none repeats."""
         wanted = self.splits if split is None else {split: self.splits[split]}
         found, missing = [], []
         for name, entries in (wanted or {"": ["."]}).items():
@@ -95,7 +95,7 @@ class YoloFiles:
         # Roboflow names a test split whether or not there is one.
         if missing and (split is not None or not found):
             raise MissingFileError(
-                f"{printable(self._path)}: {printable(missing[0])}. Mend that path, or 'path'."
+                f"{printable(self._path)}: {printable(missing[0])}. Fix that path, or 'path'."
             )
         if not found:
             raise FormatError(
@@ -115,8 +115,10 @@ class YoloFiles:
         )
         # Ultralytics takes a relative `path` from its own folder of data sets, or from the
         # working directory, and people take it from the file.
-        roots = [join(self._home, root), join(os.path.dirname(self._home), root)][: 1 + bool(root)]
-        if root and not is_url(self._home):
+        roots = [join(self._absolute_root, root), join(os.path.dirname(self._absolute_root), root)][
+            : 1 + bool(root)
+        ]
+        if root and not is_url(self._absolute_root):
             roots += [os.path.abspath(root), os.path.abspath(posixpath.join("datasets", root))]
         # Roboflow's paths start with a ../ too many.
         forms = [entry, entry.removeprefix("../")][:: -1 if _ROBOFLOW.fullmatch(entry) else 1]
@@ -128,7 +130,7 @@ class YoloFiles:
             # Of a/train/images, "images" alone could be any split's.
             if tail == "images" != entry.strip("./") and len(self.splits) > 1:
                 continue
-            if self._storage.exists(path := absolute(join(self._home, tail))):
+            if self._storage.exists(path := absolute(join(self._absolute_root, tail))):
                 if _ABSOLUTE.match(whole):
                     self._moved.append((whole, path))
                 return path
@@ -145,12 +147,16 @@ class YoloFiles:
         return images
 
     def _listed_in(self, listing: str) -> list[str]:
-        """The lines start from wherever the list's maker ran the training."""
+        """Read a list of images. Its paths start from wherever its author ran the training."""
         file = self._storage.file(listing)
         if not (rows := [row.replace("\\", "/").replace("\0", "?") for row in lines_of(file)]):
             return []
         probes = [rows[row] for row in spread(len(rows), _PROBES)]
-        folders = [os.path.dirname(listing), self._home, join(self._home, self._declared_root)]
+        folders = [
+            os.path.dirname(listing),
+            self._absolute_root,
+            join(self._absolute_root, self._declared_root),
+        ]
         for dropped in range(max(row.count("/") for row in probes) + 1):
             for folder in folders + [os.curdir] * (not dropped and not is_url(listing)):
                 paths = [join(folder, row.split("/", dropped)[-1]) for row in probes]
@@ -164,7 +170,7 @@ class YoloFiles:
         )
 
     def labels_of(self, images: list[str]) -> list[str]:
-        """Each image's label file, or ""."""
+        """Return each image's label file, or "" if it has none."""
         folders = {
             folder: self._label_folder(folder) for folder in set(map(os.path.dirname, images))
         }
@@ -197,7 +203,7 @@ class YoloFiles:
         return self._texts[folder]
 
     def class_names(self) -> list[str] | int | None:
-        """Or their number, if that is all that the set gives."""
+        """Return the class names, or their number if that is all that the set gives."""
         names = self._written_names()
         if names is None and isinstance(self._names, int):
             return self._names
@@ -209,12 +215,14 @@ class YoloFiles:
         if isinstance(self._names, str):
             if "\0" in self._names or (path := self._find(self._names)) is None:
                 raise FormatError(
-                    f"{printable(self._described)}: its 'names' is {quoted(self._names)}, which is "
+                    f"{printable(self._data_yaml)}: its 'names' is {quoted(self._names)}, which is "
                     "neither a list nor a file. Write it as [cat, dog]."
                 )
             return lines_of(self._storage.file(path)) or None
         used = sorted(folder for folder, texts in self._texts.items() if texts)
-        for folder in dict.fromkeys([self._home, *map(os.path.dirname, used[:1]), *used[:1]]):
+        for folder in dict.fromkeys(
+            [self._absolute_root, *map(os.path.dirname, used[:1]), *used[:1]]
+        ):
             if name := named(visible(self._storage, folder)[1], *layouts.CLASS_FILES):
                 return lines_of(self._storage.file(join(folder, name))) or None
         return None
@@ -225,7 +233,7 @@ def _is_note(name: str) -> bool:
 
 
 def _label_folders(folder: str) -> Iterator[str]:
-    """Where the labels of a folder of images may be, apart from beside them."""
+    """Yield the folders where the labels of a folder of images may be, itself last."""
     if found := _IMAGE_FOLDER.fullmatch(folder):
         for name in ("labels", "Labels"):
             yield f"{found[1]}{name}{found[3] or ''}"
@@ -233,7 +241,7 @@ def _label_folders(folder: str) -> Iterator[str]:
 
 
 def _tails(path: str) -> Iterator[str]:
-    """The path without its first folder, without its first two, and so on."""
+    """Yield the path, the path without its first folder, without its first two, and so on."""
     parts = [part for part in path.split("/") if part not in ("", ".", "..")]
     for start in range(len(parts)):
         yield "/".join(parts[start:])
