@@ -7,7 +7,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar
 
 from recfeed._core import system
 from recfeed._core.errors import FormatError
@@ -26,6 +26,11 @@ _DISK = Disk()
 _AT_ONCE = 32
 _PROBES, _SLOW_S = 16, 0.002  # a disk is slow if this many files take this long each
 _MIN_TO_LIST = 16  # with this many files in one folder, listing it is quicker than asking
+
+
+class FolderEntries(NamedTuple):
+    folders: list[str]
+    files: list[str]
 
 
 class Storage:
@@ -58,10 +63,10 @@ class Storage:
         """Return the path with its links resolved."""
         return self._backend_of(path).real(path)
 
-    def entries(self, folder: str) -> tuple[list[str], list[str]]:
+    def entries(self, folder: str) -> FolderEntries:
         """Return the sorted names of the folders and of the files in it, hidden ones too."""
         folders, files = self._backend_of(folder).entries(folder)
-        return sorted(folders), sorted(files)
+        return FolderEntries(sorted(folders), sorted(files))
 
     def glob(self, pattern: str) -> list[str]:
         """Return the sorted matches. `**` goes into folders."""

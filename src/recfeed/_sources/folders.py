@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import Storage, absolute, join
+from recfeed._io.storage import FolderEntries
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"),  # torchvision's
@@ -23,9 +24,9 @@ class Remembering(Storage):
 
     def __init__(self, storage: Storage) -> None:
         vars(self).update(vars(storage))
-        self._listings: dict[str, tuple[list[str], list[str]]] = {}
+        self._listings: dict[str, FolderEntries] = {}
 
-    def entries(self, folder: str) -> tuple[list[str], list[str]]:
+    def entries(self, folder: str) -> FolderEntries:
         if (key := absolute(folder)) not in self._listings:
             self._listings[key] = super().entries(folder)
         return self._listings[key]
@@ -35,10 +36,10 @@ def _shown(names: list[str]) -> list[str]:
     return [name for name in names if not name.startswith(".") and name != "__MACOSX"]
 
 
-def visible(storage: Storage, folder: str) -> tuple[list[str], list[str]]:
+def visible(storage: Storage, folder: str) -> FolderEntries:
     """Return the sorted names of the folders and of the files that are not hidden."""
     folders, files = storage.entries(folder)
-    return _shown(folders), _shown(files)
+    return FolderEntries(_shown(folders), _shown(files))
 
 
 def files_under(storage: Storage, root: str, relative: str = "") -> list[str]:

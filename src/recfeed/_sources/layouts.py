@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from recfeed._core.errors import FormatError
 from recfeed._io import Storage, is_url, join
+from recfeed._io.storage import FolderEntries
 from recfeed._sources.folders import IMAGE_SUFFIXES, having, named, stem, visible
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -57,7 +58,7 @@ def voc_trees(storage: Storage, root: str, *, sure: bool = True) -> list[VocTree
 
 
 def _voc_trees(storage: Storage, root: str, folder: str, sure: bool, depth: int) -> list[VocTree]:
-    def inside(*parts: str) -> tuple[list[str], list[str]]:
+    def inside(*parts: str) -> FolderEntries:
         return visible(storage, join(root, folder, *parts))
 
     def path(*parts: str) -> str:
@@ -76,7 +77,7 @@ def _voc_trees(storage: Storage, root: str, folder: str, sure: bool, depth: int)
             return [
                 VocTree(path(annotations), path(images or ""), _split_lists(storage, root, folder))
             ]
-        inner = [name for name in inner if having((".xml",), inside(annotations, name)[1])]
+        inner = [name for name in inner if having((".xml",), inside(annotations, name).files)]
         if inner and images and all(map(is_split, inner)):
             return [VocTree(path(annotations, n), path(images, n), {n: None}) for n in inner]
         if inner:
@@ -96,18 +97,18 @@ def _voc_trees(storage: Storage, root: str, folder: str, sure: bool, depth: int)
 
 
 def _split_lists(storage: Storage, root: str, folder: str) -> dict[str, str | None]:
-    if not (sets := named(visible(storage, join(root, folder))[0], "imagesets")):
+    if not (sets := named(visible(storage, join(root, folder)).folders, "imagesets")):
         place = folder
     else:
-        main = named(visible(storage, join(root, folder, sets))[0], "main")
+        main = named(visible(storage, join(root, folder, sets)).folders, "main")
         place = posixpath.join(folder, sets, main or "")
-    files = having((".txt",), visible(storage, join(root, place))[1])
+    files = having((".txt",), visible(storage, join(root, place)).files)
     return {stem(f): posixpath.join(place, f) for f in files if sets or is_split(stem(f))}
 
 
 def yolo_descriptions(storage: Storage, root: str) -> list[str]:
     """Return the files in a folder that may be its `data.yaml`."""
-    files = having(YAML_SUFFIXES, visible(storage, root)[1])
+    files = having(YAML_SUFFIXES, visible(storage, root).files)
     if usual := named(files, "data.yaml", "data.yml", "dataset.yaml", "dataset.yml"):
         return [join(root, usual)]
     return [
@@ -159,7 +160,7 @@ def coco_files(storage: Storage, root: str) -> list[str]:
     names = [f for f in having((".json",), files) if len(folders) < 2 or _COCO_NAME.search(f)]
     for folder in folders:
         if is_split(folder) or folder.lower() == "annotations":
-            inner = having((".json",), visible(storage, join(root, folder))[1])
+            inner = having((".json",), visible(storage, join(root, folder)).files)
             names += [posixpath.join(folder, name) for name in inner]
     if len(names) > 2 * _TRIES:  # a JSON file for each image is some other format
         return []

@@ -47,7 +47,7 @@ def records_of(file: File, listing: File | None) -> tuple[idx.Index, bool]:
 
 def require_records(file: File) -> None:
     """Refuse a file that has no record in its first megabyte."""
-    if not any(rec.are_starts(file, rec.scan(file, 0, 1 << 20)[0].tolist())):
+    if not any(rec.are_starts(file, rec.scan(file, 0, 1 << 20).offsets.tolist())):
         raise _not_recordio(file.path)
 
 
@@ -105,7 +105,7 @@ def _is_stale(file: File, extent: _Extent) -> bool:
     # Every packing has a record at 0, so that entry is no evidence, unless it misses.
     if extent.last == 0 and extent.lost:
         # A file that was merely cut before its second entry holds one record and no other.
-        return rec.are_starts(file, [0, rec.scan(file, 0, 1)[2]]) != [True, False]
+        return rec.are_starts(file, [0, rec.scan(file, 0, 1).end]) != [True, False]
     offsets = sorted(
         {*extent.later[spread(len(extent.later), share_of(SPREAD - 1, 8))].tolist(), extent.last}
     )
@@ -122,7 +122,7 @@ def _report_gaps(file: File, index_path: str, index: idx.Index, extent: _Extent)
             "`recfeed check` lists them, and `recfeed repair` writes a valid copy."
         )
     elif size < share_of(COUNTED_BYTES, 1 << 20) and not is_url(path):
-        found = rec.scan(file, 0, size)[0]
+        found = rec.scan(file, 0, size).offsets
         unlisted = found[~np.isin(found, index.offsets_at(np.arange(listed)))].tolist()
         # What is left of a damaged record is not one.
         if count := sum(rec.are_starts(file, unlisted)):
@@ -130,7 +130,7 @@ def _report_gaps(file: File, index_path: str, index: idx.Index, extent: _Extent)
                 f"{index_path} lists {listed} of the {listed + count} records in {path}. The other "
                 f"{count} are left out; remove the index to read them all."
             )
-    elif (end := rec.scan(file, extent.last, extent.last + 1)[2]) < size:
+    elif (end := rec.scan(file, extent.last, extent.last + 1).end) < size:
         warn(
             f"{path} goes on for {size - end} bytes after the last of the {listed} records "
             f"that {index_path} lists. Those are left out; remove the index to read them all."

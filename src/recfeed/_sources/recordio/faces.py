@@ -168,7 +168,7 @@ def _main_rec(names: list[str]) -> str | None:
 
 
 def rec_in(storage: Storage, folder: str) -> str:
-    if (name := _main_rec(storage.entries(folder)[1])) is None:
+    if (name := _main_rec(storage.entries(folder).files)) is None:
         raise FormatError(
             f"{printable(folder)} is a folder with neither a {_USUAL_NAME} nor just one other "
             ".rec. Give the path of a file."
@@ -179,7 +179,7 @@ def rec_in(storage: Storage, folder: str) -> str:
 def holds_set(folder: str, storage: Storage | None = None) -> bool:
     """Whether a folder is a face set: by its `property`, or else by the two ends of its `.rec`."""
     storage = storage or Storage()
-    names = storage.entries(folder)[1]
+    names = storage.entries(folder).files
     if (name := _main_rec(names)) is None or PROPERTY in names:
         return name is not None
     file = storage.file(join(folder, name))
@@ -193,7 +193,7 @@ def stated_classes(storage: Storage, path: str) -> int | None:
     folder, name = os.path.split(path)
     if not storage.exists(where := join(folder, PROPERTY)) or storage.is_folder(where):
         return None
-    if not name.startswith("train") and _main_rec(storage.entries(folder or ".")[1]) != name:
+    if not name.startswith("train") and _main_rec(storage.entries(folder or ".").files) != name:
         return None
     text = as_text(storage.file(where).read(0, 256))
     if (found := _PROPERTY_LINE.match(text)) and 0 < int(found[1]) <= MAX_CLASSES:

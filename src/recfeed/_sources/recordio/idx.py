@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from recfeed._core import _native
 from recfeed._core.errors import FormatError, printable
@@ -66,13 +66,13 @@ class Index:
             return None
         return os.fsdecode(key) if isinstance(key, bytes) else int(key)
 
-    def numbers_at(self, rows: Any) -> NDArray[np.int64]:
+    def numbers_at(self, rows: ArrayLike) -> NDArray[np.int64]:
         """Return the keys of `rows`, or the rows themselves if not all keys are 64-bit integers."""
         if isinstance(self._keys, Packed):
             return self._keys.take(rows).view(np.int64)
         return np.asarray(rows, np.int64)
 
-    def offsets_at(self, rows: Any) -> NDArray[np.int64]:
+    def offsets_at(self, rows: ArrayLike) -> NDArray[np.int64]:
         return self._offsets.take(rows)
 
     def ends_at(self, rows: list[int], size: int) -> list[int]:

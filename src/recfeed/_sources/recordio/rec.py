@@ -45,6 +45,12 @@ class ImageHeader(NamedTuple):
     id2: int
 
 
+class Scan(NamedTuple):
+    offsets: NDArray[np.int64]
+    ids: NDArray[np.uint64]  # from the records' headers
+    end: int  # of the last record
+
+
 def pack(label: Any, record_id: int, body: bytes, id2: int = 0) -> bytes:
     if isinstance(label, numbers.Number):
         return _IMAGE_HEADER.pack(0, label, record_id, id2) + body
@@ -136,9 +142,7 @@ def first_labels(found: NDArray[Any]) -> NDArray[np.float32]:
     return labels
 
 
-def scan_parts(
-    path: str | File, start: int, stop: int
-) -> Iterator[tuple[NDArray[np.int64], NDArray[np.uint64], int]]:
+def scan_parts(path: str | File, start: int, stop: int) -> Iterator[Scan]:
     """Like `scan`, but yield a part of the range at a time."""
     file = file_at(path)
     while start < stop:
@@ -149,16 +153,14 @@ def scan_parts(
         if not part:  # the file has shrunk
             break
         pairs = np.frombuffer(part, np.uint64).reshape(-1, 2)
-        yield pairs[:, 0].astype(np.int64), pairs[:, 1].copy(), start
+        yield Scan(pairs[:, 0].astype(np.int64), pairs[:, 1].copy(), start)
 
 
-def scan(
-    path: str | File, start: int, stop: int
-) -> tuple[NDArray[np.int64], NDArray[np.uint64], int]:
-    """Return the offsets and header ids of the records that start in a range, and the last's end.
+def scan(path: str | File, start: int, stop: int) -> Scan:
+    """Find the records that start in a range of bytes.
 
-    A range of broken framing counts as one record, so that reading it reports the damage.
+    A stretch of broken framing counts as one record, so that reading it reports the damage.
     """
     nothing = np.empty(0, np.int64), np.empty(0, np.uint64), start
     offsets, ids, ends = zip(nothing, *scan_parts(path, start, stop), strict=True)
-    return np.concatenate(offsets), np.concatenate(ids), ends[-1]
+    return Scan(np.concatenate(offsets), np.concatenate(ids), ends[-1])

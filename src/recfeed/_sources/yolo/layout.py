@@ -196,7 +196,7 @@ class YoloFiles:
 
     def _texts_in(self, folder: str) -> dict[str, str]:
         if folder not in self._texts:
-            files = visible(self._storage, folder)[1] if self._storage.is_folder(folder) else []
+            files = visible(self._storage, folder).files if self._storage.is_folder(folder) else []
             self._texts[folder] = {
                 stem(f): posixpath.join(folder, f) for f in having((".txt",), files)
             }
@@ -223,7 +223,7 @@ class YoloFiles:
         for folder in dict.fromkeys(
             [self._absolute_root, *map(os.path.dirname, used[:1]), *used[:1]]
         ):
-            if name := named(visible(self._storage, folder)[1], *layouts.CLASS_FILES):
+            if name := named(visible(self._storage, folder).files, *layouts.CLASS_FILES):
                 return lines_of(self._storage.file(join(folder, name))) or None
         return None
 

@@ -27,12 +27,10 @@ from recfeed._sources.recordio.meta import Meta
 from recfeed._sources.recordio.source import RecordIO
 from recfeed._tools.writer.labels import box_label, rounding_of, stored_label
 
+ON_ERROR = ("raise", "skip")
+_KEY_LIMIT = 10**18  # a .lst cannot hold a longer key
 # Calls to a user's `read` take turns: they may share a file position or a global generator.
 _USER_CODE = threading.Lock()
-
-_KEY_LIMIT = 10**18  # a .lst cannot hold a longer key
-
-ON_ERROR = ("raise", "skip")
 
 
 @dataclass
@@ -124,7 +122,7 @@ def _sample(source: Source, index: int, chunk: Chunk, slot: int, targets: Sequen
     return sample
 
 
-def label_of(sample: Sample, class_count: int | None, log: SampleLog) -> Any:
+def label_of(sample: Sample, class_count: int | None, log: SampleLog) -> float | NDArray[Any]:
     """Return the float or float32 vector to store. Raises `SampleFault` if data would be lost."""
     target, numbers = sample.target, sample.numbers
     try:

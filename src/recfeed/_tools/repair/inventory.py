@@ -179,7 +179,7 @@ def _header_ids(file: File, records: RecordSpans) -> NDArray[np.int64]:
 
 
 def _are_keys(ids: NDArray[np.int64]) -> bool:
-    """Packers copy the key into the header, or leave 0 there. Damage may make a few repeat."""
+    """Whether the ids are keys. Packers put the key or 0 there, and damage may repeat a few."""
     return 4 * len(np.unique(ids[ids != NO_KEY])) >= 3 * len(ids)
 
 

@@ -16,7 +16,7 @@ from recfeed._sources.recordio import packed_boxes
 _LAST_EXACT = 2**24
 
 
-def stored_label(target: Any) -> Any:
+def stored_label(target: Any) -> float | NDArray[np.float32]:
     """Convert to a float or a float32 vector. Raises ValueError if that would change `target`."""
     if type(target) is int and abs(target) <= _LAST_EXACT:
         return float(target)
@@ -37,17 +37,15 @@ def stored_label(target: Any) -> Any:
     return stored if stored.ndim else float(stored)
 
 
-def box_label(boxes: Boxes, height: int, width: int, orientation: int) -> NDArray[np.float32]:
-    """Encode `boxes`, which fit the picture once its EXIF orientation is undone.
+def box_label(boxes: Boxes, height: int, width: int, turn: int) -> NDArray[np.float32]:
+    """Encode `boxes`, which fit the picture once the EXIF orientation `turn` is undone.
 
     `height` and `width` are those of the picture as it is stored.
     """
-    if orientation != 1:
+    if turn != 1:
         boxes = copy.copy(boxes)
-        boxes.xyxy = rotation.to_stored(
-            np.asarray(boxes.xyxy, np.float64), orientation, height, width
-        )
-    return packed_boxes.label(boxes, height, width, orientation)
+        boxes.xyxy = rotation.to_stored(np.asarray(boxes.xyxy, np.float64), turn, height, width)
+    return packed_boxes.label(boxes, height, width, turn)
 
 
 def rounding_of(target: Any) -> str | None:
@@ -63,7 +61,7 @@ def rounding_of(target: Any) -> str | None:
     return None
 
 
-def _numbers(target: Any) -> Any:
+def _numbers(target: Any) -> NDArray[Any]:
     parts = target.values() if isinstance(target, dict) else target
     if any(
         isinstance(part, Mask)

@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError, RecfeedError, SampleFault, printable, warn
@@ -155,7 +156,7 @@ def _body(encoded: Any) -> bytes:
     raise ValueError(f"`encoded` must be the bytes of an image file, not {type(encoded).__name__}")
 
 
-def _label(target: Any, body: bytes, is_rotated: bool) -> Any:
+def _label(target: Any, body: bytes, is_rotated: bool) -> float | NDArray[np.float32]:
     if not isinstance(target, Boxes):
         return stored_label(target)
     chunk = Chunk([in_memory(body)], Decoding())
