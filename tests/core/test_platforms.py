@@ -20,7 +20,7 @@ ON_FALLBACKS = {
         "test_every_batch_can_be_kept_with_few_descriptors[fork]",
         "test_what_a_crashed_worker_started_is_ended[process]",
     ],
-    "loader/workers/test_shipping.py": [
+    "loader/workers/test_payload.py": [
         "test_each_worker_has_its_own_offset_in_an_open_file[process-descriptor]",
         "test_each_worker_has_its_own_offset_in_an_open_file[fork-0]",
         "test_what_a_worker_writes_to_a_table_stays_its_own",

@@ -1,4 +1,4 @@
-"""The native verbs behind the MXNet front, against OpenCV and NumPy."""
+"""The native operations behind the MXNet compatibility layer, against OpenCV and NumPy."""
 
 import numpy as np
 import pytest
@@ -23,7 +23,7 @@ def render(pixels, numbers, shape, dtype=np.uint8):
 
 
 def gaps(pixels, name, *arguments):
-    """How far the verb is from the reference. A crop after it must change no pixel."""
+    """How far the operation is from the reference. A crop after it must change no pixel."""
     expected = getattr(reference, name)(pixels, *arguments)
     numbers = [Op[name].value, *arguments]
     got = render(pixels, numbers, expected.shape)
