@@ -1,4 +1,4 @@
-"""Measures the table of docs/steps.md: `python tests/agreement.py FOLDER_OF_PHOTOS`.
+"""Measures the table of docs/steps.md: `python benchmarks/steps_agreement.py FOLDER_OF_PHOTOS`.
 
 Each photo gets a training crop and then one step with fresh draws. The reference carries out the
 same plan with Pillow, or for a Gaussian blur in float64.
@@ -9,10 +9,12 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from support import from_pillow, reference
-from support.plans import FILTERS, plan_of, rendered, run
 
 from recfeed import transforms as T
+
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+from support import from_pillow, reference
+from support.plans import FILTERS, plan_of, rendered, run
 
 STEPS = {
     **{f"RandomResizedCrop, {n}": T.RandomResizedCrop(128, interpolation=n) for n in FILTERS},
