@@ -20,7 +20,7 @@ from recfeed import transforms as T
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "tests"))
-import s3_server  # noqa: E402
+from support import s3_server  # noqa: E402
 
 BATCH = 64
 # So many that a batch's records are hardly ever neighbours, which would share a request.

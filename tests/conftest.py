@@ -2,7 +2,7 @@ import gc
 import signal
 
 import pytest
-from support import KERNELS, outside, troubled
+from support import KERNELS, outside, resources
 
 # A shell starts background jobs with SIGINT ignored, and the scripts that tests interrupt would
 # inherit that.
@@ -25,7 +25,7 @@ def _quick_collections():
 
 @pytest.fixture(autouse=True)
 def _fresh_counts():
-    troubled.start_afresh()
+    resources.start_afresh()
 
 
 def pytest_generate_tests(metafunc):

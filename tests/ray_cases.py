@@ -7,9 +7,10 @@ import time
 import numpy as np
 import pytest
 from support import ROOT, jpegs, write_rec
+from support.files import contents, offsets_of, overwrite
 from support.ray_cluster import NODE, local_cluster
-from support.shards import write_shards
-from support.stored import contents, offsets_of, overwrite, write_seek
+from support.sources import write_seek
+from support.tar_shards import write_shards
 
 import recfeed as rf
 from recfeed import transforms as T

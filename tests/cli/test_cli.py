@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import DATA, decode, encode, jpegs, load_all, picture, write_rec
-from support.shards import labelled, write_tar
+from support.tar_shards import labelled, write_tar
 
 import recfeed as rf
 from recfeed._cli import benchmark

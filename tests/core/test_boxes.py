@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from support import DATA, decode, encode, picture
 from support.plans import plan_of, rendered
-from support.targets import BOXES, Drawn, first_batch, moved
+from support.spatial_targets import BOXES, Drawn, first_batch, moved
 
 import recfeed as rf
 from recfeed import transforms as T

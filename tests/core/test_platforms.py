@@ -7,7 +7,8 @@ import sys
 
 import pytest
 from support import ROOT
-from support.troubled import Numbers, run_script
+from support.datasets import Numbers
+from support.scripts import run_script
 
 import recfeed as rf
 
@@ -60,10 +61,10 @@ def test_the_fallbacks_need_nothing_of_linux_and_leave_no_file(portable, tmp_pat
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
     text = """
         import fcntl, os
-        from support import troubled
+        from support import datasets
         del os.sched_getaffinity, fcntl.F_SETSIG
         import recfeed as rf
-        kept = list(rf.Loader(troubled.Numbers(), batch_size=4, isolation="fork"))
+        kept = list(rf.Loader(datasets.Numbers(), batch_size=4, isolation="fork"))
         print(sum(images[:, -1].sum() for images, _ in kept), os.listdir("temporary"))
         print(os.environ["TMPDIR"] in open("/proc/self/maps").read())
     """
@@ -77,8 +78,8 @@ def test_batches_stay_off_the_disk_under_a_python_that_lacks_memfd(tmp_path, mon
         import os
         vars(os).pop("memfd_create", None)  # as conda builds it
         import recfeed as rf
-        from support import troubled
-        kept = list(rf.Loader(troubled.Numbers(), batch_size=4, isolation="fork"))
+        from support import datasets
+        kept = list(rf.Loader(datasets.Numbers(), batch_size=4, isolation="fork"))
         maps = open("/proc/self/maps").read()
         print("/memfd:recfeed" in maps, "recfeed-memory-" in maps)
     """

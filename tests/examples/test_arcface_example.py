@@ -9,9 +9,8 @@ import sys
 
 import numpy as np
 import pytest
-from support import ROOT, decode, encode, picture
+from support import GOLDEN, ROOT, decode, encode, picture
 from support.face_sets import face_records, write_records
-from support.stored import GOLDEN
 
 EXAMPLE = str(ROOT / "examples/arcface_data.py")
 PAIR = GOLDEN / "face/pair"

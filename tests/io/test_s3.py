@@ -7,7 +7,7 @@ import traceback
 
 import pytest
 from support import assert_same_batches, s3_server, write_rec
-from support.remote_data import IMAGES, KINDS, STEPS, all_about, write_every_kind
+from support.source_kinds import IMAGES, KINDS, STEPS, all_about, write_every_kind
 
 import recfeed as rf
 from recfeed._cli.main import main

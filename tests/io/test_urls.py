@@ -15,9 +15,9 @@ from unittest import mock
 
 import pytest
 from support import DATA, assert_same_batches, write_rec
-from support.remote_data import IMAGES, KINDS, STEPS, all_about, index, write_every_kind
-from support.shards import labelled, write_tar
-from support.troubled import eventually, is_at_rest
+from support.source_kinds import IMAGES, KINDS, STEPS, all_about, index, write_every_kind
+from support.tar_shards import labelled, write_tar
+from support.waiting import eventually, is_at_rest
 from support.web_server import WebServer, _Handler
 
 import recfeed as rf

@@ -1,7 +1,7 @@
 """Options that conflict, are misspelt or have no meaning are refused on construction."""
 
 import pytest
-from support.stored import GOLDEN
+from support import GOLDEN
 
 import recfeed as rf
 from recfeed import transforms as T

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import jpegs, picture
-from support.targets import BOXES, Drawn, first_batch
+from support.spatial_targets import BOXES, Drawn, first_batch
 
 import recfeed as rf
 from recfeed import transforms as T

@@ -1,7 +1,7 @@
 """A script ends cleanly while a daemon thread of its own is in the core."""
 
 import pytest
-from support.troubled import start_script
+from support.scripts import start_script
 
 CALLS = {
     "waiting": "functools.partial(_native.Event().wait, 0.01)",

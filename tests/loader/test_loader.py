@@ -6,7 +6,9 @@ from itertools import cycle, islice
 import numpy as np
 import pytest
 from support import assert_same_batches, decode, encode, jpegs, picture, write_rec
-from support.troubled import eventually, own_threads, run_script
+from support.resources import own_threads
+from support.scripts import run_script
+from support.waiting import eventually
 
 import recfeed as rf
 from recfeed import transforms as T

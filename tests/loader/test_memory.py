@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from support import encode, picture
-from support.troubled import run_script
+from support.scripts import run_script
 
 import recfeed as rf
 from recfeed._loader.partial_batch import PartialBatch

@@ -5,7 +5,7 @@ import time
 
 import psutil
 import pytest
-from support.troubled import eventually
+from support.waiting import eventually
 
 jupyter_client = pytest.importorskip("jupyter_client", reason="needs jupyter_client")
 pytest.importorskip("ipykernel", reason="needs ipykernel")

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 import pytest
 from support import DATA, assert_same_batches, jpegs
-from support.troubled import Drawing, Numbers
+from support.datasets import Drawing, Numbers
 
 import recfeed as rf
 from recfeed import transforms as T

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support.troubled import Numbers
+from support.datasets import Numbers
 
 import recfeed as rf
 from recfeed import samplers

@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from support import assert_same_batches, jpegs
-from support.troubled import Numbers
+from support.datasets import Numbers
 
 import recfeed as rf
 from recfeed import transforms as T

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import assert_same_batches, write_rec
-from support.remote_data import IMAGES, STEPS, all_about, index, write_every_kind
+from support.source_kinds import IMAGES, STEPS, all_about, index, write_every_kind
 
 import recfeed as rf
 from recfeed._loader import readahead

@@ -4,7 +4,7 @@ import os
 
 import psutil
 import pytest
-from support.troubled import run_script
+from support.scripts import run_script
 
 import recfeed as rf
 

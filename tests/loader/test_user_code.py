@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import assert_same_batches, decode, jpegs, load_all, picture
-from support.troubled import Drawing, Numbers
+from support.datasets import Drawing, Numbers
 
 import recfeed as rf
 from recfeed import transforms as T

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import decode, encode, picture
-from support.stored import crc32c, region_of, scan_start
+from support.files import crc32c
+from support.jpeg_regions import region_of, scan_start
 
 import recfeed as rf
 from recfeed._core._native import KERNELS

@@ -13,17 +13,9 @@ import zlib
 import numpy as np
 import psutil
 import pytest
-from support import decode, encode, jpegs, load_all, picture, write_rec
-from support.stored import (
-    AWKWARD,
-    contents,
-    failed,
-    flip,
-    offsets_of,
-    outcomes,
-    overwrite,
-    write_seek,
-)
+from support import AWKWARD, decode, encode, jpegs, load_all, picture, write_rec
+from support.files import contents, flip, offsets_of, overwrite
+from support.sources import failed, outcomes, write_seek
 
 import recfeed as rf
 from recfeed import transforms as T

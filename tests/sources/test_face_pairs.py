@@ -8,9 +8,9 @@ import random
 
 import numpy as np
 import pytest
-from support import load_all
+from support import AWKWARD, GOLDEN, load_all
 from support.face_sets import FACES
-from support.stored import AWKWARD, GOLDEN, failed
+from support.sources import failed
 
 import recfeed as rf
 from recfeed._sources.face_pairs import verification

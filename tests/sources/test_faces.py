@@ -7,9 +7,10 @@ import shutil
 
 import numpy as np
 import pytest
-from support import encode, load_all, picture
+from support import AWKWARD, GOLDEN, encode, load_all, picture
 from support.face_sets import FACES, face_records, write_records
-from support.stored import AWKWARD, GOLDEN, failed, overwrite, write_seek
+from support.files import overwrite
+from support.sources import failed, write_seek
 
 import recfeed as rf
 from recfeed._cli.main import main

@@ -8,8 +8,8 @@ import numpy as np
 import PIL
 import pytest
 from PIL import Image, ImageFile, ImageOps
-from support import decode, encode, from_pillow, load_all, outside, picture
-from support.stored import AWKWARD, outcomes
+from support import AWKWARD, decode, encode, from_pillow, load_all, outside, picture
+from support.sources import outcomes
 
 import recfeed as rf
 from recfeed import transforms as T

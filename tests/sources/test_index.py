@@ -7,7 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from support.face_sets import face_records, write_records
-from support.stored import contents
+from support.files import contents
 
 import recfeed as rf
 from recfeed._core import _native

@@ -7,8 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import decode, load_all, outside
-from support.stored import GOLDEN
+from support import GOLDEN, decode, load_all, outside
 
 import recfeed as rf
 from recfeed._core import _native

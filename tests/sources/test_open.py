@@ -5,8 +5,9 @@ import re
 import shutil
 
 import pytest
-from support import DATA, jpegs, write_rec
-from support.stored import GOLDEN, flip, offsets_of, write_seek
+from support import DATA, GOLDEN, jpegs, write_rec
+from support.files import flip, offsets_of
+from support.sources import write_seek
 
 import recfeed as rf
 

@@ -8,18 +8,10 @@ import warnings
 
 import numpy as np
 import pytest
-from support import DATA, decode, encode, jpegs, picture, write_rec
-from support.stored import (
-    GOLDEN,
-    contents,
-    crc32c,
-    failed,
-    flip,
-    offsets_of,
-    overwrite,
-    scan_start,
-    write_seek,
-)
+from support import DATA, GOLDEN, decode, encode, jpegs, picture, write_rec
+from support.files import contents, crc32c, flip, offsets_of, overwrite
+from support.jpeg_regions import scan_start
+from support.sources import failed, write_seek
 
 import recfeed as rf
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import decode, encode, load_all, picture, write_rec
-from support.stored import AWKWARD, GOLDEN, failed
+from support import AWKWARD, GOLDEN, decode, encode, load_all, picture, write_rec
+from support.sources import failed
 
 import recfeed as rf
 

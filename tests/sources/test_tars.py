@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support import DATA, assert_same_batches, decode, encode, jpegs, picture, write_rec
-from support.shards import labelled, write_shards, write_tar
+from support.tar_shards import labelled, write_shards, write_tar
 
 import recfeed as rf
 from recfeed import transforms as T

@@ -6,8 +6,8 @@ import shutil
 
 import numpy as np
 import pytest
-from support import jpegs, write_rec
-from support.stored import AWKWARD, GOLDEN, offsets_of
+from support import AWKWARD, GOLDEN, jpegs, write_rec
+from support.files import offsets_of
 
 import recfeed as rf
 

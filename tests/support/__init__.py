@@ -14,6 +14,8 @@ from recfeed._core import _native
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "tests" / "data"
+AWKWARD = DATA / "awkward"
+GOLDEN = DATA / "golden"
 SHARED = Path(os.environ.get("RECFEED_SHARED", ROOT.parent / "shared"))
 # The tests of the decoder and the resampler take all of `_native.KERNELS`. Other work has only one
 # kind of vector kernels for a processor.

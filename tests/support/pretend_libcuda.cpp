@@ -1,4 +1,4 @@
-// A libcuda.so.1 with no functions of its own: it asks tests/pretend_libcuda.py for each.
+// A libcuda.so.1 with no functions of its own: it asks pretend_libcuda.py for each.
 extern "C" {
 
 void* (*find_function)(const char* name);

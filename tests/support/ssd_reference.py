@@ -5,9 +5,8 @@ import json
 import numpy as np
 
 from recfeed.compat import mxnet as mx
-from support import DATA, encode, picture
+from support import GOLDEN, encode, picture
 
-GOLDEN = DATA / "golden"
 MODELS = json.loads((GOLDEN / "ssd/cases.json").read_text())
 MAP_CASES = json.loads((GOLDEN / "map/cases.json").read_text())
 

@@ -14,9 +14,11 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from support import decode, encode, jpegs, outside, picture, write_rec
-from support.damaged import commented, records_of, write_set
-from support.stored import AWKWARD, GOLDEN, contents, flip, offsets_of, scan_start, write_seek
+from support import AWKWARD, GOLDEN, decode, encode, jpegs, outside, picture, write_rec
+from support.damaged_records import commented, records_of, write_set
+from support.files import contents, flip, offsets_of
+from support.jpeg_regions import scan_start
+from support.sources import write_seek
 
 import recfeed as rf
 from recfeed._cli.main import main

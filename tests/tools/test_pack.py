@@ -10,9 +10,22 @@ import time
 import numpy as np
 import pytest
 from PIL import Image
-from support import DATA, decode, encode, jpegs, load_all, outside, picture, write_rec
-from support.packed import command, records
-from support.stored import AWKWARD, GOLDEN, contents, failed, write_seek
+from support import (
+    AWKWARD,
+    DATA,
+    GOLDEN,
+    decode,
+    encode,
+    jpegs,
+    load_all,
+    outside,
+    picture,
+    write_rec,
+)
+from support.cli import command
+from support.files import contents
+from support.rec_reader import records
+from support.sources import failed, write_seek
 
 import recfeed as rf
 from recfeed import transforms as T

@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
-from support import DATA, decode, encode, jpegs, write_rec
-from support.packed import command, records, with_mxnet
-from support.stored import AWKWARD, GOLDEN
+from support import AWKWARD, DATA, GOLDEN, decode, encode, jpegs, write_rec
+from support.cli import command
+from support.real_mxnet import with_mxnet
+from support.rec_reader import records
 
 import recfeed as rf
 

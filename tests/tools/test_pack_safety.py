@@ -6,8 +6,8 @@ import subprocess
 import sys
 
 import pytest
-from support import jpegs, load_all, write_rec
-from support.stored import GOLDEN, contents
+from support import GOLDEN, jpegs, load_all, write_rec
+from support.files import contents
 
 import recfeed as rf
 

@@ -5,8 +5,7 @@ import json
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
-from support import encode, jpegs, picture, write_rec
-from support.stored import AWKWARD
+from support import AWKWARD, encode, jpegs, picture, write_rec
 
 import recfeed as rf
 from recfeed import transforms as T

@@ -8,7 +8,8 @@ import warnings
 
 import numpy as np
 import pytest
-from support.damaged import (
+from support import AWKWARD
+from support.damaged_records import (
     ACCIDENTS,
     LAYOUTS,
     MAGIC,
@@ -21,7 +22,7 @@ from support.damaged import (
     records_of,
     write_set,
 )
-from support.stored import AWKWARD, contents, flip, offsets_of, overwrite
+from support.files import contents, flip, offsets_of, overwrite
 
 import recfeed as rf
 from recfeed._cli.main import main

@@ -4,9 +4,9 @@ import os
 
 import numpy as np
 import pytest
-from support import DATA, jpegs, write_rec
-from support.packed import command
-from support.stored import AWKWARD, GOLDEN, contents, offsets_of, overwrite
+from support import AWKWARD, DATA, GOLDEN, jpegs, write_rec
+from support.cli import command
+from support.files import contents, offsets_of, overwrite
 
 import recfeed as rf
 

@@ -8,7 +8,8 @@ import sys
 import numpy as np
 import pytest
 from support import decode, jpegs, load_all, write_rec
-from support.stored import contents, write_seek
+from support.files import contents
+from support.sources import write_seek
 
 import recfeed as rf
 

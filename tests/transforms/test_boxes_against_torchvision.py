@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import from_pillow, picture, to_pillow
 from support.plans import plan_of, rng_of, run, seed_that_draws, tilted_corners
-from support.targets import BOXES, Drawn, first_batch, moved
+from support.spatial_targets import BOXES, Drawn, first_batch, moved
 
 import recfeed as rf
 from recfeed import transforms as T

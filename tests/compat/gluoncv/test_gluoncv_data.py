@@ -7,9 +7,8 @@ import shutil
 
 import numpy as np
 import pytest
-from support import DATA, decode, jpegs, outside
+from support import DATA, GOLDEN, decode, jpegs, outside
 from support import ssd_reference as ref
-from support.ssd_reference import GOLDEN
 
 import recfeed as rf
 from recfeed.compat import gluoncv as gcv

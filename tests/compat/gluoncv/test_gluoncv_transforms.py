@@ -5,11 +5,10 @@ import pickle
 
 import numpy as np
 import pytest
-from support import KERNELS, jpegs, picture
+from support import GOLDEN, KERNELS, jpegs, picture
 from support import ssd_reference as ref
+from support.mxnet_crops import CROPS
 from support.mxnet_reference import cv_resize
-from support.mxnet_support import CROPS
-from support.ssd_reference import GOLDEN
 
 import recfeed as rf
 from recfeed._core._native import Op

@@ -8,9 +8,11 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from support import decode, encode, picture
-from support.packed import command, mxnet_home, records, with_mxnet
-from support.stored import AWKWARD, GOLDEN, contents
+from support import AWKWARD, GOLDEN, decode, encode, picture
+from support.cli import command
+from support.files import contents
+from support.real_mxnet import mxnet_home, with_mxnet
+from support.rec_reader import records
 
 import recfeed as rf
 from recfeed._cli.main import main

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from support import DATA, decode, encode, jpegs
-from support.ssd_reference import GOLDEN, PATCHES, write_labelled, write_patches
+from support import DATA, GOLDEN, decode, encode, jpegs
+from support.ssd_reference import PATCHES, write_labelled, write_patches
 
 import recfeed as rf
 from recfeed.compat import mxnet as mx

@@ -10,8 +10,8 @@ import warnings
 
 import numpy as np
 import pytest
-from support import encode, jpegs, picture, write_rec
-from support.mxnet_support import CROPS, GOLDEN, assert_crops_match, ruler
+from support import GOLDEN, encode, jpegs, picture, write_rec
+from support.mxnet_crops import CROPS, assert_crops_match, ruler
 
 import recfeed as rf
 from recfeed.compat import mxnet as mx

@@ -8,8 +8,8 @@ import warnings
 import numpy as np
 import pytest
 from PIL import Image
-from support import decode, encode, jpegs, picture, write_rec
-from support.mxnet_support import CROPS, GOLDEN, assert_crops_match, ruler
+from support import GOLDEN, decode, encode, jpegs, picture, write_rec
+from support.mxnet_crops import CROPS, assert_crops_match, ruler
 
 import recfeed as rf
 from recfeed._tools.seek_index import write_seek_file

@@ -9,8 +9,10 @@ import traceback
 
 import numpy as np
 import pytest
-from support import troubled
-from support.troubled import Numbers, run_script, workers
+from support import datasets
+from support.datasets import Numbers
+from support.resources import workers
+from support.scripts import run_script
 
 import recfeed as rf
 
@@ -207,7 +209,7 @@ def test_an_error_is_also_of_the_kind_that_was_raised(count):
     assert pickle.loads(pickle.dumps(raised.value)).index == 3
     with pytest.raises(rf.SampleError, match="sample 3: .*StopIteration"):
         list(
-            DataLoader(Numbers(bad={3}, accident=troubled.raise_stop_iteration), num_workers=count)
+            DataLoader(Numbers(bad={3}, accident=datasets.raise_stop_iteration), num_workers=count)
         )
 
 
@@ -226,7 +228,7 @@ def test_a_bad_sample_behind_getitems_is_found():
         def __getitems__(self, indices):
             return [self[index] for index in indices]
 
-    for accident in (troubled.raise_value_error, troubled.abort):
+    for accident in (datasets.raise_value_error, datasets.abort):
         loader = DataLoader(
             Together(8, bad={6}, accident=accident), 4, num_workers=1, on_error="skip"
         )
@@ -244,8 +246,8 @@ def test_a_stream_that_raises_or_dies_says_so():
             self.accident()
 
     with pytest.raises(ValueError, match="Failing.__iter__ raised ValueError"):
-        list(DataLoader(Failing(troubled.raise_value_error), num_workers=1))
-    loader = DataLoader(Failing(troubled.abort), num_workers=1, persistent_workers=True)
+        list(DataLoader(Failing(datasets.raise_value_error), num_workers=1))
+    loader = DataLoader(Failing(datasets.abort), num_workers=1, persistent_workers=True)
     for _ in range(2):
         with pytest.raises(RuntimeError, match="worker 0 was killed by SIGABRT in Failing"):
             list(loader)

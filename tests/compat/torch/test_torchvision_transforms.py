@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile
 from support import PILLOW_IS_EXACT, assert_same_batches, decode, encode, jpegs, picture
-from support.troubled import eventually, workers
+from support.resources import workers
+from support.waiting import eventually
 
 import recfeed as rf
 from recfeed import transforms as T

@@ -17,7 +17,8 @@ from collections import namedtuple
 import numpy as np
 import pytest
 from support import encode, picture, pretend_gpu, write_rec
-from support.stored import crc32c, write_seek
+from support.files import crc32c
+from support.sources import write_seek
 
 import recfeed as rf
 from recfeed import transforms as T

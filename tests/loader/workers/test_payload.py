@@ -8,7 +8,9 @@ import threading
 import numpy as np
 import pytest
 from support import encode, write_rec
-from support.troubled import Numbers, run_script, workers
+from support.datasets import Numbers
+from support.resources import workers
+from support.scripts import run_script
 
 import recfeed as rf
 

@@ -15,16 +15,11 @@ import traceback
 import numpy as np
 import psutil
 import pytest
-from support import assert_same_batches, troubled
-from support.troubled import (
-    Drawing,
-    Numbers,
-    eventually,
-    holdings,
-    run_script,
-    start_script,
-    workers,
-)
+from support import assert_same_batches, datasets
+from support.datasets import Drawing, Numbers
+from support.resources import holdings, no_more_than, workers
+from support.scripts import run_script, start_script
+from support.waiting import eventually, is_at_rest
 
 import recfeed as rf
 
@@ -39,7 +34,7 @@ def front(request):
         import recfeed.compat.torch  # noqa: F401
     before = holdings()
     yield request.param
-    assert eventually(lambda: troubled.no_more_than(before), 5), (holdings(), before)
+    assert eventually(lambda: no_more_than(before), 5), (holdings(), before)
 
 
 def make(front, source, timeout_s=None, count=2, **options):
@@ -82,10 +77,10 @@ def failure(loader):
 @pytest.mark.parametrize(
     ("accident", "words"),
     [
-        (troubled.raise_value_error, "ValueError: the label file is missing"),
-        (troubled.raise_unpicklable, "UnpicklableError: it holds a lock"),
-        (troubled.raise_stop_iteration, "StopIteration"),
-        (troubled.call_sys_exit, "SystemExit: 3"),
+        (datasets.raise_value_error, "ValueError: the label file is missing"),
+        (datasets.raise_unpicklable, "UnpicklableError: it holds a lock"),
+        (datasets.raise_stop_iteration, "StopIteration"),
+        (datasets.call_sys_exit, "SystemExit: 3"),
     ],
 )
 def test_an_exception_is_named_with_its_own_traceback(front, accident, words):
@@ -99,9 +94,9 @@ def test_an_exception_is_named_with_its_own_traceback(front, accident, words):
 @pytest.mark.parametrize(
     ("accident", "words"),
     [
-        (troubled.segfault, "SIGSEGV"),
-        (troubled.abort, "SIGABRT"),
-        (troubled.exit_at_once, "status 7"),
+        (datasets.segfault, "SIGSEGV"),
+        (datasets.abort, "SIGABRT"),
+        (datasets.exit_at_once, "status 7"),
     ],
 )
 def test_a_crash_is_tried_once_more_and_named(front, accident, words, tmp_path):
@@ -117,7 +112,7 @@ def test_a_crash_is_tried_once_more_and_named(front, accident, words, tmp_path):
     assert targets(batches) == list(range(8, 24))
 
 
-@pytest.mark.parametrize("accident", [troubled.hang, troubled.hang_holding_the_gil])
+@pytest.mark.parametrize("accident", [datasets.hang, datasets.hang_holding_the_gil])
 def test_a_hang_is_named_and_its_worker_replaced(front, accident):
     batches = iter(make(front, Numbers(bad={5}, accident=accident), timeout_s=1))
     error = failure(batches)
@@ -130,7 +125,7 @@ def test_the_limit_is_for_one_sample_and_not_for_a_batch(front):
 
 
 @pytest.mark.parametrize("on_error", ["skip", "replace"])
-@pytest.mark.parametrize("accident", [troubled.raise_stop_iteration, troubled.abort])
+@pytest.mark.parametrize("accident", [datasets.raise_stop_iteration, datasets.abort])
 def test_on_error_gets_past_it(front, accident, on_error):
     loader = make(front, Numbers(bad={5, 6}, accident=accident), on_error=on_error)
     with pytest.warns(rf.DataWarning, match="sample 5"):
@@ -142,7 +137,7 @@ def test_on_error_gets_past_it(front, accident, on_error):
 
 def test_a_crash_in_collating_names_the_batch(front):
     def collate(samples):
-        return troubled.abort() if samples[0][1] == 4 else len(samples)
+        return datasets.abort() if samples[0][1] == 4 else len(samples)
 
     batches = iter(
         make(front, Numbers(12), **{"collate_fn" if front == "torch" else "collate": collate})
@@ -159,7 +154,7 @@ def test_only_a_second_stall_between_samples_costs_the_batch(front, tmp_path):
         first = samples[0][1]
         if first == 4 or not (tmp_path / "stalled").exists():
             (tmp_path / "stalled").touch()
-            troubled.hang()
+            datasets.hang()
         return first
 
     batches = iter(make(front, Numbers(8), timeout_s=1, count=1, collate=collate))
@@ -210,12 +205,12 @@ def test_ctrl_c_is_heard_at_once_and_the_loader_goes_on(front, tmp_path):
         tmp_path,
         f"""
         import os, time
-        from support import troubled
+        from support import datasets
         def accident():
             if not os.path.exists("stuck"):
                 open("stuck", "w").close()
-                troubled.hang()
-        {in_script(front, "troubled.Numbers(bad={5}, accident=accident)")}
+                datasets.hang()
+        {in_script(front, "datasets.Numbers(bad={5}, accident=accident)")}
         try:
             list(loader)
         except KeyboardInterrupt:
@@ -226,7 +221,7 @@ def test_ctrl_c_is_heard_at_once_and_the_loader_goes_on(front, tmp_path):
     )
     try:
         assert eventually((tmp_path / "stuck").exists, 60)
-        assert eventually(lambda: troubled.is_at_rest(process.pid), 60)
+        assert eventually(lambda: is_at_rest(process.pid), 60)
         os.killpg(process.pid, signal.SIGINT)
         began = time.monotonic()
         assert process.stdout.readline() == "interrupted\n"
@@ -241,11 +236,11 @@ def test_workers_die_with_their_parent_even_inside_a_sample(front, tmp_path):
         tmp_path,
         f"""
         import os
-        from support import troubled
+        from support import datasets
         def accident():
             open(f"stuck{{os.getpid()}}", "w").close()
-            troubled.hang_holding_the_gil()
-        {in_script(front, "troubled.Numbers(bad={1, 9, 5, 13}, accident=accident)")}
+            datasets.hang_holding_the_gil()
+        {in_script(front, "datasets.Numbers(bad={1, 9, 5, 13}, accident=accident)")}
         list(loader)
         """,
     )
@@ -268,8 +263,8 @@ def test_workers_die_with_their_parent_even_inside_a_sample(front, tmp_path):
 
 def test_a_script_ends_cleanly_with_its_loader_running(front, tmp_path):
     text = f"""
-        from support import troubled
-        {in_script(front, "troubled.Numbers(bad={9}, accident=troubled.hang)")}
+        from support import datasets
+        {in_script(front, "datasets.Numbers(bad={9}, accident=datasets.hang)")}
         batches = iter(loader)
         print(next(batches)[1].tolist())
     """
@@ -293,11 +288,11 @@ def test_breaking_out_200_times_piles_nothing_up(front):
 def test_every_batch_can_be_kept_with_few_descriptors(front, tmp_path):
     text = f"""
         import resource
-        from support import troubled
+        from support import datasets, resources
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
-        {in_script(front, "troubled.Numbers(2400)")}
+        {in_script(front, "datasets.Numbers(2400)")}
         kept = list(loader)
-        assert troubled.holdings()[3] < 200
+        assert resources.holdings()[3] < 200
         del loader
         print(len(kept), all((images == labels[:, None]).all() for images, labels in kept))
     """
@@ -320,9 +315,9 @@ def test_a_tiny_dev_shm_is_enough(front, tmp_path):
         pytest.skip("needs a mount namespace of its own")
     text = f"""
         import shutil
-        from support import troubled
+        from support import datasets
         assert shutil.disk_usage("/dev/shm").total == 1 << 20
-        {in_script(front, "troubled.Numbers(24, 500_000)")}
+        {in_script(front, "datasets.Numbers(24, 500_000)")}
         print(sum(int(images[:, -1].sum()) for images, _ in loader))
     """
     assert run_script(tmp_path, text, prefix) == str(sum(range(24)))
@@ -370,7 +365,7 @@ def test_what_a_crashed_worker_started_is_ended(front, tmp_path):
     def start_and_crash():
         helper = subprocess.Popen(["sleep", "30"])
         (tmp_path / str(helper.pid)).touch()
-        troubled.abort()
+        datasets.abort()
 
     def is_running(path):
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -378,7 +373,7 @@ def test_what_a_crashed_worker_started_is_ended(front, tmp_path):
 
     assert failure(make(front, Numbers(bad={5}, accident=start_and_crash), count=1)).index == 5
     assert len(list(tmp_path.iterdir())) == 2
-    assert troubled.eventually(lambda: not any(map(is_running, tmp_path.iterdir())), 5)
+    assert eventually(lambda: not any(map(is_running, tmp_path.iterdir())), 5)
 
 
 def test_ctrl_c_while_workers_start_is_heard_and_leaves_nothing(front, monkeypatch):
@@ -399,16 +394,16 @@ def test_ctrl_c_while_workers_start_is_heard_and_leaves_nothing(front, monkeypat
 def test_ctrl_c_inside_a_fork_is_not_swallowed(tmp_path):
     text = """
         import os, signal, threading, time, recfeed as rf
-        from support import troubled
+        from support import datasets, resources
         threading.Thread(target=time.sleep, args=(60,), daemon=True).start()  # it gets the signal
         def interrupt():
             os.kill(os.getpid(), signal.SIGINT)
             time.sleep(0.1)
         os.register_at_fork(after_in_parent=interrupt)
         try:
-            iter(rf.Loader(troubled.Numbers(), batch_size=4, workers=1, isolation="fork"))
+            iter(rf.Loader(datasets.Numbers(), batch_size=4, workers=1, isolation="fork"))
         except KeyboardInterrupt:
-            print("heard", len(troubled.workers()))
+            print("heard", len(resources.workers()))
     """
     assert run_script(tmp_path, text) == "heard 0"
 
@@ -439,4 +434,4 @@ def test_a_copy_of_a_running_loader_has_workers_of_its_own():
         copied = pickle.loads(pickle.dumps(loader))
         assert targets(copied) == targets(loader)
         del copied
-    assert eventually(lambda: troubled.no_more_than(before), 5)
+    assert eventually(lambda: no_more_than(before), 5)

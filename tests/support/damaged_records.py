@@ -1,4 +1,4 @@
-"""Sets whose records are known one by one, and accidents that befall them."""
+"""Writes .rec files whose records are known one by one, and damages them at random."""
 
 import functools
 import struct
@@ -7,7 +7,7 @@ import numpy as np
 
 import recfeed as rf
 from support import encode, picture
-from support.stored import write_seek
+from support.sources import write_seek
 
 MAGIC = struct.pack("<I", 0xCED7230A)
 LAYOUTS = ("counting", "shuffled", "named", "faces")

@@ -10,7 +10,7 @@ from recfeed import transforms as T
 from recfeed._sources.recordio.rec import MAGIC
 from recfeed._tools.seek_index import write_seek_file
 from support import DATA, encode, jpegs, picture, write_rec
-from support.shards import write_shards
+from support.tar_shards import write_shards
 
 IMAGES = jpegs(24)
 STEPS = [T.RandomResizedCrop(16)]

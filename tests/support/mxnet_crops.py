@@ -1,12 +1,11 @@
-"""What the tests of the iterator and of Gluon share."""
+"""Compares the distribution of random crops with the one that MXNet drew."""
 
 import json
 
 import numpy as np
 
-from support import DATA
+from support import GOLDEN
 
-GOLDEN = DATA / "golden"
 CROPS = json.loads((GOLDEN / "stats/crops.json").read_text())
 
 
