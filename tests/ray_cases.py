@@ -7,6 +7,7 @@ import time
 import numpy as np
 import pytest
 from support import ROOT, jpegs, write_rec
+from support.doc_examples import draw_data, script_of
 from support.files import contents, offsets_of, overwrite
 from support.ray_cluster import NODE, local_cluster
 from support.sources import write_seek
@@ -14,7 +15,6 @@ from support.tar_shards import write_shards
 
 import recfeed as rf
 from recfeed import transforms as T
-from tests.test_docs import draw_data, script_of
 
 IMAGES = [*jpegs(4, 24, 32), *jpegs(3, 40, 20)]
 

@@ -6,40 +6,24 @@ import inspect
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
-import textwrap
 
 import pytest
-from support import DATA, ROOT, encode, picture, write_rec
+from support import ROOT
+from support.doc_examples import FENCE, draw_data, script_of
 
 import recfeed as rf
 from recfeed._cli.main import recfeed
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-CLASSES = ["cat", "dog", "owl"]
 # What an example may use without recfeed's needing it.
 OPTIONAL = {
     *("torch", "torchvision", "timm", "lightning", "accelerate", "transformers", "jax"),
     *("albumentations", "cv2", "pandas", "fsspec", "ray", "pycocotools", "webdataset"),
 }
-FENCE = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def script_of(text):
-    """A page's examples as one program, with each line where it is on the page."""
-    script = ""
-    for block in FENCE.finditer(text):
-        code = textwrap.dedent(block[3])
-        if block[2] == "sh" and code.startswith("recfeed"):
-            code = f"__import__('subprocess').run(['sh', '-ec', {code!r}], check=True)\n"
-        elif block[2] != "python":
-            continue
-        script += "\n" * (text.count("\n", 0, block.start(3)) - script.count("\n")) + code
-    return script
 
 
 def packages_of(script):
@@ -53,22 +37,6 @@ def packages_of(script):
         elif isinstance(node, ast.keyword) and node.arg == "output":
             names.append(str(getattr(node.value, "value", "")))
     return {name.partition(".")[0] for name in names}
-
-
-def draw_data(folder):
-    """train.rec and val.rec, and train.rec's images as train/CLASS/N.jpg and in train.lst."""
-    images = [encode(picture(64 + 8 * (i % 4), 96 - 8 * (i % 5), i)) for i in range(60)]
-    labels = [i % len(CLASSES) for i in range(60)]
-    write_rec(folder / "train.rec", images[:48], labels)
-    write_rec(folder / "val.rec", images[48:], labels[48:])
-    with (folder / "train.lst").open("w") as listing:
-        for i in range(48):
-            name = f"train/{CLASSES[labels[i]]}/{i}.jpg"
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(images[i])
-            listing.write(f"{i}\t{labels[i]:f}\t{name}\n")
-    shutil.copytree(DATA / "golden/face/pair", folder / "faces")
-    shutil.copy(DATA / "golden/face/pairs_py2.bin", folder / "faces/lfw.bin")
 
 
 def run_examples(text, scratch):

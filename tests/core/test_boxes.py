@@ -10,13 +10,13 @@ from PIL import Image
 from support import DATA, decode, encode, picture
 from support.plans import plan_of, rendered
 from support.spatial_targets import BOXES, Drawn, first_batch, moved
+from support.step_examples import EXAMPLES, each_example
 
 import recfeed as rf
 from recfeed import transforms as T
 from recfeed._core.plan import Plan
 from recfeed._core.spatial_targets import follow
 from recfeed.compat.mxnet import _verbs
-from tests.transforms.test_steps import EXAMPLES, each_example
 
 
 def test_boxes_hold_their_dtypes_and_select():

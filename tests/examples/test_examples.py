@@ -1,27 +1,16 @@
 """The examples, run as a user would."""
 
-import os
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
-from support import ROOT, encode, picture, write_rec
-
-
-def run(name, *arguments):
-    command = [sys.executable, ROOT / "examples" / name, *map(str, arguments)]
-    # On a busy machine torch's threads spin while they wait for each other.
-    environment = {**os.environ, "OMP_NUM_THREADS": "1"}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=280)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+from support import encode, picture, write_rec
+from support.scripts import run_example
 
 
 @pytest.mark.usefixtures("torch")
 def test_unequal_pairs_are_learnt_through_both_loaders():
-    losses = re.findall(r"loss (\S+) -> (\S+)", run("unequal_pairs.py"))
+    losses = re.findall(r"loss (\S+) -> (\S+)", run_example("unequal_pairs.py"))
     assert len(losses) == 2
     assert all(float(last) < float(first) / 10 for first, last in losses)
 
@@ -48,7 +37,9 @@ def test_timm_training_learns_and_resumes_exactly(torch, tmp_path):
             "--lr",
             0.005,
         ]
-        return run("train_timm.py", rec, *options, "--checkpoint", tmp_path / checkpoint, *more)
+        return run_example(
+            "train_timm.py", rec, *options, "--checkpoint", tmp_path / checkpoint, *more
+        )
 
     whole = train("whole.pt")
     assert float(whole.split()[-1]) > 0.9

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 from support import ROOT, picture
-
-from tests.examples.test_examples import run
+from support.scripts import run_example
 
 pytest.importorskip("timm", reason="needs timm")
 
@@ -41,7 +40,7 @@ def shapes(tmp_path_factory):
 
 def test_the_script_learns_to_find_the_shapes(shapes, tmp_path):
     small = ["--backbone=test_resnet", "--from-scratch", "--size=64", "--epochs=20", "--lr=0.01"]
-    printed = run("finetune_ssd.py", shapes, *small, "--out", tmp_path)
+    printed = run_example("finetune_ssd.py", shapes, *small, "--out", tmp_path)
     losses = [float(loss) for loss in re.findall(r"loss (\S+), \S+ samples/s", printed)]
     assert len(losses) == 20
     assert losses[-1] < losses[0] / 2

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from support import encode, picture, write_rec
 from support.box_sets import put
+from support.step_examples import EXAMPLES
 
 import recfeed as rf
 from recfeed import transforms as T
@@ -19,7 +20,6 @@ from recfeed._sources.chunk import Chunk
 from recfeed._sources.drawn import Drawn
 from recfeed._sources.pending import Pending
 from recfeed._sources.recordio.labels import Labels
-from tests.transforms.test_steps import EXAMPLES
 
 CHAINS = {
     "train": [

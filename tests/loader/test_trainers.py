@@ -10,26 +10,13 @@ import recfeed as rf
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
+from support.torch_datasets import Witness  # noqa: E402
+
 from recfeed.compat.torch import DataLoader  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*fork", "ignore::UserWarning", "ignore::FutureWarning"
 )
-
-
-class Witness(torch.utils.data.Dataset):
-    """y is 2x. Each sample says whether one of our workers made it, by the frames above it."""
-
-    def __len__(self):
-        return 32
-
-    def __getitem__(self, index):
-        import traceback
-
-        ours = any(
-            frame.filename.endswith("workers/child.py") for frame in traceback.extract_stack()
-        )
-        return torch.tensor([index / 32]), torch.tensor([index / 16, ours, os.getpid(), index])
 
 
 def make(front):
@@ -141,7 +128,8 @@ def test_accelerate_keeps_ours_only_outside_prepare(tmp_path):
     text = """
         import accelerate, torch
         from accelerate.utils import send_to_device
-        from loader.test_trainers import DataLoader, Witness
+        from recfeed.compat.torch import DataLoader
+        from support.torch_datasets import Witness
 
         accelerator = accelerate.Accelerator(cpu=True)
         prepared = accelerator.prepare(DataLoader(Witness(), 8, num_workers=1))

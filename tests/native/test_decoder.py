@@ -10,29 +10,10 @@ import pytest
 from PIL import Image
 from support import decode, encode, picture
 from support.files import crc32c
-from support.jpeg_regions import region_of, scan_start
+from support.jpeg_regions import SAMPLINGS, cropped, jpeg, random_box, region_of, scan_start
 
 import recfeed as rf
 from recfeed._core._native import KERNELS
-
-SAMPLINGS = ["grey", "4:4:4", "4:2:2", "4:2:0"]
-
-
-def jpeg(sampling, height, width, seed=0, **options):
-    if sampling == "grey":
-        return encode(picture(height, width, seed, channels=1), **options)
-    return encode(picture(height, width, seed), subsampling=sampling, **options)
-
-
-def random_box(rng, height, width):
-    top, bottom = np.sort(rng.choice(height + 1, 2, replace=False)).tolist()
-    left, right = np.sort(rng.choice(width + 1, 2, replace=False)).tolist()
-    return top, left, bottom - top, right - left
-
-
-def cropped(pixels, box):
-    top, left, height, width = box
-    return pixels[top : top + height, left : left + width]
 
 
 def assert_native_and_exact(encoded, rng, regions=2, expected=None):

@@ -6,10 +6,10 @@ import re
 import numpy as np
 import pytest
 from support import DATA, KERNELS, decode, encode, picture
+from support.jpeg_regions import SAMPLINGS, cropped, jpeg, random_box
 
 import recfeed as rf
 from recfeed._core.errors import SampleFault
-from tests.native.test_decoder import SAMPLINGS, cropped, jpeg, random_box
 
 SOUND = jpeg("4:2:0", 40, 50, progressive=True)
 

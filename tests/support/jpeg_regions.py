@@ -2,8 +2,30 @@
 
 import struct
 
+import numpy as np
+
 import recfeed as rf
 from recfeed._core.errors import SampleFault
+from support import encode, picture
+
+SAMPLINGS = ["grey", "4:4:4", "4:2:2", "4:2:0"]
+
+
+def jpeg(sampling, height, width, seed=0, **options):
+    if sampling == "grey":
+        return encode(picture(height, width, seed, channels=1), **options)
+    return encode(picture(height, width, seed), subsampling=sampling, **options)
+
+
+def random_box(rng, height, width):
+    top, bottom = np.sort(rng.choice(height + 1, 2, replace=False)).tolist()
+    left, right = np.sort(rng.choice(width + 1, 2, replace=False)).tolist()
+    return top, left, bottom - top, right - left
+
+
+def cropped(pixels, box):
+    top, left, height, width = box
+    return pixels[top : top + height, left : left + width]
 
 
 def scan_start(encoded):

@@ -1,9 +1,11 @@
-"""Runs Python source code as a main script."""
+"""Runs Python scripts, each in a process of its own."""
 
 import os
 import subprocess
 import sys
 import textwrap
+
+from support import ROOT
 
 
 def start_script(folder, text, prefix=(), **options):
@@ -34,3 +36,13 @@ def run_script(folder, text, prefix=()):
         process.kill()
     assert process.returncode == 0, err
     return out.strip()
+
+
+def run_example(name, *arguments):
+    """Run a script of the folder `examples`, and return what it prints."""
+    command = [sys.executable, ROOT / "examples" / name, *map(str, arguments)]
+    # On a busy machine torch's threads spin while they wait for each other.
+    environment = {**os.environ, "OMP_NUM_THREADS": "1"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=280)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

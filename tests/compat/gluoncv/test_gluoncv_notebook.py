@@ -2,9 +2,8 @@
 
 import pytest
 from support import outside
+from support.jupyter import Kernel
 from support.ssd_reference import write_patches
-
-from tests.loader.test_notebook import Kernel
 
 IMPORTS = """
 import numpy as np

@@ -1,6 +1,7 @@
 """The CPU's own decoder and renderer tests, passed by the CUDA kernels.
 
 The kernels run as host C++ under ASan and UBSan. With RECFEED_GPU=1 they run on a real GPU instead.
+This is the only module that imports other test modules, since its purpose is to run them again.
 """
 
 import math
@@ -9,9 +10,12 @@ import threading
 
 import numpy as np
 import pytest
+from loader import test_dtypes
 from support import decode, picture, plans, pretend_gpu
+from transforms import test_steps, test_steps_behaviour
 
 import recfeed as rf
+from native import test_decoder, test_resampler
 from recfeed import transforms as T
 from recfeed._core import _native
 from recfeed._loader.cuda import allocators, gpu, self_test
@@ -20,9 +24,6 @@ from recfeed._loader.cuda.uploader import Uploader
 from recfeed._loader.mix import _Pixels
 from recfeed._loader.output import OutputSpec
 from recfeed._sources.chunk import Chunk
-from tests.loader import test_dtypes
-from tests.native import test_decoder, test_resampler
-from tests.transforms import test_steps, test_steps_behaviour
 
 IS_REAL = os.environ.get("RECFEED_GPU") == "1"
 DTYPES = {"uint8": "uint8", "float32": "float32", "float16": "float16", "int16": "bfloat16"}
