@@ -13,6 +13,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 NATIVE := $(wildcard $(foreach folder,native/* native/*/*,$(folder)/*.cpp $(folder)/*.h))
 MODULE := $(VENV)/.module-werror-$(RECFEED_WERROR)
+PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # The tests start many interpreters, each of which would compile torch anew.
@@ -20,7 +21,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export SKBUILD_BUILD_DIR := build/module
 export SKBUILD_CMAKE_DEFINE := RECFEED_WERROR=$(RECFEED_WERROR)
 
-.PHONY: build demo test lint docs fuzz tsan frameworks clean
+.PHONY: build demo test test-extended test-all lint docs fuzz tsan frameworks clean
 .NOTPARALLEL:
 
 build: $(MODULE)
@@ -28,8 +29,14 @@ build: $(MODULE)
 demo: $(MODULE)
 	$(BIN)/recfeed demo
 
+# tests/conftest.py says which tests are in which tier.
 test: $(VENV)/.extra-test $(MODULE)
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile $(PYTEST_FLAGS)
+	$(PYTEST) --tier=core $(PYTEST_FLAGS)
+
+test-extended: $(VENV)/.extra-test $(VENV)/.extra-docs $(VENV)/.frameworks $(MODULE)
+	$(PYTEST) --tier=extended $(PYTEST_FLAGS)
+
+test-all: test test-extended
 
 lint: $(VENV)/.extra-lint $(MODULE)
 	$(BIN)/ruff check .
@@ -62,7 +69,7 @@ tsan:
 	    LD_PRELOAD=$$($(CXX) -print-file-name=libtsan.so) \
 	    build/tsan/venv/bin/python -m pytest --capture=sys $(TSAN_TESTS)
 
-# Several GB. Without them, the tests that need one are skipped.
+# Several GB, for the extended tier.
 frameworks: $(VENV)/.frameworks
 
 clean:

@@ -64,9 +64,14 @@ def run_examples(text, scratch):
     )
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if script_of(page.read_text("utf-8"))], ids=lambda p: p.name
-)
+def pages_with_examples():
+    for page in PAGES:
+        if script := script_of(page.read_text("utf-8")):
+            marks = [pytest.mark.frameworks] if packages_of(script) & OPTIONAL else []
+            yield pytest.param(page, marks=marks, id=page.name)
+
+
+@pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_the_examples_run(page, tmp_path):
     done = run_examples(page.read_text("utf-8"), tmp_path)
     assert done.returncode == 0, f"page.py has the line numbers of {page.name}:\n{done.stderr}"
@@ -110,6 +115,7 @@ def test_every_command_and_flag_is_described(name):
     assert [flag for flag in flags if flag.startswith("--") and flag not in described] == []
 
 
+@pytest.mark.frameworks
 def test_the_reference_has_the_true_defaults_and_no_assignments():
     griffe = pytest.importorskip("griffe")
     extensions = griffe.load_extensions("dataclasses", str(ROOT / "docs" / "for_readers.py"))

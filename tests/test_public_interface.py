@@ -104,7 +104,13 @@ def pinned(owner):
     return [line for line in PINNED.read_text().splitlines() if line.startswith(f"{owner}:")]
 
 
-@pytest.mark.parametrize("name", list(public_modules()))
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.frameworks] if name in NEEDS else [])
+        for name in public_modules()
+    ],
+)
 def test_a_module_has_its_pinned_interface(name):
     if name in NEEDS and importlib.util.find_spec(NEEDS[name]) is None:
         pytest.skip(f"needs {NEEDS[name]}")

@@ -1,4 +1,8 @@
-"""Runs ray_cases.py in a process of its own, so that there is one cluster and it leaves nothing."""
+"""Runs ray_cases.py in a pytest process of its own.
+
+Ray reads the settings that keep it on loopback when it is first imported, which another test may
+have done already. Its signal handlers and threads would also stay behind for the tests that fork.
+"""
 
 import importlib.util
 import subprocess
@@ -9,6 +13,7 @@ from support import ROOT
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.frameworks
 def test_on_a_cluster_of_two_nodes(tmp_path):
     if importlib.util.find_spec("ray") is None:
         pytest.skip("needs Ray")

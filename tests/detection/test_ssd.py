@@ -176,6 +176,7 @@ def test_mean_ap_is_gluoncvs(name, kind):
 
 
 @pytest.mark.parametrize("collate", ["stack", "pad", "torchvision"])
+@pytest.mark.frameworks
 def test_torch_tensors_go_in_everywhere(collate):
     torch = pytest.importorskip("torch", reason="needs PyTorch")
     boxes = [rf.Boxes([[8, 8, 24, 24], [30, 4, 50, 36]], [0, 1]), rf.Boxes([[2, 2, 30, 30]], [1])]

@@ -116,6 +116,7 @@ def test_threads_and_processes_give_the_same_boxes_and_masks():
 
 
 @pytest.mark.parametrize("collate", ["stack", "pad"])
+@pytest.mark.frameworks
 def test_torch_output_has_tensors_inside_that_move_with_the_batch(collate):
     torch = pytest.importorskip("torch")
     batch = first_batch(Drawn([BOXES, CROWDED]), output="torch", collate=collate)
@@ -127,6 +128,7 @@ def test_torch_output_has_tensors_inside_that_move_with_the_batch(collate):
     assert {column.device.type for column in vars(batch.to("meta").targets[0]).values()} == {"meta"}
 
 
+@pytest.mark.frameworks
 def test_lightning_moves_boxes():
     utilities = pytest.importorskip("lightning.fabric.utilities")
     images, boxes = first_batch(Drawn([BOXES]), output="torch")
@@ -134,6 +136,7 @@ def test_lightning_moves_boxes():
     assert (type(moved), moved.xyxy.is_meta, moved.crowd.is_meta) == (rf.Boxes, True, True)
 
 
+@pytest.mark.frameworks
 def test_jax_maps_over_boxes():
     jax = pytest.importorskip("jax")
     batch = first_batch(Drawn([BOXES, CROWDED]), collate="pad")
@@ -141,6 +144,7 @@ def test_jax_maps_over_boxes():
     assert (boxes.xyxy, boxes.crowd) == ((2, 3, 4), (2, 3))
 
 
+@pytest.mark.frameworks
 def test_the_torch_drop_in_collates_and_pins_boxes_and_masks(monkeypatch):
     torch = pytest.importorskip("torch")
     from torch.utils.data._utils.pin_memory import pin_memory
@@ -155,6 +159,7 @@ def test_the_torch_drop_in_collates_and_pins_boxes_and_masks(monkeypatch):
     assert set(vars(pin_memory(boxes)[0]).values()) == {"pinned"}
 
 
+@pytest.mark.frameworks
 def test_a_torchvision_detector_trains_on_the_batch():
     torch, detection = map(pytest.importorskip, ("torch", "torchvision.models.detection"))
     backbone = torch.nn.Conv2d(3, 32, 8, 8)

@@ -91,6 +91,7 @@ jax.distributed.shutdown()
 """
 
 
+@pytest.mark.frameworks
 def test_jax_processes_share_an_epoch(tmp_path):
     pytest.importorskip("jax", reason="needs JAX")
     rec = write_rec(tmp_path / "a.rec", [encode(picture(8, 8))] * 17)

@@ -183,6 +183,7 @@ def test_a_batch_unpacks_and_moves(source, torch):
     assert batch.indices.tolist() == loader.last_indices.tolist() == [0, 1, 2]
 
 
+@pytest.mark.frameworks
 def test_jax_maps_over_a_batch(source):
     jax = pytest.importorskip("jax", reason="needs JAX")
     batch = jax.tree.map(lambda leaf: leaf[1:], next(iter(rf.Loader(source, batch_size=3))))

@@ -6,6 +6,8 @@ import pytest
 from support.jupyter import Kernel
 from support.waiting import eventually
 
+pytestmark = pytest.mark.frameworks
+
 DEFINITIONS = """
 import ctypes, os, time
 import numpy as np

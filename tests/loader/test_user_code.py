@@ -172,6 +172,7 @@ def test_sample_seed_serves_code_with_its_own_generator():
         rf.sample_seed()
 
 
+@pytest.mark.frameworks
 def test_albumentations_is_seeded_for_each_sample(monkeypatch):
     monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it asks the network
     A = pytest.importorskip("albumentations", reason="needs Albumentations")  # noqa: N806

@@ -23,6 +23,7 @@ def every_pair_of_chroma_values():
     return out.getvalue()
 
 
+@pytest.mark.slow
 def test_arm_gives_the_bytes_that_this_machine_gives(tmp_path):
     if not (shutil.which(COMPILER) and shutil.which(EMULATOR)):
         pytest.skip(f"needs {COMPILER} and {EMULATOR}")

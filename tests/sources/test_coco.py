@@ -54,6 +54,7 @@ def test_the_real_set_has_the_boxes_of_its_file():
         np.testing.assert_allclose(boxes.xyxy.T, [x, y, x + width, y + height], atol=0.011)
 
 
+@pytest.mark.frameworks
 def test_a_loaders_boxes_mapped_back_get_full_marks_from_pycocotools(tmp_path):
     pytest.importorskip("pycocotools")
     from pycocotools.coco import COCO

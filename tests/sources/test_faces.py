@@ -63,6 +63,7 @@ def test_the_awkward_sets(name, first_key, labels, inside):
         np.testing.assert_array_equal(load_all(source), expected[f"c{name[:2]}"])
 
 
+@pytest.mark.frameworks
 def test_a_folder_at_a_url(tmp_path):
     fsspec = pytest.importorskip("fsspec", reason="needs fsspec")
     memory, folder = fsspec.filesystem("memory"), f"/{tmp_path.name}"

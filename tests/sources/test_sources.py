@@ -209,6 +209,7 @@ def test_hidden_files_are_passed_over():
         np.testing.assert_array_equal(load_all(source), expected["c14"])
 
 
+@pytest.mark.frameworks
 def test_a_folder_is_in_torchvisions_order(tmp_path):
     datasets = pytest.importorskip("torchvision.datasets", reason="needs torchvision")
     names = [
@@ -275,6 +276,7 @@ def test_names_as_targets_become_classes():
     assert rf.Images(IMAGES[:2], ["cat", "ant"], classes=CLASSES).targets == [2, 0]
 
 
+@pytest.mark.frameworks
 def test_the_columns_of_a_dataframe_are_taken_in_order_whatever_their_index(tmp_path):
     pandas = pytest.importorskip("pandas", reason="needs pandas")
     columns = {"path": NAMES[:3], "kind": ["b", "a", "b"], "x": [0.5, 1, 2], "y": [3, 4, 5]}

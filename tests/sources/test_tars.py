@@ -50,6 +50,7 @@ def index(path):
     return write_seek_file(rf.TarShards(path), 1, lambda _: None)
 
 
+@pytest.mark.frameworks
 def test_shards_that_webdataset_wrote_are_read_as_it_reads_them(tmp_path):
     wds = pytest.importorskip("webdataset", reason="needs webdataset")
     with wds.ShardWriter(str(tmp_path / "w-%03d.tar"), maxcount=5, verbose=0) as writer:

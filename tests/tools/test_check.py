@@ -243,6 +243,7 @@ def test_an_entry_that_a_loader_leaves_out_is_no_error(tmp_path):
     assert (report.ok, [problem.place for problem in report.problems]) == (True, ["images[3]"])
 
 
+@pytest.mark.frameworks
 def test_data_at_a_url_gets_the_same_report(tmp_path):
     store = pytest.importorskip("fsspec", reason="needs fsspec").filesystem("memory")
     path = write_set(tmp_path / "a.rec", records_of("counting"))

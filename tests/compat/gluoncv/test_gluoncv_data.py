@@ -160,6 +160,7 @@ def test_a_bad_coco_file_says_where(box, words, tmp_path):
         Pets(tmp_path, "v")
 
 
+@pytest.mark.frameworks
 def test_real_coco_agrees_with_pycocotools(tmp_path):
     pytest.importorskip("pycocotools", reason="needs pycocotools")
     folder = outside("real/coco")

@@ -5,6 +5,8 @@ from support import outside
 from support.jupyter import Kernel
 from support.ssd_reference import write_patches
 
+pytestmark = pytest.mark.frameworks
+
 IMPORTS = """
 import numpy as np
 import recfeed as rf, recfeed.compat

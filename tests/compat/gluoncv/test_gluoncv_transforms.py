@@ -61,6 +61,7 @@ def test_the_validation_transform_gives_gluoncvs_pixels(case):
 
 
 @pytest.mark.parametrize("method", range(5))
+@pytest.mark.frameworks
 def test_the_float_resize_is_opencvs_on_a_real_canvas(method, monkeypatch):
     rng, pixels = np.random.default_rng(method), picture(37, 53)
     for turn in range(30):

@@ -35,6 +35,7 @@ def gaps(pixels, name, *arguments):
 
 
 @pytest.mark.parametrize("method", range(5))
+@pytest.mark.frameworks
 def test_resizing_is_within_a_level_of_opencv(method):
     rng = np.random.default_rng(method)
     sizes = [(40, 60, 20, 30), (90, 300, 30, 20), (1, 1, 5, 7), (9, 9, 1, 1), (30, 40, 30, 90)]
@@ -46,6 +47,7 @@ def test_resizing_is_within_a_level_of_opencv(method):
 
 
 @pytest.mark.parametrize("method", range(5))
+@pytest.mark.frameworks
 def test_resizing_floats_matches_opencv(method, kernels):
     rng = np.random.default_rng(method)
     for height, width, *new in rng.integers(1, 80, (30, 4)).tolist():
@@ -58,6 +60,7 @@ def test_resizing_floats_matches_opencv(method, kernels):
 
 
 @pytest.mark.parametrize("method", range(5))
+@pytest.mark.frameworks
 def test_warping_is_within_a_level_of_opencv(method):
     rng = np.random.default_rng(method)
     for case, (height, width, *new) in enumerate(rng.integers(1, 70, (40, 4)).tolist()):
@@ -77,7 +80,10 @@ def test_warping_is_within_a_level_of_opencv(method):
             for name in ("mx_brightness", "mx_contrast", "mx_saturation")
             for factor, base in ((0.63, 0.5), (1.71, 0), (-0.3, 0))
         ],
-        *[("mx_hue", (turns,), 1) for turns in (0, 0.07, 0.5, 0.93, 1)],
+        *[
+            pytest.param("mx_hue", (turns,), 1, marks=pytest.mark.frameworks)
+            for turns in (0, 0.07, 0.5, 0.93, 1)
+        ],
         ("mx_light", (-20.5, 0.75, 300), 0),
         ("mx_signed", (0, 124, 400), 0),
     ],
@@ -89,6 +95,7 @@ def test_colours_follow_their_formulas(name, arguments, most):
 
 
 @pytest.mark.parametrize("amounts", [(0, 0, 0), (30, -20, 45), (-170, 90, -255), (255, 0, 0)])
+@pytest.mark.frameworks
 def test_hls_shifts_match_opencv(amounts):
     # A hue that ties between two of its 180 steps may go either way, which moves up to 9 levels.
     gap = gaps(picture(60, 83), "mx_hls", *amounts)

@@ -194,6 +194,7 @@ def test_imdecode_refuses_junk_and_warns_of_a_cut_jpeg(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.int32])
+@pytest.mark.frameworks
 def test_the_image_functions_cut_and_resize(dtype):
     from support.mxnet_reference import cv_resize
 

@@ -39,6 +39,7 @@ def compiled(compiler, tmp_path_factory):
     return cache, logs[0]
 
 
+@pytest.mark.frameworks
 def test_the_kernels_compile_for_an_h100_and_stay_in_registers(compiled):
     _, log = compiled
     assert "warning" not in log
@@ -47,6 +48,7 @@ def test_the_kernels_compile_for_an_h100_and_stay_in_registers(compiled):
     assert max(map(int, re.findall(r"Used (\d+) registers", log))) <= 128
 
 
+@pytest.mark.frameworks
 def test_a_newer_gpu_gets_ptx_in_which_floats_round_as_on_the_host(compiler, tmp_path, monkeypatch):
     monkeypatch.setenv("RECFEED_CACHE", str(tmp_path))
     ptx = kernels.image_for(990).decode()
@@ -66,6 +68,7 @@ def test_the_module_holds_the_sources_of_this_tree():
     assert all((ROOT / "native" / name).read_text() == text for name, text in sources.items())
 
 
+@pytest.mark.frameworks
 def test_errors_of_the_compiler_are_named(compiler):
     with pytest.raises(rf.RecfeedError, match=r"NVRTC_ERROR_COMPILATION: .*recfeed.cu\(1\)"):
         compiler.compile("nonsense", {}, [], "PTX")
@@ -73,6 +76,7 @@ def test_errors_of_the_compiler_are_named(compiler):
         kernels.image_for(20)
 
 
+@pytest.mark.frameworks
 def test_the_cache_is_used_only_while_it_is_sound(compiler, tmp_path, monkeypatch):
     runs = []
 
@@ -94,6 +98,7 @@ def test_the_cache_is_used_only_while_it_is_sound(compiler, tmp_path, monkeypatc
     assert (kernels.image_for(90), len(runs)) == (b"--gpu-architecture=sm_90", 6)
 
 
+@pytest.mark.frameworks
 def test_a_loader_runs_through_the_real_bindings(compiled, tmp_path_factory):
     pytest.importorskip("jax", reason="needs JAX")
     flags = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]

@@ -25,6 +25,8 @@ from recfeed._loader.mix import _Pixels
 from recfeed._loader.output import OutputSpec
 from recfeed._sources.chunk import Chunk
 
+pytestmark = pytest.mark.slow
+
 IS_REAL = os.environ.get("RECFEED_GPU") == "1"
 DTYPES = {"uint8": "uint8", "float32": "float32", "float16": "float16", "int16": "bfloat16"}
 RENDER_ON_HOST = Chunk.render

@@ -27,6 +27,8 @@ from recfeed._core.collate import as_numpy
 from recfeed._loader.cuda import kernels
 from recfeed.transforms._step import Step
 
+pytestmark = pytest.mark.frameworks
+
 IS_REAL = os.environ.get("RECFEED_GPU") == "1"
 pretend_only = pytest.mark.skipif(IS_REAL, reason="looks inside the stand-in for a GPU")
 

@@ -14,6 +14,7 @@ from support.scripts import run_script
 
 import recfeed as rf
 
+FRONTS = ["process", "fork", pytest.param("torch", marks=pytest.mark.frameworks)]
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork", "ignore:This DataLoader will create")
 
 PAIRS = """
@@ -190,6 +191,7 @@ class Table:
 
 
 @pytest.mark.parametrize("kind", ["one array", "small arrays", "strided", "mapped file"])
+@pytest.mark.slow
 def test_a_table_of_arrays_is_not_copied_for_each_worker(kind, tmp_path):
     rows = np.arange(2000, dtype=np.float32)[:, None] * np.ones(25_000, np.float32)  # 200 MB
     if kind == "mapped file":
@@ -264,7 +266,8 @@ def paths():
     return [f"/data/train/n{i // 1000:08}/image_{i:08}.JPEG" for i in range(2_000_000)]
 
 
-@pytest.mark.parametrize("front", ["process", "fork", "torch"])
+@pytest.mark.parametrize("front", FRONTS)
+@pytest.mark.slow
 def test_two_million_paths_do_not_grow_the_workers(paths, front):
     order = np.random.default_rng(0).integers(len(paths), size=60_000).tolist()
     if front == "torch":
@@ -338,7 +341,7 @@ def rec(tmp_path_factory):
 
 
 @pytest.mark.parametrize("how", [0, -1, "descriptor"])
-@pytest.mark.parametrize("front", ["process", "fork", "torch"])
+@pytest.mark.parametrize("front", FRONTS)
 def test_each_worker_has_its_own_offset_in_an_open_file(rec, front, how):
     source = Seeking(rec, how)
     if front == "torch":
@@ -366,6 +369,7 @@ def test_a_file_that_cannot_be_opened_again_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("isolation", ["thread", "process", "fork"])
+@pytest.mark.slow
 def test_eight_workers_read_one_rec_for_twenty_epochs(rec, isolation):
     step = rf.transforms.CenterCrop(16)
     with rf.Loader(
@@ -385,6 +389,7 @@ def test_eight_workers_read_one_rec_for_twenty_epochs(rec, isolation):
             assert sorted(seen) == list(range(200))
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_fifty_epochs():
     class Varied(Numbers):
         def __getitem__(self, index):

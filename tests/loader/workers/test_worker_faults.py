@@ -23,7 +23,8 @@ from support.waiting import eventually, is_at_rest
 
 import recfeed as rf
 
-FRONTS = ["process", "fork", "torch"]
+TORCH = pytest.param("torch", marks=pytest.mark.frameworks)
+FRONTS = ["process", "fork", TORCH]
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork", "ignore:This DataLoader will create")
 
 
@@ -185,7 +186,7 @@ def test_killed_workers_leave_the_batches_as_they_were(front, how):
     assert_same_batches(epoch({2, 11, 20} if how == signal.SIGKILL else {9}), epoch(()))
 
 
-@pytest.mark.parametrize("front", ["process", "torch"], indirect=True)
+@pytest.mark.parametrize("front", ["process", TORCH], indirect=True)
 def test_workers_that_cannot_start_are_an_error(front):
     class Unwelcome(Numbers):
         def __setstate__(self, state):
@@ -336,7 +337,7 @@ def test_closing_from_another_thread_ends_a_wait(isolation):
     loader.close()
 
 
-@pytest.mark.parametrize("front", ["fork", "torch"], indirect=True)
+@pytest.mark.parametrize("front", ["fork", TORCH], indirect=True)
 def test_breaking_out_leaves_a_shared_lock_free_and_a_queue_whole(front):
     context = multiprocessing.get_context("fork")
     lock, queue = context.Lock(), context.Queue()
@@ -409,6 +410,7 @@ def test_ctrl_c_inside_a_fork_is_not_swallowed(tmp_path):
 
 
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.frameworks
 def test_the_scripts_own_processes_still_hear_ctrl_c(method, tmp_path):
     pytest.importorskip("torch", reason="needs PyTorch")
     text = f"""
