@@ -43,6 +43,7 @@ lint: $(VENV)/.extra-lint $(MODULE)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	tools/check_system_calls.sh
 	@$(BIN)/clang-format --dry-run -Werror $(NATIVE) $(wildcard tests/*.cpp tests/*/*.cpp)
 
 docs: $(VENV)/.extra-docs $(MODULE)

@@ -1,7 +1,6 @@
 """The fallbacks for macOS and Windows, as far as Linux can run them."""
 
 import os
-import re
 import subprocess
 import sys
 
@@ -28,16 +27,6 @@ ON_FALLBACKS = {
     ],
     "tools/test_pack.py": ["test_the_output_does_not_depend_on_the_workers"],
 }
-# Windows lacks these, or macOS does.
-NOT_EVERYWHERE = re.compile(
-    r"^\s*(import|from) (fcntl|resource|pwd|grp|termios|msvcrt)\b"
-    r"|select\.poll|[\"']/(proc|sys|dev)/"
-    r"|\bos\.(pread|pwrite|uname|fork|register_at_fork|killpg|setsid|getuid|fchmod|memfd_create"
-    r"|sched_\w+|posix_\w+|O_(NOFOLLOW|NONBLOCK|CLOEXEC|DIRECTORY))\b"
-    r"|\bsignal\.(SIG(KILL|HUP|CHLD|PIPE|ALRM|USR\d)|pthread_\w+|alarm)\b"
-    r"|#include <(unistd|fcntl|pthread|dlfcn|windows|sys/\w+)\.h>",
-    re.MULTILINE,
-)
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="other systems need no switch")
 
 
@@ -116,15 +105,3 @@ def test_forking_is_refused_where_there_is_none(monkeypatch):
     monkeypatch.setattr("recfeed._core.system.CAN_FORK", False)
     with pytest.raises(rf.ConfigError, match="cannot work on Windows.*isolation='process'"):
         rf.Loader(Numbers(), batch_size=4, isolation="fork")
-
-
-def test_system_calls_are_kept_in_one_place():
-    files = [*(ROOT / "src").rglob("*.py"), *(ROOT / "native").rglob("*.[ch]*")]
-    found = [
-        f"{file.relative_to(ROOT)}: {call[0].strip()}"
-        for file in files
-        if file.parent.name not in ("system", "fuzz") and not file.name.startswith("system_")
-        for call in NOT_EVERYWHERE.finditer(file.read_text("utf-8"))
-    ]
-    assert len(files) > 100
-    assert not found
