@@ -35,6 +35,7 @@ test: $(VENV)/.extra-test $(MODULE)
 
 test-extended: $(VENV)/.extra-test $(VENV)/.extra-docs $(VENV)/.frameworks $(MODULE)
 	$(PYTEST) --tier=extended $(PYTEST_FLAGS)
+	RECFEED_SYSTEM=portable $(PYTEST) --tier=core -m fallbacks
 
 test-all: test test-extended
 

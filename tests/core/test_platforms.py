@@ -1,32 +1,18 @@
-"""The fallbacks for macOS and Windows, as far as Linux can run them."""
+"""The fallbacks for macOS and Windows, as far as Linux can run them.
+
+`make test-extended` also runs the tests that are marked `fallbacks` under RECFEED_SYSTEM=portable.
+"""
 
 import os
 import subprocess
 import sys
 
 import pytest
-from support import ROOT
 from support.datasets import Numbers
 from support.scripts import run_script
 
 import recfeed as rf
 
-# `RECFEED_SYSTEM=portable make test` runs all the tests so.
-ON_FALLBACKS = {
-    "loader/workers/test_worker_faults.py": [
-        "test_workers_die_with_their_parent_even_inside_a_sample[process]",
-        "test_workers_die_with_their_parent_even_inside_a_sample[fork]",
-        "test_ctrl_c_is_heard_at_once_and_the_loader_goes_on[fork]",
-        "test_every_batch_can_be_kept_with_few_descriptors[fork]",
-        "test_what_a_crashed_worker_started_is_ended[process]",
-    ],
-    "loader/workers/test_payload.py": [
-        "test_each_worker_has_its_own_offset_in_an_open_file[process-descriptor]",
-        "test_each_worker_has_its_own_offset_in_an_open_file[fork-0]",
-        "test_what_a_worker_writes_to_a_table_stays_its_own",
-    ],
-    "tools/test_pack.py": ["test_the_output_does_not_depend_on_the_workers"],
-}
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="other systems need no switch")
 
 
@@ -34,14 +20,6 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="other systems nee
 def portable(monkeypatch):
     """For the processes that the test starts."""
     monkeypatch.setenv("RECFEED_SYSTEM", "portable")
-
-
-@on_linux
-def test_workers_keep_their_promises_on_the_fallbacks(portable):
-    tests = [f"tests/{file}::{name}" for file, names in ON_FALLBACKS.items() for name in names]
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @on_linux

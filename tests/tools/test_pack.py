@@ -100,6 +100,7 @@ def test_records_that_hold_the_magic_word_come_back(out):
     assert rf.open(out).read(0) == (image, 0)
 
 
+@pytest.mark.fallbacks
 def test_the_output_does_not_depend_on_the_workers(tmp_path, many):
     options = {"resize": 24, "shuffle": True, "val": 0.2, "test": 0.1, "shards": 2}
     for workers in (0, 1, 5):

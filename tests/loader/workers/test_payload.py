@@ -238,6 +238,7 @@ def test_tensors_keep_their_values_and_their_layout(torch):
     assert rebuild(*arguments).is_contiguous(memory_format=torch.channels_last)
 
 
+@pytest.mark.fallbacks
 def test_what_a_worker_writes_to_a_table_stays_its_own():
     class Writing(Table):
         def __getitem__(self, index):
@@ -342,6 +343,7 @@ def rec(tmp_path_factory):
 
 @pytest.mark.parametrize("how", [0, -1, "descriptor"])
 @pytest.mark.parametrize("front", FRONTS)
+@pytest.mark.fallbacks
 def test_each_worker_has_its_own_offset_in_an_open_file(rec, front, how):
     source = Seeking(rec, how)
     if front == "torch":

@@ -201,6 +201,7 @@ def test_workers_that_cannot_start_are_an_error(front):
             list(loader)
 
 
+@pytest.mark.fallbacks
 def test_ctrl_c_is_heard_at_once_and_the_loader_goes_on(front, tmp_path):
     process = start_script(
         tmp_path,
@@ -232,6 +233,7 @@ def test_ctrl_c_is_heard_at_once_and_the_loader_goes_on(front, tmp_path):
         process.kill()
 
 
+@pytest.mark.fallbacks
 def test_workers_die_with_their_parent_even_inside_a_sample(front, tmp_path):
     process = start_script(
         tmp_path,
@@ -286,6 +288,7 @@ def test_breaking_out_200_times_piles_nothing_up(front):
     assert counts[1][3] < 30
 
 
+@pytest.mark.fallbacks
 def test_every_batch_can_be_kept_with_few_descriptors(front, tmp_path):
     text = f"""
         import resource
@@ -362,6 +365,7 @@ def test_breaking_out_leaves_a_shared_lock_free_and_a_queue_whole(front):
     queue.close()
 
 
+@pytest.mark.fallbacks
 def test_what_a_crashed_worker_started_is_ended(front, tmp_path):
     def start_and_crash():
         helper = subprocess.Popen(["sleep", "30"])
