@@ -13,9 +13,10 @@ import functools
 import gc
 import re
 import signal
+import time
 
 import pytest
-from support import KERNELS, outside, resources
+from support import KERNELS, outside, resources, waiting
 
 # A shell starts background jobs with SIGINT ignored, and the scripts that tests interrupt would
 # inherit that.
@@ -94,6 +95,12 @@ def kernels(request, monkeypatch):
     """Runs the test on the portable and the best kernels, or on its module's own `KERNELS`."""
     monkeypatch.setenv("RECFEED_KERNELS", request.param)
     return request.param
+
+
+@pytest.fixture
+def blocked_clock(monkeypatch):
+    """For tests with a short `timeout_s`, which only a blocked sample should overrun."""
+    monkeypatch.setattr(time, "monotonic", waiting.BlockedClock())
 
 
 @pytest.fixture(scope="session")

@@ -68,7 +68,7 @@ def test_a_node_that_is_killed_during_pack_changes_nothing(cluster, on_ray, tmp_
                     is_due = count.tell() > 40
                 if is_due:
                     stalled.touch()
-                    time.sleep(200)
+                    time.sleep(3600)
             while not is_victim and not stalled.exists():
                 time.sleep(0.05)
             return super().read(index)

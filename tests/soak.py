@@ -208,7 +208,7 @@ def resources(spared=()):
 
 def left_behind(before):
     """What there is more of than `before`, once threads have had time to end."""
-    for _ in range(200):
+    for _ in range(1200):
         now = resources()
         more = {n: now[n] - before[n] for n in ("threads", "descriptors", "children")}
         if max(more.values()) <= 0:

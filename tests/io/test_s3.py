@@ -2,12 +2,14 @@
 
 import json
 import os
+import socket
 import threading
 import traceback
 
 import pytest
 from support import assert_same_batches, s3_server, write_rec
 from support.source_kinds import IMAGES, KINDS, STEPS, all_about, write_every_kind
+from support.waiting import HANG_S
 
 import recfeed as rf
 from recfeed._cli.main import main
@@ -120,7 +122,17 @@ def test_a_restart_in_mid_epoch_leaves_the_batches_unchanged(server, tmp_path, m
     options = {"batch_size": 8, "shuffle": True, "workers": 2}
     expected = list(rf.Loader(rf.open(tmp_path / "a.rec"), STEPS, **options))
     source = rf.open(server.upload(tmp_path, "restart") + "/a.rec", storage_options=server.options)
-    got, starter = [], threading.Timer(0.3, server.start)
+
+    def start_after_a_failed_request():
+        with socket.create_server(("127.0.0.1", server.port)) as listener:
+            listener.settimeout(HANG_S)
+            # aiohttp quietly tries once more when a server hangs up, so this answers with an error.
+            with listener.accept()[0] as connection:
+                connection.recv(65536)
+                connection.sendall(b"HTTP/1.1 503 Restarting\r\nContent-Length: 0\r\n\r\n")
+        server.start()
+
+    got, starter = [], threading.Thread(target=start_after_a_failed_request)
     with rf.Loader(source, STEPS, **options) as loader:
         for batch in loader:
             got.append(batch)

@@ -17,7 +17,7 @@ import pytest
 from support import DATA, assert_same_batches, write_rec
 from support.source_kinds import IMAGES, KINDS, STEPS, all_about, index, write_every_kind
 from support.tar_shards import labelled, write_tar
-from support.waiting import eventually, is_at_rest
+from support.waiting import HANG_S, eventually, is_blocked
 from support.web_server import WebServer, _Handler
 
 import recfeed as rf
@@ -96,7 +96,7 @@ def test_reads_are_under_way_together_and_before_their_batches(web, tmp_path):
         (tmp_path / f"{n}.jpg").write_bytes(IMAGES[0])
     source = rf.Images([f"{web.url}/{n}.jpg" for n in range(64)])
     # No request is answered until there are 48, which is twelve batches.
-    arrivals, together = itertools.count(), threading.Barrier(48, timeout=60)
+    arrivals, together = itertools.count(), threading.Barrier(48, timeout=HANG_S)
 
     def hold_back(path):
         if next(arrivals) < 48:
@@ -260,11 +260,11 @@ def test_ctrl_c_ends_a_program_that_waits_for_a_store(web):
             process.stdout.readline()
             web.trouble = lambda path: "hang"
             print(file=process.stdin, flush=True)
-            assert web.is_holding.wait(60)
+            assert web.is_holding.wait(HANG_S)
             # While it still starts up, the signal may land in a finalizer, where Python drops it.
-            assert eventually(lambda: is_at_rest(process.pid), 60)
+            assert eventually(lambda: is_blocked(process.pid))
             process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=30)[1].endswith("KeyboardInterrupt\n")
+            assert process.communicate(timeout=HANG_S)[1].endswith("KeyboardInterrupt\n")
         finally:
             process.kill()
 

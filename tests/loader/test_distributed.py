@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 import pytest
 from support import ROOT, encode, picture, write_rec
+from support.waiting import eventually, has_ended
 
 ENVIRONMENT = {
     **os.environ,
@@ -55,7 +56,7 @@ def test_a_killed_job_resumes_on_fewer_ranks_and_finishes(torch, tmp_path):
             for process in psutil.Process(first.pid).children():
                 process.kill()
             first.kill()
-    psutil.wait_procs(ranks, timeout=1)
+    assert eventually(lambda: all(has_ended(rank.pid) for rank in ranks))
     assert len(ranks) == 3
     saved = torch.load(tmp_path / "saved.pt")
     epochs = saved["loader"]["epoch"] + 4

@@ -1,7 +1,10 @@
 """A script ends cleanly while a daemon thread of its own is in the core."""
 
+import subprocess
+
 import pytest
 from support.scripts import start_script
+from support.waiting import HANG_S, eventually, has_ended, is_blocked
 
 CALLS = {
     "waiting": "functools.partial(_native.Event().wait, 0.01)",
@@ -27,16 +30,20 @@ def test_a_daemon_thread_in_the_core_does_not_abort_the_exit(name, tmp_path):
                 is_going.set()
 
         class SlowToEnd:
-            def __del__(self, sleep=time.sleep, write=os.write):
-                sleep(0.5)  # so that the thread comes back while Python shuts down
+            def __del__(self, read=os.read, write=os.write):
+                write(1, b"ending\\n")
+                read(0, 1)
                 write(1, b"ended")
 
         sys.modules["slow"] = types.ModuleType("slow")
         sys.modules["slow"].held = SlowToEnd()
         threading.Thread(target=repeat, daemon=True).start()
         is_going.wait()
-        time.sleep(0.1)
+        time.sleep(0.1)  # any moment must do, and this makes it one in the middle of a call
     """
-    process = start_script(tmp_path, text)
-    assert process.communicate(timeout=60) == ("ended", "")
+    with start_script(tmp_path, text, stdin=subprocess.PIPE) as process:
+        assert process.stdout.readline() == "ending\n"
+        # Hold the shutdown open until the thread has come back from the core, and has stopped.
+        assert eventually(lambda: has_ended(process.pid) or is_blocked(process.pid))
+        assert process.communicate(timeout=HANG_S) == ("ended", "")
     assert process.returncode == 0

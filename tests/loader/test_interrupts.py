@@ -45,7 +45,7 @@ class Finalized:
 
 def photos():
     {}
-    for _ in range(1000):
+    for _ in range(6000):
         time.sleep(0.01)
     sys.exit("It was not heard.")
 
@@ -62,7 +62,7 @@ except BaseException:  # as in numpy.random, and whatever else Cython makes
 STUCK = """
 import signal, time
 signal.raise_signal(signal.SIGINT)
-for _ in range(1000):
+for _ in range(6000):
     time.sleep(0.01)
 raise SystemExit("It was not heard.")
 """

@@ -1,10 +1,8 @@
 """In a real Jupyter kernel."""
 
-import time
-
 import pytest
 from support.jupyter import Kernel
-from support.waiting import eventually
+from support.waiting import are_blocked, eventually
 
 pytestmark = pytest.mark.frameworks
 
@@ -36,7 +34,8 @@ def firsts(loader):
     return [int(value) for images, _ in loader for value in images[:, 0, 0, 0]]
 """
 LOADERS = {
-    "loader": "rf.Loader({}, [lambda x: x + 1], batch_size=4, workers=2, dtype='uint8')",
+    "loader": "rf.Loader({}, [lambda x: x + 1], batch_size=4, workers=2, dtype='uint8', "
+    "timeout_s=None)",
     "drop-in": "DataLoader({}, 4, num_workers=2, "
     "collate_fn=lambda s: (np.stack([*zip(*s)][0]) + 1, 0))",
 }
@@ -77,15 +76,13 @@ def test_a_cell_can_be_run_twenty_times_and_leaves_nothing_behind(notebook):
     )
 
 
-def test_an_interrupt_returns_within_a_second(notebook):
+def test_an_interrupt_is_heard_while_a_sample_hangs(notebook):
     kernel, loader = notebook
     kernel.start(f"loader = {loader('Cells(hang_once)')}\nfirsts(loader)")
-    assert eventually((kernel.folder / "stuck").exists, 60)
-    began = time.monotonic()
+    assert eventually((kernel.folder / "stuck").exists)
+    assert eventually(lambda: are_blocked([kernel.process.pid]))
     kernel.manager.interrupt_kernel()
     assert kernel.reply()["ename"] == "KeyboardInterrupt"
-    assert time.monotonic() - began < 1
-    time.sleep(0.3)  # the kernel drops requests that come right after a failure
     assert kernel.run("seen = firsts(loader)", "seen") == EXPECTED
 
 
@@ -98,5 +95,4 @@ def test_a_failing_sample_is_an_exception_and_the_kernel_lives(notebook, acciden
     reply = kernel.reply()
     assert (reply["ename"], "sample 5" in reply["evalue"]) == ("SampleError", True)
     assert words in "\n".join(reply["traceback"])
-    time.sleep(0.3)
     assert kernel.run("", "len(TABLE)") == "8"

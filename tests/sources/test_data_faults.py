@@ -5,7 +5,6 @@ import os
 import shutil
 import struct
 import threading
-import time
 import tracemalloc
 import warnings
 import zlib
@@ -16,6 +15,7 @@ import pytest
 from support import AWKWARD, decode, encode, jpegs, load_all, picture, write_rec
 from support.files import contents, flip, offsets_of, overwrite
 from support.sources import failed, outcomes, write_seek
+from support.waiting import eventually
 
 import recfeed as rf
 from recfeed import transforms as T
@@ -331,7 +331,4 @@ def test_breaking_out_of_the_loop_200_times_piles_nothing_up(path):
             for _ in loader:
                 break
         assert (usage() - warm <= [0, 4, 40e6]).all()  # workers may be reading just now
-    deadline = time.monotonic() + 10
-    while (usage() > before)[:2].any():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    assert eventually(lambda: (usage() <= before)[:2].all())

@@ -24,7 +24,8 @@ class Numbers:
     def __getitem__(self, index):
         if index in self.bad:
             self.accident()
-        time.sleep(self.delay_s)
+        if self.delay_s:
+            time.sleep(self.delay_s)
         return np.full(self.size, index, np.int64), index
 
 

@@ -20,7 +20,10 @@ class Kernel:
         self.client.wait_for_ready(timeout=120)
 
     def start(self, cell, expression="None"):
-        self.request = self.client.execute(cell, user_expressions={"value": expression})
+        # With `stop_on_error`, the kernel would drop requests that come right after a failure.
+        self.request = self.client.execute(
+            cell, user_expressions={"value": expression}, stop_on_error=False
+        )
 
     def reply(self):
         # A kernel that is slow to start answers several of the client's greetings.

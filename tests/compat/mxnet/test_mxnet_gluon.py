@@ -5,12 +5,12 @@ import json
 import os
 import pickle
 import struct
-import time
 import warnings
 
 import numpy as np
 import pytest
 from support import GOLDEN, encode, jpegs, picture, write_rec
+from support.datasets import hang
 from support.mxnet_crops import CROPS, assert_crops_match, ruler
 
 import recfeed as rf
@@ -326,7 +326,8 @@ def test_a_datasets_error_keeps_its_kind_and_names_the_sample(workers):
         assert sum(map(len, DataLoader(dataset, 2, on_error="skip", **workers))) == 9
 
 
-@pytest.mark.parametrize("accident", [lambda: os._exit(9), lambda: time.sleep(60)])
+@pytest.mark.parametrize("accident", [lambda: os._exit(9), hang])
+@pytest.mark.usefixtures("blocked_clock")
 def test_a_dead_or_hung_worker_names_its_sample(accident):
     dataset = numbers().transform(lambda n: accident() if n == 5 else n)
     with pytest.raises(rf.SampleError, match="sample 5"):

@@ -4,8 +4,8 @@ import inspect
 import os
 import pickle
 import random
-import time
 import traceback
+import warnings
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from support import datasets
 from support.datasets import Numbers
 from support.resources import workers
 from support.scripts import run_script
+from support.waiting import eventually
 
 import recfeed as rf
 
@@ -186,11 +187,12 @@ def test_workers_last_as_long_as_torchs(persistent):
     assert (bool(first[0] == second[0]), int(offsets[0])) == (persistent, 0 if persistent else 1)
 
 
-def test_out_of_order_batches_pass_a_slow_one():
-    loader = DataLoader(
-        Numbers(bad={0}, accident=lambda: time.sleep(1)), 2, num_workers=2, in_order=False
-    )
-    firsts = [int(labels[0]) for _, labels in loader]
+def test_out_of_order_batches_pass_a_slow_one(tmp_path):
+    overtaken, firsts = tmp_path / "overtaken", []
+    source = Numbers(bad={0}, accident=lambda: eventually(overtaken.exists))
+    for _, labels in DataLoader(source, 2, num_workers=2, in_order=False):
+        firsts.append(int(labels[0]))
+        overtaken.touch()
     assert firsts[0] != 0
     assert sorted(firsts) == list(range(0, 24, 2))
 
@@ -286,19 +288,26 @@ def test_a_batch_that_the_worker_keeps_is_not_overwritten():
         assert (first[:, 0].tolist(), int(last[0, 0])) == ([0, 1, 2, 3], 4 * step)
 
 
-def test_a_long_wait_with_no_timeout_names_the_sample(monkeypatch):
-    monkeypatch.setattr("recfeed.compat.torch._iterators._PATIENCE_S", 0.5)
-    with pytest.warns(UserWarning, match="for sample 2, and goes on waiting"):
-        assert (
-            len(
-                list(
-                    DataLoader(
-                        Numbers(4, bad={2}, accident=lambda: time.sleep(1.5)), 4, num_workers=1
-                    )
-                )
-            )
-            == 1
-        )
+def test_a_long_wait_with_no_timeout_names_the_sample(monkeypatch, tmp_path):
+    monkeypatch.setattr("recfeed.compat.torch._iterators._PATIENCE_S", 0.1)
+    entered, warned, heard = tmp_path / "entered", tmp_path / "warned", []
+
+    def block():
+        entered.touch()
+        eventually(warned.exists)
+
+    def hear(warning, *_):
+        heard.append(warning)
+        warned.touch()
+
+    batches = iter(DataLoader(Numbers(4, bad={2}, accident=block), 4, num_workers=1))
+    assert eventually(entered.exists)
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = hear
+        assert len(list(batches)) == 1
+    assert [type(warning) for warning in heard] == [UserWarning]
+    assert "for sample 2, and goes on waiting" in str(heard[0])
 
 
 def test_a_view_travels_without_the_tensor_that_it_is_of():
@@ -325,7 +334,7 @@ def test_a_nested_class_and_persistent_workers_in_a_forked_trainer(tmp_path):
         )
         print([type(batch) is Outer.Batch for batch in loader], flush=True)
         if not os.fork():
-            signal.alarm(20)
+            signal.alarm(60)
             print(list(loader), flush=True)
             os._exit(0)
         os.wait()

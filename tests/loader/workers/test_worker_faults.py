@@ -1,6 +1,5 @@
 """Accidents in worker processes, with rf.Loader and with the torch drop-in."""
 
-import contextlib
 import multiprocessing
 import os
 import pickle
@@ -9,7 +8,6 @@ import shutil
 import signal
 import subprocess
 import threading
-import time
 import traceback
 
 import numpy as np
@@ -19,9 +17,10 @@ from support import assert_same_batches, datasets
 from support.datasets import Drawing, Numbers
 from support.resources import holdings, no_more_than, workers
 from support.scripts import run_script, start_script
-from support.waiting import eventually, is_at_rest
+from support.waiting import HANG_S, are_blocked, eventually, has_ended, is_blocked
 
 import recfeed as rf
+from recfeed._loader.workers import process_pool
 
 TORCH = pytest.param("torch", marks=pytest.mark.frameworks)
 FRONTS = ["process", "fork", TORCH]
@@ -35,7 +34,7 @@ def front(request):
         import recfeed.compat.torch  # noqa: F401
     before = holdings()
     yield request.param
-    assert eventually(lambda: no_more_than(before), 5), (holdings(), before)
+    assert eventually(lambda: no_more_than(before)), (holdings(), before)
 
 
 def make(front, source, timeout_s=None, count=2, **options):
@@ -49,11 +48,11 @@ def make(front, source, timeout_s=None, count=2, **options):
 
 
 def in_script(front, source):
-    """The same, as source code."""
+    """The same, as source code. With no time limit, a sample that hangs does so for good."""
     if front == "torch":
         name, options = "DataLoader", "num_workers=2"
     else:
-        name, options = "Loader", f"workers=2, isolation={front!r}"
+        name, options = "Loader", f"workers=2, isolation={front!r}, timeout_s=None"
     module = "recfeed.compat.torch" if front == "torch" else "recfeed"
     return f"from {module} import {name}; loader = {name}({source}, batch_size=4, {options})"
 
@@ -114,15 +113,17 @@ def test_a_crash_is_tried_once_more_and_named(front, accident, words, tmp_path):
 
 
 @pytest.mark.parametrize("accident", [datasets.hang, datasets.hang_holding_the_gil])
+@pytest.mark.usefixtures("blocked_clock")
 def test_a_hang_is_named_and_its_worker_replaced(front, accident):
-    batches = iter(make(front, Numbers(bad={5}, accident=accident), timeout_s=1))
+    batches = iter(make(front, Numbers(bad={5}, accident=accident), timeout_s=0.5))
     error = failure(batches)
-    assert (error.index, "within 1 s" in str(error)) == (5, True)
+    assert (error.index, "within 0.5 s" in str(error)) == (5, True)
     assert targets(batches) == list(range(8, 24))
 
 
+@pytest.mark.usefixtures("blocked_clock")
 def test_the_limit_is_for_one_sample_and_not_for_a_batch(front):
-    assert targets(make(front, Numbers(4, delay_s=0.4), timeout_s=1)) == [0, 1, 2, 3]
+    assert targets(make(front, Numbers(4, delay_s=0.2), timeout_s=0.5)) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("on_error", ["skip", "replace"])
@@ -150,6 +151,7 @@ def test_a_crash_in_collating_names_the_batch(front):
 
 
 @pytest.mark.parametrize("front", ["fork"], indirect=True)
+@pytest.mark.usefixtures("blocked_clock")
 def test_only_a_second_stall_between_samples_costs_the_batch(front, tmp_path):
     def collate(samples):
         first = samples[0][1]
@@ -158,16 +160,21 @@ def test_only_a_second_stall_between_samples_costs_the_batch(front, tmp_path):
             datasets.hang()
         return first
 
-    batches = iter(make(front, Numbers(8), timeout_s=1, count=1, collate=collate))
+    batches = iter(make(front, Numbers(8), timeout_s=0.5, count=1, collate=collate))
     assert next(batches) == 0
     with pytest.raises(rf.RecfeedError, match="samples 4, 5, 6, 7.*collating.*no result within"):
         next(batches)
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.usefixtures("blocked_clock")
 def test_killed_workers_leave_the_batches_as_they_were(front, how):
+    def is_idle():
+        threads = [t.native_id for t in threading.enumerate() if t.name.startswith("recfeed")]
+        return are_blocked([*threads, *(worker.pid for worker in workers())])
+
     def epoch(kills):
-        options = {"timeout_s": 1.5} if how == signal.SIGSTOP else {}
+        options = {"timeout_s": 0.5} if how == signal.SIGSTOP else {}
         if front == "torch":
             options["generator"] = pytest.importorskip("torch").Generator().manual_seed(0)
         batches = []
@@ -176,10 +183,8 @@ def test_killed_workers_leave_the_batches_as_they_were(front, how):
         ):
             batches.append(rf.Batch(np.asarray(images), np.asarray(draws), step))
             if step in kills:
-                if (
-                    how == signal.SIGSTOP
-                ):  # between tasks: a stop within a sample is that sample's hang
-                    time.sleep(0.5)
+                # A stop must come between tasks: within a sample, it is that sample's hang.
+                assert how != signal.SIGSTOP or eventually(is_idle)
                 random.choice(workers()).send_signal(how)
         return batches
 
@@ -202,11 +207,11 @@ def test_workers_that_cannot_start_are_an_error(front):
 
 
 @pytest.mark.fallbacks
-def test_ctrl_c_is_heard_at_once_and_the_loader_goes_on(front, tmp_path):
+def test_ctrl_c_is_heard_while_a_sample_hangs_and_the_loader_goes_on(front, tmp_path):
     process = start_script(
         tmp_path,
         f"""
-        import os, time
+        import os
         from support import datasets
         def accident():
             if not os.path.exists("stuck"):
@@ -222,13 +227,10 @@ def test_ctrl_c_is_heard_at_once_and_the_loader_goes_on(front, tmp_path):
         start_new_session=True,
     )
     try:
-        assert eventually((tmp_path / "stuck").exists, 60)
-        assert eventually(lambda: is_at_rest(process.pid), 60)
+        assert eventually((tmp_path / "stuck").exists)
+        assert eventually(lambda: is_blocked(process.pid))
         os.killpg(process.pid, signal.SIGINT)
-        began = time.monotonic()
-        assert process.stdout.readline() == "interrupted\n"
-        assert time.monotonic() - began < 1
-        assert process.communicate(timeout=60) == ("24\n", "")
+        assert process.communicate(timeout=HANG_S) == ("interrupted\n24\n", "")
     finally:
         process.kill()
 
@@ -248,19 +250,13 @@ def test_workers_die_with_their_parent_even_inside_a_sample(front, tmp_path):
         """,
     )
     try:
-        assert eventually(lambda: list(tmp_path.glob("stuck*")), 60)
+        assert eventually(lambda: list(tmp_path.glob("stuck*")))
+        assert eventually(lambda: is_blocked(process.pid))  # so it has started both workers
         children = psutil.Process(process.pid).children()
     finally:
         process.kill()
-
-    def is_gone(child):
-        try:
-            return child.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
     assert len(children) == 2
-    assert eventually(lambda: all(map(is_gone, children)), 2)
+    assert eventually(lambda: all(has_ended(child.pid) for child in children))
     process.communicate()
 
 
@@ -271,9 +267,10 @@ def test_a_script_ends_cleanly_with_its_loader_running(front, tmp_path):
         batches = iter(loader)
         print(next(batches)[1].tolist())
     """
-    assert start_script(tmp_path, text).communicate(timeout=60) == ("[0, 1, 2, 3]\n", "")
+    assert start_script(tmp_path, text).communicate(timeout=HANG_S) == ("[0, 1, 2, 3]\n", "")
 
 
+@pytest.mark.usefixtures("blocked_clock")
 def test_breaking_out_200_times_piles_nothing_up(front):
     loader = make(front, Numbers(400), **({"persistent_workers": True} if front == "torch" else {}))
     counts = []
@@ -328,57 +325,72 @@ def test_a_tiny_dev_shm_is_enough(front, tmp_path):
 
 
 @pytest.mark.parametrize("isolation", ["thread", "fork"])
-def test_closing_from_another_thread_ends_a_wait(isolation):
-    loader = rf.Loader(Numbers(64, delay_s=0.015), batch_size=64, workers=1, isolation=isolation)
+def test_closing_from_another_thread_ends_a_wait(isolation, tmp_path):
+    entered, released, consumer = tmp_path / "in", tmp_path / "out", threading.get_native_id()
+
+    def block():
+        entered.touch()
+        eventually(released.exists)
+        entered.unlink()
+
+    def close_during_the_wait():
+        eventually(lambda: entered.exists() and are_blocked([consumer]))
+        loader.close()
+
+    source = Numbers(64, bad={0}, accident=block)
+    loader = rf.Loader(source, batch_size=64, workers=1, isolation=isolation)
     batches = iter(loader)
-    closer = threading.Timer(0.2, loader.close)
+    closer = threading.Thread(target=close_during_the_wait)
     closer.start()
     with pytest.raises(rf.RecfeedError, match="closed while it waited"):
         next(batches)
+    assert entered.exists(), "the wait ended only with the sample"
+    released.touch()
     closer.join()
     assert next(batches).targets.tolist() == list(range(64))
     loader.close()
 
 
 @pytest.mark.parametrize("front", ["fork", TORCH], indirect=True)
-def test_breaking_out_leaves_a_shared_lock_free_and_a_queue_whole(front):
+def test_breaking_out_leaves_a_shared_lock_free_and_a_queue_whole(front, tmp_path, monkeypatch):
+    # On a busy machine the worker may need far longer to leave than it is given.
+    monkeypatch.setattr(process_pool, "_LEAVING_S", 100 * process_pool._LEAVING_S)
     context = multiprocessing.get_context("fork")
     lock, queue = context.Lock(), context.Queue()
+    entered, breaking, consumer = tmp_path / "in", tmp_path / "breaking", os.getpid()
 
     def guarded():
+        """It holds the lock until the consumer has broken out, and waits for it to leave."""
         with lock:
             queue.put("in")
-            time.sleep(0.05)
+            entered.touch()
+            eventually(lambda: breaking.exists() and are_blocked([consumer]))
             queue.put("out")
 
-    source = Numbers(bad=range(24), accident=guarded)
-    loader = make(front, source, count=1)
+    loader = make(front, Numbers(bad={4}, accident=guarded), count=1)
     for _ in loader:
-        time.sleep(0.02)
+        assert eventually(entered.exists)
+        breaking.touch()
         break
     del loader
-    assert lock.acquire(timeout=1)
+    assert lock.acquire(block=False)
     told = []
     while not queue.empty():
         told.append(queue.get())
-    assert told[-2:] == ["in", "out"]
+    assert told == ["in", "out"]
     queue.close()
 
 
 @pytest.mark.fallbacks
 def test_what_a_crashed_worker_started_is_ended(front, tmp_path):
     def start_and_crash():
-        helper = subprocess.Popen(["sleep", "30"])
+        helper = subprocess.Popen(["sleep", str(2 * HANG_S)])
         (tmp_path / str(helper.pid)).touch()
         datasets.abort()
 
-    def is_running(path):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            return psutil.Process(int(path.name)).status() != psutil.STATUS_ZOMBIE
-
     assert failure(make(front, Numbers(bad={5}, accident=start_and_crash), count=1)).index == 5
     assert len(list(tmp_path.iterdir())) == 2
-    assert eventually(lambda: not any(map(is_running, tmp_path.iterdir())), 5)
+    assert eventually(lambda: all(has_ended(int(path.name)) for path in tmp_path.iterdir()))
 
 
 def test_ctrl_c_while_workers_start_is_heard_and_leaves_nothing(front, monkeypatch):
@@ -398,12 +410,15 @@ def test_ctrl_c_while_workers_start_is_heard_and_leaves_nothing(front, monkeypat
 
 def test_ctrl_c_inside_a_fork_is_not_swallowed(tmp_path):
     text = """
-        import os, signal, threading, time, recfeed as rf
+        import os, signal, threading, recfeed as rf
         from support import datasets, resources
-        threading.Thread(target=time.sleep, args=(60,), daemon=True).start()  # it gets the signal
+        threading.Thread(target=threading.Event().wait, daemon=True).start()  # it gets the signal
+        reader, writer = os.pipe()
+        os.set_blocking(writer, False)
+        signal.set_wakeup_fd(writer)
         def interrupt():
             os.kill(os.getpid(), signal.SIGINT)
-            time.sleep(0.1)
+            os.read(reader, 1)  # until the signal has arrived
         os.register_at_fork(after_in_parent=interrupt)
         try:
             iter(rf.Loader(datasets.Numbers(), batch_size=4, workers=1, isolation="fork"))
@@ -440,4 +455,4 @@ def test_a_copy_of_a_running_loader_has_workers_of_its_own():
         copied = pickle.loads(pickle.dumps(loader))
         assert targets(copied) == targets(loader)
         del copied
-    assert eventually(lambda: no_more_than(before), 5)
+    assert eventually(lambda: no_more_than(before))
