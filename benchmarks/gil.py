@@ -105,7 +105,7 @@ def report(name, source, steps, batch_size, held_ns):
     options = {"batch_size": batch_size, "shuffle": True, "last_batch": "rollover"}
     rounds, rates = [], []
     with rf.Loader(source, steps, **options) as loader:
-        for _ in loader:  # learns the seek tables
+        for _ in loader:  # builds the seek tables
             pass
         for _ in range(ROUNDS):
             before, samples, began = held_ns(), 0, time.monotonic()
@@ -116,8 +116,8 @@ def report(name, source, steps, batch_size, held_ns):
         read_ahead = loader.stats()["read_ahead"]
     note = f", with {read_ahead} samples read ahead from a slow disk" if read_ahead else ""
     print(
-        f"{name}, batches of {batch_size}: {median(rounds):.1f} microseconds a sample "
-        f"({min(rounds):.1f} to {max(rounds):.1f}) at {median(rates):,.0f} a second{note}",
+        f"{name}, batches of {batch_size}: {median(rounds):.2f} microseconds a sample "
+        f"({min(rounds):.2f} to {max(rounds):.2f}) at {median(rates):,.0f} a second{note}",
         flush=True,
     )
 
@@ -125,7 +125,14 @@ def report(name, source, steps, batch_size, held_ns):
 def main(data, *workloads):
     with tempfile.TemporaryDirectory() as folder:
         held_ns = meter(folder)
-        for workload, size in product(workloads or common.DATASET, (common.BATCH, 256)):
+        for workload, size in product(
+            workloads or [*common.DATASET, "captions"], (common.BATCH, 256)
+        ):
+            if workload == "captions":
+                steps = run_recfeed.steps_of(SimpleNamespace(workload="train", variant=""))
+                source = rf.open([Path(data, "captions.tar")] * 2, target="txt")
+                report(workload, source, steps, size, held_ns)
+                continue
             source = lengthened(Path(data, f"{common.DATASET[workload]}.rec"), Path(folder))
             steps = run_recfeed.steps_of(SimpleNamespace(workload=workload, variant=""))
             report(workload, source, steps, size, held_ns)

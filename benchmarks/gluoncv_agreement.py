@@ -71,8 +71,7 @@ def canvases(mx, gcv):
         rows, columns, height, width = rng.randint(8, 150, 4).tolist()
         top, left = rng.randint(-50, 30, 2).tolist()
         if gcv.__name__.startswith("recfeed"):
-            from recfeed._core.plan import Plan
-            from recfeed._loader.eager_plan import draw
+            from recfeed._core.plan import Plan, draw
 
             plan, out = Plan(*PIXELS.shape), np.empty((1, 3, height, width), "float32")
             plan.add(mx._verbs.FLOAT_RESIZE, top, left, rows, columns, height, width)

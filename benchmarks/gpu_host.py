@@ -63,8 +63,8 @@ def install():
         check = new_stream = handle_of = hand_over = staticmethod(lambda _: 0)
         using = staticmethod(contextlib.nullcontext)
 
-    driver.Driver, allocators.OWNERS["torch"] = IdleDriver, Meta
-    self_test.prepare = lambda gpu, owner: gpu.kernels.extend([0, 0])
+    driver.Driver, allocators.ALLOCATORS["torch"] = IdleDriver, Meta
+    self_test.prepare = lambda gpu, allocator: gpu.kernels.extend([0, 0])
 
 
 def cpu_ns():

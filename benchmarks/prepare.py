@@ -1,8 +1,10 @@
-"""Usage: prepare.py PHOTOS OUT. Write photos.rec, faces.rec and boxes.rec, and photos.txt."""
+"""Usage: prepare.py PHOTOS OUT. Write the data of compare.py, builds.py and gil.py."""
 
 import io
+import json
 import random
 import sys
+import tarfile
 from pathlib import Path
 
 from PIL import Image, ImageOps
@@ -16,11 +18,42 @@ def write_rec(path, jpegs):
             writer.write(jpeg, position)
 
 
-def face(path):
-    out = io.BytesIO()
-    image = ImageOps.fit(Image.open(path).convert("RGB"), (112, 112))
-    image.save(out, "JPEG", quality=95, subsampling="4:2:0")
+def saved(image, kind="JPEG", **options):
+    image.save(out := io.BytesIO(), kind, **options)
     return out.getvalue()
+
+
+def square(path, side):
+    image = ImageOps.fit(Image.open(path).convert("RGB"), (side, side))
+    return saved(image, quality=95, subsampling="4:2:0")
+
+
+def rotated(path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return saved(Image.open(path).convert("RGB"), quality=90, exif=exif)
+
+
+def write_folder(root, jpegs):
+    for position, jpeg in enumerate(jpegs):
+        (root / str(position % 10)).mkdir(parents=True, exist_ok=True)
+        (root / f"{position % 10}/{position}.jpg").write_bytes(jpeg)
+
+
+def write_tar(path, jpegs):
+    """Each image has a caption and some JSON."""
+    with tarfile.open(path, "w") as tar:
+        for position, jpeg in enumerate(jpegs):
+            caption = f"a photo of thing number {position}, seen from the side on a sunny day"
+            facts = json.dumps({"similarity": position / len(jpegs), "width": 500, "height": 375})
+            for ending, data in (
+                ("jpg", jpeg),
+                ("txt", caption.encode()),
+                ("json", facts.encode()),
+            ):
+                member = tarfile.TarInfo(f"{position:06}.{ending}")
+                member.size = len(data)
+                tar.addfile(member, io.BytesIO(data))
 
 
 def made_up_label(path, rng):
@@ -39,7 +72,15 @@ def main(photos, out):
         sys.exit(f"{photos} has {len(files)} JPEGs, and at least 256 are needed.")
     out.mkdir(parents=True, exist_ok=True)
     write_rec(out / "photos.rec", (p.read_bytes() for p in files))
-    write_rec(out / "faces.rec", [face(p) for p in files] * max(1, 8000 // len(files)))
+    write_rec(out / "faces.rec", [square(p, 112) for p in files] * max(1, 8000 // len(files)))
+    thumbnails = [square(p, 32) for p in files] * -(-8192 // len(files))
+    write_rec(out / "thumbnails.rec", thumbnails)
+    write_tar(out / "thumbnails.tar", thumbnails)
+    write_folder(out / "thumbnails", thumbnails)
+    write_tar(out / "captions.tar", [p.read_bytes() for p in files] * -(-1024 // len(files)))
+    write_folder(out / "photos", [p.read_bytes() for p in files])
+    write_rec(out / "rotated.rec", map(rotated, files[:256]))
+    write_rec(out / "png.rec", (saved(Image.open(p).convert("RGB"), "PNG") for p in files[:64]))
     rng = random.Random(0)
     with rf.RecordWriter(out / "boxes.rec") as writer:
         for path in rng.sample(files, 256):

@@ -2,7 +2,7 @@
 
 import common
 import recfeed as rf
-from recfeed._loader.seek_tables import SeekTableCache
+from recfeed._loader.seek_tables import SeekTables
 from recfeed.compat import gluoncv
 from recfeed.compat import mxnet as mx
 from recfeed.compat.gluoncv.data.batchify import Stack, Tuple
@@ -11,7 +11,8 @@ from recfeed.compat.gluoncv.data.transforms.presets.ssd import SSDDefaultTrainTr
 
 def loader(job):
     if job.variant == "cold":
-        SeekTableCache.add = lambda self, learnt: None  # Gluon's DataLoader has no seek_memory_mb
+        # Gluon's DataLoader has no seek_memory_mb.
+        SeekTables.__init__ = lambda self, _=0, made=SeekTables.__init__: made(self, 0)
     anchors = rf.detection.ssd_anchors(common.SSD_MODEL, job.side, job.side)
     transform = SSDDefaultTrainTransform(job.side, job.side, anchors)
     batches = mx.gluon.data.DataLoader(

@@ -14,9 +14,10 @@ else:
     import mxnet as mx
 
 if "recfeed_cold" in sys.argv:
-    from recfeed._loader.seek_tables import SeekTableCache
+    from recfeed._loader.seek_tables import SeekTables
 
-    SeekTableCache.add = lambda self, learnt: None  # MXNet's keywords have no seek_memory_mb
+    # MXNet's keywords have no seek_memory_mb.
+    SeekTables.__init__ = lambda self, _=0, made=SeekTables.__init__: made(self, 0)
 
 KEYWORDS = {
     "crop": {

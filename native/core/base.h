@@ -33,6 +33,7 @@ enum class Status : int {
   out_of_memory,
   // Files and records
   os_error,
+  missing,  // the source knows of no such bytes for this sample
   not_a_file,
   replaced,    // another file has taken the path since the source was opened
   oversized,   // more than kMaxEncodedBytes
@@ -60,6 +61,7 @@ struct Rect {
 // Which kernels to run. Every choice gives the same bytes.
 // `avx512` is that of Ice Lake, Zen 4 and later: with VBMI, VBMI2 and VNNI.
 enum class Isa { portable, avx2, avx512, neon };
+constexpr int kIsaCount = 4;
 
 [[nodiscard]] Isa best_isa() noexcept;
 

@@ -12,6 +12,10 @@ constexpr int kMaxChannels = 4;
 
 struct Shape {
   int height = 0, width = 0, channels = 0;
+
+  bool operator==(const Shape& other) const {
+    return height == other.height && width == other.width && channels == other.channels;
+  }
 };
 
 // A view. The stride is negative when the image is seen upside down.

@@ -1,6 +1,7 @@
 // All that the core asks of the operating system. system_posix.cpp and system_windows.cpp answer.
 #pragma once
 
+#include <mutex>
 #include <string>
 
 #include "core/base.h"
@@ -38,6 +39,18 @@ void close(int descriptor) noexcept;
 
 // The blocks that the calling thread has had fetched from storage, or -1 as above.
 [[nodiscard]] std::int64_t blocks_of_thread() noexcept;
+
+// `size` bytes of zeros from the start of a page, or null.
+[[nodiscard]] std::uint8_t* map_pages(std::size_t size) noexcept;
+void unmap_pages(std::uint8_t* pages, std::size_t size) noexcept;
+
+[[nodiscard]] std::int64_t process_id() noexcept;
+
+// For short sections on data that a forked child goes on using. No thread holds it during a fork.
+std::mutex& fork_safe_mutex();
+
+// The name that debuggers and `top` show for the calling thread. Only Linux listens.
+void name_thread(const char* name) noexcept;
 
 #if !defined(_WIN32)
 // Starts a thread that kills this process and the group it leads when the blocking socket

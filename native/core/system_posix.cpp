@@ -1,7 +1,9 @@
 #if !defined(_WIN32)
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -82,6 +84,37 @@ std::int64_t blocks_of_thread() noexcept {
   return usage.ru_inblock;
 #else
   return -1;
+#endif
+}
+
+std::uint8_t* map_pages(std::size_t size) noexcept {
+  void* const pages =
+      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return nullptr;
+#if defined(MADV_HUGEPAGE)
+  constexpr std::size_t kHugeBytes = std::size_t{4} << 20;  // from which NumPy too asks for them
+  if (size >= kHugeBytes) ::madvise(pages, size, MADV_HUGEPAGE);
+#endif
+  return static_cast<std::uint8_t*>(pages);
+}
+
+void unmap_pages(std::uint8_t* pages, std::size_t size) noexcept { ::munmap(pages, size); }
+
+std::int64_t process_id() noexcept { return ::getpid(); }
+
+std::mutex& fork_safe_mutex() {
+  // Never freed, since a thread may still use it while the process exits.
+  static std::mutex* const mutex = [] {
+    const auto unlock = [] { fork_safe_mutex().unlock(); };
+    ::pthread_atfork([] { fork_safe_mutex().lock(); }, unlock, unlock);
+    return new std::mutex;
+  }();
+  return *mutex;
+}
+
+void name_thread([[maybe_unused]] const char* name) noexcept {
+#if defined(__linux__)
+  ::pthread_setname_np(::pthread_self(), name);
 #endif
 }
 

@@ -74,6 +74,25 @@ std::int64_t sleeps_of_thread() noexcept { return -1; }
 
 std::int64_t blocks_of_thread() noexcept { return -1; }
 
+std::uint8_t* map_pages(std::size_t size) noexcept {
+  return static_cast<std::uint8_t*>(
+      ::VirtualAlloc(nullptr, size, MEM_COMMIT | MEM_RESERVE, PAGE_READWRITE));
+}
+
+void unmap_pages(std::uint8_t* pages, std::size_t) noexcept {
+  ::VirtualFree(pages, 0, MEM_RELEASE);
+}
+
+std::int64_t process_id() noexcept { return ::GetCurrentProcessId(); }
+
+std::mutex& fork_safe_mutex() {
+  // Never freed, since a thread may still use it while the process exits.
+  static std::mutex* const mutex = new std::mutex;
+  return *mutex;
+}
+
+void name_thread(const char*) noexcept {}
+
 }  // namespace rf::system
 
 #endif

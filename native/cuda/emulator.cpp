@@ -2,20 +2,23 @@
 
 #include <cstring>
 
-#include "cuda/device_renderer.h"
+#include "cuda/device_output.h"
 #include "cuda/on_host.h"
 
 namespace rf::cuda {
 
-Status rehearse(const output::Target& target,
-                const std::function<Status(engine::Renderer&)>& render) {
-  static DeviceRenderer packer(best_isa());
-  CommandBuffer parcel(nullptr, 0, 1, target.dtype, target.interleaved);
-  packer.aim(parcel, 0, false);
-  if (const Status status = render(packer); status != Status::ok) return status;
-  parcel.arrange({0}, 1, target.shape);
-  std::vector<std::uint8_t> upload(parcel.finish(), 0xA5);
-  const Manifest manifest = parcel.seal(upload.data(), upload.size());
+Status emulate(const codecs::Decoder& image, Bytes seek_table, const ops::OpList& plan,
+               const output::Target& target) {
+  DeviceOutput output({target.dtype, target.interleaved}, 1, 1, {}, {});
+  plan::Plan whole({target.shape.height, target.shape.width}, target.shape.channels);
+  whole.numbers = plan;
+  const Status status =
+      output.draw({0, 0}, {image, seek_table, whole}, engine::Renderer::of_thread(best_isa()));
+  if (status != Status::ok) return status;
+  CommandBuffer& commands = output.commands;
+  commands.arrange({0}, 1, target.shape);
+  std::vector<std::uint8_t> upload(commands.finish(), 0xA5);
+  const Manifest manifest = commands.seal(upload.data(), upload.size());
   std::vector<std::uint8_t> scratch(manifest.scratch_bytes, 0xA5);
   std::memcpy(&upload[manifest.addresses_at], &target.data, sizeof target.data);
   for (const Launch& launch : manifest.launches) {

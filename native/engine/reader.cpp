@@ -14,8 +14,8 @@ using Clock = std::chrono::steady_clock;
 
 // No disk answers sooner than the first. The second is well above the time to start a thread.
 constexpr std::chrono::microseconds kShortWait{25}, kLongWait{500};
-constexpr std::size_t kLanes = 16;
-constexpr std::size_t kMaxForetold = 1 << 17;
+constexpr std::size_t kThreads = 16;
+constexpr std::size_t kMaxAdvised = 1 << 17;
 
 // Tells a thread that slept from one that was only kept off the processor.
 class Sleeps {
@@ -29,97 +29,116 @@ class Sleeps {
   std::int64_t count_ = system::sleeps_of_thread();
 };
 
-class Reading {
+class Reader {
  public:
-  Reading(const std::vector<Place>& places, std::size_t limit, std::vector<Sample>& samples)
-      : places_(places), limit_(limit), samples_(samples) {}
+  Reader(const Rows& rows, std::size_t first, std::size_t count, ReadOptions options,
+         std::vector<Sample>& samples)
+      : rows_(rows), first_(first), count_(count), options_(options), samples_(samples) {}
 
-  // `then` is called with each sample once it is fetched.
-  template <typename Then>
-  std::size_t run(bool is_slow, const Then& then) noexcept {
-    OpenFiles first;
-    blocks_ = system::blocks_of_thread();
-    serve(first, then, [&] {
-      return long_waits_ >= (is_slow ? 1u : 2u) && (is_foretold_ || 2 * waits_ > next_);
-    });
-    // Opening a file on a network disk is a request of its own, so the lanes share these.
-    const auto lane = [&] {
-      OpenFiles files;
-      files.data.borrow(first.data);
-      files.seek.borrow(first.seek);
-      serve(files, then, [] { return false; });
-    };
-    std::thread others[kLanes - 1];
-    for (std::thread& thread : others) {
-      if (next_ + 1 >= places_.size()) break;
-      try {
-        thread = std::thread(lane);
-      } catch (const std::exception&) {
-        break;  // fewer lanes do the same work
+  std::size_t run(const std::function<bool(std::size_t, Sample&)>& use) {
+    io::OpenFiles files;
+    Sleeps sleeps;
+    std::size_t next = 0;
+    for (make_room(options_.keeps_samples ? count_ : 1); next < count_ && !is_slow(next); next++) {
+      Sample& sample = samples_[options_.keeps_samples ? next : 0];
+      // Only a read that went to storage is sure to have missed the page cache.
+      if (read(next, files, sleeps, sample) && waits_ == 1 &&
+          system::blocks_of_thread() > blocks_) {
+        advise(files.data, next, sample.image.stored.bytes().size);
       }
+      if (!use(first_ + next, sample)) return 0;
     }
-    if (next_ < places_.size()) lane();
-    for (std::thread& thread : others) {
-      if (thread.joinable()) thread.join();
+    if (next < count_) read_in_parallel(next, files);
+    for (; next < count_; next++) {
+      if (!use(first_ + next, samples_[next])) return 0;
     }
-    // A thread also sleeps on the kernel's locks, but not in most of its reads. Where the rest were
-    // foretold, a few waits stand for all of them.
-    const bool was_slow = (is_foretold_ ? waits_ >= 2 : 2 * waits_ > places_.size()) &&
-                          Clock::duration(waited_) >= kShortWait * places_.size();
-    return was_slow ? places_.size() : 0;
+    // A thread also sleeps on the kernel's locks, but not in most of its reads. After a read-ahead
+    // hint, two blocking reads are enough to call the disk slow.
+    const bool was_slow = (has_advised_ ? waits_ >= 2 : 2 * waits_ > count_) &&
+                          Clock::duration(waited_) >= kShortWait * count_;
+    return was_slow ? count_ : 0;
   }
 
  private:
-  template <typename Then, typename Stops>
-  void serve(OpenFiles& files, const Then& then, const Stops& stops) noexcept {
-    Sleeps sleeps;
-    for (std::size_t i; !stops() && (i = next_++) < places_.size();) {
-      const Clock::time_point start = Clock::now();
-      samples_[i].fetch(places_[i], limit_, files);
-      const Clock::duration took = Clock::now() - start;
-      if (took > kShortWait && places_[i].is_on_disk() && sleeps.any_new()) {
-        waited_ += took.count();
-        long_waits_ += took > kLongWait;
-        // Only a read that went to storage is sure to have missed the page cache.
-        if (waits_++ == 0 && system::blocks_of_thread() > blocks_) {
-          is_foretold_ = true;
-          advise_read(files.data, i);
-        }
+  void make_room(std::size_t count) {
+    if (samples_.size() < count) samples_.resize(count);
+    for (std::size_t at = 0; at < count; at++)
+      samples_[at].values.resize(rows_.schema->fields.size());
+  }
+
+  bool is_slow(std::size_t done) const {
+    return long_waits_ >= (options_.is_disk_slow ? 1u : 2u) && (has_advised_ || 2 * waits_ > done);
+  }
+
+  // Whether a disk kept it waiting.
+  bool read(std::size_t at, io::OpenFiles& files, Sleeps& sleeps, Sample& sample) noexcept {
+    const Clock::time_point start = Clock::now();
+    rows_.read(first_ + at, options_.limit, files, sample);
+    const Clock::duration took = Clock::now() - start;
+    if (took <= kShortWait || !rows_.range(0, first_ + at).is_on_disk() || !sleeps.any_new()) {
+      return false;
+    }
+    waited_ += took.count();
+    long_waits_ += took > kLongWait;
+    waits_++;
+    return true;
+  }
+
+  void read_in_parallel(std::size_t start, const io::OpenFiles& shared) {
+    make_room(count_);
+    std::atomic<std::size_t> next{start};
+    // Opening a file on a network disk is a request of its own, so the threads share what is open.
+    const auto serve = [&] {
+      io::OpenFiles files;
+      files.data.borrow(shared.data);
+      files.seek.borrow(shared.seek);
+      Sleeps sleeps;
+      for (std::size_t at; (at = next++) < count_;) read(at, files, sleeps, samples_[at]);
+    };
+    std::thread others[kThreads - 1];
+    for (std::thread& thread : others) {
+      if (next + 1 >= count_) break;
+      try {
+        thread = std::thread(serve);
+      } catch (const std::exception&) {
+        break;  // fewer threads do the same work
       }
-      then(samples_[i]);
+    }
+    serve();
+    for (std::thread& thread : others) {
+      if (thread.joinable()) thread.join();
     }
   }
 
   // The kernel fetches what it is told of all at once, at a quarter of the cost of waking for each.
-  void advise_read(const io::File& file, std::size_t done) const noexcept {
-    // A record is taken to be about as long as the last.
-    const std::size_t likely = samples_[done].stored().size + 64;
-    for (std::size_t i = done + 1; i < places_.size(); i++) {
-      const Place& place = places_[i];
-      if (place.kind == Place::Kind::file || place.path != places_[done].path) continue;
-      const std::uint64_t count = place.kind == Place::Kind::span ? place.count : likely;
-      file.advise_read(place.offset, std::min<std::uint64_t>({count, limit_, kMaxForetold}));
+  void advise(const io::File& file, std::size_t done, std::size_t last_bytes) noexcept {
+    has_advised_ = true;
+    const std::string_view path = rows_.range(0, first_ + done).path;
+    for (std::size_t at = done + 1; at < count_; at++) {
+      const io::ByteRange range = rows_.range(0, first_ + at);
+      if (range.kind == io::ByteRange::Kind::file || range.path != path) continue;
+      // A record of unknown length is taken to be about as long as the last.
+      const std::uint64_t count = range.count ? range.count + 4 : last_bytes + 64;
+      file.advise_read(range.offset, std::min<std::uint64_t>({count, options_.limit, kMaxAdvised}));
     }
   }
 
-  const std::vector<Place>& places_;
-  std::size_t limit_;
+  const Rows& rows_;
+  const std::size_t first_, count_;
+  const ReadOptions options_;
   std::vector<Sample>& samples_;
-  std::atomic<std::size_t> next_{0}, waits_{0}, long_waits_{0};
-  std::int64_t blocks_ = 0;  // of the calling thread, which has the first wait, when it began
-  bool is_foretold_ = false;
+  std::atomic<std::size_t> waits_{0}, long_waits_{0};
   std::atomic<Clock::rep> waited_{0};
+  const std::int64_t blocks_ = system::blocks_of_thread();
+  bool has_advised_ = false;
 };
 
 }  // namespace
 
-std::size_t load_all(const std::vector<Place>& places, std::size_t limit, Isa isa,
-                     std::vector<Sample>& samples) noexcept {
-  return Reading(places, limit, samples).run(false, [&](Sample& sample) { sample.examine(isa); });
-}
-
-std::size_t fetch_all(const std::vector<Place>& places, std::vector<Sample>& samples) noexcept {
-  return Reading(places, SIZE_MAX, samples).run(true, [](Sample&) {});
+std::size_t read_samples(const Rows& rows, std::size_t first, std::size_t count,
+                         ReadOptions options, std::vector<Sample>& samples,
+                         const std::function<bool(std::size_t, Sample&)>& use) {
+  return Reader(rows, first, count, options, samples).run(use);
 }
 
 }  // namespace rf::engine

@@ -1,54 +1,74 @@
 #include "engine/renderer.h"
 
+#include <climits>
+#include <numeric>
+
 #include "plan/program.h"
 
 namespace rf::engine {
 
-template <class Load>
-Status Renderer::render(Shape shape, const OpList& plan, const output::Target& target,
-                        Load load) noexcept {
+Renderer& Renderer::of_thread(Isa isa) {
+  thread_local std::unique_ptr<Renderer> renderers[kIsaCount];
+  std::unique_ptr<Renderer>& own = renderers[static_cast<int>(isa)];
+  if (!own) own = std::make_unique<Renderer>(isa);
+  return *own;
+}
+
+Status Renderer::build_table(const codecs::Decoder& image,
+                             std::vector<std::uint8_t>& table) noexcept {
+  return ops::attempt([&] { return image.build_table(scratch_, table); });
+}
+
+Status Renderer::render(const codecs::Decoder& image, Bytes seek_table, const ops::OpList& plan,
+                        const output::Target& target) noexcept {
   const Status status = ops::attempt([&] {
-    const ops::Program program = ops::compile(plan, shape, target.dtype, target.shape);
-    Planes image;
-    if (const Status loaded = load(program, image); loaded != Status::ok) return loaded;
-    ops::Context context{isa_, workspace_};
-    for (const auto& operation : program.operations) image = operation->apply(image, context);
+    const ops::Program program = ops::compile(plan, image.info().shape, target.dtype, target.shape);
+    Planes planes;
+    const Status decoded =
+        image.decode({program.needed, seek_table, program.wants_luma}, scratch_, planes);
+    if (decoded != Status::ok) return decoded;
+    Workspace& workspace = scratch_.workspace;
+    ops::Context context{isa(), workspace};
+    for (const auto& operation : program.operations) planes = operation->apply(planes, context);
     if (program.writer) {
-      program.writer->write(image, target, isa_);
+      program.writer->write(planes, target, isa());
     } else {
-      output::write(image, program.scaling, target, isa_, workspace_);
+      output::write(planes, program.scaling, target, isa(), workspace);
     }
-    for (const auto& patch : program.patches) output::overwrite(patch, target, isa_, workspace_);
+    for (const auto& patch : program.patches) output::overwrite(patch, target, isa(), workspace);
     return Status::ok;
   });
-  decoder_.trim();
-  workspace_.trim();
+  scratch_.trim();
   return status;
 }
 
-Status Renderer::learn(Bytes file, const jpeg::Header& header,
-                       std::vector<std::uint8_t>& table) noexcept {
-  try {
-    return decoder_.learn(file, header, table);
-  } catch (const std::bad_alloc&) {
-    return Status::out_of_memory;
-  }
-}
-
-Status Renderer::render_jpeg(Bytes file, const jpeg::Header& header, Bytes table,
-                             const OpList& plan, const output::Target& target) noexcept {
-  return render({header.height, header.width, header.components}, plan, target,
-                [&](const ops::Program& program, Planes& image) {
-                  return decoder_.decode(file, header, table, program.needed, workspace_, image,
-                                         program.wants_luma);
-                });
-}
-
-Status Renderer::render_pixels(const std::uint8_t* pixels, Shape shape, const OpList& plan,
-                               const output::Target& target) noexcept {
-  return render(shape, plan, target, [&](const ops::Program& program, Planes& image) {
-    image = output::read(pixels, shape, program.needed, isa_, workspace_);
-    return Status::ok;
+Status Renderer::move_mask(const Mask& mask, const std::vector<plan::Move>& moves,
+                           std::uint8_t* out) noexcept {
+  // Each byte of a value is a channel. Nearest neighbours are copied, so the values stay whole.
+  const auto move_as_pixels = [&](const void* values, Bytes fill, void* to) {
+    const int channels = static_cast<int>(fill.size);
+    plan::Plan nearest(mask.size, channels);
+    for (const plan::Move& move : moves) nearest.repeat(move, {fill.data, fill.data + fill.size});
+    const codecs::RawDecoder image(static_cast<const std::uint8_t*>(values),
+                                   plan::shape_of(mask.size, channels));
+    return render(image, {}, nearest.numbers, {to, nearest.shape(), output::Dtype::uint8, true});
+  };
+  return ops::attempt([&] {
+    const std::size_t width = mask.fill.size;
+    if (width == 1 || width == 3 || width == 4) return move_as_pixels(mask.values, mask.fill, out);
+    // A value that cannot pass for a pixel is looked up by its position.
+    const plan::Size result = moves.empty() ? mask.size : moves.back().size;
+    if (mask.size.height * mask.size.width > INT_MAX) return Status::out_of_memory;
+    std::vector<std::int32_t> before(static_cast<std::size_t>(mask.size.height * mask.size.width));
+    std::vector<std::int32_t> after(static_cast<std::size_t>(result.height * result.width));
+    std::iota(before.begin(), before.end(), 0);
+    static constexpr std::uint8_t kOutside[4] = {255, 255, 255, 255};
+    const Status status = move_as_pixels(before.data(), {kOutside, 4}, after.data());
+    for (std::size_t at = 0; status == Status::ok && at < after.size(); at++) {
+      const std::uint8_t* value = after[at] < 0 ? mask.fill.data : mask.values + after[at] * width;
+      std::copy_n(value, width, out + at * width);
+    }
+    return status;
   });
 }
 

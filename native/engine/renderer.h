@@ -1,42 +1,43 @@
-// Carries out a plan: from an encoded or decoded image to its place in a batch.
+// Carries out a plan on the CPU: from an image to its place in a batch.
 #pragma once
 
-#include <vector>
-
-#include "codecs/jpeg/decoder.h"
+#include "codecs/decoder.h"
 #include "kernels/output/transfer.h"
 #include "plan/op.h"
+#include "plan/plan.h"
 
 namespace rf::engine {
 
-using ops::OpList;
+// A value for each pixel, in rows with no gaps.
+struct Mask {
+  const std::uint8_t* values = nullptr;
+  plan::Size size{};
+  Bytes fill;  // one value, for what comes from outside the picture
+};
 
 // For one thread at a time. On failure the target's contents are unspecified.
 class Renderer {
  public:
-  explicit Renderer(Isa isa) : isa_(isa), decoder_(isa) {}
-  virtual ~Renderer() = default;
+  explicit Renderer(Isa isa) : scratch_(isa) {}
+
+  // The calling thread's own.
+  static Renderer& of_thread(Isa isa);
+
+  Isa isa() const { return scratch_.isa; }
 
   // Appends the image's seek table to `table`.
-  [[nodiscard]] Status learn(Bytes file, const jpeg::Header& header,
-                             std::vector<std::uint8_t>& table) noexcept;
+  [[nodiscard]] Status build_table(const codecs::Decoder& image,
+                                   std::vector<std::uint8_t>& table) noexcept;
 
-  [[nodiscard]] virtual Status render_jpeg(Bytes file, const jpeg::Header& header, Bytes table,
-                                           const OpList& plan,
-                                           const output::Target& target) noexcept;
+  [[nodiscard]] Status render(const codecs::Decoder& image, Bytes seek_table,
+                              const ops::OpList& plan, const output::Target& target) noexcept;
 
-  // `pixels` are contiguous and interleaved.
-  [[nodiscard]] virtual Status render_pixels(const std::uint8_t* pixels, Shape shape,
-                                             const OpList& plan,
-                                             const output::Target& target) noexcept;
+  // Takes a mask through `moves` by nearest neighbour. `out` has room for the result.
+  [[nodiscard]] Status move_mask(const Mask& mask, const std::vector<plan::Move>& moves,
+                                 std::uint8_t* out) noexcept;
 
  private:
-  template <class Load>
-  Status render(Shape shape, const OpList& plan, const output::Target& target, Load load) noexcept;
-
-  Isa isa_;
-  jpeg::Decoder decoder_;
-  Workspace workspace_;
+  codecs::Scratch scratch_;
 };
 
 }  // namespace rf::engine

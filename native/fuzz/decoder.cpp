@@ -53,7 +53,7 @@ struct Machine {
     return status == Status::ok ? std::optional(out) : std::nullopt;
   }
 
-  Decoder decoder;
+  RegionDecoder decoder;
   Workspace workspace;
 };
 
@@ -66,15 +66,14 @@ std::optional<Pixels> as_on_a_gpu(Bytes file, const Header& header, const Table&
   ops::OpList plan{static_cast<int>(ops::Op::crop)};
   for (const int number : {region.top, region.left, region.height, region.width})
     plan.push_back(number);
-  const Status status = cuda::rehearse(
-      {pixels.data(), shape, output::Dtype::uint8, false}, [&](engine::Renderer& renderer) {
-        return renderer.render_jpeg(file, header, {exact.data(), exact.size()}, plan, {});
-      });
+  const Status status =
+      cuda::emulate(codecs::JpegDecoder(file, header), {exact.data(), exact.size()}, plan,
+                    {pixels.data(), shape, output::Dtype::uint8, false});
   RF_REQUIRE(status == Status::ok || status == Status::bad_table);
   return status == Status::ok ? std::optional(pixels) : std::nullopt;
 }
 
-// Passes the first checks, so that the lanes run over a scan that could not be learnt.
+// Passes the first checks, so that the lanes run over a scan that has no table.
 Table evenly_spaced(Bytes file, const Header& header) {
   const std::size_t segments = table_bytes(header) / kCheckpointBytes - 1;
   Table table;
@@ -122,9 +121,9 @@ void fuzz(Bytes file, Choices choices) {
   Machine fresh(Isa::portable);
 
   Table table, again;
-  const Status learnt = used.decoder.learn(file, header, table);
-  RF_REQUIRE(fresh.decoder.learn(file, header, again) == learnt && table == again);
-  if (learnt == Status::ok) {
+  const Status built = used.decoder.build_table(file, header, table);
+  RF_REQUIRE(fresh.decoder.build_table(file, header, again) == built && table == again);
+  if (built == Status::ok) {
     const auto whole = used.decode(file, header, table, {0, 0, header.height, header.width});
     RF_REQUIRE(whole);
     const Pixels expected = copy_of(whole->view(region));
@@ -137,7 +136,7 @@ void fuzz(Bytes file, Choices choices) {
     table = evenly_spaced(file, header);
   }
 
-  if (learnt == Status::ok || choices.below(2)) damage(table, file, choices);
+  if (built == Status::ok || choices.below(2)) damage(table, file, choices);
   const auto first = used.decode(file, header, table, region);
   const auto second = fresh.decode(file, header, table, region);
   RF_REQUIRE(first.has_value() == second.has_value());

@@ -17,7 +17,7 @@ namespace {
 
 using engine::Renderer, mxnet::AnyOp;
 
-constexpr int kMaxVerbs = 8, kMaxPadding = 12;
+constexpr int kMaxOperations = 8, kMaxPadding = 12;
 // Wide enough for every kernel's longest run, and low to stay quick.
 constexpr int kMaxHeight = 24, kMaxWidth = 300;
 
@@ -247,17 +247,17 @@ struct Job {
     const std::size_t size = value_bytes() * result.height * result.width * result.channels;
     Pixels other(size, 1);
     out = Pixels(size, 2);
+    const codecs::RawDecoder image(pixels.data(), shape);
     const auto by = [&](Renderer& renderer, Pixels& to) {
-      return renderer.render_pixels(pixels.data(), shape, plan,
-                                    {to.data(), result, dtype, interleaved});
+      return renderer.render(image, {}, plan, {to.data(), result, dtype, interleaved});
     };
     const Status status = by(used, out);
     RF_REQUIRE(by(*fresh, other) == status);
     RF_REQUIRE(status == Status::bad_plan || (status == Status::ok && out == other));
     if (status == Status::ok) {  // so must the CUDA kernels
       Pixels third(size, 3);
-      const auto pack = [&](Renderer& packer) { return by(packer, third); };
-      RF_REQUIRE(cuda::rehearse({third.data(), result, dtype, interleaved}, pack) == Status::ok);
+      RF_REQUIRE(cuda::emulate(image, {}, plan, {third.data(), result, dtype, interleaved}) ==
+                 Status::ok);
       RF_REQUIRE(third == out);
     }
     return status;
@@ -293,7 +293,7 @@ void fuzz(Choices choices) {
   Job job{shape, drawn(shape, choices), static_cast<output::Dtype>(choices.below(4)),
           choices.below(2) == 1};
   PlanWriter writer(choices, shape);
-  for (int verbs = 1 + choices.below(kMaxVerbs); verbs > 0 && !writer.has_ended(); verbs--) {
+  for (int count = 1 + choices.below(kMaxOperations); count > 0 && !writer.has_ended(); count--) {
     writer.write(static_cast<AnyOp>(choices.below(static_cast<int>(AnyOp::float_resize) + 1)));
   }
   const Shape result = writer.shape();
@@ -303,8 +303,8 @@ void fuzz(Choices choices) {
     job.interleaved = false;
   }
   Pixels whole, part;
-  const bool is_sound = !writer.has_patches() || job.dtype != output::Dtype::uint8;
-  RF_REQUIRE((job.render(writer.plan(), result, whole) == Status::ok) == is_sound);
+  const bool is_valid = !writer.has_patches() || job.dtype != output::Dtype::uint8;
+  RF_REQUIRE((job.render(writer.plan(), result, whole) == Status::ok) == is_valid);
 
   // None of these numbers can be a size, so a damaged plan stays small.
   OpList damaged = writer.plan();

@@ -20,8 +20,8 @@ void fuzz(Bytes file, const std::uint8_t* choices) {
   region.width = 1 + choices[3] % (header.width - region.left);
 
   // One has every earlier image behind it and the other none, so leftovers show as a difference.
-  static Decoder used(best_isa());
-  Decoder fresh(Isa::portable);
+  static RegionDecoder used(best_isa());
+  RegionDecoder fresh(Isa::portable);
   Workspace first, second;
   Planes whole, part;
   const Status of_whole =

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/sample.h"
+#include "engine/image.h"
 #include "fuzz/require.h"
 #include "io/checksum.h"
 #include "io/record.h"
@@ -46,7 +46,7 @@ std::vector<Found> check_records(const Memory& file) {
   const std::vector<Found> in_steps = scan(file, 50);
   RF_REQUIRE(std::equal(found.begin(), found.end(), in_steps.begin(), in_steps.end(),
                         [](Found a, Found b) { return a.offset == b.offset && a.id == b.id; }));
-  Blob whole, head;
+  Blob whole, head, small;
   for (std::size_t i = 0; i < found.size(); i++) {
     const std::uint64_t offset = found[i].offset;
     RF_REQUIRE(offset < file.size() && (i == 0 || offset > found[i - 1].offset));
@@ -54,6 +54,11 @@ std::vector<Found> check_records(const Memory& file) {
     const Problem head_problem = read_record(file, offset, limit, head);
     if (read_record(file, offset, SIZE_MAX, whole)) continue;
     RF_REQUIRE(whole.size() + 8 <= file.size() - offset);
+    const std::uint64_t end = i + 1 < found.size() ? found[i + 1].offset : file.size();
+    if (Bytes quick; read_small_record(file, offset, end - offset, small, quick)) {
+      RF_REQUIRE(std::equal(quick.data, quick.data + quick.size, whole.data(),
+                            whole.data() + whole.size()));
+    }
     RF_REQUIRE(!head_problem && head.size() == std::min(limit, whole.size()));
     RF_REQUIRE(std::equal(head.data(), head.data() + head.size(), whole.data()));
   }
@@ -86,21 +91,24 @@ void check_samples(Bytes bytes, const std::vector<Found>& found) {
   struct stat status{};
   RF_REQUIRE(fstat(descriptor, &status) == 0);
 
-  engine::Place place;
-  place.kind = engine::Place::Kind::record;
-  place.path = place.seek_path = "/dev/fd/" + std::to_string(descriptor);
-  place.identity.inode = status.st_ino;
-  engine::OpenFiles files;
+  const std::string path = "/dev/fd/" + std::to_string(descriptor);
+  ByteRange range;
+  range.kind = ByteRange::Kind::record;
+  range.path = range.seek_path = path;
+  range.identity.inode = status.st_ino;
+  OpenFiles files;
   for (std::size_t i = 0; i < std::min<std::size_t>(found.size(), 4); i++) {
-    place.offset = found[i].offset;
-    place.seek_row = i == 0 ? 0 : i - 1;  // a .seek header scans as one broken record
+    range.offset = found[i].offset;
+    range.count = i % 2 && i + 1 < found.size() ? found[i + 1].offset - range.offset : 0;
+    range.seek_row = i == 0 ? 0 : i - 1;  // a .seek header scans as one broken record
     for (const std::size_t limit : {std::size_t{30}, SIZE_MAX}) {
-      engine::Sample sample;
-      sample.load(place, limit, best_isa(), files);
+      engine::Image sample;
+      sample.stored.read(range, limit, files);
+      sample.examine(best_isa(), engine::Exif::automatic);
       RF_REQUIRE(sample.problem().status != Status::os_error);
       if (sample.problem()) continue;
       // The portable checksum touches every byte, in sight of the sanitizer.
-      for (const Bytes part : {sample.labels(), sample.image()}) {
+      for (const Bytes part : {sample.labels(), sample.encoded()}) {
         RF_REQUIRE(crc32c(part, 0, Isa::portable) == crc32c(part, 0, best_isa()));
       }
     }

@@ -92,7 +92,7 @@ def tars() -> Iterator[bytes]:
 
 
 def main(folder: Path) -> None:
-    for target in ("decoder", "progressive", "records", "index", "tar", "box_label"):
+    for target in ("decoder", "progressive", "records", "index", "tar", "columns"):
         (folder / target).mkdir(parents=True, exist_ok=True)
     for number, file in enumerate(jpegs()):
         (folder / "decoder" / f"seed{number}").write_bytes(rng.bytes(CHOICE_BYTES) + file)
@@ -106,8 +106,12 @@ def main(folder: Path) -> None:
         (folder / "tar" / f"record{number}").write_bytes(file)
     objects = [3, 0.1, 0.2, 0.5, 1, 1, 0, *[-1] * 7]
     for number, header in enumerate([[2, 7], [6, 7, 9, 9, packed_boxes.MARK, 1]]):
-        label = np.array(header + objects, "<f4").tobytes()
-        (folder / "box_label" / f"seed{number}").write_bytes(rng.bytes(2) + label)
+        payload = rec.pack(np.array(header + objects, "<f4"), 0, b"")
+        (folder / "columns" / f"boxes{number}").write_bytes(bytes([9, 9, 64]) + payload)
+    member = tarfile.TarInfo("a.cls")
+    for number, text in enumerate([b"7", b"\xef\xbb\xbf 16\r\n"]):
+        member.size = len(text)
+        (folder / "columns" / f"member{number}").write_bytes(rng.bytes(3) + member.tobuf() + text)
     lines = b"".join(b"%d\t%d\n" % (key, 2**33 + key**3) for key in range(-2, 300))
     for number, text in enumerate([lines, b" 1  8 \t\n\t\n2\t" + b"9" * 18]):
         (folder / "index" / f"seed{number}").write_bytes(text)

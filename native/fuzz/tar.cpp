@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "engine/reader.h"
+#include "engine/image.h"
 #include "fuzz/require.h"
 #include "io/checksum.h"
 
@@ -50,25 +50,24 @@ void mend_checksums(std::vector<std::uint8_t>& tar) {
 }
 
 void check_held_samples(Bytes bytes) {
-  using Kind = engine::Place::Kind;
-  std::vector<engine::Place> places;
+  using Kind = ByteRange::Kind;
+  OpenFiles files;
+  engine::Image image;
   for (const Kind kind : {Kind::memory, Kind::payload, Kind::frames}) {
     for (const std::size_t lost : {0, 100}) {
-      engine::Place& place = places.emplace_back();
-      place.kind = kind;
-      place.memory = bytes;
-      place.entry = place.label = {bytes.data, std::min(bytes.size, lost)};
-      place.offset = 8;
-      place.identity.size = 8 + bytes.size + lost;
-    }
-  }
-  for (const std::size_t limit : {std::size_t{30}, SIZE_MAX}) {
-    std::vector<engine::Sample> samples(places.size());
-    RF_REQUIRE(engine::load_all(places, limit, best_isa(), samples) == 0);
-    for (const engine::Sample& sample : samples) {
-      for (const Bytes part : {sample.labels(), sample.image()}) {
-        RF_REQUIRE(crc32c(part, sample.record_id() & 1, Isa::portable) ==
-                   crc32c(part, sample.record_id() & 1, best_isa()));
+      ByteRange range;
+      range.kind = kind;
+      range.memory = bytes;
+      range.entry = {bytes.data, std::min(bytes.size, lost)};
+      range.offset = 8;
+      range.count = 8 + bytes.size + lost;
+      for (const std::size_t limit : {std::size_t{30}, SIZE_MAX}) {
+        image.stored.read(range, limit, files);
+        image.examine(best_isa(), engine::Exif::automatic);
+        for (const Bytes part : {image.labels(), image.encoded()}) {
+          RF_REQUIRE(crc32c(part, image.record_id() & 1, Isa::portable) ==
+                     crc32c(part, image.record_id() & 1, best_isa()));
+        }
       }
     }
   }

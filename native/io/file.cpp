@@ -25,12 +25,16 @@ void File::borrow(const File& other) noexcept {
   identity_ = other.identity_;
 }
 
-Problem File::open(const std::string& path) {
-  if (descriptor_ >= 0 && path == (lender_ ? lender_->path_ : path_)) return {};
+Problem File::open(std::string_view folder, std::string_view name) {
+  const std::string_view current = lender_ ? lender_->path_ : path_;
+  if (descriptor_ >= 0 && current.substr(0, folder.size()) == folder &&
+      current.substr(folder.size()) == name) {
+    return {};
+  }
   close();
-  if (path.find('\0') != std::string::npos) return os_error(EINVAL);
-  path_ = path;
-  const system::Opened opened = system::open_to_read(path);
+  path_.assign(folder).append(name);
+  if (path_.find('\0') != std::string::npos) return os_error(EINVAL);
+  const system::Opened opened = system::open_to_read(path_);
   descriptor_ = opened.descriptor;
   identity_ = opened.identity;
   if (opened.error) return os_error(opened.error);

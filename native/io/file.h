@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "core/system.h"
 
@@ -49,8 +50,9 @@ class File final : public Readable {
   File& operator=(const File&) = delete;
   ~File() override { close(); }
 
-  // Does nothing if this path is the one that is open. Gives `os_error` (errno) or `not_a_file`.
-  [[nodiscard]] Problem open(const std::string& path);
+  // Opens the file whose path is the two together, unless it is the one that is open. Gives
+  // `os_error` (errno) or `not_a_file`.
+  [[nodiscard]] Problem open(std::string_view folder, std::string_view name);
 
   // Becomes the file that `other` has open, which must stay open for as long.
   void borrow(const File& other) noexcept;

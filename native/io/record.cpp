@@ -105,6 +105,25 @@ Problem read_record(const Readable& file, std::uint64_t offset, std::size_t limi
   }
 }
 
+bool read_small_record(const Readable& file, std::uint64_t offset, std::uint64_t stored_bytes,
+                       Blob& blob, Bytes& payload) {
+  // An index need not list every record, so a long way to the next says little.
+  constexpr std::uint64_t kSmallBytes = 1 << 16;
+  if (stored_bytes < kFrameHeader || stored_bytes > kSmallBytes) return false;
+  const auto end = static_cast<std::size_t>(stored_bytes);
+  blob.clear();
+  blob.resize(end + 4);  // the next frame's magic word comes along
+  if (offset >= file.size() || file.read(offset, blob.size(), blob.data())) return false;
+  const std::uint32_t length = load_le32(blob.data() + 4);  // with the flags of a piece above it
+  if (load_le32(blob.data()) != kMagic || length > end ||
+      kFrameHeader + ((length + 3) & ~3u) != end || load_le32(blob.data() + end) != kMagic) {
+    return false;
+  }
+  blob.resize(kFrameHeader + length);
+  payload = {blob.data() + kFrameHeader, length};
+  return true;
+}
+
 Problem scan_records(const Readable& whole_file, std::uint64_t& offset, std::uint64_t stop,
                      std::vector<Found>& found) {
   const Window file(whole_file);

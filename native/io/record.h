@@ -12,6 +12,11 @@ namespace rf::io {
 [[nodiscard]] Problem read_record(const Readable& file, std::uint64_t offset, std::size_t limit,
                                   Blob& payload);
 
+// With one read in place of two, for a small record in one piece that takes `stored_bytes`, as the
+// index suggests. `payload` then points into `blob`. False if anything is otherwise.
+[[nodiscard]] bool read_small_record(const Readable& file, std::uint64_t offset,
+                                     std::uint64_t stored_bytes, Blob& blob, Bytes& payload);
+
 constexpr std::uint64_t kNoId = ~std::uint64_t{0};
 
 struct Found {

@@ -71,7 +71,7 @@ Box moved(const Box& box, const Move& move, Size from) {
 }  // namespace
 
 void Boxes::follow(const Move& move, Size from) {
-  for (Box& box : boxes) box = moved(box, move, from);
+  for (Box& box : rows) box = moved(box, move, from);
   if (move.kind != Move::crop && move.kind != Move::warp) return;
   keep([](const Box& box) {
     return box.right - box.left > kSliver && box.bottom - box.top > kSliver;

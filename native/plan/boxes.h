@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace rf::plan {
@@ -28,23 +29,31 @@ struct Move {
 struct Box {
   double left, top, right, bottom;
   std::int64_t row = 0;  // where it stood before any was dropped
+
+  void store(float (&xyxy)[4]) const {
+    int edge = 0;
+    for (const double at : {left, top, right, bottom}) xyxy[edge++] = static_cast<float>(at);
+  }
 };
 
 class Boxes {
  public:
   // `from` is the size of the image before the move. A box that leaves the image is dropped.
   void follow(const Move& move, Size from);
+  void follow(const std::vector<Move>& moves, Size from) {
+    for (const Move& move : moves) follow(move, std::exchange(from, move.size));
+  }
 
   template <class Test>
   void keep(Test is_kept) {
     std::size_t count = 0;
-    for (const Box& box : boxes) {
-      if (is_kept(box)) boxes[count++] = box;
+    for (const Box& box : rows) {
+      if (is_kept(box)) rows[count++] = box;
     }
-    boxes.resize(count);
+    rows.resize(count);
   }
 
-  std::vector<Box> boxes;
+  std::vector<Box> rows;
 };
 
 }  // namespace rf::plan

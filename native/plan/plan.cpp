@@ -50,9 +50,27 @@ Side whole(double value) {
   return static_cast<Side>(value);
 }
 
-Plan::Plan(Size size, int channels) : size_(checked(size)), channels_(channels) {
+Shape shape_of(Size size, int channels) {
+  const auto side = [](Side given) {
+    return static_cast<int>(std::min<Side>(given, ops::kMaxSide + 1));
+  };
+  return {side(size.height), side(size.width), channels};
+}
+
+void Plan::restart(Size size, int channels) {
+  size_ = checked(size);
+  channels_ = channels;
+  scaling_.clear();
+  numbers.clear();
   numbers.reserve(64);
   add(Op::channels, channels);
+  start_tracking();
+}
+
+void Plan::start_tracking() {
+  tracked_from_ = size_;
+  moves.clear();
+  boxes.reset();
 }
 
 Values Plan::each(const Values& values) const {
@@ -68,9 +86,29 @@ void Plan::note(Move move) {
     throw std::invalid_argument("a matrix has 6 or 8 numbers");
   }
   checked(move.size);
-  if (corners) corners->follow(move, size_);
+  if (boxes) boxes->follow(move, size_);
   size_ = move.size;
   moves.push_back(std::move(move));
+}
+
+void Plan::repeat(const Move& move, const Values& fill) {
+  const auto given = [&](std::size_t at) { return whole(move.given.at(at)); };
+  switch (move.kind) {
+    case Move::crop:
+      return crop(given(0), given(1), move.size);
+    case Move::pad:
+      return pad({given(0), given(1), given(2), given(3)}, static_cast<Padding>(given(4)), fill);
+    case Move::resize:
+      return resize(move.size, Filter::nearest);
+    case Move::warp:
+      return warp(move.size, move.given, Filter::nearest, fill);
+    case Move::mirror_x:
+      return mirror_x();
+    case Move::mirror_y:
+      return mirror_y();
+    case Move::transpose:
+      return transpose();
+  }
 }
 
 void Plan::crop(Side top, Side left, Size size) {

@@ -28,17 +28,29 @@ std::string text_of(double value);
 // The whole part. It refuses what no side of an image could be.
 Side whole(double value);
 
-// A run of verbs and their arguments, and the image and its boxes after them.
+// A side too long to be rendered stays too long.
+Shape shape_of(Size size, int channels);
+
+// Operations and their arguments, and the image and its boxes after them.
 class Plan {
  public:
-  Plan(Size size, int channels);
+  Plan(Size size, int channels) { restart(size, channels); }
+
+  // Becomes an empty plan, and keeps its memory.
+  void restart(Size size, int channels);
+  // From here on `moves` and `boxes` start from the image as it is now.
+  void start_tracking();
 
   Size size() const { return size_; }
   double height() const { return static_cast<double>(size_.height); }
   double width() const { return static_cast<double>(size_.width); }
   int channels() const { return channels_; }
+  Shape shape() const { return shape_of(size_, channels_); }
   // A scale and a bias for each channel, once the plan normalises.
   const Values& scaling() const { return scaling_; }
+
+  // The image's size before `moves`.
+  Size tracked_from() const { return tracked_from_; }
 
   // One value for each channel, from that many or from one.
   Values each(const Values& values) const;
@@ -52,6 +64,9 @@ class Plan {
   void extend(const Values& more) { numbers.insert(numbers.end(), more.begin(), more.end()); }
   // Call after adding the numbers of a geometric verb that has no method here.
   void note(Move move);
+
+  // Makes another plan's move, by nearest neighbour.
+  void repeat(const Move& move, const Values& fill);
 
   // Keeps a rectangle that lies inside the image.
   void crop(Side top, Side left, Size size);
@@ -80,10 +95,10 @@ class Plan {
 
   Values numbers;
   std::vector<Move> moves;
-  std::optional<Boxes> corners;  // if the target has boxes
+  std::optional<Boxes> boxes;  // if the target has any
 
  private:
-  Size size_;
+  Size size_, tracked_from_;
   int channels_;
   Values scaling_;
 };

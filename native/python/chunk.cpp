@@ -1,100 +1,161 @@
-// Samples that are read together and rendered together.
+// Samples that are read together for Python: for the tools, and for the rows that the engine
+// leaves.
 #include <limits>
 
+#include "engine/columns/masks.h"
 #include "engine/reader.h"
-#include "io/box_label.h"
 #include "io/checksum.h"
-#include "python/following.h"
-#include "python/place.h"
+#include "python/columns.h"
+#include "python/handles.h"
 
 namespace rf::python {
 namespace {
 
+using engine::Image, engine::Sample;
+
+nb::object label_of(const Image& image) {
+  if (image.has_label_vector() || !image.labels().size) return bytes_or_none(image.labels());
+  float label;
+  std::memcpy(&label, image.labels().data, sizeof label);
+  return nb::float_(label);
+}
+
+// The fields of a `ByteRange` in memory.
+nb::tuple held_range(const io::StoredBytes& stored) {
+  using Kind = io::ByteRange::Kind;
+  const io::Problem& problem = stored.problem();
+  const Kind kind = problem ? Kind::failed : stored.is_record() ? Kind::payload : Kind::memory;
+  return nb::make_tuple(kind, nb::bytes(stored.bytes().data, stored.bytes().size), 0, 0, nb::none(),
+                        nb::none(), 0, bytes_or_none(stored.entry()),
+                        problem ? nb::object(tuple_of(problem)) : nb::none());
+}
+
+nb::tuple read_ahead(const Schema& schema, std::vector<std::int64_t> indices, nb::handle located) {
+  const engine::Rows rows{schema.own, std::move(indices), located_of(located)};
+  rows.check();
+  std::vector<Sample> samples;
+  const std::size_t slow_reads = [&] {
+    const WithoutGil released;
+    return read_samples(rows, 0, rows.indices.size(), {SIZE_MAX, true, true}, samples,
+                        [](std::size_t, Sample&) { return true; });
+  }();
+  nb::list columns;
+  for (std::size_t column = 0; column <= schema.own->fields.size(); column++) {
+    nb::list ranges;
+    for (std::size_t row = 0; row < samples.size(); row++) {
+      io::StoredBytes& stored =
+          column ? samples[row].values[column - 1].stored : samples[row].image.stored;
+      ranges.append(rows.range(column, row).is_on_disk() ? nb::object(held_range(stored))
+                                                         : nb::none());
+      stored = {};
+    }
+    columns.append(ranges);
+  }
+  return nb::make_tuple(columns, slow_reads);
+}
+
 class Chunk {
  public:
-  Chunk(const nb::list& places, std::size_t limit) : isa_(chosen_isa()) {
-    std::vector<engine::Place> parsed;
-    parsed.reserve(places.size());
-    for (const nb::handle item : places) {
-      const engine::Place& place = parsed.emplace_back(place_of(item));
-      if (!place.is_on_disk() || place.entry.size) held_.push_back(nb::borrow(item));
-    }
+  Chunk(const Schema& schema, std::vector<std::int64_t> indices, nb::handle located,
+        std::size_t limit)
+      : rows_{schema.own, std::move(indices), located_of(located)}, isa_(chosen_isa()) {
+    rows_.check();
     const WithoutGil released;
-    samples_.swap(spent());
-    samples_.resize(parsed.size());
-    for (engine::Sample& sample : samples_) sample.recycle();
-    slow_reads_ = engine::load_all(parsed, limit, isa_, samples_);
-    parsed.clear();
-    sum_up();
+    samples_.swap(spare());
+    samples_.resize(rows_.indices.size());
+    slow_reads = read_samples(rows_, 0, samples_.size(), {limit}, samples_,
+                              [&](std::size_t slot, Sample& sample) {
+                                sample.image.examine(isa_, rows_.schema->exif);
+                                rows_.resolve(slot, sample);
+                                return true;
+                              });
   }
 
   Chunk(const Chunk&) = delete;
 
-  // This thread's next chunk reuses the memory, or frees it without the GIL.
+  // This thread's next chunk reuses the memory.
   ~Chunk() {
-    constexpr std::size_t kMostSpentBytes = std::size_t{32} << 20;
-    if (summary_.bytes <= kMostSpentBytes) spent().swap(samples_);
+    constexpr std::size_t kKeptBytes = 512 << 10, kKeptSamples = 64;
+    if (samples_.size() > kKeptSamples) return;
+    for (Sample& sample : samples_) sample.trim(kKeptBytes);
+    spare().swap(samples_);
   }
-
-  std::size_t slow_reads() const { return slow_reads_; }
 
   nb::list probes() const {
     nb::list probes;
-    for (const engine::Sample& sample : samples_) {
-      const jpeg::Header header = sample.header().value_or(jpeg::Header{});
-      probes.append(
-          nb::make_tuple(sample.problem() ? nb::object(tuple_of(sample.problem())) : nb::none(),
-                         header.height, header.width, header.orientation, label_of(sample)));
+    for (const Sample& sample : samples_) {
+      const Image& image = sample.image;
+      const codecs::ImageInfo info = image.decoder() ? *image.info() : codecs::ImageInfo{};
+      probes.append(nb::make_tuple(image.problem() ? nb::cast(image.problem().status) : nb::none(),
+                                   info.shape.height, info.shape.width, info.orientation,
+                                   label_of(image)));
     }
     return probes;
   }
 
-  nb::list troubled() const {
+  nb::list problems() const {
     nb::list found;
-    for (const std::size_t slot : summary_.troubled) {
-      found.append(nb::make_tuple(slot, tuple_of(samples_[slot].problem())));
+    for (std::size_t slot = 0; slot < samples_.size(); slot++) {
+      const io::Problem& problem = samples_[slot].image.problem();
+      if (problem) found.append(nb::make_tuple(slot, tuple_of(problem)));
     }
     return found;
   }
 
-  nb::object classes(double count, bool leading) const {
-    if (summary_.has_label_vectors && !leading) return nb::none();
-    nb::list classes;
-    for (const float label : summary_.first_labels) {
-      if (!(0 <= label && label < count && label == std::floor(label))) return nb::none();
-      classes.append(static_cast<std::int64_t>(label));
-    }
-    return classes;
+  std::vector<std::size_t> slots_without_header() const {
+    return slots_where([](const Image& image) { return !image.problem() && !image.info(); });
   }
 
-  nb::tuple boxes(double class_count) const {
-    io::BoxColumns columns;
-    nb::list ends, left;
+  std::vector<std::size_t> slots_with(engine::SeekEntry state) const {
+    return slots_where([&](const Image& image) { return image.seek_entry() == state; });
+  }
+
+  void set_header(std::size_t slot, int height, int width, int orientation) {
+    if (height < 1 || width < 1) throw nb::value_error("an image has no side of 0");
+    samples_.at(slot).image.set_info({{height, width, 0}, orientation});
+    rows_.resolve(slot, samples_[slot]);
+  }
+
+  nb::object fit_mask(std::size_t slot, std::size_t field, const Pixels& values, nb::handle fill,
+                      int orientation) {
+    engine::Value& value = samples_.at(slot).values.at(field);
+    value.clear();
+    engine::fit_mask(mask_of(values, fill), orientation, samples_[slot].image, value);
+    Values fitted = serialised(field, {slot});
+    value.type = engine::Value::Type::none;  // it points into `values`
+    return fitted.ends.empty() ? nb::none() : nb::cast(std::move(fitted));
+  }
+
+  nb::list issues() const {
+    nb::list found;
     for (std::size_t slot = 0; slot < samples_.size(); slot++) {
-      const auto [height, width] = summary_.plain_sizes[slot];
-      if (!height || !samples_[slot].has_label_vector() ||
-          !io::read_box_label(samples_[slot].labels(), static_cast<int>(height),
-                              static_cast<int>(width), class_count, columns)) {
-        left.append(slot);
+      for (std::size_t field = 0; field < samples_[slot].values.size(); field++) {
+        const engine::Value& value = samples_[slot].values[field];
+        for (const engine::Issue& issue : value.issues) {
+          const std::vector<double> figures(issue.figures.begin(), issue.figures.end());
+          const std::size_t size =
+              value.type == engine::Value::Type::bytes ? value.bytes.size() : 0;
+          found.append(nb::make_tuple(slot, field, issue.kind, figures, issue.box, issue.is_known,
+                                      nb::bytes(value.bytes.data(), size)));
+        }
       }
-      ends.append(columns.labels.size());
     }
-    return nb::make_tuple(memory_of(columns.corners), memory_of(columns.labels),
-                          memory_of(columns.difficult), memory_of(columns.crowd), ends, left);
+    return found;
   }
 
-  nb::bytearray plain_sizes() const { return memory_of(summary_.plain_sizes); }
-
-  bool has_unusable_entries() const { return summary_.has_unusable_entries; }
-
-  nb::bytes encoded(std::size_t slot) const {
-    const Bytes image = samples_.at(slot).image();
-    return nb::bytes(image.data, image.size);
+  nb::tuple values(std::size_t field) const {
+    std::vector<std::size_t> slots;
+    for (std::size_t slot = 0; slot < samples_.size(); slot++) {
+      if (samples_[slot].values.at(field).is_usable()) slots.push_back(slot);
+    }
+    return nb::make_tuple(slots, serialised(field, slots));
   }
+
+  Image& image(std::size_t slot) { return samples_.at(slot).image; }
 
   std::vector<std::uint64_t> record_ids() const {
     std::vector<std::uint64_t> ids;
-    for (const engine::Sample& sample : samples_) ids.push_back(sample.record_id());
+    for (const Sample& sample : samples_) ids.push_back(sample.image.record_id());
     return ids;
   }
 
@@ -102,8 +163,8 @@ class Chunk {
     std::vector<std::uint32_t> words;
     {
       const WithoutGil released;
-      for (const engine::Sample& sample : samples_) {
-        const Bytes image = sample.image();
+      for (const Sample& sample : samples_) {
+        const Bytes image = sample.image.encoded();
         const std::size_t half = image.size / 2;
         words.push_back(static_cast<std::uint32_t>(image.size));
         words.push_back(io::crc32c({image.data, half}, 0, isa_));
@@ -113,166 +174,133 @@ class Chunk {
     return nb::bytes(words.data(), words.size() * sizeof(std::uint32_t));
   }
 
-  std::vector<std::size_t> slots_with(engine::SeekEntry state) const {
+  // `given` are `recfeed._sources.chunk.Drawing`s. Returns the positions and statuses of those
+  // that fail, and the slots whose seek tables had to be built.
+  nb::tuple draw(const Output& output, const Tables* tables, const nb::list& given) {
+    struct Request {
+      std::size_t slot;
+      std::int64_t index;
+      engine::Picture picture;
+      const plan::Plan& plan;
+      Status status;
+    };
+    const nb::tuple held(given);  // keeps the plans alive without the GIL
+    std::vector<Request> requests;
+    for (const nb::handle item : held) {
+      const auto number = [&](int at) { return nb::cast<std::size_t>(item[at]); };
+      image(number(0));
+      requests.push_back({number(0), nb::cast<std::int64_t>(item[1]),
+                          output.picture(number(2), number(3)),
+                          nb::cast<const plan::Plan&>(item[4]), Status::ok});
+    }
+    std::vector<std::size_t> built;
+    {
+      const WithoutGil released;
+      engine::Renderer& renderer = engine::Renderer::of_thread(isa_);
+      for (Request& request : requests) {
+        Image& own = image(request.slot);
+        engine::SeekTableCache::Entry cached;
+        if (tables) tables->own->look_up(&request.index, 1, &cached);
+        request.status = own.with_table(renderer, engine::bytes_of(cached), [&](Bytes table) {
+          return output.own->draw(request.picture, {*own.decoder(), table, request.plan}, renderer);
+        });
+        if (request.status != Status::ok || !own.built_entry().size) continue;
+        if (tables) tables->own->add(request.index, own.built_entry());
+        built.push_back(request.slot);
+      }
+    }
+    output.require_memory();
+    nb::list failures;
+    for (std::size_t at = 0; at < requests.size(); at++) {
+      if (requests[at].status != Status::ok)
+        failures.append(nb::make_tuple(at, requests[at].status));
+    }
+    return nb::make_tuple(failures, built);
+  }
+
+  // None stands for `ok`, since making an enumeration's object for every sample takes time.
+  nb::list build_entries(const std::vector<std::size_t>& slots) {
+    std::vector<Status> statuses;
+    {
+      const WithoutGil released;
+      engine::Renderer& renderer = engine::Renderer::of_thread(isa_);
+      for (const std::size_t slot : slots) statuses.push_back(image(slot).build_entry(renderer));
+    }
+    nb::list results;
+    for (std::size_t at = 0; at < slots.size(); at++) {
+      results.append(
+          nb::make_tuple(statuses[at] == Status::ok ? nb::none() : nb::cast(statuses[at]),
+                         bytes_or_none(image(slots[at]).built_entry())));
+    }
+    return results;
+  }
+
+  std::size_t slow_reads = 0;
+
+ private:
+  static std::vector<Sample>& spare() {
+    thread_local std::vector<Sample> samples;
+    return samples;
+  }
+
+  template <class Test>
+  std::vector<std::size_t> slots_where(const Test& test) const {
     std::vector<std::size_t> slots;
     for (std::size_t slot = 0; slot < samples_.size(); slot++) {
-      if (samples_[slot].seek_entry() == state) slots.push_back(slot);
+      if (test(samples_[slot].image)) slots.push_back(slot);
     }
     return slots;
   }
 
-  template <class Maker>
-  nb::list render(Maker& maker, const nb::list& orders, bool interleaved) {
-    struct Order {
-      engine::Sample& sample;
-      Bytes remembered;
-      ops::OpList plan;
-      typename Making<Maker>::Place place;
-      Status status;
-    };
-    Making<Maker> making(maker, interleaved);
-    const nb::tuple held(orders);  // keeps the tables alive without the GIL
-    std::vector<Order> parsed;
-    parsed.reserve(held.size());
-    for (const nb::handle item : held) {
-      const auto fields = nb::cast<nb::tuple>(item);
-      if (fields.size() != 5) throw nb::value_error("an order has five fields");
-      parsed.push_back({samples_.at(nb::cast<std::size_t>(fields[0])), table_of(fields[1]),
-                        values_of(fields[2]),
-                        making.find(fields[3], nb::cast<std::size_t>(fields[4])), Status::ok});
-    }
-    {
-      const WithoutGil released;
-      for (Order& order : parsed) {
-        order.status = making.make(order.sample, order.remembered, order.plan, order.place);
-        order.plan = ops::OpList();
+  // Of those of the slots that have a value, as the source shows it.
+  Values serialised(std::size_t field, const std::vector<std::size_t>& slots) const {
+    Values values;
+    std::string one;
+    for (const std::size_t slot : slots) {
+      const engine::Value& value = samples_[slot].values[field];
+      if (!value.is_usable()) continue;
+      if (serialise(value, nullptr, engine::Renderer::of_thread(isa_), one) != Status::ok) {
+        throw std::bad_alloc();
       }
-      sum_up();
+      values.add(one);
     }
-    nb::list results;
-    const nb::tuple uneventful = nb::make_tuple(nb::none(), nb::none());
-    for (const Order& order : parsed) {
-      const bool has_news = order.status != Status::ok || order.sample.learnt().size;
-      results.append(has_news ? result_of(order.status, order.sample) : uneventful);
-    }
-    return results;
+    return values;
   }
 
-  template <class Maker>
-  nb::tuple follow(Maker& maker, nb::handle recipe, std::uint64_t key, const nb::list& epochs,
-                   const nb::list& positions, const nb::list& tables, std::size_t first_row,
-                   int channels, double max_pixels, const nb::callable& place_for, bool interleaved,
-                   const nb::tuple& boxes) {
-    const bool has_boxes = boxes.size();
-    const auto corners = has_boxes ? nb::cast<Boxes>(boxes[0]) : Boxes();
-    const auto ends =
-        has_boxes ? nb::cast<std::vector<std::size_t>>(boxes[1]) : std::vector<std::size_t>();
-    Following<Maker> following(first_row, samples_.size(), key, epochs, positions, tables);
-    Making<Maker> making(maker, interleaved);
-    following.plan(recipe_of(recipe), summary_.plain_sizes, channels, max_pixels, corners, ends);
-    following.place(making, place_for);
-    {
-      const WithoutGil released;
-      following.make(making, samples_);
-      sum_up();
-    }
-    return following.outcome(has_boxes);
-  }
-
-  nb::list learn(engine::Renderer& renderer, const std::vector<std::size_t>& slots) {
-    std::vector<Status> statuses;
-    {
-      const WithoutGil released;
-      for (const std::size_t slot : slots) statuses.push_back(samples_.at(slot).learn(renderer));
-      sum_up();
-    }
-    nb::list results;
-    for (std::size_t i = 0; i < slots.size(); i++) {
-      results.append(result_of(statuses[i], samples_[slots[i]]));
-    }
-    return results;
-  }
-
- private:
-  // What Python asks of every chunk. Samples are large, and leave the cache while others are worked
-  // on, so this is gathered before the GIL is taken back.
-  struct Summary {
-    std::size_t bytes = 0;
-    std::vector<std::size_t> troubled;
-    std::vector<float> first_labels;
-    // Of the sound JPEGs that the core decodes and that have no EXIF rotation. Otherwise zero.
-    std::vector<plan::Size> plain_sizes;
-    bool has_label_vectors = false, has_unusable_entries = false;
-  };
-
-  void sum_up() {
-    summary_ = {};
-    for (std::size_t slot = 0; slot < samples_.size(); slot++) {
-      const engine::Sample& sample = samples_[slot];
-      summary_.bytes += sample.memory_bytes();
-      if (sample.problem()) summary_.troubled.push_back(slot);
-      summary_.first_labels.push_back(first_label(sample));
-      const auto& header = sample.header();
-      const bool is_plain = !sample.problem() && header && header->orientation == 1;
-      summary_.plain_sizes.push_back(is_plain ? plan::Size{header->height, header->width}
-                                              : plan::Size{});
-      summary_.has_label_vectors |= sample.has_label_vector();
-      summary_.has_unusable_entries |= sample.seek_entry() == engine::SeekEntry::stale ||
-                                       sample.seek_entry() == engine::SeekEntry::damaged;
-    }
-  }
-
-  static std::vector<engine::Sample>& spent() {
-    thread_local std::vector<engine::Sample> samples;
-    return samples;
-  }
-
-  static nb::object label_of(const engine::Sample& sample) {
-    if (sample.has_label_vector() || !sample.labels().size) return bytes_or_none(sample.labels());
-    return nb::float_(first_label(sample));
-  }
-
-  static float first_label(const engine::Sample& sample) {
-    float label = std::numeric_limits<float>::quiet_NaN();
-    if (sample.labels().size >= sizeof label)
-      std::memcpy(&label, sample.labels().data, sizeof label);
-    return label;
-  }
-
-  // None stands for `ok`, since making an enumeration's object for every sample takes time.
-  static nb::tuple result_of(Status status, const engine::Sample& sample) {
-    return nb::make_tuple(status == Status::ok ? nb::none() : nb::cast(status),
-                          bytes_or_none(sample.learnt()));
-  }
-
-  std::vector<nb::object> held_;  // the places that own bytes in memory
+  engine::Rows rows_;
   Isa isa_;
-  std::vector<engine::Sample> samples_;
-  Summary summary_;
-  std::size_t slow_reads_ = 0;
+  std::vector<Sample> samples_;
 };
 
 }  // namespace
 
 void bind_chunk(nb::module_& m) {
+  m.def("read_ahead", read_ahead, "schema"_a, "indices"_a, "located"_a.none());
   nb::class_<Chunk>(m, "Chunk")
-      .def(nb::init<const nb::list&, std::size_t>())
-      .def("slow_reads", &Chunk::slow_reads)
+      .def(nb::init<const Schema&, std::vector<std::int64_t>, nb::handle, std::size_t>(),
+           "schema"_a, "indices"_a, "located"_a.none(), "limit"_a)
+      .def_ro("slow_reads", &Chunk::slow_reads)
       .def("probes", &Chunk::probes)
-      .def("troubled", &Chunk::troubled)
-      .def("classes", &Chunk::classes)
-      .def("has_unusable_entries", &Chunk::has_unusable_entries)
-      .def("boxes", &Chunk::boxes)
-      .def("plain_sizes", &Chunk::plain_sizes)
-      .def("follow", &Chunk::follow<engine::Renderer>)
-      .def("follow", &Chunk::follow<Packing>)
-      .def("encoded", &Chunk::encoded)
+      .def("problems", &Chunk::problems)
+      .def("slots_without_header", &Chunk::slots_without_header)
+      .def("slots_with", &Chunk::slots_with)
+      .def("set_header", &Chunk::set_header)
+      .def("fit_mask", &Chunk::fit_mask)
+      .def("issues", &Chunk::issues)
+      .def("values", &Chunk::values)
+      .def("rotation", [](Chunk& self, std::size_t slot) { return self.image(slot).rotation(); })
+      .def("show_upright", [](Chunk& self, std::size_t slot) { self.image(slot).show_upright(); })
+      .def("is_rotation_ignored",
+           [](Chunk& self, std::size_t slot) { return self.image(slot).is_rotation_ignored(); })
+      .def("encoded",
+           [](Chunk& self, std::size_t slot) {
+             const Bytes encoded = self.image(slot).encoded();
+             return nb::bytes(encoded.data, encoded.size);
+           })
       .def("record_ids", &Chunk::record_ids)
       .def("fingerprints", &Chunk::fingerprints)
-      .def("slots_with", &Chunk::slots_with)
-      .def("render", &Chunk::render<engine::Renderer>)
-      .def("render", &Chunk::render<Packing>)
-      .def("learn", &Chunk::learn);
+      .def("draw", &Chunk::draw, "output"_a, "tables"_a.none(), "requests"_a)
+      .def("build_entries", &Chunk::build_entries);
 }
 
 }  // namespace rf::python

@@ -1,4 +1,6 @@
 // The core's enumerations and limits.
+#include "engine/image.h"
+#include "engine/value.h"
 #include "kernels/colour/arithmetic.h"
 #include "kernels/filter/arithmetic.h"
 #include "kernels/mxnet/extension.h"
@@ -15,13 +17,13 @@ void bind_enumerations(nb::module_& m) {
   nb::enum_<Status>(m, "Status")
       RF_VALUE(Status, ok) RF_VALUE(Status, foreign) RF_VALUE(Status, irregular)
       RF_VALUE(Status, cut) RF_VALUE(Status, bad_table) RF_VALUE(Status, bad_plan)
-      RF_VALUE(Status, out_of_memory) RF_VALUE(Status, os_error) RF_VALUE(Status, not_a_file)
+      RF_VALUE(Status, out_of_memory) RF_VALUE(Status, os_error) RF_VALUE(Status, missing) RF_VALUE(Status, not_a_file)
       RF_VALUE(Status, replaced) RF_VALUE(Status, oversized) RF_VALUE(Status, past_end)
       RF_VALUE(Status, bad_magic) RF_VALUE(Status, bad_order) RF_VALUE(Status, bad_length)
       RF_VALUE(Status, short_data) RF_VALUE(Status, bad_header) RF_VALUE(Status, checksum);
   using ops::Padding, engine::SeekEntry, mxnet::AnyOp, resample::Filter;
   nb::enum_<SeekEntry>(m, "SeekEntry")
-      RF_VALUE(SeekEntry, absent) RF_VALUE(SeekEntry, sound) RF_VALUE(SeekEntry, stale)
+      RF_VALUE(SeekEntry, absent) RF_VALUE(SeekEntry, valid) RF_VALUE(SeekEntry, stale)
       RF_VALUE(SeekEntry, damaged);
 #define RF_OP(name) RF_VALUE(AnyOp, name)
   nb::enum_<AnyOp>(m, "Op") RF_ALL_OPS(RF_OP);
@@ -31,6 +33,17 @@ void bind_enumerations(nb::module_& m) {
       RF_VALUE(Padding, symmetric);
   nb::enum_<Filter>(m, "Filter")
       RF_VALUE(Filter, nearest) RF_VALUE(Filter, bilinear) RF_VALUE(Filter, bicubic);
+  using engine::IssueKind, output::Dtype;
+#define RF_KIND(name) RF_VALUE(IssueKind, name)
+  nb::enum_<IssueKind>(m, "IssueKind") RF_ISSUE_KINDS(RF_KIND);
+#undef RF_KIND
+  using Kind = io::ByteRange::Kind;
+  nb::enum_<Kind>(m, "RangeKind")
+      RF_VALUE(Kind, file) RF_VALUE(Kind, record) RF_VALUE(Kind, span) RF_VALUE(Kind, memory)
+      RF_VALUE(Kind, payload) RF_VALUE(Kind, frames) RF_VALUE(Kind, failed);
+  nb::enum_<Dtype>(m, "Dtype")
+      RF_VALUE(Dtype, uint8) RF_VALUE(Dtype, float32) RF_VALUE(Dtype, float16)
+      RF_VALUE(Dtype, bfloat16);
   // clang-format on
 #undef RF_VALUE
 }

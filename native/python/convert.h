@@ -8,7 +8,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "engine/sample.h"
+#include "engine/renderer.h"
+#include "io/file.h"
 #include "plan/ops/geometry.h"
 #include "python/gil.h"
 
@@ -74,6 +75,28 @@ inline Isa chosen_isa() {
 
 inline nb::tuple tuple_of(const io::Problem& problem) {
   return nb::make_tuple(problem.status, problem.first, problem.second);
+}
+
+template <class Enum, std::size_t kCount>
+Enum named(const char* const (&names)[kCount], std::string_view name) {
+  const auto found = std::find(names, names + kCount, name);
+  if (found == names + kCount) throw nb::value_error("there is nothing of that name");
+  return static_cast<Enum>(found - names);
+}
+
+inline plan::Size size_of(const Pixels& pixels) {
+  return {static_cast<plan::Side>(pixels.shape(0)), static_cast<plan::Side>(pixels.shape(1))};
+}
+
+inline codecs::RawDecoder decoder_of(const Pixels& pixels) {
+  const auto channels = static_cast<int>(std::min<std::size_t>(pixels.shape(2), 255));
+  return {pixels.data(), plan::shape_of(size_of(pixels), channels)};
+}
+
+// The last axis has the bytes of each value, and `fill` those of one.
+inline engine::Mask mask_of(const Pixels& values, nb::handle fill) {
+  if (view_of(fill).size != values.shape(2)) throw nb::value_error("the fill is not one value");
+  return {values.data(), size_of(values), view_of(fill)};
 }
 
 // Row `row` of a batch of images.

@@ -1,67 +1,79 @@
-// The GPU path: parcels, the kernels' sources, and the one call that puts a batch on a stream.
-// Nothing here links to CUDA.
+// The GPU path: command buffers, the kernels' sources, and the one call that puts a batch on a
+// stream. Nothing here links to CUDA.
 #include <nanobind/stl/array.h>
 
+#include "cuda/device_output.h"
 #include "cuda/staging.h"
 #include "kernel_sources.h"
-#include "python/packing.h"
+#include "python/handles.h"
+#include "python/owner.h"
 
 namespace rf::python {
 namespace {
 
 using Numbers = std::vector<std::size_t>;
+using Memory = nb::ndarray<std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-Status render_pixels(Packing& packing, const Pixels& pixels, const ops::OpList& plan,
-                     std::size_t view, std::size_t row, bool) {
-  const auto side = [&](std::size_t axis) {
-    return static_cast<int>(std::min<std::size_t>(pixels.shape(axis), ops::kMaxSide + 1));
-  };
-  cuda::DeviceRenderer& packer = packing.packer_for(packing.picture(view, row));
-  const WithoutGil released;
-  return packer.render_pixels(pixels.data(), {side(0), side(1), side(2)}, plan, {});
-}
-
-Numbers pictures_of(const Packing& packing, std::size_t view, Numbers rows) {
-  for (std::size_t& row : rows) row = packing.picture(view, row);
-  return rows;
-}
-
-nb::list shapes(const Packing& packing, std::size_t view, const Numbers& rows) {
-  nb::list shapes;
-  for (const std::size_t picture : pictures_of(packing, view, rows)) {
-    const Shape shape = packing.parcel.shape(picture);
-    shapes.append(nb::make_tuple(shape.height, shape.width, shape.channels));
+struct DeviceOutput : Output {
+  DeviceOutput(output::Dtype dtype, bool interleaved, std::size_t views, std::size_t rows,
+               nb::handle memory, const Numbers& host_rows, std::size_t wave_bytes) {
+    own =
+        std::make_shared<cuda::DeviceOutput>(engine::Format{dtype, interleaved}, views, rows,
+                                             span_of<std::uint8_t>(memory), host_rows, wave_bytes);
   }
-  return shapes;
-}
 
-nb::tuple ways(const Packing& packing, std::size_t views, const Numbers& rows) {
-  int counts[3] = {};
-  for (const std::size_t row : rows) {
-    cuda::Way way = cuda::Way::from_jpeg;
-    for (std::size_t view = 0; view < views; view++) {
-      way = std::max(way, packing.parcel.way(packing.picture(view, row)));
+  cuda::DeviceOutput& device() const { return static_cast<cuda::DeviceOutput&>(*own); }
+  cuda::CommandBuffer& commands() const { return device().commands; }
+
+  Numbers pictures(std::size_t view, Numbers rows) const {
+    for (std::size_t& row : rows) row = device().number_of({view, row});
+    return rows;
+  }
+
+  // A run of equal shapes is one tuple, so that a set of them is quick to make.
+  nb::list shapes(std::size_t view, const Numbers& rows) const {
+    nb::list shapes;
+    nb::object last;
+    Shape known;
+    for (const std::size_t picture : pictures(view, rows)) {
+      const Shape shape = commands().shape(picture);
+      if (!last.is_valid() || !(shape == known)) {
+        last = nb::make_tuple(shape.height, shape.width, shape.channels);
+      }
+      known = shape;
+      shapes.append(last);
     }
-    counts[static_cast<int>(way) - 1]++;
+    return shapes;
   }
-  return nb::make_tuple(counts[0], counts[1], counts[2]);
-}
 
-nb::tuple seal(Packing& packing, const Memory& memory) {
-  const cuda::Manifest manifest = [&] {
-    const WithoutGil released;
-    return packing.parcel.seal(memory.data(), memory.size());
-  }();
-  nb::list launches;
-  for (const cuda::Launch& launch : manifest.launches) {
-    const bool is_pixels = launch.kernel == cuda::Kernel::pixels;
-    launches.append(nb::make_tuple(static_cast<int>(launch.kernel), launch.blocks,
-                                   is_pixels ? cuda::kPixelThreads : cuda::kSegmentThreads,
-                                   launch.stages_at, launch.count));
+  nb::tuple ways(const Numbers& rows) const {
+    int counts[3] = {};
+    for (const std::size_t row : rows) {
+      cuda::Way way = cuda::Way::from_jpeg;
+      for (std::size_t view = 0; view < own->views; view++) {
+        way = std::max(way, commands().way(device().number_of({view, row})));
+      }
+      counts[static_cast<int>(way) - 1]++;
+    }
+    return nb::make_tuple(counts[0], counts[1], counts[2]);
   }
-  return nb::make_tuple(launches, manifest.scratch_bytes, manifest.addresses_at,
-                        manifest.verdicts_at);
-}
+
+  nb::tuple seal(const Memory& memory) const {
+    const cuda::Manifest manifest = [&] {
+      const WithoutGil released;
+      return commands().seal(memory.data(), memory.size());
+    }();
+    nb::list launches;
+    for (const cuda::Launch& launch : manifest.launches) {
+      const bool is_pixels = launch.kernel == cuda::Kernel::pixels;
+      launches.append(nb::make_tuple(static_cast<int>(launch.kernel), launch.blocks,
+                                     is_pixels ? cuda::kPixelThreads : cuda::kSegmentThreads,
+                                     launch.stages_at, launch.count));
+    }
+    return nb::make_tuple(launches, manifest.scratch_bytes, manifest.addresses_at,
+                          manifest.verdicts_at);
+  }
+};
 
 // cuMemcpyAsync, cuLaunchKernel and cuEventRecord.
 using CopyCall = int(std::uint64_t to, std::uint64_t from, std::size_t size, void* stream);
@@ -101,34 +113,28 @@ int enqueue(std::array<std::uintptr_t, 3> calls, std::uintptr_t stream, const Co
 }  // namespace
 
 void bind_cuda(nb::module_& m) {
-  nb::enum_<output::Dtype>(m, "Dtype")
-      .value("uint8", output::Dtype::uint8)
-      .value("float32", output::Dtype::float32)
-      .value("float16", output::Dtype::float16)
-      .value("bfloat16", output::Dtype::bfloat16);
   m.attr("WAVE_BYTES") = cuda::kWaveBytes;
-  nb::class_<Packing>(m, "CommandBuffer")
-      .def(nb::init<const Memory&, std::size_t, std::size_t, output::Dtype, bool, const Numbers&,
-                    std::size_t>(),
-           "memory"_a.noconvert(), "views"_a, "rows"_a, "dtype"_a, "interleaved"_a, "host_rows"_a,
-           "wave_bytes"_a)
-      .def("render_pixels", render_pixels)
-      .def("shapes", shapes)
-      .def("ways", ways)
+  nb::class_<DeviceOutput, Output>(m, "DeviceOutput")
+      .def(nb::init<output::Dtype, bool, std::size_t, std::size_t, nb::handle, const Numbers&,
+                    std::size_t>())
+      .def("shapes", &DeviceOutput::shapes)
+      .def("ways", &DeviceOutput::ways)
       .def("arrange",
-           [](Packing& self, std::size_t view, const Numbers& rows, std::size_t count,
+           [](DeviceOutput& self, std::size_t view, const Numbers& rows, std::size_t count,
               std::array<int, 3> shape) {
-             return self.parcel.arrange(pictures_of(self, view, rows), count,
-                                        {shape[0], shape[1], shape[2]});
+             return self.commands().arrange(self.pictures(view, rows), count,
+                                            {shape[0], shape[1], shape[2]});
            })
-      .def("blend", [](Packing& self, int array, int rows,
-                       double own_share) { self.parcel.blend(array, rows, own_share); })
-      .def("paste", [](Packing& self, int array, int rows, int top, int left, int height,
-                       int width) { self.parcel.paste(array, rows, {top, left, height, width}); })
+      .def("blend", [](DeviceOutput& self, int array, int rows,
+                       double own_share) { self.commands().blend(array, rows, own_share); })
+      .def("paste",
+           [](DeviceOutput& self, int array, int rows, int top, int left, int height, int width) {
+             self.commands().paste(array, rows, {top, left, height, width});
+           })
       .def(
-          "finish", [](Packing& self) { return self.parcel.finish(); },
+          "finish", [](DeviceOutput& self) { return self.commands().finish(); },
           nb::call_guard<WithoutGil>())
-      .def("seal", seal, "memory"_a.noconvert());
+      .def("seal", &DeviceOutput::seal, "memory"_a.noconvert());
   m.def("enqueue", enqueue);
   m.def("kernel_sources", [] {
     nb::dict sources;

@@ -25,7 +25,7 @@ class Event {
     PyThread_free_lock(none_);
   }
 
-  void tell() {
+  void set() {
     if (!is_unheard_.exchange(true)) PyThread_release_lock(none_);
   }
 
@@ -36,7 +36,7 @@ class Event {
   }
 
  private:
-  PyThread_type_lock none_;  // held while there is no news
+  PyThread_type_lock none_;  // held while it is not set
   std::atomic<bool> is_unheard_{false};
 };
 
@@ -45,7 +45,7 @@ class Event {
 void bind_event(nb::module_& m) {
   nb::class_<Event>(m, "Event")
       .def(nb::init<>())
-      .def("tell", &Event::tell, nb::call_guard<WithoutGil>())
+      .def("set", &Event::set, nb::call_guard<WithoutGil>())
       .def("wait", &Event::wait, nb::call_guard<WithoutGil>());
 }
 

@@ -13,11 +13,14 @@ namespace rf::python {
 // stack, and no destructor may be unwound. Such a thread sleeps here, as it does from 3.14 on.
 class WithoutGil {
  public:
-  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil() : state_(PyEval_SaveThread()) { is_released() = true; }
 
   WithoutGil(const WithoutGil&) = delete;
 
+  static bool is_active() { return is_released(); }
+
   ~WithoutGil() {
+    is_released() = false;
     try {
       PyEval_RestoreThread(state_);
     } catch (...) {
@@ -26,6 +29,11 @@ class WithoutGil {
   }
 
  private:
+  static bool& is_released() {
+    thread_local bool flag = false;
+    return flag;
+  }
+
   PyThreadState* state_;
 };
 

@@ -1,12 +1,13 @@
 // Only this folder knows about Python. Its files check shapes, release the GIL and call the core.
-// src/recfeed/_native.pyi documents the module.
+// src/recfeed/_core/_native.pyi documents the module.
 #include <nanobind/nanobind.h>
 
 // Each has a file here, which defines `bind_` and its name.
-#define RF_PARTS(X) \
-  X(constants)      \
-  X(randomness)     \
-  X(steps) X(records) X(pixels) X(detection) X(chunk) X(cuda) X(storage) X(system) X(event)
+// clang-format off
+#define RF_PARTS(X)                                                                   \
+  X(constants) X(random) X(steps) X(records) X(tar) X(pixels) X(detection) X(columns) \
+  X(outputs) X(engine) X(chunk) X(cuda) X(system) X(event)
+// clang-format on
 
 namespace rf::python {
 #define RF_DECLARE(part) void bind_##part(nanobind::module_& m);

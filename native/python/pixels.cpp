@@ -6,14 +6,12 @@
 namespace rf::python {
 namespace {
 
-Status render_pixels(engine::Renderer& renderer, const Pixels& pixels, const ops::OpList& plan,
-                     const Array& batch, std::size_t row, bool interleaved) {
+Status render_pixels(const Pixels& pixels, const ops::OpList& plan, const Array& batch,
+                     std::size_t row, bool interleaved) {
   const output::Target target = target_in(batch, row, interleaved);
-  const auto side = [&](std::size_t axis) {
-    return static_cast<int>(std::min<std::size_t>(pixels.shape(axis), ops::kMaxSide + 1));
-  };
+  const Isa isa = chosen_isa();
   const WithoutGil released;
-  return renderer.render_pixels(pixels.data(), {side(0), side(1), side(2)}, plan, target);
+  return engine::Renderer::of_thread(isa).render(decoder_of(pixels), {}, plan, target);
 }
 
 void mix_up(const Array& batch, double own_share) {
@@ -73,10 +71,8 @@ void bind_floats(nb::module_& m) {
 void bind_pixels(nb::module_& m) {
   bind_floats(m);
   m.def("mix_up", mix_up, "batch"_a.noconvert(), "own_share"_a);
-  nb::class_<engine::Renderer>(m, "Renderer")
-      .def("__init__", [](engine::Renderer* self) { new (self) engine::Renderer(chosen_isa()); })
-      .def("render_pixels", render_pixels, "pixels"_a, "plan"_a, "batch"_a.noconvert(), "row"_a,
-           "interleaved"_a);
+  m.def("render_pixels", render_pixels, "pixels"_a, "plan"_a, "batch"_a.noconvert(), "row"_a,
+        "interleaved"_a);
 }
 
 }  // namespace rf::python

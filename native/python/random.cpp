@@ -21,7 +21,7 @@ void shuffle(std::uint64_t key, std::uint64_t count, const Integers& positions) 
 
 }  // namespace
 
-void bind_randomness(nb::module_& m) {
+void bind_random(nb::module_& m) {
   m.def("key", key_of);
   m.def("shuffle", shuffle, "key"_a, "count"_a, "positions"_a.noconvert());
   nb::class_<Rng>(m, "Rng")

@@ -57,7 +57,7 @@ void parse_file(nb::handle core, const Parse& parse) {
     const std::string path = path_of(core);
     const WithoutGil released;
     io::File file;
-    if (!(problem = file.open(path))) problem = parse(file);
+    if (!(problem = file.open({}, path))) problem = parse(file);
   } else {
     const Relayed file(core);
     {

@@ -28,7 +28,8 @@ nb::tuple read_record(const nb::bytes& path, std::uint64_t offset) {
   {
     const WithoutGil released;
     io::File file;
-    if (!(problem = file.open(name))) problem = io::read_record(file, offset, SIZE_MAX, payload);
+    if (!(problem = file.open({}, name)))
+      problem = io::read_record(file, offset, SIZE_MAX, payload);
   }
   if (problem) return nb::make_tuple(tuple_of(problem), nb::bytes("", 0));
   return nb::make_tuple(nb::none(), nb::bytes(payload.data(), payload.size()));
@@ -84,7 +85,7 @@ void read_spans(const nb::bytes& path, const Integers& offsets, const Table& out
   {
     const WithoutGil released;
     io::File file;
-    if (!(problem = file.open(name))) {
+    if (!(problem = file.open({}, name))) {
       problem = gather(file, offsets.data(), offsets.size(), out.shape(1), out.data());
     }
   }

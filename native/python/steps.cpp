@@ -4,6 +4,9 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/string_view.h>
 
+#include "engine/value.h"
+#include "plan/placement.h"
+
 namespace rf::python {
 namespace {
 
@@ -11,13 +14,6 @@ using plan::Filter, plan::Move, plan::Padding, plan::Plan, plan::Side, plan::Val
 
 constexpr const char* kFilters[] = {"nearest", "bilinear", "bicubic"};
 constexpr const char* kPaddings[] = {"constant", "edge", "reflect", "symmetric"};
-
-template <class Enum, std::size_t kCount>
-Enum named(const char* const (&names)[kCount], std::string_view name) {
-  const auto found = std::find(names, names + kCount, name);
-  if (found == names + kCount) throw nb::value_error("there is no such filter or padding");
-  return static_cast<Enum>(found - names);
-}
 
 // Whole numbers become ints.
 nb::tuple tuple_of(const double* from, const double* to) {
@@ -33,43 +29,46 @@ nb::tuple tuple_of(const Values& values) {
   return tuple_of(values.data(), values.data() + values.size());
 }
 
-// The name of the verb's method, and those of its arguments that say where the pixels go.
-nb::tuple tuple_of(const Move& move) {
-  const auto [height, width] = move.size;
-  const auto call = [](const char* verb, auto... arguments) {
-    return nb::make_tuple(verb, nb::make_tuple(arguments...));
-  };
-  const auto given = [&](std::size_t at) { return plan::whole(move.given.at(at)); };
-  switch (move.kind) {
-    case Move::crop:
-      return call("crop", given(0), given(1), height, width);
-    case Move::pad:
-      return call("pad", nb::make_tuple(given(0), given(1), given(2), given(3)),
-                  kPaddings[given(4)]);
-    case Move::resize:
-      return call("resize", height, width);
-    case Move::warp:
-      return call("warp", height, width, tuple_of(move.given));
-    case Move::mirror_x:
-      return call("mirror_x");
-    case Move::mirror_y:
-      return call("mirror_y");
-    default:
-      return call("transpose");
+void track(Plan& plan, const nb::ndarray<const double, nb::shape<-1, 4>, nb::device::cpu>& xyxy) {
+  plan.start_tracking();
+  if (!xyxy.is_valid()) return;
+  std::vector<plan::Box>& rows = plan.boxes.emplace().rows;
+  for (std::size_t row = 0; row < xyxy.shape(0); row++) {
+    rows.push_back(
+        {xyxy(row, 0), xyxy(row, 1), xyxy(row, 2), xyxy(row, 3), static_cast<std::int64_t>(row)});
   }
 }
 
-void watch(Plan& plan, const nb::ndarray<const double, nb::shape<-1, 4>, nb::device::cpu>& xyxy) {
-  plan.moves.clear();
-  plan.corners.reset();
-  if (xyxy.is_valid()) plan.corners = corners_in(xyxy, 0, xyxy.shape(0));
+// The float64 corners of the boxes that are left, and the rows at which they first stood.
+nb::tuple moved_boxes(const Plan& plan) {
+  std::vector<double> corners;
+  std::vector<std::int64_t> rows;
+  for (const plan::Box& box : plan.boxes.value().rows) {
+    corners.insert(corners.end(), {box.left, box.top, box.right, box.bottom});
+    rows.push_back(box.row);
+  }
+  return nb::make_tuple(memory_of(corners), memory_of(rows));
+}
+
+Status move_mask(const Plan& plan, const Pixels& values, nb::handle fill,
+                 const nb::ndarray<std::uint8_t, nb::ndim<3>, nb::c_contig, nb::device::cpu>& out) {
+  const engine::Mask mask = mask_of(values, fill);
+  const plan::Size size{static_cast<Side>(out.shape(0)), static_cast<Side>(out.shape(1))};
+  if (!(mask.size == plan.tracked_from() && size == plan.size()) ||
+      out.shape(2) != mask.fill.size) {
+    throw nb::value_error("the mask does not lie on the plan's image");
+  }
+  const Isa isa = chosen_isa();
+  const WithoutGil released;
+  return engine::Renderer::of_thread(isa).move_mask(mask, plan.moves, out.data());
 }
 
 void bind_state(nb::class_<Plan>& plan) {
   plan.def("__init__", [](Plan* self, Side height, Side width,
                           int channels) { new (self) Plan({height, width}, channels); })
+      .def(nb::init<const Plan&>())
       .def("restart", [](Plan& self, Side height, Side width,
-                         int channels) { self = Plan({height, width}, channels); })
+                         int channels) { self.restart({height, width}, channels); })
       .def_prop_ro("height", [](const Plan& self) { return self.size().height; })
       .def_prop_ro("width", [](const Plan& self) { return self.size().width; })
       .def_prop_ro("channels", &Plan::channels)
@@ -78,16 +77,18 @@ void bind_state(nb::class_<Plan>& plan) {
           "numbers", [](const Plan& self) { return tuple_of(self.numbers); },
           [](Plan& self, nb::handle numbers) { self.numbers = values_of(numbers); })
       .def("add", [](Plan& self, const nb::args& numbers) { self.extend(values_of(numbers)); })
-      .def("watch", watch, "xyxy"_a.none())
-      .def("corners", [](const Plan& self) { return arrays_of(self.corners.value().boxes); })
-      .def("moves", [](const Plan& self) {
-        nb::list moves;
-        for (const Move& move : self.moves) moves.append(tuple_of(move));
-        return moves;
+      .def("track", track, "xyxy"_a.none())
+      .def_prop_ro("has_moved", [](const Plan& self) { return !self.moves.empty(); })
+      .def("moved_boxes", moved_boxes)
+      .def("move_mask", move_mask, "values"_a, "fill"_a, "out"_a.noconvert())
+      .def("matrix", [](const Plan& self) { return plan::matrix_of(self); })
+      .def("geometry", [](const Plan& self) {
+        const engine::Geometry geometry(self);
+        return nb::bytes(&geometry, sizeof geometry);
       });
 }
 
-void bind_verbs(nb::class_<Plan>& plan) {
+void bind_operations(nb::class_<Plan>& plan) {
   plan.def("crop", [](Plan& self, Side top, Side left, Side height,
                       Side width) { self.crop(top, left, {height, width}); })
       .def("pad",
@@ -128,37 +129,25 @@ void raise_as_fault(const std::exception_ptr& thrown, void*) {
 
 }  // namespace
 
-plan::StepSpec recipe_of(nb::handle given) {
+plan::StepSpec step_spec_of(nb::handle given) {
   const auto fields = nb::cast<nb::tuple>(given);
   plan::StepSpec recipe{plan::logic_of(nb::cast<std::string_view>(fields[0])), {}, {}};
   for (const nb::handle each : nb::cast<nb::tuple>(fields[1])) {
     recipe.arguments.push_back(values_of(each));
   }
   for (const nb::handle each : nb::cast<nb::tuple>(fields[2])) {
-    recipe.members.push_back(recipe_of(each));
+    recipe.members.push_back(step_spec_of(each));
   }
   return recipe;
-}
-
-nb::tuple arrays_of(const std::vector<plan::Box>& boxes) {
-  std::vector<float> corners;
-  std::vector<std::int64_t> rows;
-  for (const plan::Box& box : boxes) {
-    for (const double edge : {box.left, box.top, box.right, box.bottom}) {
-      corners.push_back(static_cast<float>(edge));
-    }
-    rows.push_back(box.row);
-  }
-  return nb::make_tuple(memory_of(corners), memory_of(rows));
 }
 
 void bind_steps(nb::module_& m) {
   nb::register_exception_translator(raise_as_fault);
   nb::class_<Plan> plan(m, "Plan");
   bind_state(plan);
-  bind_verbs(plan);
+  bind_operations(plan);
   m.def("describe",
-        [](nb::handle recipe, Plan& self, Rng& rng) { recipe_of(recipe).describe(self, rng); });
+        [](nb::handle recipe, Plan& self, Rng& rng) { step_spec_of(recipe).describe(self, rng); });
   nb::list names;
   for (const char* const name : plan::timm_operations()) names.append(name);
   m.attr("TIMM_OPERATIONS") = nb::tuple(names);

@@ -4,7 +4,7 @@ import typing as _typing
 from importlib import import_module as _import_module
 
 from recfeed import samplers, transforms
-from recfeed._core.collate import Padded
+from recfeed._core.arrays import Padded
 from recfeed._core.errors import ConfigError, DataWarning, FormatError, RecfeedError, SampleError
 from recfeed._core.user_code import sample_seed
 from recfeed._loader.batch import Batch

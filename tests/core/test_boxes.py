@@ -15,7 +15,6 @@ from support.step_examples import EXAMPLES, each_example
 import recfeed as rf
 from recfeed import transforms as T
 from recfeed._core.plan import Plan
-from recfeed._core.spatial_targets import follow
 from recfeed.compat.mxnet import _verbs
 
 
@@ -129,7 +128,7 @@ def test_boxes_and_masks_follow_the_verbs_of_the_mxnet_front():
     pixels[2:22, 4:36] = 255
     target = BOXES[:1], rf.Mask(pixels, fill=0)
     plan = Plan(*pixels.shape)
-    plan.carry(target, follow(target, 40, 56))
+    plan.carry(target)
     _verbs.resize(plan, 80, 112, _verbs.BILINEAR, None)
     # A quarter turn that triples the size. OpenCV's pixel centres are whole numbers.
     _verbs.warp(plan, 250, 200, (0, -3, 180, 3, 0, 7), _verbs.BILINEAR, (0,), None)

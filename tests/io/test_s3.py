@@ -112,7 +112,7 @@ def test_index_writes_beside_the_objects(server, run):
         server.fs.cat(f"{url}/s-001.tar.seek") == (server.root / "tars/s-001.tar.seek").read_bytes()
     )
     assert server.fs.exists(f"{url}/s-002.tar.toc")
-    assert all_about(url, "*", server.options)[0]["learnt"] == 0
+    assert all_about(url, "*", server.options)[0]["tables"] == 0
 
 
 # This comes last, since for many seconds after a restart the server takes no new objects.

@@ -10,7 +10,7 @@ from support import assert_same_batches, jpegs, write_rec
 import recfeed as rf
 from recfeed import transforms as T
 from recfeed._loader.prefetch import __file__ as PREFETCHER
-from recfeed._loader.readahead import Reader
+from recfeed._loader.readahead import ReadAhead
 
 
 def take_and_close(loader, batches, line):
@@ -38,7 +38,7 @@ def take_and_close(loader, batches, line):
 @pytest.mark.parametrize("reads_ahead", [False, True])
 @pytest.mark.parametrize("prefetch", [0, 2])
 def test_it_stops_the_workers_and_loses_no_batch(tmp_path, monkeypatch, prefetch, reads_ahead):
-    monkeypatch.setattr(Reader, "is_on", reads_ahead)
+    monkeypatch.setattr(ReadAhead, "is_on", reads_ahead)
     source = rf.open(write_rec(tmp_path / "a.rec", jpegs(6)))
     options = {"batch_size": 2, "workers": 1, "prefetch": prefetch}
     with rf.Loader(source, [T.Resize((8, 8))], **options) as loader:

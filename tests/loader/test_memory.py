@@ -4,10 +4,11 @@ import gc
 import sys
 
 import pytest
-from support import encode, picture
+from support import encode, jpegs, picture
 from support.scripts import run_script
 
 import recfeed as rf
+from recfeed import transforms as T
 from recfeed._loader.partial_batch import PartialBatch
 from recfeed._sources.chunk import Chunk
 
@@ -77,7 +78,7 @@ def test_the_errors_of_packing_do_not_keep_their_chunks(damaged, left_over, tmp_
 def test_closed_loaders_leave_no_batch_in_memory(tmp_path):
     text = """
         import psutil, recfeed as rf
-        from support import encode, picture
+        from support import encode, jpegs, picture
         source = rf.Images([encode(picture(224, 224, 0))] * 128)
         before = psutil.Process().memory_info().rss
         for _ in range(6):
@@ -87,3 +88,12 @@ def test_closed_loaders_leave_no_batch_in_memory(tmp_path):
         print(psutil.Process().memory_info().rss - before)
     """
     assert int(run_script(tmp_path, text)) < 48 * 3 * 224 * 224 * 4
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_batch_that_no_memory_can_hold_is_no_fault_of_its_samples(workers):
+    source, steps = rf.Images(jpegs(1) * 10_000), [T.Resize((13_000, 13_000))]
+    with rf.Loader(source, steps, batch_size=10_000, workers=workers, on_error="skip") as loader:
+        with pytest.raises(MemoryError, match="20,280,000,000,000 bytes"):
+            next(iter(loader))
+        assert not loader.errors

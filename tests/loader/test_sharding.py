@@ -13,7 +13,7 @@ from support.datasets import Numbers
 import recfeed as rf
 from recfeed import transforms as T
 from recfeed._core import ranks as rank_info
-from recfeed._loader.workers.executor import usable_cores
+from recfeed._core.ranks import usable_cores
 
 STEPS = [T.RandomResizedCrop(8), T.RandomHorizontalFlip()]
 

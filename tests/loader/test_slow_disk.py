@@ -14,6 +14,7 @@ from support.source_kinds import IMAGES, STEPS, all_about, index, write_every_ki
 
 import recfeed as rf
 from recfeed._loader import readahead
+from recfeed._loader.image_builder import ImageBuilder
 
 SCRIPT = """
 import ctypes, hashlib, json, sys
@@ -89,7 +90,7 @@ def test_a_fast_disk_is_not_read_ahead(outcomes):
 @pytest.fixture
 def all_disks_are_slow(monkeypatch):
     def turn_on():
-        monkeypatch.setattr(readahead.Reader, "is_on", True)
+        monkeypatch.setattr(readahead.ReadAhead, "is_on", True)
 
     return turn_on
 
@@ -122,13 +123,14 @@ def test_a_read_ahead_that_fails_is_the_same_bad_sample(tmp_path, all_disks_are_
 def test_waits_that_come_only_now_and_then_start_nothing(
     tmp_path, monkeypatch, one_in, is_read_ahead
 ):
-    turns = itertools.count()
+    turns, finish = itertools.count(), ImageBuilder.finish
 
-    def counted(places, limit):
-        return places, {"slow_reads": len(places) * (next(turns) % one_in == 0)}
+    def counted(builder, partial):
+        partial.result.counts["slow_reads"] = len(partial.indices) * (next(turns) % one_in == 0)
+        return finish(builder, partial)
 
     source = rf.open(write_rec(tmp_path / "a.rec", IMAGES * 10))
-    monkeypatch.setattr("recfeed._sources.chunk.off_the_network", counted)
+    monkeypatch.setattr(ImageBuilder, "finish", counted)
     with rf.Loader(source, STEPS, batch_size=4, workers=1) as loader:
         list(loader)
         assert (loader.stats()["read_ahead"] > 0) == is_read_ahead

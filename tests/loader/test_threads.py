@@ -10,8 +10,9 @@ import recfeed as rf
 from recfeed import transforms as T
 from recfeed._core import trees
 from recfeed._loader import readahead
-from recfeed._loader.cuda.command_buffer import Packing
+from recfeed._loader.cuda.command_buffer import CudaDevice, DevicePictures
 from recfeed._loader.output import OutputSpec
+from recfeed._sources.chunk import Drawing
 from recfeed._tools.seek_index import write_seek_file
 from recfeed.compat import mxnet as mx
 from recfeed.detection import SSDTargets, ssd_anchors
@@ -51,7 +52,7 @@ def test_a_batch_and_its_tables(kernels, rec, name):
 
 def test_files_that_are_read_ahead(rec, monkeypatch):
     write_seek_file(rf.RecordIO(rec), 4, lambda _: None)
-    monkeypatch.setattr(readahead.Reader, "is_on", True)
+    monkeypatch.setattr(readahead.ReadAhead, "is_on", True)
     assert assert_threads_change_nothing(rf.open(rec), CROP)["read_ahead"] > 0
 
 
@@ -80,24 +81,22 @@ def test_mxnets_arithmetic(rec):
 
 
 @pytest.mark.parametrize("room", [1, 2**22])
-def test_a_parcel_for_the_gpu(room):
+def test_a_command_buffer_for_the_gpu(room):
     source, rows = rf.Images(FILES), list(range(len(FILES)))
 
-    def packed(threads):
-        packing = Packing(
-            np.empty(room, np.uint8), OutputSpec("numpy", "uint8", "NHWC"), 1, len(rows)
-        )
+    def recorded(threads):
+        device = CudaDevice(OutputSpec("numpy", "uint8", "NHWC"), 1)
+        pictures = DevicePictures(device, np.empty(room, np.uint8), len(rows))
 
-        def pack(first):
-            chunk, _ = source._fetch(rows[first : first + 8])
-            plans = [chunk.plan(slot).numbers for slot in range(8)]
-            orders = [(slot, None, plans[slot], 0, first + slot) for slot in range(8)]
-            chunk.render(orders, True, packing.parcel)
+        def record(first):
+            chunk = source._fetch(rows[first : first + 8])
+            drawings = [Drawing(n, first + n, 0, first + n, chunk.plan(n)) for n in range(8)]
+            chunk.draw(pictures.native, drawings)
             assert not chunk.faults
 
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(pack, rows[::8]))
-        packing.array(0, rows, len(rows), (90, 150, 3))
-        return packing.parcel.ways(1, rows), packing.seal(np.empty).scratch_bytes
+            list(pool.map(record, rows[::8]))
+        pictures.array(0, rows, len(rows), (90, 150, 3))
+        return pictures.native.ways(rows), pictures.seal(np.empty).scratch_bytes
 
-    assert packed(4) == packed(1)
+    assert recorded(4) == recorded(1)

@@ -19,11 +19,11 @@ namespace {
 std::vector<Data> results(const Data& bytes, Isa isa) {
   const Bytes file{bytes.data(), bytes.size()};
   jpeg::Header header;
-  jpeg::Decoder decoder(isa);
+  jpeg::RegionDecoder decoder(isa);
   Workspace workspace;
   Data table;
   if (parse_header(file, header) != Status::ok ||
-      decoder.learn(file, header, table) != Status::ok) {
+      decoder.build_table(file, header, table) != Status::ok) {
     return {};
   }
   std::vector<Data> made{table};

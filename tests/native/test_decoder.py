@@ -24,8 +24,8 @@ def assert_native_and_exact(encoded, rng, regions=2, expected=None):
     assert np.array_equal(pixels, expected)
     boxes = [random_box(rng, *expected.shape[:2]) for _ in range(regions)]
     for box, known in [(whole, table), *itertools.product(boxes, [None, table])]:
-        pixels, learnt = region_of(encoded, box, known)
-        assert learnt == (None if known else table)
+        pixels, built = region_of(encoded, box, known)
+        assert built == (None if known else table)
         assert np.array_equal(pixels, cropped(expected, box)), box
 
 
@@ -49,7 +49,7 @@ def test_photos_equal_pillow_whole_and_in_regions(photos, monkeypatch):
             assert_native_and_exact(encoded, rng, 1, expected)
 
 
-def test_a_loader_decodes_photos_natively_and_learns_their_tables_once(photos):
+def test_a_loader_decodes_photos_natively_and_builds_their_tables_once(photos):
     source = rf.Images(photos, exif=False)
     covered = sum(is_covered(path.read_bytes()) for path in photos)
     expected = [zlib.crc32(decode(path.read_bytes())) for path in photos]
@@ -120,8 +120,8 @@ def test_regions_at_the_borders_of_blocks_and_segments(kernels, sampling):
     columns = itertools.combinations([0, 15, 16, 17, 63, 64, 65, 127, 128, 129, 145, 146], 2)
     for (top, bottom), (left, right) in itertools.product(rows, columns):
         box = (top, left, bottom - top, right - left)
-        pixels, learnt = region_of(encoded, box, table)
-        assert learnt is None
+        pixels, built = region_of(encoded, box, table)
+        assert built is None
         assert np.array_equal(pixels, cropped(expected, box)), box
 
 
@@ -224,7 +224,7 @@ def test_damaged_headers_give_an_image_of_the_stated_size_or_a_named_error(kerne
     assert 50 < len(stages) < 550
 
 
-def test_a_damaged_table_is_learnt_again(kernels):
+def test_a_damaged_table_is_built_again(kernels):
     rng = np.random.default_rng(6)
     expected = decode(PLAIN)
     _, table = region_of(PLAIN, (0, 0, 1, 1))
@@ -233,8 +233,8 @@ def test_a_damaged_table_is_learnt_again(kernels):
         others.append(table[:at] + bytes([table[at] ^ 1 << at % 8]) + table[at + 1 :])
     for other in others:
         box = random_box(rng, 40, 150)
-        pixels, learnt = region_of(PLAIN, box, other)
-        assert learnt == table
+        pixels, built = region_of(PLAIN, box, other)
+        assert built == table
         assert np.array_equal(pixels, cropped(expected, box))
 
 
@@ -248,6 +248,6 @@ def test_a_wrong_table_with_a_right_checksum_is_caught_by_the_scan(kernels, samp
         at = rng.integers(8, len(body))
         body[at] ^= rng.integers(1, 256)
         forged = struct.pack("<I", crc32c(body)) + body
-        pixels, learnt = region_of(encoded, (0, 0, 40, 150), forged)
-        assert learnt == table
+        pixels, built = region_of(encoded, (0, 0, 40, 150), forged)
+        assert built == table
         assert np.array_equal(pixels, expected)

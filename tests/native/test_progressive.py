@@ -16,7 +16,7 @@ SOUND = jpeg("4:2:0", 40, 50, progressive=True)
 
 def region_of(encoded, box=None):
     """The pixels, or None for an error; and whether the core decoded them."""
-    chunk, _ = rf.Images([encoded], exif=False)._fetch([0])
+    chunk = rf.Images([encoded], exif=False)._fetch([0])
     try:
         plan = chunk.plan(0)
         plan.crop(*box or (0, 0, plan.height, plan.width))

@@ -100,5 +100,5 @@ def rows(boxes):
 
 
 def issues(source):
-    chunk, _ = source._fetch(list(range(len(source))))
+    chunk = source._fetch(list(range(len(source))))
     return [(slot, f.kind, f.place) for slot, found in sorted(chunk.issues.items()) for f in found]

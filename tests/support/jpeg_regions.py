@@ -5,6 +5,7 @@ import struct
 import numpy as np
 
 import recfeed as rf
+from recfeed._core import _native
 from recfeed._core.errors import SampleFault
 from support import encode, picture
 
@@ -35,11 +36,14 @@ def scan_start(encoded):
 
 
 def region_of(encoded, box, table=None):
-    """The pixels in (top, left, height, width), and the table if the core had to learn one."""
-    chunk, _ = rf.Images([encoded], exif=False)._fetch([0])
+    """The pixels in (top, left, height, width), and the table if the core had to build one."""
+    chunk = rf.Images([encoded], exif=False)._fetch([0])
     try:
         plan = chunk.plan(0)
         plan.crop(*box)
-        return chunk.pixels(0, plan, table), chunk.learnt.get(0)
+        tables = _native.SeekTableCache(2**30)
+        tables.load(struct.pack("=qQ", 0, len(table)) + table if table else b"")
+        pixels = chunk.pixels(0, plan, tables)
+        return pixels, tables.dump([0])[16:] if chunk.scanned else None
     except SampleFault as fault:
         raise rf.SampleError(fault.reason) from None

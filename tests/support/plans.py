@@ -1,15 +1,12 @@
 """Runs steps on arrays, with no loader, and compares the results."""
 
-import os
-from unittest import mock
-
 import numpy as np
+import pytest
 
 from recfeed import Boxes
 from recfeed import transforms as T
 from recfeed._core import _native
 from recfeed._core.plan import Plan
-from recfeed._core.spatial_targets import follow
 from support import reference
 
 FILTERS = ["nearest", "bilinear", "bicubic"]
@@ -47,15 +44,21 @@ def plan_of(steps, shape, rng=0):
     steps = steps if isinstance(steps, list) else [steps]
     if any(isinstance(step, T.RandomIoUCrop) for step in steps):
         boxes = Boxes([[0, 0, plan.width, plan.height]], [0])
-        plan.carry(boxes, follow(boxes, plan.height, plan.width))
+        plan.carry(boxes)
     for step in steps:
         step.describe(plan, rng)
     return plan
 
 
 def renderer_for(kernels):
-    with mock.patch.dict(os.environ, RECFEED_KERNELS=kernels):
-        return _native.Renderer()
+    """Draws like `_native.render_pixels`, with that instruction set."""
+
+    def render_pixels(*arguments):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("RECFEED_KERNELS", kernels)
+            return _native.render_pixels(*arguments)
+
+    return render_pixels
 
 
 _RENDERERS = list(map(renderer_for, dict.fromkeys(["portable", _native.KERNELS[-1]])))
@@ -66,7 +69,7 @@ def render(pixels, numbers, shape, dtype=np.uint8, interleaved=True):
     results = []
     for renderer in _RENDERERS:
         out = np.empty((1, *(shape if interleaved else np.roll(shape, 1))), dtype)
-        status = renderer.render_pixels(np.ascontiguousarray(pixels), numbers, out, 0, interleaved)
+        status = renderer(np.ascontiguousarray(pixels), numbers, out, 0, interleaved)
         assert status is _native.Status.ok
         results.append(out[0] if interleaved else out[0].transpose(1, 2, 0))
     assert results[0].tobytes() == results[-1].tobytes()
@@ -105,7 +108,7 @@ def is_exact(name, arguments):
 
 
 def assert_follows_reference(pixels, plan):
-    """Verb by verb, each on the core's own image so far: a later verb may magnify one level."""
+    """Each operation on the core's own image so far, since a later one may magnify an error."""
     image = pixels
     numbers = plan.numbers
     for name, arguments, end in reference.verbs(numbers):

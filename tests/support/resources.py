@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import threading
+from pathlib import Path
 
 import psutil
 
@@ -25,7 +26,12 @@ def workers():
 
 
 def own_threads():
-    return sum(thread.name.startswith("recfeed") for thread in threading.enumerate())
+    """Python's, and where the system shows their names the engine's too."""
+    names = [thread.name for thread in threading.enumerate()]
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with contextlib.suppress(OSError):
+            names += [text] if (text := name.read_text()) == "recfeed-engine\n" else []
+    return sum(name.startswith("recfeed") for name in names)
 
 
 def _command(process):

@@ -86,7 +86,7 @@ def all_about(root, kind, options=None, **loading):
         loading = {"batch_size": 5, "shuffle": True, "collate": "list", "workers": 2, **loading}
         with rf.Loader(source, STEPS, **loading) as loader:
             batches = [[list(map(_plain, field)) for field in batch] for batch in loader]
-            facts = {"batches": batches, "learnt": loader.stats()["without_table"]}
+            facts = {"batches": batches, "tables": loader.stats()["tables"]}
         facts |= {"targets": list(map(_plain, source.targets)), "sizes": list(source.sizes)}
         facts |= {"classes": list(source.classes or ()), "last": source.read(-1)[0]}
         facts["names"] = [name.rpartition("/")[2] for name in source.names]

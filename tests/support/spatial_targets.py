@@ -3,7 +3,6 @@
 import recfeed as rf
 from recfeed._core import _native
 from recfeed._core.plan import Plan
-from recfeed._core.spatial_targets import follow
 from support import encode, picture, reference
 from support.plans import render
 
@@ -39,7 +38,7 @@ def moved(steps, pixels, target, seed=0):
     Then the target; how many pixels rounding may have moved an edge; and remarks.
     """
     plan, rng = Plan(*pixels.shape), _native.Rng(_native.key(seed))
-    plan.carry(target, follow(target, plan.height, plan.width))
+    plan.carry(target)
     remarks = set()
     for step in steps:
         step.describe(plan, rng)

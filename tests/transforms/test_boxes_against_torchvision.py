@@ -10,7 +10,6 @@ import recfeed as rf
 from recfeed import transforms as T
 from recfeed._core import _native
 from recfeed._core.plan import Plan
-from recfeed._core.spatial_targets import follow
 
 torch = pytest.importorskip("torch")
 v2 = pytest.importorskip("torchvision.transforms.v2")
@@ -58,7 +57,7 @@ def test_boxes_move_as_in_torchvision(name, arguments):
 
 def test_boxes_tilt_as_in_torchvision():
     plan = Plan(40, 56, 3)
-    plan.carry(MANY, follow(MANY, 40, 56))
+    plan.carry(MANY)
     T.RandomPerspective(p=1).describe(plan, rng_of(0))
     start, end = [[0, 0], [55, 0], [55, 39], [0, 39]], tilted_corners(0, 0.5, 40, 56)
     assert_same_boxes(plan.target, F.perspective(theirs(MANY), start, end))
@@ -86,7 +85,7 @@ def test_sizes_and_boxes_are_drawn_as_in_torchvision(name, arguments):
     image, ours, others = torch.zeros((1, 40, 56), dtype=torch.uint8), [], []
     for seed in range(3000):
         plan = Plan(40, 56, 3)
-        plan.carry(BOXES, follow(BOXES, 40, 56))
+        plan.carry(BOXES)
         step.describe(plan, _native.Rng(_native.key(seed)))
         ours.append([plan.height, plan.width, len(plan.target), *plan.target.xyxy[0].round(2)])
     with torch.random.fork_rng([]):

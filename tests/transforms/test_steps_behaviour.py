@@ -171,7 +171,7 @@ def test_the_core_refuses_to_move_erased_values():
     plan.add(_native.Op.normalize.value, 1, 0, _native.Op.overwrite.value, 0, 0, 2, 2, 0, 5)
     plan.crop(1, 1, 3, 3)
     pixels, out = np.zeros((4, 4, 1), np.uint8), np.empty((1, 3, 3, 1), np.float32)
-    status = _native.Renderer().render_pixels(pixels, plan.numbers, out, 0, True)
+    status = _native.render_pixels(pixels, plan.numbers, out, 0, True)
     assert status is _native.Status.bad_plan
 
 

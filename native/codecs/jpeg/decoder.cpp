@@ -206,7 +206,7 @@ class Upsampler {
 
 }  // namespace
 
-Decoder::Decoder(Isa isa)
+RegionDecoder::RegionDecoder(Isa isa)
     : kernels_(kernels_for(isa)),
       lanes_(std::make_unique<Lanes>()),
       table_builder_(kernels_),
@@ -219,13 +219,14 @@ Decoder::Decoder(Isa isa)
   }
 }
 
-Status Decoder::learn(Bytes file, const Header& header, std::vector<std::uint8_t>& table) {
+Status RegionDecoder::build_table(Bytes file, const Header& header,
+                                  std::vector<std::uint8_t>& table) {
   load_codes(header, lanes_->codes);
-  return table_builder_.learn(file, header, lanes_->codes, table);
+  return table_builder_.build(file, header, lanes_->codes, table);
 }
 
-Status Decoder::decode(Bytes file, const Header& header, Bytes table, Rect region,
-                       Workspace& workspace, Planes& out, bool luma_only) {
+Status RegionDecoder::decode(Bytes file, const Header& header, Bytes table, Rect region,
+                             Workspace& workspace, Planes& out, bool luma_only) {
   if (!header.is_progressive && table.size != table_bytes(header)) return Status::bad_table;
   const Rect mcus = mcus_under(header, region);
   const int mcu_height = 8 * header.luma_y, mcu_width = 8 * header.luma_x;

@@ -12,12 +12,13 @@
 namespace rf::jpeg {
 
 // Holds the tables and scratch memory of one thread. Methods may throw std::bad_alloc.
-class Decoder {
+class RegionDecoder {
  public:
-  explicit Decoder(Isa isa);
+  explicit RegionDecoder(Isa isa);
 
   // Appends the seek table of the scan to `table`. Gives `ok`, `cut` or `irregular`.
-  [[nodiscard]] Status learn(Bytes file, const Header& header, std::vector<std::uint8_t>& table);
+  [[nodiscard]] Status build_table(Bytes file, const Header& header,
+                                   std::vector<std::uint8_t>& table);
 
   // Sets `out` to `region`, which lies inside the image, as grey (or luma) or RGB. `table` is not
   // trusted: one that does not fit gives `bad_table`, and `out` is then unspecified. A progressive

@@ -65,7 +65,7 @@ bool TableBuilder::skim(const Header& header, const Codes& codes,
   return true;
 }
 
-Status TableBuilder::learn(Bytes file, const Header& header, const Codes& codes,
+Status TableBuilder::build(Bytes file, const Header& header, const Codes& codes,
                            std::vector<std::uint8_t>& table) {
   const Ending ending = unstuff({file.data + header.scan, file.size - header.scan});
   if (ending == Ending::other_marker) return Status::irregular;

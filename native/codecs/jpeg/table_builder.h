@@ -13,7 +13,7 @@ class TableBuilder {
   explicit TableBuilder(const Kernels& kernels) : scanner_(kernels) {}
 
   // Appends the checkpoints to `table`. Gives `ok`, `cut` or `irregular`. `codes` are the header's.
-  [[nodiscard]] Status learn(Bytes file, const Header& header, const Codes& codes,
+  [[nodiscard]] Status build(Bytes file, const Header& header, const Codes& codes,
                              std::vector<std::uint8_t>& table);
 
   void trim() noexcept {

@@ -4,9 +4,9 @@
 namespace rf::plan {
 namespace {
 
-Boxes& corners_for(const char* step, Plan& plan) {
-  if (!plan.corners) throw Refusal(std::string(step) + " needs rf.Boxes, and the target has none");
-  return *plan.corners;
+Boxes& boxes_for(const char* step, Plan& plan) {
+  if (!plan.boxes) throw Refusal(std::string(step) + " needs rf.Boxes, and the target has none");
+  return *plan.boxes;
 }
 
 bool is_centred_in(const Box& box, const Box& crop) {
@@ -27,8 +27,8 @@ bool overlaps(const Box& box, const Box& crop, double least) {
 void random_iou_crop(Plan& plan, Rng& rng, Range scale, Range ratio, const Values& options,
                      Side trials) {
   constexpr int kMaxRounds = 1000;
-  Boxes& corners = corners_for("RandomIoUCrop", plan);
-  for (int round = 0; round < kMaxRounds && !corners.boxes.empty(); round++) {
+  Boxes& boxes = boxes_for("RandomIoUCrop", plan);
+  for (int round = 0; round < kMaxRounds && !boxes.rows.empty(); round++) {
     const double least = options[any_index(rng, options)];
     if (least >= 1) return;
     for (Side trial = 0; trial < trials; trial++) {
@@ -40,8 +40,8 @@ void random_iou_crop(Plan& plan, Rng& rng, Range scale, Range ratio, const Value
       const double top = std::trunc((plan.height() - down) * rng.random());
       const Box crop{left, top, left + across, top + down};
       const auto is_hit = [&](const Box& box) { return overlaps(box, crop, least); };
-      if (std::none_of(corners.boxes.begin(), corners.boxes.end(), is_hit)) continue;
-      corners.keep([&](const Box& box) { return is_centred_in(box, crop); });
+      if (std::none_of(boxes.rows.begin(), boxes.rows.end(), is_hit)) continue;
+      boxes.keep([&](const Box& box) { return is_centred_in(box, crop); });
       return plan.crop(whole(top), whole(left), {whole(down), whole(across)});
     }
   }
@@ -60,7 +60,7 @@ void random_zoom_out(Plan& plan, Rng& rng, Range side_range, double p, const Val
 // It judges the boxes in float32, as they are delivered, with no rounding past an edge.
 void sanitize_boxes(Plan& plan, Rng&, double min_size, double min_area) {
   const auto single = [](double value) { return static_cast<float>(value); };
-  corners_for("SanitizeBoundingBoxes", plan).keep([&](const Box& box) {
+  boxes_for("SanitizeBoundingBoxes", plan).keep([&](const Box& box) {
     const float across = single(box.right) - single(box.left);
     const float down = single(box.bottom) - single(box.top);
     return std::min(across, down) >= single(min_size) && across * down >= single(min_area) &&
@@ -70,7 +70,7 @@ void sanitize_boxes(Plan& plan, Rng&, double min_size, double min_area) {
 }
 
 void clamp_boxes(Plan& plan, Rng&) {
-  if (plan.corners) plan.note({Move::crop, plan.size(), {0, 0}});
+  if (plan.boxes) plan.note({Move::crop, plan.size(), {0, 0}});
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ from recfeed import Loader, Source
 from recfeed import transforms as T
 from recfeed._cli import terminal
 from recfeed._core.errors import FormatError, SampleError
-from recfeed._loader.workers.executor import usable_cores
+from recfeed._core.ranks import usable_cores
 
 SIDE = 224
 BATCH_SIZE = 32

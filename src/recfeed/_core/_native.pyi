@@ -1,8 +1,8 @@
 """The native core. Every call that reads or renders releases the GIL."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import Enum
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,7 @@ class Status(Enum):
     bad_plan = ...
     out_of_memory = ...
     os_error = ...
+    missing = ...
     not_a_file = ...
     replaced = ...
     oversized = ...
@@ -40,9 +41,38 @@ class Status(Enum):
 
 class SeekEntry(Enum):
     absent = ...
-    sound = ...
+    valid = ...
     stale = ...
     damaged = ...
+
+class IssueKind(Enum):
+    unreadable = ...
+    label_count = ...
+    not_a_class = ...
+    class_out_of_range = ...
+    not_renumbered = ...
+    not_boxes = ...
+    bad_annotation = ...
+    bad_corners = ...
+    not_fractions = ...
+    bad_box_class = ...
+    member_changed = ...
+    mask_size = ...
+    encoded_mask = ...
+    size_differs = ...
+    clipped = ...
+    dropped = ...
+    assumed_upright = ...
+    left_rotated = ...
+
+class RangeKind(Enum):
+    file = ...
+    record = ...
+    span = ...
+    memory = ...
+    payload = ...
+    frames = ...
+    failed = ...
 
 class Op(Enum):
     channels = ...
@@ -97,10 +127,10 @@ class Filter(Enum):
 
 # A status and two figures for its message.
 _Problem: TypeAlias = tuple[Status, int, int]
-# A status, or None for `ok`, and the sample's .seek entry if it had to be learnt.
-_Outcome: TypeAlias = tuple[Status | None, bytes | None]
-# The float32 corners of the boxes that are left, and the int64 rows at which they first stood.
-_Corners: TypeAlias = tuple[bytearray, bytearray]
+# The items of all rows, and the int64 bounds of each row among them.
+_Ragged: TypeAlias = tuple[NDArray[Any], NDArray[np.int64]]
+# For the image and then for each field, a `ByteRange` or None for each sample, or just None.
+_Located: TypeAlias = Sequence[Sequence[Any] | None] | None
 
 def key(*parts: int) -> int:
     """Hash unsigned 64-bit numbers into one."""
@@ -121,12 +151,15 @@ class Rng:
     def below(self, bound: int) -> int: ...
 
 class Plan:
-    """A run of verbs and their arguments, and the image after them. native/plan/plan.h describes
+    """Operations and their arguments, and the image after them. native/plan/plan.h describes
     the methods, which raise `SampleFault`. Sizes are height, then width."""
 
     numbers: tuple[float, ...]  # a copy, in which whole numbers are ints
 
-    def __init__(self, height: int, width: int, channels: int) -> None: ...
+    @overload
+    def __init__(self, height: int, width: int, channels: int, /) -> None: ...
+    @overload
+    def __init__(self, other: Plan, /) -> None: ...
     def restart(self, height: int, width: int, channels: int) -> None: ...
     @property
     def height(self) -> int: ...
@@ -137,7 +170,7 @@ class Plan:
     @property
     def scaling(self) -> tuple[float, ...]: ...
     def add(self, *numbers: float) -> None:
-        """After a verb that moves pixels, call `note_resize` or `note_warp`."""
+        """After an operation that moves pixels, call `note_resize` or `note_warp`."""
     def note_resize(self, height: int, width: int) -> None: ...
     def note_warp(self, height: int, width: int, matrix: Sequence[float]) -> None: ...
     def crop(self, top: int, left: int, height: int, width: int) -> None: ...
@@ -151,21 +184,28 @@ class Plan:
     def transpose(self) -> None: ...
     def turn_upright(self, orientation: int) -> None: ...
     def convert(self, channels: int) -> None: ...
-    def watch(self, xyxy: NDArray[np.float64] | None) -> None:
+    def track(self, xyxy: NDArray[np.float64] | None) -> None:
         """Forget the moves so far, and take these boxes through the coming ones."""
-    def corners(self) -> _Corners: ...
-    def moves(self) -> list[tuple[str, tuple[Any, ...]]]:
-        """Each geometric verb's method, and those of its arguments that say where pixels go."""
+    @property
+    def has_moved(self) -> bool: ...
+    def moved_boxes(self) -> tuple[bytearray, bytearray]:
+        """The float64 corners of the boxes that are left, and the int64 rows where they began."""
+    def move_mask(self, values: NDArray[np.uint8], fill: bytes, out: NDArray[np.uint8]) -> Status:
+        """Both arrays are height x width x the bytes of one pixel."""
+    def matrix(self) -> list[float]:
+        """Nine numbers, which map a point from where tracking began to where it is now."""
+    def geometry(self) -> bytes:
+        """An item of `recfeed._loader.fields.GEOMETRY`."""
 
-def describe(recipe: Any, plan: Plan, rng: Rng) -> None:
-    """Add a step to the plan. `recfeed.transforms._step` makes recipes."""
+def describe(spec: Any, plan: Plan, rng: Rng) -> None:
+    """Add a step to the plan. `recfeed.transforms._step` makes the `StepSpec`."""
 
 def read_record(path: bytes, offset: int) -> tuple[_Problem | None, bytes]: ...
 def scan_records(path: bytes, offset: int, stop: int) -> tuple[bytes, int]:
     """uint64 pairs (offset, id) of the records that start before `stop`, and where to go on."""
 
 def entry_for(payload: bytes, image_entry: bytes) -> bytes:
-    """The .seek entry of a record, from the entry that was learnt for its image alone."""
+    """The .seek entry of a record, from the entry that was built for its image alone."""
 
 def read_spans(path: bytes, offsets: NDArray[np.int64], out: NDArray[np.uint8]) -> None:
     """Fill each row with the bytes at its offset, and with zeros past the end of the file."""
@@ -180,9 +220,6 @@ def unpack_integers(
     blocks: NDArray[np.uint8], data: NDArray[np.uint8], rows: NDArray[np.int64]
 ) -> None:
     """Replace each row with its value."""
-
-def read_places(places: list[Any]) -> tuple[list[Any], int]:
-    """The places moved into memory, many at once, and how many of them waited for a disk."""
 
 class TarEnd(Enum):
     more = ...
@@ -242,18 +279,14 @@ def draw_crop(
 def wanted_kernels() -> bytes:
     """`RECFEED_KERNELS`, or the best. Every call and every new object follows it."""
 
-class Renderer:
-    """One thread's tables and scratch memory."""
-
-    def __init__(self) -> None: ...
-    def render_pixels(
-        self,
-        pixels: NDArray[np.uint8],
-        plan: Sequence[float],
-        batch: NDArray[Any],
-        row: int,
-        interleaved: bool,
-    ) -> Status: ...
+def render_pixels(
+    pixels: NDArray[np.uint8],
+    plan: Sequence[float],
+    batch: NDArray[Any],
+    row: int,
+    interleaved: bool,
+) -> Status:
+    """Carry out a plan's numbers on decoded pixels, into one row of `batch`."""
 
 class Dtype(Enum):
     uint8 = ...
@@ -261,30 +294,55 @@ class Dtype(Enum):
     float16 = ...
     bfloat16 = ...
 
-class CommandBuffer:
-    """A GPU's work on a batch; see native/cuda/command_buffer.h. It stands in for a `Renderer`,
-    and takes the number of a view for an array. Shapes are height, width, channels."""
+class Buffer(bytearray):
+    """Leased memory, to be the base of an array. It goes back to its pool when it is dropped."""
+
+class BufferPool:
+    def __init__(self, most_idle: int) -> None: ...
+    def lease(self, size: int) -> Buffer: ...
+
+class Output:
+    """Where a batch's pictures are drawn: one for each view and row. See native/engine/output.h."""
+
+    def draw_pixels(self, view: int, row: int, pixels: NDArray[np.uint8], plan: Plan) -> Status: ...
+
+# A buffer, and the shape of an image in it.
+_Images: TypeAlias = tuple[Buffer, tuple[int, int, int]] | None
+
+class HostOutput(Output):
+    """With no pool every picture has memory of its own. `offered` is used before the pool."""
 
     def __init__(
         self,
-        memory: NDArray[np.uint8],
-        views: int,
-        rows: int,
         dtype: Dtype,
         interleaved: bool,
+        views: int,
+        rows: int,
+        pool: BufferPool | None,
+        offered: list[NDArray[np.uint8]],
+    ) -> None: ...
+    def images(self, view: int) -> tuple[_Images, list[_Images]]:
+        """The stack of pictures, and by row any of another shape. That list may be empty."""
+
+def image_output(image: NDArray[np.uint8]) -> Output:
+    """An output for one picture, which is height x width x channels."""
+
+class DeviceOutput(Output):
+    """Records a GPU's work on a batch; see native/cuda/command_buffer.h. Shapes are height, width,
+    channels."""
+
+    def __init__(
+        self,
+        dtype: Dtype,
+        interleaved: bool,
+        views: int,
+        rows: int,
+        memory: NDArray[np.uint8],
         host_rows: Sequence[int],
         wave_bytes: int,
     ) -> None: ...
-    def render_pixels(
-        self,
-        pixels: NDArray[np.uint8],
-        plan: Sequence[float],
-        view: int,
-        row: int,
-        interleaved: bool,
-    ) -> Status: ...
     def shapes(self, view: int, rows: Sequence[int]) -> list[tuple[int, int, int]]: ...
-    def ways(self, views: int, rows: Sequence[int]) -> tuple[int, int, int]:
+    def ways(self, rows: Sequence[int]) -> tuple[int, int, int]:
         """How many of those samples the device decodes, only renders, and only copies."""
     def arrange(self, view: int, rows: Sequence[int], count: int, shape: Sequence[int]) -> int: ...
     def blend(self, array: int, rows: int, own_share: float) -> None: ...
@@ -322,52 +380,165 @@ class Event:
     """Wakes one waiter. A Ctrl-C at the wrong moment would leave the lock of an `Event` held."""
 
     def __init__(self) -> None: ...
-    def tell(self) -> None: ...
+    def set(self) -> None: ...
     def wait(self, limit_s: float) -> None:
-        """Until there is news that has not been heard, or a signal."""
+        """Until it is set, or a signal comes. Waking clears it."""
+
+# Sources. `recfeed._sources.columns` is their Python side, and native/engine/columns has the rest.
+class RangeTable:
+    """Where the bytes of each row are. See native/io/range_table.h."""
+
+def record_table(
+    file: Any, blocks: NDArray[np.uint8], data: NDArray[np.uint8], count: int
+) -> RangeTable: ...
+def file_table(
+    folder: bytes, paths: _Ragged, encoded: _Ragged | None, seek_path: bytes | None
+) -> RangeTable: ...
+def span_table(
+    files: list[Any],
+    starts: NDArray[np.int64],
+    spans: NDArray[np.int64],
+    lead: int,
+    most_bytes: int,
+) -> RangeTable: ...
+
+class Column:
+    """With no table, the caller passes each row's range as `located`."""
+
+    def __init__(self, size: int, ranges: RangeTable | None) -> None: ...
+    @property
+    def needs_image(self) -> bool: ...
+
+def selection(whole: Column, positions: NDArray[np.int64]) -> Column: ...
+def concatenation(parts: Sequence[Column]) -> Column: ...
+def array_column(data: NDArray[np.uint8], size: int) -> Column: ...
+def label_column(
+    size: int,
+    kind: str,
+    width: int,
+    class_count: int,
+    takes_first: bool,
+    has_fractions: bool,
+    repairs_are_known: bool,
+    renumbering: Sequence[int],
+    listed: _Ragged | None,
+) -> Column: ...
+def object_column(
+    bounds: NDArray[np.int64],
+    xyxy: NDArray[np.float32],
+    labels: NDArray[np.int32],
+    flags: NDArray[np.uint8],
+    sizes: NDArray[np.int32],
+    bad_samples: NDArray[np.int64],
+    has_fractions: bool,
+    repairs_are_known: bool,
+) -> Column: ...
+def member_column(
+    ranges: RangeTable, classes: dict[bytes, int] | None, prefers_numbers: bool
+) -> Column: ...
+def mask_column(
+    ranges: RangeTable, arrays: dict[int, tuple[NDArray[np.uint8], bytes]]
+) -> Column: ...
+def repairs_of(
+    xyxy: NDArray[np.float32],
+    samples: NDArray[np.int32],
+    sizes: NDArray[np.int32],
+    has_fractions: bool,
+) -> bytes:
+    """For each box of a table, what clipping does to it: 0 nothing, 1 clips it, 2 drops it."""
+
+class Schema:
+    def __init__(
+        self, image: Column | None, fields: Sequence[Column], exif: bool | None
+    ) -> None: ...
+
+class Values(bytearray):
+    """The bytes of some rows of one field, one row after another. Its length counts the rows."""
+
+    def ends(self) -> list[int]: ...
+    def split(self) -> list[bytes]: ...  # type: ignore[override]
+    def texts(self) -> list[str]:
+        """Decoded as UTF-8, without any byte order mark."""
+
+class SeekTableCache:
+    """The seek tables that were built while loading, by the sample's index."""
+
+    def __init__(self, cap_bytes: float) -> None: ...
+    def usage(self) -> tuple[int, int, bool]:
+        """The number of tables, their bytes, and whether the cap has been reached."""
+    def indices(self) -> list[int]: ...
+    def dump(self, indices: Sequence[int]) -> bytes: ...
+    def load(self, dumped: bytes) -> None: ...
+    def take_over(self, other: SeekTableCache) -> None: ...
+    def clear(self) -> None: ...
+
+class Job:
+    """A submitted batch. Dropping it cancels the batch."""
+
+    def cancel(self) -> None: ...
+
+class Engine:
+    """Reads, plans and draws batches on threads of its own. See native/engine/engine.h."""
+
+    def __init__(
+        self,
+        threads: int,
+        schema: Schema,
+        views: list[Any],
+        key: int,
+        channels: int,
+        max_pixels: float,
+        wants_geometry: bool,
+        tables: SeekTableCache,
+    ) -> None: ...
+    def submit(
+        self,
+        indices: NDArray[np.int64],
+        runs: list[Any],
+        located: _Located,
+        output: Output | None,
+    ) -> Job: ...
+    def wait(
+        self, job: Job
+    ) -> tuple[list[int], list[list[Values]], int, int, list[tuple[int, int]]] | None:
+        """None after 0.1 s, so that Python can see to signals. Otherwise the rows that are left;
+        for each field and view, the other rows' values; the tables built; the reads that waited for
+        a disk; and for each kind of warning, a row that shows it."""
+    def close(self) -> None: ...
+
+def read_ahead(
+    schema: Schema, indices: list[int], located: _Located
+) -> tuple[list[list[tuple[Any, ...] | None]], int]:
+    """For each column the samples' `ByteRange`s in memory, and how many waited for a disk."""
 
 class Chunk:
-    """Reads, checks and probes samples on construction. `recfeed._sources.chunk` has the fields."""
+    """Reads and probes samples on construction. `recfeed._sources.chunk` describes the methods."""
 
-    def __init__(self, places: list[Any], limit: int) -> None: ...
-    def probes(self) -> list[tuple[_Problem | None, int, int, int, float | bytes | None]]:
-        """Problem, height, width, orientation, label. The size is 0 unless the core can decode."""
-    def troubled(self) -> list[tuple[int, _Problem]]:
-        """The slots that have a problem."""
-    def classes(self, count: int, leading: bool) -> list[int] | None:
-        """The labels, if all are whole numbers from 0 and below `count`. With `leading`, a vector
-        stands for its first number."""
-    def boxes(
-        self, class_count: int
-    ) -> tuple[bytearray, bytearray, bytearray, bytearray, list[int], list[int]]:
-        """The fields of a `RaggedBoxes`, and the slots that are left."""
-    def plain_sizes(self) -> bytearray: ...
-    def has_unusable_entries(self) -> bool: ...
-    def follow(
-        self,
-        renderer: Renderer | CommandBuffer,
-        recipe: Any,
-        key: int,
-        epochs: list[int],
-        positions: list[int],
-        tables: list[bytes | None],
-        first_row: int,
-        channels: int,
-        max_pixels: int,
-        place_for: Callable[[int, int, int, int], tuple[Any, bool]],
-        interleaved: bool,
-        boxes: tuple[NDArray[np.float32], list[int]] | tuple[()],
-    ) -> tuple[list[int], dict[int, bytes], tuple[_Corners, list[int]] | None]:
-        """The slots that are left, the tables learnt, and the boxes with their ends. See
-        `Chunk.follow` in `_render.chunk`."""
-    def encoded(self, slot: int) -> bytes: ...
-    def slow_reads(self) -> int:
-        """How many samples waited for a disk."""
-    def record_ids(self) -> list[int]: ...
-    def fingerprints(self) -> bytes:
-        """Three uint32 for each image: its length, and the CRC-32C of each of its halves."""
+    def __init__(
+        self, schema: Schema, indices: list[int], located: _Located, limit: int
+    ) -> None: ...
+    @property
+    def slow_reads(self) -> int: ...
+    def probes(self) -> list[tuple[Status | None, int, int, int, float | bytes | None]]: ...
+    def problems(self) -> list[tuple[int, _Problem]]: ...
+    def slots_without_header(self) -> list[int]: ...
     def slots_with(self, state: SeekEntry) -> list[int]: ...
-    def render(
-        self, renderer: Renderer | CommandBuffer, orders: list[Any], interleaved: bool
-    ) -> list[_Outcome]: ...
-    def learn(self, renderer: Renderer, slots: Sequence[int]) -> list[_Outcome]: ...
+    def set_header(self, slot: int, height: int, width: int, orientation: int) -> None: ...
+    def fit_mask(
+        self, slot: int, field: int, values: NDArray[np.uint8], fill: bytes, orientation: int
+    ) -> Values | None: ...
+    def issues(self) -> list[tuple[int, int, IssueKind, list[float], int, bool, bytes]]:
+        """Slot, field, and the items of a `CoreIssue`."""
+    def values(self, field: int) -> tuple[list[int], Values]:
+        """The slots that have a value, and those values."""
+    def rotation(self, slot: int) -> int: ...
+    def show_upright(self, slot: int) -> None: ...
+    def is_rotation_ignored(self, slot: int) -> bool: ...
+    def encoded(self, slot: int) -> bytes: ...
+    def record_ids(self) -> list[int]: ...
+    def fingerprints(self) -> bytes: ...
+    def draw(
+        self, output: Output, tables: SeekTableCache | None, requests: list[Any]
+    ) -> tuple[list[tuple[int, Status]], list[int]]:
+        """The positions of the requests that fail, and the slots whose tables were built."""
+    def build_entries(self, slots: Sequence[int]) -> list[tuple[Status | None, bytes | None]]: ...

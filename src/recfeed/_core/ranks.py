@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 from typing import Any, NamedTuple
 
-from recfeed._core import validate
+from recfeed._core import system, validate
 from recfeed._core.errors import ConfigError
 
 MAX_WORLD = 2**20
@@ -67,6 +68,14 @@ def on_this_machine() -> int:
         return -(-world // machines)
     torch = sys.modules.get("torch")
     return min(world, (torch and torch.cuda.device_count()) or 1)
+
+
+def usable_cores() -> int:
+    """This process's share of the cores, among the ranks on its machine."""
+    own = system.cores()
+    # A launcher that gives each rank cores of its own has done the dividing already.
+    common = math.ceil(min(max(own, system.cores(of_parent=True)), system.core_quota()))
+    return max(min(own, common // on_this_machine()), 1)
 
 
 def _jax_coordinator() -> str | None:

@@ -10,8 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core import trees
-from recfeed._core.errors import ConfigError
+from recfeed._core import _native, trees
+from recfeed._core.errors import ConfigError, SampleFault
+
+# A row of the core's table of objects.
+OBJECT = np.dtype(
+    {
+        "names": ["xyxy", "labels", "difficult", "crowd"],
+        "formats": ["4f4", "i8", "?", "?"],
+        "offsets": [0, 16, 28, 29],
+        "itemsize": 32,
+    }
+)
 
 
 def as_numbers(name: str, value: Any) -> NDArray[Any]:
@@ -144,6 +154,18 @@ class Boxes:
         return f"Boxes({', '.join(shown)})"
 
 
+def split_objects(values: _native.Values) -> list[Boxes]:
+    """Each sample's boxes, from the core's table. They share four arrays, but no row."""
+    table = np.frombuffer(values, OBJECT)
+    xyxy, labels = table["xyxy"].copy(), table["labels"].copy()
+    difficult, crowd = table["difficult"].copy(), table["crowd"].copy()
+    ends = [end // OBJECT.itemsize for end in values.ends()]
+    return [
+        Boxes._of(xyxy[rows], labels[rows], difficult[rows], crowd[rows])
+        for rows in map(slice, [0, *ends], ends)
+    ]
+
+
 class Mask:
     """A value for each pixel, which follows the image's geometry by nearest neighbour.
 
@@ -184,6 +206,17 @@ class Mask:
         mask.array, mask.fill = array, fill
         return mask
 
+    def _as_bytes(self) -> tuple[NDArray[np.uint8], bytes]:
+        """For the core: height x width x the bytes of one pixel, and those of the fill."""
+        array = np.ascontiguousarray(self.array)
+        fill = np.full(array.shape[2:], self.fill, array.dtype).tobytes()
+        return array.reshape(-1).view(np.uint8).reshape(*array.shape[:2], len(fill)), fill
+
+    def _with_bytes(self, data: NDArray[np.uint8], height: int, width: int) -> Mask:
+        """A mask like this one, from bytes that the core has moved."""
+        shape = height, width, *self.array.shape[2:]
+        return Mask._of(data.reshape(-1).view(self.array.dtype).reshape(shape), self.fill)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.array, dtype) if copy else np.asarray(self.array, dtype)
 
@@ -198,7 +231,7 @@ def own_copy(leaf: Any) -> Any:
     return Mask._of(leaf.array.copy(), leaf.fill) if isinstance(leaf, Mask) else leaf
 
 
-class Parts:
+class SpatialTargets:
     """The boxes and masks of a target, however nested. It is false if there are none."""
 
     __slots__ = ("boxes", "masks", "others", "target")
@@ -218,6 +251,31 @@ class Parts:
 
     def __bool__(self) -> bool:
         return bool(self.boxes or self.masks)
+
+    def obstacle(self, height: int, width: int) -> SampleFault | None:
+        """Why the target of an image of that size cannot follow a step that moves pixels."""
+        for mask in self.masks:
+            if (shape := mask.array.shape)[:2] != (height, width):
+                return SampleFault(
+                    "label",
+                    f"its Mask has shape {shape}, but the image is {height} x {width}. A Mask has "
+                    "its image's height and width first",
+                )
+        for leaf in self.others:
+            shape = leaf.size[::-1] if hasattr(leaf, "getbands") else getattr(leaf, "shape", ())
+            if isinstance(shape, tuple) and (height, width) in (shape[:2], shape[-2:]):
+                return SampleFault(
+                    "steps",
+                    f"its target holds an array of the image's own {height} x {width} pixels, "
+                    "which would stay behind when a step moves them. Wrap it in rf.Mask",
+                )
+            if type(leaf).__module__.startswith("torchvision.tv_tensors"):
+                return SampleFault(
+                    "steps",
+                    f"its target holds torchvision's {type(leaf).__name__}, which would stay "
+                    "behind when a step moves the pixels. Use rf.Boxes or rf.Mask",
+                )
+        return None
 
     def xyxy(self) -> NDArray[np.float64]:
         """All the boxes, one `Boxes` after another."""

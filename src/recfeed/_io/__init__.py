@@ -1,6 +1,6 @@
 """How everything else reaches files, on a disk or at a URL."""
 
-from recfeed._core.threads import give_up_when, in_parallel
+from recfeed._core.threads import in_parallel
 from recfeed._io.disk import DiskFile, PendingFile, file_status, writing
 from recfeed._io.file import File, MissingFileError, unreadable
 from recfeed._io.memo import opening, share_of
@@ -26,7 +26,6 @@ __all__ = [
     "cache_folder",
     "file_status",
     "folder_of",
-    "give_up_when",
     "in_parallel",
     "is_pattern",
     "is_url",

@@ -5,11 +5,37 @@ from __future__ import annotations
 import dataclasses
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from recfeed._core import trees
 from recfeed._core.errors import ConfigError
 from recfeed._core.targets import Boxes
+from recfeed._sources.base import Source
+from recfeed._sources.lazy import LazySequence
+
+
+def names_of(source: Any, indices: list[int]) -> list[str]:
+    """Those of a data set that is no `Source` are its indices. Padding, which is -1, has none."""
+    real = [index for index in indices if index >= 0]
+    names = getattr(source, "names", None) if isinstance(source, Source) else None
+    if isinstance(names, LazySequence):
+        found = iter(names.take(real))
+    else:
+        found = (str(index if names is None else names[index]) for index in real)
+    return [next(found) if index >= 0 else "" for index in indices]
+
+
+class _Names(tuple[Any, Any]):
+    """A source and some indices in it. Copying or saving a batch must not take the source along."""
+
+    def looked_up(self) -> list[str]:
+        return names_of(self[0], self[1].tolist())
+
+    def __deepcopy__(self, memo: Any) -> _Names:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self.looked_up(),)
 
 
 @dataclasses.dataclass(eq=False)
@@ -21,9 +47,26 @@ class Batch:
             for padding.
     """
 
+    __module__ = "recfeed"
+    _names = cast(Any, None)  # no field, so that whatever maps over the fields passes it by
+
     images: Any
     targets: Any
     indices: Any
+
+    @classmethod
+    def _of(cls, images: Any, targets: Any, indices: Any, source: Any, on_host: Any) -> Batch:
+        batch = cls(images, targets, indices)
+        batch._names = _Names((source, on_host.copy()))
+        return batch
+
+    @property
+    def names(self) -> list[str] | None:
+        """Each row's name in `source.names`, or "" for padding. They are looked up on demand.
+
+        None for a batch that was rebuilt from its arrays, as one is inside a jitted function.
+        """
+        return self._names.looked_up() if type(self._names) is _Names else self._names
 
     @property
     def valid(self) -> Any:

@@ -1,4 +1,4 @@
-"""What every job does: fill the rows, replace bad samples, and collate."""
+"""What every batch builder does: fill the rows, replace bad samples, and collate."""
 
 from __future__ import annotations
 
@@ -9,27 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from recfeed._core import randomness, user_code
-from recfeed._core.collate import Collator
-from recfeed._core.errors import RecfeedError, SampleFault
+from recfeed._core import _native, randomness, user_code
+from recfeed._core.errors import RecfeedError, SampleError, SampleFault
+from recfeed._core.randomness import Purpose
+from recfeed._loader.collate import Collator
+from recfeed._loader.fields import Fields
 from recfeed._loader.order import BatchRequest
 from recfeed._loader.output import OutputSpec
 from recfeed._loader.partial_batch import BatchResult, PartialBatch, WorkerContext
 from recfeed._sources.base import Source
+from recfeed._sources.columns import Schema
 from recfeed._sources.location import SampleLocation, sample_error
 
-# After each native call the interpreter runs from cold caches, which costs as much as planning a
-# hundred samples. So a chunk is as large as it can be and still leave work for every thread.
-CHUNK_SAMPLES = 64
+CHUNK_SAMPLES = 64  # the most that Python reads at once
 _SPARE_ATTEMPTS = 2**30  # where their numbers start, clear of the substitutes'
 
 
-def chunks(count: int, most: int) -> list[range]:
-    """`range(count)` in the fewest even parts of no more than `most`."""
-    if 0 < count <= most:
-        return [range(count)]
-    parts = -(-count // most)
-    return [range(part * count // parts, (part + 1) * count // parts) for part in range(parts)]
+def chunks(rows: Sequence[int], most: int) -> list[Sequence[int]]:
+    """The rows in the fewest even parts of no more than `most`."""
+    count, parts = len(rows), -(-len(rows) // most)
+    return [rows[part * count // parts : (part + 1) * count // parts] for part in range(parts)]
 
 
 def substitutes(key: int, candidates: Sequence[Any], bad: Any) -> Iterator[Any]:
@@ -40,161 +39,212 @@ def substitutes(key: int, candidates: Sequence[Any], bad: Any) -> Iterator[Any]:
             yield candidate
 
 
-def picked(values: list[Any], rows: Sequence[int]) -> list[Any]:
-    """`rows` go up, and seldom have a gap."""
-    if rows[-1] - rows[0] < len(rows):
-        return values[rows[0] : rows[-1] + 1]
-    return [values[row] for row in rows]
-
-
 def listed(indices: Sequence[Any]) -> str:
     return ", ".join(map(str, indices[:16])) + (", ..." if len(indices) > 16 else "")
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class BatchBuilder:
-    """How every batch of a loader is made."""
+    """How every batch of a loader is built. It is sent to worker processes as it is.
+
+    A batch goes through `start`, `collect`, `fill` for any rows that are left, and `finish`.
+
+    Attributes:
+        fields: those of a dict batch, or None for `(images, targets)`.
+        pad_to: the rows of every batch, or 0.
+        is_sampled: a sampler may hold part of the source back, so substitutes then come from the
+            same batch.
+    """
 
     source: Any
-    form: OutputSpec
+    output: OutputSpec
     collate: str | Callable[[list[Any]], Any]
+    fields: Fields | None
     seed: int
-    pad_to: int  # rows, or 0
+    pad_to: int
     on_error: str
     max_errors: int
-    # A sampler may hold part of the source back, so substitutes then come from the same batch.
     is_sampled: bool
 
     @property
     def runs_user_code(self) -> bool:
-        raise NotImplementedError
+        return True
+
+    @property
+    def python_reason(self) -> str | None:
+        """Why Python runs for every sample, if it does."""
+        return "the data set decodes its own samples"
+
+    @property
+    def seeds_globals(self) -> bool:
+        """Whether the global generators are seeded for each sample, where that can be done."""
+        return self.runs_user_code
+
+    @property
+    def finishes_quickly(self) -> bool:
+        """Whether `finish` only hands over what the engine has made."""
+        return False
+
+    @property
+    def schema(self) -> Schema | None:
+        """What the core reads of each sample, unless the user's code does the reading."""
+        return None
+
+    @property
+    def uses_seek_tables(self) -> bool:
+        return False
 
     def user_parts(self) -> list[Any]:
-        """The objects in this job that may be the user's own."""
+        """The objects in this builder that may be the user's own."""
         return [self.source, self.collate]
 
-    def make(self, task: BatchRequest, bench: WorkerContext) -> BatchResult:
-        draft = self.begin(task, bench)
-        for rows in chunks(len(task.indices), CHUNK_SAMPLES):
-            self.fill(draft, rows)
-        return self.finish(draft)
+    def new_engine(self, threads: int, tables: _native.SeekTableCache) -> _native.Engine | None:
+        return None
 
-    def begin(self, task: BatchRequest, bench: WorkerContext) -> PartialBatch:
-        return PartialBatch(task, max(len(task.indices), self.pad_to), bench)
+    def build(self, request: BatchRequest, context: WorkerContext) -> BatchResult:
+        """All the stages, on the calling thread."""
+        partial = self.start(request, context)
+        for rows in chunks(self.collect(partial), CHUNK_SAMPLES):
+            self.fill(partial, rows)
+        return self.finish(partial)
 
-    def fill(self, draft: PartialBatch, rows: Sequence[int]) -> None:
-        self._attempt(draft, rows, 0)
-        for row in rows if self.on_error == "replace" and not draft.task.is_blank else ():
-            if draft.indices[row] < 0:
-                self._substitute(draft, row)
+    def start(self, request: BatchRequest, context: WorkerContext) -> PartialBatch:
+        """Give the batch to the engine, if there is one."""
+        return PartialBatch(request, context, max(len(request.indices), self.pad_to))
 
-    def finish(self, draft: PartialBatch) -> BatchResult:
-        errors, is_blank, kept = [], draft.task.is_blank, list(range(len(draft.indices)))
-        if draft.errors:
-            errors = [error for _, error in sorted(draft.errors, key=lambda pair: pair[0])]
-            kept = [row for row in kept if draft.indices[row] >= 0]
-        made = (
-            BatchResult() if is_blank else BatchResult(errors=errors, reports=list(draft.reports))
-        )
-        raises = made.errors and self.on_error == "raise"
+    def collect(self, partial: PartialBatch) -> Sequence[int]:
+        """Wait for the engine. Returns the rows that are left. It may be called again."""
+        if partial.left is None:
+            partial.values = {name: [None] * len(partial.indices) for name in self._value_names()}
+            partial.result.counts["planned_in_python"] = len(partial.indices)
+            partial.left = range(len(partial.indices))
+        return partial.left
+
+    def fill(self, partial: PartialBatch, rows: Sequence[int]) -> None:
+        self._attempt(partial, rows, 0)
+        if self.on_error == "replace" and not partial.request.is_blank:
+            for row in sorted(partial.failed.intersection(rows)):
+                self._substitute(partial, row)
+
+    def finish(self, partial: PartialBatch) -> BatchResult:
+        result, is_blank = partial.result, partial.request.is_blank
+        kept: Sequence[int] = range(len(partial.indices))
+        errors = []
+        if partial.errors:
+            errors = [error for _, error in sorted(partial.errors, key=lambda pair: pair[0])]
+            kept = [row for row in kept if row not in partial.failed]
+        while partial.counts:
+            result.count(partial.counts.pop())
+        if is_blank:
+            result.counts, result.warnings = {}, {}
+        else:
+            result.errors = errors
+        raises = result.errors and self.on_error == "raise"
         if not kept and not raises and self.pad_to:
-            kept, is_blank = self._stand_in(draft), True
-        draft.bench.leave()
+            kept, is_blank = self._take_spare(partial), True
         if not kept or raises:
-            made.errors = errors
-            return made
-        indices, rows = picked(draft.indices, kept), max(len(kept), self.pad_to)
-        real = [] if is_blank else indices
-        made.indices = np.array(real + [-1] * (rows - len(real)), np.int64)
-        made.samples = len(real)
+            result.errors = errors
+            return result
+        partial.context.leave()
         try:
-            if isinstance(self.collate, str):
-                floats = np.float32 if isinstance(self.source, Source) else np.float64
-                collator = Collator(
-                    self.collate, indices, rows, draft.bench.allocate, floats, is_blank
-                )
-                made.data = self._joined(draft, kept, collator)
-            else:
-                made.data = self._call_collate(self.collate, draft, kept, indices)
+            self._collate(partial, kept, is_blank)
+            result.has_data = True
         except RecfeedError as error:
-            made.failure = error
-        return made
+            result.failure = error
+        return result
 
-    def present(self, made: BatchResult) -> Any:
-        """The batch as its holder gets it. This runs in the consumer's thread."""
+    def present(self, result: BatchResult, output: OutputSpec) -> Any:
+        """The batch in the user's framework."""
         raise NotImplementedError
 
-    def _attempt(self, draft: PartialBatch, rows: Sequence[int], attempt: int) -> None:
-        """Fill a run of rows with the samples that `draft.indices` names, or `_fail` them."""
+    def _value_names(self) -> list[str]:
+        """The keys of `PartialBatch.values`."""
         raise NotImplementedError
 
-    def _joined(self, draft: PartialBatch, kept: list[int], collator: Collator) -> Any:
+    def _attempt(self, partial: PartialBatch, rows: Sequence[int], attempt: int) -> None:
+        """Fill rows with the samples that `partial.indices` names, or `_fail` them."""
         raise NotImplementedError
 
-    def _samples(self, draft: PartialBatch, kept: list[int]) -> list[Any]:
+    def _join(self, partial: PartialBatch, kept: Sequence[int], collator: Collator) -> Any:
+        raise NotImplementedError
+
+    def _samples(self, partial: PartialBatch, kept: Sequence[int]) -> list[Any]:
         """What the user's own collate function is given."""
         raise NotImplementedError
 
-    def _fail(self, draft: PartialBatch, row: int, fault: SampleFault) -> None:
-        index, draft.indices[row] = draft.indices[row], -1
-        where = (
-            self.source._location(index) if isinstance(self.source, Source) else SampleLocation()
-        )
-        error = sample_error(index, where, fault)
+    def _collate(self, partial: PartialBatch, kept: Sequence[int], is_blank: bool) -> None:
+        """Set the result's data and indices."""
+        result, indices, rows = partial.result, partial.indices, max(len(kept), self.pad_to)
+        if partial.errors or is_blank or rows > len(kept):
+            indices = [indices[row] for row in kept]
+            real = [] if is_blank else indices
+            result.indices = np.array(real + [-1] * (rows - len(real)), np.int64)
+        else:
+            result.indices = partial.request.indices
+        result.samples = 0 if is_blank else len(kept)
+        if isinstance(self.collate, str):
+            floats = np.float32 if isinstance(self.source, Source) else np.float64
+            allocate = partial.context.allocate
+            collator = Collator(self.collate, indices, rows, allocate, floats, is_blank)
+            result.data = self._join(partial, kept, collator)
+            return
+        what, key = f"collate={user_code.name_of(self.collate)}", self.batch_key(partial.request)
+        try:
+            samples = self._samples(partial, kept)
+            result.data = user_code.call("collate", what, key, self.collate, samples)
+        except SampleFault as fault:
+            message = f"The batch of samples {listed(indices)}: {fault.reason}."
+            raise RecfeedError(message) from fault.__cause__
+
+    def batch_key(self, request: BatchRequest) -> int:
+        return randomness.key(self.seed, Purpose.BATCH, *request.place(0))
+
+    def _fail(self, partial: PartialBatch, row: int, fault: SampleFault) -> None:
+        error = self._error(partial.indices[row], fault)
         if self.on_error == "raise" and self.runs_user_code:
             error.__cause__ = fault.__cause__  # for a debugger
         # The frames of these hold the fault and the batch, which only a collection would then free.
         fault.__traceback__ = fault.__cause__ = fault.__context__ = None
-        draft.errors.append((row, error))
+        partial.failed.add(row)
+        partial.errors.append((row, error))
 
-    def _read_seed(self, draft: PartialBatch, row: int) -> int:
-        return randomness.key(
-            self.seed, randomness.Purpose.READ, draft.task.epochs[row], draft.task.positions[row]
-        )
+    def _error(self, index: Any, fault: SampleFault) -> SampleError:
+        is_source = isinstance(self.source, Source)
+        location = self.source._location(index) if is_source else SampleLocation()
+        return sample_error(index, location, fault)
 
-    def _batch_key(self, draft: PartialBatch) -> int:
-        return randomness.key(
-            self.seed, randomness.Purpose.BATCH, draft.task.epochs[0], draft.task.positions[0]
-        )
+    def _read_seed(self, partial: PartialBatch, row: int, attempt: int) -> int | None:
+        """Call before the user's code reads a row. Returns the seed for that code."""
+        partial.context.enter(row, attempt)
+        return randomness.key(self.seed, Purpose.READ, *partial.request.place(row))
 
-    def _item(self, draft: PartialBatch, row: int, attempt: int) -> Any:
+    def _item(self, partial: PartialBatch, row: int, attempt: int) -> Any:
         """`source[index]`, by the user's own code."""
-        draft.bench.enter(row, attempt)
-        source, seed = self.source, self._read_seed(draft, row)
+        source, seed = self.source, self._read_seed(partial, row, attempt)
         what = f"{type(source).__name__}.__getitem__"
-        return user_code.call("read", what, seed, source.__getitem__, draft.indices[row])
+        return user_code.call("read", what, seed, source.__getitem__, partial.indices[row])
 
-    def _substitute(self, draft: PartialBatch, row: int) -> None:
-        task = draft.task
-        key = randomness.key(
-            self.seed, randomness.Purpose.SUBSTITUTE, task.epochs[row], task.positions[row]
-        )
-        candidates = task.indices if self.is_sampled else range(len(self.source))
-        others = itertools.chain(substitutes(key, candidates, task.indices[row]), task.spares)
-        for attempt, index in enumerate(others, 1):
+    def _substitutes(self, request: BatchRequest, row: int) -> Iterator[Any]:
+        key = randomness.key(self.seed, Purpose.SUBSTITUTE, *request.place(row))
+        indices = request.indices.tolist()
+        candidates = indices if self.is_sampled else range(len(self.source))
+        return itertools.chain(substitutes(key, candidates, indices[row]), request.spares)
+
+    def _substitute(self, partial: PartialBatch, row: int) -> None:
+        for attempt, index in enumerate(self._substitutes(partial.request, row), 1):
             # Past the limit the loader raises, so there is no use in going on.
-            if len({error.index for _, error in draft.errors}) > self.max_errors:
+            if len({repr(error.index) for _, error in partial.errors}) > self.max_errors:
                 return
-            draft.indices[row] = index
-            self._attempt(draft, [row], attempt)
-            if draft.indices[row] >= 0:
+            if self._try(partial, row, index, attempt):
                 return
 
-    def _stand_in(self, draft: PartialBatch) -> list[int]:
+    def _take_spare(self, partial: PartialBatch) -> list[int]:
         """The row, if any, of a spare sample that shows the shapes of a batch of only padding."""
-        for attempt, index in enumerate(draft.task.spares, _SPARE_ATTEMPTS):
-            draft.indices[0] = index
-            self._attempt(draft, [0], attempt)
-            if draft.indices[0] >= 0:
-                return [0]
-        return []
+        spares = enumerate(partial.request.spares, _SPARE_ATTEMPTS)
+        return [0] * any(self._try(partial, 0, index, attempt) for attempt, index in spares)
 
-    def _call_collate(
-        self, collate: Any, draft: PartialBatch, kept: list[int], indices: list[int]
-    ) -> Any:
-        what, samples = f"collate={user_code.name_of(collate)}", self._samples(draft, kept)
-        try:
-            return user_code.call("collate", what, self._batch_key(draft), collate, samples)
-        except SampleFault as fault:
-            message = f"The batch of samples {listed(indices)}: {fault.reason}."
-            raise RecfeedError(message) from fault.__cause__
+    def _try(self, partial: PartialBatch, row: int, index: Any, attempt: int) -> bool:
+        partial.indices[row] = index
+        partial.failed.discard(row)
+        self._attempt(partial, [row], attempt)
+        return row not in partial.failed

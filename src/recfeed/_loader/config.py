@@ -1,21 +1,24 @@
-"""Checks a loader's source and options against each other, and chooses its job."""
+"""Checks a loader's source and options against each other, and chooses its batch builder."""
 
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 from recfeed._core import validate
-from recfeed._core.collate import MODES, NEEDS_BOXES, for_torchvision
+from recfeed._core.arrays import described
 from recfeed._core.errors import ConfigError, SampleError
-from recfeed._core.targets import Parts
+from recfeed._core.targets import SpatialTargets
 from recfeed._loader.builder import BatchBuilder
-from recfeed._loader.eager_plan import described
+from recfeed._loader.collate import MODES, NEEDS_BOXES, for_torchvision
+from recfeed._loader.fields import IMAGE, Fields
 from recfeed._loader.image_builder import ImageBuilder
 from recfeed._loader.item_builder import ItemBuilder
 from recfeed._loader.mix import REFUSAL
 from recfeed._loader.order import Order
 from recfeed._loader.output import OutputSpec
+from recfeed._loader.pictures import Host
 from recfeed._loader.pipeline import Mixing, Pipeline
 from recfeed._sources.base import Source
 from recfeed._sources.chunk import CHANNELS
@@ -34,15 +37,17 @@ def length_of(source: Any) -> int:
     return length
 
 
-def make_job(
+def make_builder(
     source: Any,
     steps: Any,
-    form: OutputSpec,
+    names: Mapping[Any, str] | None,
+    output: OutputSpec,
     order: Order,
     collate: Any,
     on_error: Any,
     max_errors: Any,
 ) -> BatchBuilder:
+    """`names` are those of the fields of a dict batch, by key."""
     if not callable(collate):
         validate.choice("collate", collate, MODES)
     elif order.last_batch == "pad":
@@ -50,43 +55,62 @@ def make_job(
             "last_batch='pad' conflicts with a collate function, whose result is returned "
             "unchanged. Pad in that function, or use last_batch='keep'."
         )
-    common = (
-        source,
-        form,
-        collate,
-        order.seed,
-        (order.batch_size or 0) if order.last_batch == "pad" else 0,
-        validate.choice("on_error", on_error, ("raise", "skip", "replace")),
-        validate.integer("max_errors", max_errors, 0),
-        order.sampler is not None,
-    )
+    validate.choice("on_error", on_error, ("raise", "skip", "replace"))
     is_source = isinstance(source, Source)
     channels = (
         CHANNELS[source._decoding.mode] if is_source and not source._decodes_itself() else None
     )
-    chain = Pipeline.checked(steps, channels, form.dtype, getattr(source, "classes", None))
-    if chain.mixing:
-        _check_mixing(chain.mixing, source, chain, collate)
+    pipeline = Pipeline.checked(steps, channels, output.dtype, getattr(source, "classes", None))
+    handles_images = is_source or bool(pipeline.steps)
+    fields = Fields.checked(names, source, handles_images, pipeline.has_views) if names else None
+    common = (
+        *(source, output, collate, fields, order.seed),
+        (order.batch_size or 0) if order.last_batch == "pad" else 0,
+        on_error,
+        validate.integer("max_errors", max_errors, 0),
+        order.sampler is not None,
+    )
+    if pipeline.mixing:
+        _check_mixing(pipeline.mixing, source, pipeline, collate)
     if collate == "torchvision":
-        _check_torchvision(source, chain)
-    if is_source or chain.steps:
-        return ImageBuilder(*common, chain)
-    if (form.dtype, form.layout) != ("float32", "NCHW"):
+        _check_torchvision(source, pipeline)
+    if fields:
+        _check_fields(fields, pipeline, collate if not handles_images else None)
+    if handles_images:
+        return ImageBuilder(
+            *common, pipeline, Host(output, len(pipeline.views), collate == "stack")
+        )
+    if (output.dtype, output.layout) != ("float32", "NCHW"):
         raise ConfigError(
-            f"dtype={form.dtype!r} and layout={form.layout!r} apply to an rf.Source or to steps. "
-            "With neither, samples are collated as they are. Remove the option, or add a step."
+            f"dtype={output.dtype!r} and layout={output.layout!r} apply to an rf.Source or to "
+            "steps. With neither, samples are collated as they are. Remove it, or add a step."
         )
     return ItemBuilder(*common)
 
 
-def _check_mixing(mixing: Mixing, source: Any, chain: Pipeline, collate: Any) -> None:
+def _check_fields(fields: Fields, pipeline: Pipeline, collate_of_items: Any) -> None:
+    if pipeline.mixing and not fields.wants(IMAGE):
+        raise ConfigError("MixUp and CutMix need the field 'image'. Add it, or remove them.")
+    if pipeline.runs_user_code and fields.wants("crop_top_left", "matrix"):
+        raise ConfigError(
+            "The fields 'crop_top_left' and 'matrix' conflict with a step that runs your own code, "
+            "which may move the pixels in ways that recfeed cannot know. Use built-in steps."
+        )
+    if collate_of_items == "torchvision":
+        raise ConfigError(
+            "collate='torchvision' conflicts with fields on a data set that has no steps. Remove "
+            "one of them."
+        )
+
+
+def _check_mixing(mixing: Mixing, source: Any, pipeline: Pipeline, collate: Any) -> None:
     if collate != "stack":
         raise ConfigError(
             f"collate={collate!r} conflicts with MixUp and CutMix, which need a stacked batch. "
             "Remove one of them."
         )
-    target = _first_target(source, chain)
-    if Parts(target):
+    target = _first_target(source, pipeline)
+    if SpatialTargets(target):
         raise ConfigError(f"{REFUSAL}.")
     if mixing.num_classes is None and isinstance(target, int):
         raise ConfigError(
@@ -94,20 +118,20 @@ def _check_mixing(mixing: Mixing, source: Any, chain: Pipeline, collate: Any) ->
         )
 
 
-def _check_torchvision(source: Any, chain: Pipeline) -> None:
-    if chain.has_views or chain.encoder:
-        name = "Views" if chain.has_views else type(chain.encoder).__name__
+def _check_torchvision(source: Any, pipeline: Pipeline) -> None:
+    if pipeline.has_views or pipeline.encoder:
+        name = "Views" if pipeline.has_views else type(pipeline.encoder).__name__
         raise ConfigError(f"collate='torchvision' conflicts with {name}. Remove one of them.")
-    target = _first_target(source, chain)
+    target = _first_target(source, pipeline)
     if target is not None and for_torchvision(target) is None:
         raise ConfigError(
             f"{NEEDS_BOXES}, but the source has {described(target)}. Use another collate."
         )
 
 
-def _first_target(source: Any, chain: Pipeline) -> Any:
+def _first_target(source: Any, pipeline: Pipeline) -> Any:
     """None if only the user's code could tell what the steps make of it."""
-    if isinstance(source, Source) and not source._runs_user_code() and not chain.maps_targets:
+    if isinstance(source, Source) and not source._runs_user_code() and not pipeline.maps_targets:
         with contextlib.suppress(SampleError):
             return source.targets[0]
     return None

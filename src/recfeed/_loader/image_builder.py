@@ -1,268 +1,309 @@
-"""The job for images: read, plan and render a chunk at a time, straight into the batch."""
+"""The builder for images. The engine does what it can, and Python fills the rows that are left."""
 
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from recfeed._core import randomness
+from recfeed._core import _native, randomness
 from recfeed._core.errors import SampleFault
-from recfeed._core.plan import Plan
-from recfeed._core.ragged_boxes import RaggedBoxes
-from recfeed._core.spatial_targets import SpatialTargets, follow
-from recfeed._core.targets import Parts
-from recfeed._io.byte_range import NOWHERE
+from recfeed._core.targets import SpatialTargets
 from recfeed._loader import mix
-from recfeed._loader.builder import picked
-from recfeed._loader.eager_plan import EagerPlan, as_image, described, draw
-from recfeed._loader.image_output import CanvasJob, NoTarget
-from recfeed._loader.partial_batch import PartialBatch, Report
-from recfeed._sources.base import Source
-from recfeed._sources.chunk import Chunk, Order
-from recfeed._sources.fetching import fetch
+from recfeed._loader.batch import Batch
+from recfeed._loader.builder import BatchBuilder
+from recfeed._loader.collate import Collator
+from recfeed._loader.fields import GEOMETRY_FIELDS, IMAGE, PLACEMENT
+from recfeed._loader.order import BatchRequest
+from recfeed._loader.output import OutputSpec
+from recfeed._loader.partial_batch import BatchResult, PartialBatch, WorkerContext
+from recfeed._loader.pictures import Device, HostPictures, RawOutput
+from recfeed._loader.pipeline import Pipeline
+from recfeed._loader.python_planner import NoTarget, PythonPlanner
+from recfeed._sources.base import TARGET, Source
+from recfeed._sources.chunk import CHANNELS
+from recfeed._sources.columns import Schema, as_list
 
 
-@dataclass(frozen=True)
-class ImageBuilder(CanvasJob):
+class _Views(NamedTuple):
+    """The collated images of each view, or their `RawOutput`."""
+
+    images: list[Any]
+
+
+@dataclass(eq=False)
+class ImageBuilder(BatchBuilder):
+    pipeline: Pipeline
+    device: Device
+    # By the engine's kind of warning, the words that Python has found for it.
+    _warnings: dict[int, dict[str, str]] = field(default_factory=dict, init=False)
+
     @functools.cached_property
     def reads_encoded(self) -> bool:
         """Otherwise the source's own `__getitem__` gives pixels."""
         return isinstance(self.source, Source) and not self.source._decodes_itself()
 
-    @property
+    @functools.cached_property
     def runs_user_code(self) -> bool:
-        is_native = self.reads_encoded and not self.source._runs_user_code()
-        return not is_native or self.chain.runs_user_code or callable(self.collate)
+        return self.schema is None or self.pipeline.runs_user_code or callable(self.collate)
 
     @functools.cached_property
-    def _steps_key(self) -> int:
-        return randomness.key(self.seed, randomness.Purpose.STEPS)
+    def python_reason(self) -> str | None:
+        if not self.reads_encoded:
+            return super().python_reason
+        if self.source._runs_user_code():
+            return "the source has a `read` of its own"
+        if self.pipeline.runs_user_code:
+            return "a step runs user code"
+        is_native = self.pipeline.specs or not self._planner.plans
+        return self.source._python_reason or (None if is_native else "a step is written in Python")
+
+    @functools.cached_property
+    def finishes_quickly(self) -> bool:
+        has_work = self.python_reason or self.pipeline.mixing or self.pipeline.encoder
+        columns = self.schema.fields.values() if self.schema else ()
+        is_parsed = any(column.kind in ("other", "mask") for column in columns)
+        return self.collate == "stack" and not (has_work or is_parsed or self.output.cuda)
+
+    @functools.cached_property
+    def schema(self) -> Schema | None:
+        if not self.reads_encoded or self.source._runs_user_code():
+            return None
+        schema: Schema = self.source._schema(self._planner.columns, self._planner.plans)
+        return schema
+
+    @property
+    def uses_seek_tables(self) -> bool:
+        return self.reads_encoded
+
+    @functools.cached_property
+    def _planner(self) -> PythonPlanner:
+        fields, pipeline, source = self.fields, self.pipeline, self.source
+        key = randomness.key(self.seed, randomness.Purpose.STEPS)
+        if fields is None:
+            return PythonPlanner(source, pipeline, None, key, [TARGET], True, True, False)
+        kind = source.fields.get(source._target_field) if self.reads_encoded else None
+        is_spatial = kind in ("objects", "mask")
+        draws, places = fields.wants(IMAGE), fields.wants(*GEOMETRY_FIELDS)
+        # The user's own target may hold boxes too.
+        may_move = is_spatial or not self.reads_encoded or source._runs_user_code()
+        plans = draws or places or (may_move and (TARGET in fields.columns or kind is None))
+        # Boxes and masks settle the EXIF rotation, and some steps draw by them or change them.
+        uses_target = may_move or pipeline.runs_user_code or pipeline.mixing or pipeline.encoder
+        columns = list(dict.fromkeys(fields.columns + [TARGET] * bool(plans and uses_target)))
+        return PythonPlanner(source, pipeline, fields, key, columns, plans, draws, places)
+
+    @functools.cached_property
+    def _locates_in_python(self) -> bool:
+        return self.schema is not None and self.schema.is_located_in_python
 
     def user_parts(self) -> list[Any]:
-        return [*super().user_parts(), *self.chain.user_parts()]
+        return [*super().user_parts(), *self.pipeline.user_parts()]
 
-    def _attempt(self, draft: PartialBatch, rows: Sequence[int], attempt: int) -> None:
-        if self.reads_encoded:
-            self._from_encoded(draft, rows, attempt)
-        encoder = self.chain.encoder
-        for row in rows if self.chain.mixing or encoder or not self.reads_encoded else ():
-            try:
-                if not self.reads_encoded:
-                    self._from_item(draft, row, attempt)
-                if self.chain.mixing and draft.indices[row] >= 0:
-                    draft.values[row] = mix.checked_target(draft.values[row], self.chain.mixing)
-                if encoder and draft.indices[row] >= 0:
-                    encoder._accept(draft.values[row])
-            except SampleFault as fault:
-                self._fail(draft, row, fault)
-
-    def _from_encoded(self, draft: PartialBatch, rows: Sequence[int], attempt: int) -> None:
-        indices = picked(draft.indices, rows)
-        chunk, targets = self._read(draft, rows, attempt)
-        slots: Sequence[int] = range(len(rows))
-        is_plain = type(chunk) is Chunk and not attempt and not chunk.faults
-        if is_plain and self.chain.recipes:
-            slots, targets = self._by_recipe(draft, rows[0], chunk, targets)
-        draft.values[rows[0] : rows[-1] + 1] = targets
-        if slots:
-            tables = [None] * len(rows) if attempt else picked(draft.task.tables, rows)
-            if self.chain.runs_user_code:
-                self._render_live(draft, rows, attempt, chunk, tables)
-            else:
-                orders = self._orders(draft, rows, slots, chunk, tables)
-                chunk.render(orders, self.form.interleaved, self._maker(draft))
-        for slot in chunk.faults:
-            self._fail(draft, rows[slot], chunk.faults[slot])
-        by_pillow = len(chunk.by_pillow.difference(chunk.faults))
-        counts = defaultdict(
-            int,
-            decoded_natively=len(rows) - len(chunk.faults) - by_pillow,
-            decoded_by_pillow=by_pillow,
-            without_table=len(chunk.learnt),
-            **chunk.read_counts,
+    def new_engine(self, threads: int, tables: _native.SeekTableCache) -> _native.Engine | None:
+        if self.python_reason or self.schema is None:
+            return None
+        planner, decoding = self._planner, self.source._decoding
+        return _native.Engine(
+            threads=threads,
+            schema=self.schema.native(),
+            views=self.pipeline.specs if planner.plans else [],
+            key=planner.key,
+            channels=CHANNELS[decoding.mode],
+            max_pixels=min(decoding.max_pixels, 2**53),
+            wants_geometry=planner.places,
+            tables=tables,
         )
-        learnt = {indices[slot]: table for slot, table in chunk.learnt.items()}
-        remarks = self.source._remarks(chunk, indices) if chunk.is_remarkable else {}
-        draft.reports.append(Report(learnt, remarks, counts))
 
-    def _by_recipe(
-        self, draft: PartialBatch, first_row: int, chunk: Chunk, targets: Sequence[Any]
-    ) -> tuple[Sequence[int], Sequence[Any]]:
-        """Have the core plan and render what it can.
+    def start(self, request: BatchRequest, context: WorkerContext) -> PartialBatch:
+        partial = PartialBatch(request, context, max(len(request.indices), self.pad_to))
+        if not partial.indices:
+            return partial
+        output = None
+        if self._planner.draws:
+            partial.pictures = self.device.new_pictures(partial)
+            output = partial.pictures.native
+        if context.engine is not None:
+            located = request.held
+            if located is None and self._locates_in_python:
+                located = self.schema and self.schema.locate(partial.indices)
+            partial.job = context.engine.submit(request.indices, request.runs, located, output)
+        return partial
 
-        Returns the slots that are left, and the targets, of which only the others have moved.
+    def collect(self, partial: PartialBatch) -> Sequence[int]:
+        engine, schema = partial.context.engine, self.schema
+        if partial.job is None or partial.left is not None or engine is None or schema is None:
+            return super().collect(partial)
+        while (outcome := engine.wait(partial.job)) is None:
+            partial.context.leave()
+        left, fields, tables_built, slow_reads, warnings = outcome
+        values, counts = {}, partial.result.counts
+        for (name, column), views in zip(schema.fields.items(), fields, strict=False):
+            if self.pipeline.has_views and column.kind in ("objects", "mask"):
+                values[name] = list(zip(*map(column.decode, views), strict=True))
+            else:
+                values[name] = column.decode(views[0])
+        if self._planner.places:
+            values[PLACEMENT] = list(zip(*(view.split() for view in fields[-1]), strict=True))
+        if left or not self._are_valid(values, schema):
+            left = self._spread(values, len(partial.indices), left)
+        for kind, row in warnings:
+            partial.result.warnings |= self._warnings_of(kind, partial, row)
+        counts["decoded_natively"] = (len(partial.indices) - len(left)) * self._planner.draws
+        if tables_built or slow_reads or left:
+            counts.update(without_table=tables_built, slow_reads=slow_reads)
+            counts["planned_in_python"] = len(left)
+        partial.values, partial.left = values, left
+        return left
+
+    def _are_valid(self, values: dict[str, Any], schema: Schema) -> bool:
+        """Whether the engine's values need no look at each row."""
+        if self.fields and self.fields.picked_names:
+            return False
+        for name, column in schema.fields.items():
+            if column.kind in ("text", "other") and SampleFault in map(type, values[name]):
+                return False
+        if self.pipeline.encoder:
+            return schema.fields[TARGET].kind == "objects"
+        return not self.pipeline.mixing or mix.can_mix(values[TARGET], self.pipeline.mixing)
+
+    def _spread(self, values: dict[str, Any], count: int, left: Sequence[int]) -> list[int]:
+        """Put the values of the engine's rows in lists with an item for every row.
+
+        Returns the rows that are left, with those whose values prove bad. Python meets the same
+        fault again there, and reports it.
         """
-        boxes = None if self.source._runs_user_code() else RaggedBoxes.of(targets)
-        if boxes is None and not _stay_as_they_are(targets):
-            return range(len(targets)), targets
-        left: set[int] = set()
-        views = []
-        for view, recipe in enumerate(self.chain.recipes):
-            place_for = functools.partial(self._place, draft, view)
-            slots, moved = chunk.follow(
-                *(recipe, self._steps_key, draft.task, first_row, boxes),
-                *(place_for, self.form.interleaved, self._maker(draft)),
-            )
-            left.update(slots)
-            views += [moved.apart] if moved else []
-        if not views:
-            return sorted(left), targets
-        followed: list[Any] = list(zip(*views, strict=True)) if self.chain.has_views else views[0]
-        for slot in left:
-            followed[slot] = targets[slot]
-        return sorted(left), followed
+        rows, bad = sorted(set(range(count)).difference(left)), []
+        dense = {name: as_list(column) for name, column in values.items()}
+        values.update({name: [None] * count for name in self._value_names()})
+        if self.schema and self._are_valid(dense, self.schema):
+            for name, column in dense.items():
+                for row, value in zip(rows, column, strict=True):
+                    values[name][row] = value
+            return list(left)
+        for at, row in enumerate(rows):
+            try:
+                sample = self._planner.accepted({name: dense[name][at] for name in dense})
+            except SampleFault:
+                bad.append(row)
+                continue
+            for name, value in sample.items():
+                values[name][row] = value
+        return sorted([*left, *bad])
 
-    def _read(
-        self, draft: PartialBatch, rows: Sequence[int], attempt: int
-    ) -> tuple[Chunk, Sequence[Any]]:
-        source: Source = self.source
-        if not source._runs_user_code():
-            draft.bench.leave()
-            if draft.task.held and not attempt:
-                held = picked(draft.task.held, rows)
-                return source._fetch(picked(draft.indices, rows), held=held)
-            return source._fetch(picked(draft.indices, rows))
-        places, targets = [], []
+    def _warnings_of(self, kind: int, partial: PartialBatch, row: int) -> dict[str, str]:
+        if kind not in self._warnings:
+            self._warnings[kind] = self._planner.warnings_of(partial, row)
+        return self._warnings[kind]
+
+    def _value_names(self) -> list[str]:
+        picked = self.fields.picked_names if self.fields else []
+        return [*self._planner.columns, *picked, *[PLACEMENT] * self._planner.places]
+
+    def _attempt(self, partial: PartialBatch, rows: Sequence[int], attempt: int) -> None:
+        if self.reads_encoded:
+            seed_for = functools.partial(self._read_seed, partial, attempt=attempt)
+            faults = self._planner.fill_encoded(partial, rows, attempt, seed_for)
+            for row, fault in faults.items():
+                self._fail(partial, row, fault)
+            return
         for row in rows:
             try:
-                draft.bench.enter(row, attempt)
-                (place,), (target,) = source._locate(
-                    [draft.indices[row]], self._read_seed(draft, row)
-                )
+                self._planner.fill_item(partial, row, self._item(partial, row, attempt))
             except SampleFault as fault:
-                place, target = NOWHERE, fault
-            places.append(place)
-            targets.append(target)
-        draft.bench.leave()
-        return fetch(places, targets, source._decoding)
+                self._fail(partial, row, fault)
 
-    def _orders(
-        self,
-        draft: PartialBatch,
-        rows: Sequence[int],
-        slots: Sequence[int],
-        chunk: Chunk,
-        tables: list[bytes | None],
-    ) -> list[Order]:
-        """Plan each of these samples in Python, and find its place."""
-        orders: list[Order] = []
-        task, key = draft.task, self._steps_key
-        rng = randomness.Rng(key)
-        for slot in slots:
-            if slot in chunk.faults:
-                continue
-            row = rows[slot]
-            target, followed = draft.values[row], []
-            rng.start(key, task.epochs[row], task.positions[row])
-            try:
-                for view, steps in enumerate(self.chain.views):
-                    plan = chunk.plan(slot)
-                    plan.carry(target, _follower(target, plan))
-                    for stream, step in steps:
-                        rng.select(stream)
-                        step.describe(plan, rng)
-                    place = self._place_of(draft, view, row, plan)
-                    followed.append(plan.target)
-                    orders.append((slot, tables[slot], plan.numbers, *place))
-                draft.values[row] = self._of_views(target, followed)
-            except SampleFault as fault:
-                chunk.faults[slot] = fault
-        return orders
+    def _join(self, partial: PartialBatch, kept: Sequence[int], collator: Collator) -> Any:
+        pictures, joined = partial.pictures, {}
+        views = range(len(self.pipeline.views) if pictures else 0)
+        images = joined[IMAGE] = _Views(
+            [pictures.join(v, kept, collator) for v in views if pictures]
+        )
+        if TARGET in partial.values and (self.fields is None or self._uses_target):
+            joined[TARGET] = self._join_targets(partial, kept, collator, images)
+        return joined if self.fields is None else self.fields.join(partial, kept, collator, joined)
 
-    def _maker(self, draft: PartialBatch) -> Any:
-        """What stands in for this thread's renderer, if anything does."""
-        return None
+    @functools.cached_property
+    def _uses_target(self) -> bool:
+        """Whether collating the target does more than collating any other field."""
+        return bool(self.pipeline.mixing or self.pipeline.encoder or self.collate == "torchvision")
 
-    def _render_live(
-        self,
-        draft: PartialBatch,
-        rows: Sequence[int],
-        attempt: int,
-        chunk: Chunk,
-        tables: list[Any],
-    ) -> None:
-        for slot, row in enumerate(rows):
-            if slot in chunk.faults:
-                continue
-            try:
-                draft.bench.enter(row, attempt)
-                decode = functools.partial(chunk.pixels, slot, table=tables[slot])
-                for plan, images, at in self._live_plans(draft, row, chunk.plan(slot), decode):
-                    chunk.render(
-                        [(slot, tables[slot], plan.numbers, images, at)], self.form.interleaved
-                    )
-            except SampleFault as fault:
-                chunk.faults[slot] = fault
-
-    def _from_item(self, draft: PartialBatch, row: int, attempt: int) -> None:
-        item = self._item(draft, row, attempt)
-        is_pair = isinstance(item, (tuple, list)) and len(item) == 2
-        image, draft.values[row] = item if is_pair else (item, NoTarget)
-        if (pixels := as_image(image)) is None:
-            raise SampleFault(
-                "read",
-                f"{type(self.source).__name__}.__getitem__ gave {described(image)} as its image. "
-                "Steps need (image, target) or a bare image, as a Pillow image or as uint8 "
-                "height x width x channels",
+    def _join_targets(
+        self, partial: PartialBatch, kept: Sequence[int], collator: Collator, images: _Views
+    ) -> Any:
+        values, pipeline = partial.values[TARGET], self.pipeline
+        if not (pipeline.encoder or self.collate == "torchvision"):
+            if not self.reads_encoded and all(values[row] is NoTarget for row in kept):
+                return NoTarget
+            joined = collator.column(values, kept, "targets", bool(partial.job))
+            if not pipeline.mixing:
+                return joined
+            first = images.images[0]
+            is_raw, rows = type(first) is RawOutput, len(collator.real(kept))
+            interleaved, key = (
+                not is_raw and self.output.interleaved,
+                self.batch_key(partial.request),
             )
-        self._live_plans(draft, row, Plan(*pixels.shape), pixels)
-
-    def _live_plans(
-        self, draft: PartialBatch, row: int, start: Plan, source: Any
-    ) -> list[tuple[Plan, NDArray[Any], int]]:
-        """Run each view's steps. Returns the plans that still start from the encoded image."""
-        rng = randomness.Rng(key := self._steps_key)
-        rng.start(key, draft.task.epochs[row], draft.task.positions[row])
-        target, targets, undecoded = draft.values[row], [], []
-        for view, steps in enumerate(self.chain.views):
-            plan = EagerPlan(
-                start, source, None if target is NoTarget else target, self._check_size
+            return mix.mix(
+                first.value if is_raw else first, interleaved, joined, rows, pipeline.mixing, key
             )
-            for stream, step in steps:
-                plan.require_image()
-                rng.select(stream)
-                step.describe(plan, rng)
-            if result := plan.as_it_is():
-                draft.loose[view, row] = result
-            elif plan.pixels is None:
-                undecoded.append((plan, *self._place_of(draft, view, row, plan)))
-            else:
-                draw(
-                    plan.pixels,
-                    plan,
-                    *self._place_of(draft, view, row, plan),
-                    self.form.interleaved,
-                )
-            targets.append(plan.target)
-        if target is not NoTarget or targets[0] is not None:
-            draft.values[row] = self._of_views(target, targets)
-        return list(undecoded)
+        values = as_list(values)
+        targets = [values[row] for row in kept]
+        if pipeline.encoder and self.collate != "list":
+            return pipeline.encoder._encode(
+                list(collator.real(targets)), collator.rows, collator.allocate
+            )
+        if self.collate == "torchvision":
+            return collator.detections([None if t is NoTarget else t for t in targets])
+        return collator.join(self._encoded_singly(targets), "targets")
 
-    def _of_views(self, given: Any, targets: Sequence[Any]) -> Any:
-        """A sample's target, from those of its views. Boxes and masks differ from view to view."""
-        differ = self.chain.has_views and (Parts(given) or Parts(targets))
-        return tuple(targets) if differ else targets[0]
+    def _collate(self, partial: PartialBatch, kept: Sequence[int], is_blank: bool) -> None:
+        super()._collate(partial, kept, is_blank)
+        if partial.pictures:
+            partial.pictures.finish(partial, kept)
 
+    def _encoded_singly(self, targets: list[Any]) -> list[Any]:
+        if not self.pipeline.encoder:
+            return targets
+        arrays = self.pipeline.encoder._encode(targets, len(targets), np.empty)
+        return list(zip(*arrays, strict=True))
 
-def _is_numeric(target: Any) -> bool:
-    return type(target) in (int, float) or (type(target) is np.ndarray and target.ndim < 2)
+    def _samples(self, partial: PartialBatch, kept: Sequence[int]) -> list[Any]:
+        partial.values = {name: as_list(column) for name, column in partial.values.items()}
+        output, pictures, given = self.output, partial.pictures, [dict[str, Any]() for _ in kept]
+        if isinstance(pictures, HostPictures):
+            views = [pictures.each(view, kept) for view in range(len(self.pipeline.views))]
+            for sample, *images in zip(given, *views, strict=True):
+                sample[IMAGE] = self._presented(_Views(images), output)
+        if TARGET in partial.values:
+            targets = [SpatialTargets(partial.values[TARGET][row]).copied() for row in kept]
+            for sample, target in zip(given, self._encoded_singly(targets), strict=True):
+                sample[TARGET] = target if target is NoTarget else output.arrays(target)
+        if self.fields:
+            return [self.fields.of_sample(partial, r, s) for r, s in zip(kept, given, strict=True)]
+        return [s[IMAGE] if s[TARGET] is NoTarget else (s[IMAGE], s[TARGET]) for s in given]
 
+    def present(self, result: BatchResult, output: OutputSpec) -> Any:
+        data = result.data
+        if self.fields:
+            return {
+                key: self._presented(value, output)
+                if type(value) is _Views
+                else output.arrays(value)
+                for key, value in data.items()
+            }
+        images = self._presented(data[IMAGE], output)
+        if data[TARGET] is NoTarget:
+            return images
+        targets, indices = output.arrays(data[TARGET]), result.indices
+        return Batch._of(images, targets, output.arrays(indices), self.source, indices)
 
-def _stay_as_they_are(targets: Sequence[Any]) -> bool:
-    return set(map(type, targets)) == {int} or all(map(_is_numeric, targets))
-
-
-def _follower(target: Any, plan: Plan) -> SpatialTargets | None:
-    if _is_numeric(target):
-        return None
-    follower = follow(target, plan.height, plan.width)
-    # With no user code to mend it, a mask of another size is wrong whatever the steps draw.
-    if follower and follower.obstacle and follower.obstacle.stage == "label":
-        raise follower.obstacle
-    return follower
+    def _presented(self, views: _Views, output: OutputSpec) -> Any:
+        shown = [
+            output.arrays(view.value) if type(view) is RawOutput else output.images(view)
+            for view in views.images
+        ]
+        return tuple(shown) if self.pipeline.has_views else shown[0]

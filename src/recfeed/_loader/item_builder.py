@@ -1,4 +1,4 @@
-"""The job for a data set with no steps, whose samples are collated as they are."""
+"""The builder for a data set with no steps, whose samples are collated as they are."""
 
 from __future__ import annotations
 
@@ -7,11 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recfeed._core.collate import Collator, as_numpy
+from recfeed._core.arrays import as_numpy
 from recfeed._core.errors import SampleFault
 from recfeed._loader.batch import Batch
 from recfeed._loader.builder import BatchBuilder
+from recfeed._loader.collate import Collator
+from recfeed._loader.fields import as_record
+from recfeed._loader.output import OutputSpec
 from recfeed._loader.partial_batch import BatchResult, PartialBatch
+
+SAMPLE = "whole sample"  # among a partial batch's values
 
 
 class _Joined(NamedTuple):
@@ -20,27 +25,31 @@ class _Joined(NamedTuple):
 
 
 class ItemBuilder(BatchBuilder):
-    @property
-    def runs_user_code(self) -> bool:
-        return True
-
-    def present(self, made: BatchResult) -> Any:
-        if not isinstance(self.collate, str):
-            return made.data
-        tree = self.form.arrays(made.data.tree)
-        return (
-            Batch(tree[0], tree[1], self.form.arrays(made.indices)) if made.data.is_pair else tree
+    def present(self, result: BatchResult, output: OutputSpec) -> Any:
+        tree = output.arrays(result.data.tree)
+        if not result.data.is_pair:
+            return tree
+        return Batch._of(
+            tree[0], tree[1], output.arrays(result.indices), self.source, result.indices
         )
 
-    def _attempt(self, draft: PartialBatch, rows: Sequence[int], attempt: int) -> None:
+    def _value_names(self) -> list[str]:
+        return self.fields.picked_names if self.fields else [SAMPLE]
+
+    def _attempt(self, partial: PartialBatch, rows: Sequence[int], attempt: int) -> None:
         for row in rows:
             try:
-                draft.values[row] = self._item(draft, row, attempt)
+                item = self._item(partial, row, attempt)
+                picked = self.fields.pick(as_record(item)) if self.fields else {SAMPLE: item}
+                for name, value in picked.items():
+                    partial.values[name][row] = value
             except SampleFault as fault:
-                self._fail(draft, row, fault)
+                self._fail(partial, row, fault)
 
-    def _joined(self, draft: PartialBatch, kept: list[int], collator: Collator) -> _Joined:
-        samples = self._samples(draft, kept)
+    def _join(self, partial: PartialBatch, kept: Sequence[int], collator: Collator) -> _Joined:
+        if self.fields:
+            return _Joined(self.fields.join(partial, kept, collator, {}), False)
+        samples = self._samples(partial, kept)
         if self.collate == "torchvision":
             pairs = [
                 s if isinstance(s, (tuple, list)) and len(s) == 2 else (s, None) for s in samples
@@ -50,8 +59,10 @@ class ItemBuilder(BatchBuilder):
             return _Joined((collator.images(images), detections), True)
         return _Joined(collator.join(samples, "sample"), all(map(_is_pair, samples)))
 
-    def _samples(self, draft: PartialBatch, kept: list[int]) -> list[Any]:
-        return [draft.values[row] for row in kept]
+    def _samples(self, partial: PartialBatch, kept: Sequence[int]) -> list[Any]:
+        if self.fields:
+            return [self.fields.of_sample(partial, row, {}) for row in kept]
+        return [partial.values[SAMPLE][row] for row in kept]
 
 
 def _is_pair(sample: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core.collate import BFLOAT16
+from recfeed._core.arrays import BFLOAT16
 from recfeed._core.errors import ConfigError, RecfeedError
 
 

@@ -8,15 +8,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import _native, randomness
-from recfeed._core.collate import as_numpy
+from recfeed._core.arrays import as_numpy, described
 from recfeed._core.errors import RecfeedError, SampleFault
 from recfeed._core.plan import Plan
-from recfeed._core.targets import Parts
-from recfeed._loader.eager_plan import described
+from recfeed._core.targets import SpatialTargets
 from recfeed._loader.pipeline import Mixing
 from recfeed.transforms._mix import BatchPlan
 
 REFUSAL = "MixUp and CutMix mix classes, and cannot take targets with Boxes or a Mask. Remove them"
+
+
+def can_mix(targets: Any, mixing: Mixing) -> bool:
+    """Whether a column of the engine's is all classes in range, or all vectors of their number."""
+    if not len(targets) or not isinstance(targets[0], (int, np.integer, np.ndarray)):
+        return not len(targets)
+    if shape := np.shape(targets[0]):
+        are_alike = all(target.shape == shape for target in targets)
+        return are_alike and len(shape) == 1 and mixing.num_classes in (None, shape[0])
+    classes = np.asarray(targets)
+    is_whole = classes.dtype.kind == "i"
+    return bool(is_whole and 0 <= classes.min() <= classes.max() < (mixing.num_classes or 0))
 
 
 def checked_target(target: Any, mixing: Mixing) -> Any:
@@ -24,7 +35,7 @@ def checked_target(target: Any, mixing: Mixing) -> Any:
     count = mixing.num_classes
     if type(target) is int and 0 <= target < (count or 0):
         return target
-    if Parts(target):
+    if SpatialTargets(target):
         raise SampleFault("label", REFUSAL)
     try:
         array = np.asarray(as_numpy(target))
@@ -59,7 +70,7 @@ def _soft(targets: NDArray[Any], rows: int, mixing: Mixing) -> NDArray[np.float3
 
 
 class _Pixels:
-    """Does each verb at once: a batch has only one plan, so there is nothing to gain by waiting."""
+    """Does each operation at once. A batch has only one plan, so waiting would gain nothing."""
 
     def __init__(self, images: NDArray[Any], interleaved: bool) -> None:
         self._images = images

@@ -1,15 +1,17 @@
-"""The form in which images are rendered, and their hand-over to a framework without a copy."""
+"""The dtype and layout of a loader's images, and their hand-over to a framework with no copy."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from recfeed._core import trees, validate
-from recfeed._core.collate import BFLOAT16, Padded
+from recfeed._core import _native, trees, validate
+from recfeed._core.arrays import BFLOAT16, Padded
 from recfeed._core.errors import ConfigError, RecfeedError
 from recfeed._core.targets import Boxes
 from recfeed._loader import jax_arrays
@@ -25,47 +27,53 @@ class OutputSpec:
     layout: str
     # JAX's name for the device, if one was asked for. The object itself cannot be pickled.
     jax_device: tuple[str, int | None] | None = None
-    # "cuda" or "cuda:N", if batches go to a GPU. These methods still give arrays of the host's.
+    # "cuda" or "cuda:N", if batches go to a GPU.
     cuda: str | None = None
+    # While a batch is uploaded, this takes the place of the hand-over to a framework.
+    to_device: Callable[[Any], Any] | None = None
 
     @classmethod
     def checked(cls, output: Any, device: Any, dtype: Any, layout: Any) -> OutputSpec:
-        form = cls(
+        spec = cls(
             validate.choice("output", output, ("numpy", "torch", "jax")),
             validate.choice("dtype", _dtype_name(dtype), _STORAGE),
             validate.choice("layout", layout, ("NCHW", "NHWC", "channels_last")),
         )
         if re.fullmatch(r"cuda(:\d{1,4})?", str(device), re.ASCII):
-            if form.output == "numpy":
+            if spec.output == "numpy":
                 raise ConfigError(
                     f"device={device!r} conflicts with output='numpy', whose arrays are in host "
                     "memory. Use output='torch' or 'jax'."
                 )
-            name = jax_arrays.local_name(device) if form.output == "jax" else str(device)
-            form, device = replace(form, cuda=name), "cpu"
-        if form.output == "jax":
-            return replace(form, jax_device=jax_arrays.checked(device, form.layout))
+            name = jax_arrays.local_name(device) if spec.output == "jax" else str(device)
+            spec, device = replace(spec, cuda=name), "cpu"
+        if spec.output == "jax":
+            return replace(spec, jax_device=jax_arrays.checked(device, spec.layout))
         if device is not None and str(device) != "cpu":
             raise ConfigError(
                 f"device={device!r} must be 'cpu', 'cuda' or 'cuda:N'. For another device leave it "
                 "out, and move each batch with `batch.to(device)`."
             )
-        if form.dtype == "bfloat16" and form.output == "numpy":
+        if spec.dtype == "bfloat16" and spec.output == "numpy":
             raise ConfigError(
                 "dtype='bfloat16' conflicts with output='numpy', which has no such type. "
                 "Use output='torch' or 'jax', or dtype='float16'."
             )
-        if form.output == "torch":
+        if spec.output == "torch":
             _torch()
-        return form
+        return spec
 
-    @property
+    @cached_property
+    def native_dtype(self) -> _native.Dtype:
+        return _native.Dtype[self.dtype]
+
+    @cached_property
     def interleaved(self) -> bool:
         return self.layout != "NCHW"
 
-    @property
-    def storage(self) -> Any:
-        return _STORAGE[self.dtype]
+    @cached_property
+    def storage(self) -> np.dtype[Any]:
+        return np.dtype(_STORAGE[self.dtype])
 
     def stored_shape(self, height: int, width: int, channels: int) -> tuple[int, int, int]:
         return (height, width, channels) if self.interleaved else (channels, height, width)
@@ -79,6 +87,9 @@ class OutputSpec:
         if isinstance(stored, Padded):
             sizes = stored.sizes[:, [2, 0, 1]] if self.layout == "channels_last" else stored.sizes
             return Padded(self.images(stored.data), self.arrays(sizes))
+        if not isinstance(stored, np.ndarray):  # a GPU's commands fill it
+            filled = self._array(stored)
+            return filled.movedim(-1, -3) if self.layout == "channels_last" else filled
         if self.layout == "channels_last":
             stored = np.moveaxis(stored, -1, -3)
         return self._array(stored.view(BFLOAT16) if self.dtype == "bfloat16" else stored)
@@ -87,11 +98,18 @@ class OutputSpec:
         """Any other NumPy arrays, however nested."""
         if type(tree) is np.ndarray:
             return self._array(tree)
-        if type(tree) is list and set(map(type, tree)) == {Boxes}:  # a walk takes 20 times as long
-            return tree if self.output == "numpy" else [each._mapped(self._array) for each in tree]
+        kinds = (
+            set(map(type, tree)) if type(tree) is list else None
+        )  # a walk takes 20 times as long
+        if kinds == {str} or (kinds == {Boxes} and self.output == "numpy"):
+            return tree
+        if kinds == {Boxes}:
+            return [each._mapped(self._array) for each in tree]
         return trees.map_leaves(self._array, tree)
 
     def _array(self, leaf: Any) -> Any:
+        if self.to_device:
+            return self.to_device(leaf)
         if not isinstance(leaf, np.ndarray):
             return leaf
         if self.output == "jax":

@@ -1,80 +1,116 @@
-"""A batch in the making, the place where it is made, and the result."""
+"""A batch while it is built, the worker that builds it, and the result."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from recfeed._core.collate import Allocate
+from recfeed._core import _native
+from recfeed._core.arrays import Allocate
 from recfeed._core.errors import SampleError, SampleFault
 from recfeed._loader.order import BatchRequest
 
+if TYPE_CHECKING:
+    from recfeed._loader.pictures import Pictures
+
 NO_SAMPLE = -1
-_NO_INDICES = np.empty(0, np.int64)
+NO_INDICES = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """What a worker lends to the code that makes a batch.
+    """What a worker has for building batches: the engine, memory, and a way to report progress.
 
     Attributes:
-        note: tells the parent which row is under way, and which attempt at filling it.
-        doomed: for the attempts that have killed or hung a worker, what happened.
+        engine: None if Python plans every sample.
+        shared_memory: in a worker process, allocates memory that the parent can map.
+        heartbeat: is told the row under way and the attempt at filling it. It raises if the batch
+            is no longer wanted.
+        poisoned: the attempts that have killed or hung a worker, with what happened.
     """
 
-    allocate: Allocate
-    note: Callable[[int, int], None] = lambda row, attempt: None
-    doomed: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    pool: _native.BufferPool
+    tables: _native.SeekTableCache
+    engine: _native.Engine | None = None
+    shared_memory: Allocate | None = None
+    heartbeat: Callable[[int, int], None] = lambda row, attempt: None
+    poisoned: Mapping[tuple[int, int], str] = field(default_factory=dict)
+
+    def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        if self.shared_memory:
+            return self.shared_memory(shape, dtype)
+        return np.ndarray(
+            shape, dtype, self.pool.lease(math.prod(shape) * np.dtype(dtype).itemsize)
+        )
 
     def enter(self, row: int, attempt: int) -> None:
         """Call before the user's code runs for a sample."""
-        self.note(row, attempt)
-        if self.doomed and (row, attempt) in self.doomed:
-            raise SampleFault("worker", self.doomed[row, attempt])
+        self.heartbeat(row, attempt)
+        if self.poisoned and (row, attempt) in self.poisoned:
+            raise SampleFault("worker", self.poisoned[row, attempt])
 
     def leave(self) -> None:
-        self.note(NO_SAMPLE, 0)
+        self.heartbeat(NO_SAMPLE, 0)
 
 
-@dataclass
-class Report:
-    """What the loader should know, besides the batch."""
-
-    learnt: dict[int, bytes] = field(default_factory=dict)
-    remarks: dict[str, str] = field(default_factory=dict)
-    counts: dict[str, Any] = field(default_factory=lambda: defaultdict(int))
-
-
-@dataclass
+@dataclass(slots=True)
 class BatchResult:
-    """A finished batch, still in NumPy arrays. `indices` is empty if every sample was skipped."""
+    """A finished batch, still in NumPy arrays, and what the loader should know of it.
 
+    Attributes:
+        has_data: False if every sample was skipped, or if the batch failed.
+        indices: of the samples in its rows, with -1 for padding.
+        samples: the rows that are not padding.
+        failure: of the batch as a whole.
+        counts: to be added to the loader's `stats()`.
+        warnings: by topic. The user gets the first of each.
+    """
+
+    request: BatchRequest
+    counts: dict[str, float]
+    warnings: dict[str, str]
+    errors: Sequence[SampleError] = ()
+    failure: BaseException | None = None
+    has_data: bool = False
     data: Any = None
-    indices: NDArray[np.int64] = field(default_factory=lambda: _NO_INDICES)
-    errors: list[SampleError] = field(default_factory=list)
-    failure: BaseException | None = None  # of the batch as a whole
-    reports: list[Report] = field(default_factory=list)
-    workers_replaced: int = 0
-    samples: int = 0  # the rows that are not padding
+    indices: NDArray[np.int64] = field(default_factory=lambda: NO_INDICES)
+    samples: int = 0
+
+    def count(self, counts: Mapping[str, float]) -> None:
+        for name, number in counts.items():
+            self.counts[name] = self.counts.get(name, 0) + number
 
 
 class PartialBatch:
-    """Several threads may fill it, each in rows of its own."""
+    """Several threads may fill it, each in rows of its own.
 
-    def __init__(self, task: BatchRequest, rows: int, bench: WorkerContext) -> None:
-        self.task = task
+    Attributes:
+        rows: of the finished batch, with any padding.
+        indices: of the samples now in the rows, which may be substitutes.
+        left: the rows that Python must fill, once that is known.
+        values: for each field a value for each row. While every row is the engine's, a field of
+            numbers is one array.
+        failed: the rows that hold no sample.
+        errors: each with its row.
+        counts: one entry for each chunk that Python has filled.
+    """
+
+    job: _native.Job | None = None
+    pictures: Pictures | None = None
+    left: Sequence[int] | None = None
+
+    def __init__(self, request: BatchRequest, context: WorkerContext, rows: int) -> None:
+        self.result = BatchResult(request, {}, {}, indices=NO_INDICES)
+        self.request = request
+        self.context = context
         self.rows = rows
-        self.bench = bench
-        self.indices = list(task.indices)  # of the samples in the rows; -1 for a bad one
-        self.values: list[Any] = [None] * len(task.indices)  # the targets, or whole samples
-        self.errors: list[tuple[int, SampleError]] = []  # with their rows
-        self.reports: list[Report] = []
-        # For each view. The first sample's shape sets the batch's.
-        self.canvases: dict[int, NDArray[Any]] = {}
-        # By view and row, whatever is not in a canvas.
-        self.loose: dict[tuple[int, int], Any] = {}
+        self.indices: list[Any] = request.indices.tolist()
+        self.values: dict[str, Any] = {}
+        self.failed: set[int] = set()
+        self.errors: list[tuple[int, SampleError]] = []
+        self.counts: list[Mapping[str, float]] = []

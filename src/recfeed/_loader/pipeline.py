@@ -1,4 +1,4 @@
-"""A loader's steps, checked against each other and laid out for the job."""
+"""A loader's steps, checked against each other and laid out for the builder."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from recfeed._core.errors import ConfigError
 from recfeed.transforms._lists import as_steps
 from recfeed.transforms._mix import Mix
-from recfeed.transforms._step import Encoder, ImageSpec, Step, StepSpec, recipe
+from recfeed.transforms._step import Encoder, ImageSpec, Step, StepSpec, step_spec
 from recfeed.transforms._user import Map, UserStep
 from recfeed.transforms._views import Views
 
@@ -95,13 +95,15 @@ class Pipeline:
         return _holds(Map, *self.steps)
 
     @functools.cached_property
-    def recipes(self) -> list[StepSpec]:
+    def specs(self) -> list[StepSpec]:
         """One for each view, if the core can describe every step by itself. Otherwise none."""
-        recipes = [
-            recipe("view", tuple(stream for stream, _ in view), members=[step for _, step in view])
+        specs = [
+            step_spec(
+                "view", tuple(stream for stream, _ in view), members=[step for _, step in view]
+            )
             for view in self.views
         ]
-        return [] if None in recipes else list(filter(None, recipes))
+        return [] if None in specs else list(filter(None, specs))
 
     def user_parts(self) -> list[Any]:
         steps = (step for step in _walk(*self.steps) if isinstance(step, UserStep))

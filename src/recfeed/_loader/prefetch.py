@@ -1,257 +1,200 @@
-"""Keeps batches in the making ahead of the consumer, across the ends of epochs too."""
+"""Keeps batches in flight ahead of the consumer: being read, being built, and being uploaded."""
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 import os
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from recfeed._core.errors import RecfeedError
-from recfeed._loader.builder import BatchBuilder
-from recfeed._loader.order import BatchRequest, Order
+from recfeed._loader.order import BatchRequest
 from recfeed._loader.partial_batch import BatchResult
-from recfeed._loader.readahead import Reader, Reads
-from recfeed._loader.seek_tables import SeekTableCache
-from recfeed._loader.workers.executor import CLOSED, Executor
+from recfeed._loader.readahead import ReadAhead, Reads
+from recfeed._loader.workers.executor import CLOSED, Executor, Future
 
-_BURST_SAMPLES = 1024
+if TYPE_CHECKING:
+    from recfeed._loader.cuda.uploader import Uploader
+
+_EXHAUSTED: Any = object()
 
 
-@dataclass(slots=True)
-class _Coming:
+@dataclass(slots=True, eq=False)
+class InFlight:
     """A batch, a failure, or with neither the end of an epoch."""
 
-    task: BatchRequest | None = None
-    reads: Reads | None = None
-    ticket: Any = None  # None until its reads are done, and its turn to be made has come
+    request: BatchRequest | None = None
     failure: Exception | None = None
-    number: int = 0  # of a batch, among those since the last `cancel`
+    reads: Reads | None = None
+    build: Future | None = None  # None until its reads are done, and its turn has come
+    upload: Future | None = None
 
 
-def _in_bursts(tasks: Iterator[BatchRequest]) -> Iterator[BatchRequest]:
-    """The same tasks. Made one at a time, each would run from cold caches."""
-    burst: list[BatchRequest] = []
-    try:
-        for task in tasks:
-            burst.append(task)
-            if len(burst) * len(task.indices) >= _BURST_SAMPLES:
-                yield from burst
-                burst.clear()
-    except Exception:
-        yield from burst
-        raise
-    yield from burst
+class Prefetcher:
+    """Only the consumer's thread calls it, except for `close`.
 
+    It holds no reference to its loader, so that dropping the loader stops the workers.
 
-def _coming(order: Order, epoch: int, position: int) -> Iterator[_Coming]:
-    while True:
-        try:
-            tasks = order.tasks(epoch, position)
-            yield from map(_Coming, _in_bursts(tasks) if order.looks_ahead else tasks)
-        except Exception as error:  # a sampler's, which is raised when its turn comes
-            yield _Coming(failure=error)
-            return
-        yield _Coming()
-        if not order.looks_ahead:
-            return
-        epoch, position = epoch + 1, 0
-
-
-class _Line:
-    """The batches on their way from one set of workers. Only the consumer changes its queues."""
+    Attributes:
+        pending: in the order in which they are delivered.
+        place: for the caller to note where the next batch is. It is None after an interrupt that
+            may have lost a request, so that the caller restarts and never misses a batch.
+    """
 
     def __init__(
         self,
-        order: Order,
-        tables: SeekTableCache,
-        reader: Reader,
-        start_workers: Callable[[], Executor],
+        executor: Executor,
+        read_ahead: ReadAhead | None = None,
+        uploader: Uploader | None = None,
     ) -> None:
-        self._order = order
-        self._tables = tables
-        self._reader = reader
+        self.executor = executor
+        self.pending: deque[InFlight] = deque()
+        self.place: tuple[int, int] | None = None
+        self._read_ahead, self._uploader = read_ahead, uploader
+        self._requests: Iterator[BatchRequest | None] = iter(())
+        self._batches = 0  # among the pending
+        self._unsent: deque[InFlight] = deque()  # those that the executor does not have yet
         self._process = os.getpid()
         self._is_closed = False
-        # The epoch and position of the next batch to be taken, or None if nothing is on its way.
-        self._cursor: tuple[int, int] | None = None
-        self._upcoming: Iterator[_Coming] = iter(())
-        self._pending: deque[_Coming] = deque()
-        # Kept apart, so that the work for a batch does not grow with the number made ahead.
-        self._unsent: deque[_Coming] = deque()
-        self._batches_added = self._batches_taken = 0
-        self._workers = start_workers()
 
     @property
     def is_open(self) -> bool:
         return not self._is_closed and self._process == os.getpid()  # no worker survives a fork
 
-    def top_up(self, batches: int, epoch: int, position: int) -> None:
-        if self._cursor != (epoch, position):
-            self.cancel()
-            self._upcoming = _coming(self._order, epoch, position)
-        self._cursor = None  # an interrupt in here then costs a restart, and never a batch
-        self._extend(batches)
-        unsent, unread = self._unsent, []
-        while unsent and unsent[0].number < self._batches_taken + batches:
-            self._submit(item := unsent.popleft())
-            if item.ticket is None and item.failure is None:
-                unread.append(item)
-        unsent.extendleft(reversed(unread))
-        self._cursor = (epoch, position)
+    def restart(self, requests: Iterator[BatchRequest | None]) -> None:
+        """Drop what is in flight, and go on with these. None among them ends an epoch."""
+        self.place, self._requests = None, requests
+        self._unsent.clear()
+        self._batches = 0
+        self._cancel(self.pending)
 
-    def take(
-        self, ahead: int, epoch: int, position: int
-    ) -> tuple[BatchRequest, BatchResult] | None:
-        self.top_up(max(ahead, 1), epoch, position)
-        head = self._pending[0]
-        waited_s = 0.0
-        if head.task is not None:
-            self.top_up(ahead + 1, epoch, position)
-        if head.reads is not None and head.ticket is None and head.failure is None:
-            waited_s = self._reader.wait(head.reads, lambda: self._is_closed)
-            self._require_open()
-            self.top_up(ahead + 1, epoch, position)
+    def fill(self, batches: int) -> None:
+        """Have that many batches with the executor, and beyond them any that are read ahead."""
+        place, self.place = self.place, None
+        read_ahead = self._read_ahead if self._read_ahead and self._read_ahead.is_on else None
+        pending, unsent = self.pending, self._unsent
+        window = read_ahead.window if read_ahead else 0
+        if window:
+            window -= sum([len(item.request.indices) for item in pending if item.request][batches:])
+        # Epochs may be empty, so their number is bounded too.
+        while (self._batches < batches or window > 0) and len(pending) - self._batches <= batches:
+            try:
+                request = next(self._requests, _EXHAUSTED)
+            except Exception as error:  # a sampler's, which is raised when its turn comes
+                pending.append(InFlight(failure=error))
+                self._requests = iter(())
+                break
+            if request is _EXHAUSTED:
+                break
+            pending.append(item := InFlight(request))
+            if request is not None:
+                self._batches += 1
+                window -= len(request.indices) * (self._batches > batches)
+                item.reads = read_ahead.start(request) if read_ahead else None
+                unsent.append(item)
+        while unsent and self._batches - len(unsent) < batches and self._submit(unsent[0]):
+            unsent.popleft()
+        self.place = place
+
+    def take(self, item: InFlight | None = None) -> BatchResult | None:
+        """The next batch, or None at the end of an epoch. Afterwards `place` is None.
+
+        Args:
+            item: one of `pending` to take in its place, after which the caller does the filling.
+        """
+        if item is None:
+            depth = self.executor.depth
+            if not self.pending:
+                self.fill(max(depth, 1))
+            item = self.pending[0] if self.pending else InFlight()
+            if item.request is not None:
+                self.fill(depth + 1)
+                if item.build is None and item.reads is not None and item.failure is None:
+                    item.reads.wait(lambda: self._is_closed)
+                    self._require_open()
+                    self.fill(depth + 1)
         self._require_open()
-        if head.failure is not None:
-            self.cancel()
-            raise head.failure
+        if item.failure is not None:
+            self.restart(iter(()))
+            raise item.failure
         try:
-            taken = None if head.task is None else (head.task, self._workers.result(head.ticket))
+            result = self._result(item) if item.request else None
         except Exception:  # of the workers as a whole, so another try needs new ones
             self.close()
-            self.cancel()  # or the traceback would keep the batches
+            self.restart(iter(()))  # or the traceback would keep the batches
             raise
         self._require_open()
-        self._cursor = None
-        self._pending.popleft()
-        if taken is not None:
-            self._batches_taken += 1
-            self._reader.note(taken[0], head.reads, taken[1], waited_s)
-        if head.task is not None:
-            self._cursor = (epoch, head.task.end)
-        elif self._order.looks_ahead:
-            self._cursor = (epoch + 1, 0)
-        return taken
+        self.place = None
+        if self.pending:
+            self.pending.remove(item)
+        if result is not None:
+            self._batches -= 1
+            if self._read_ahead:
+                self._read_ahead.note(item.reads, result)
+        return result
 
-    def ends_at(self, epoch: int, position: int) -> bool:
-        if self._cursor != (epoch, position):
-            return False
-        self.top_up(1, epoch, position)
-        return self._pending[0].task is None and self._pending[0].failure is None
-
-    def cancel(self) -> None:
-        self._cursor = None
-        self._unsent.clear()
-        self._batches_added = self._batches_taken = 0
-        self._drop(self._pending)
+    def is_at_end(self) -> bool:
+        """Whether the batch just taken was the last of its epoch."""
+        self.fill(1)
+        return self.pending[0].request is None and self.pending[0].failure is None
 
     def close(self) -> None:
         """Another thread or a signal handler may call this at any point of the consumer's work."""
         if self.is_open:
-            # Cancelling a read wakes whoever waits for it, who must then find the line closed.
+            # Cancelling a read wakes whoever waits for it, who must then find this closed.
             self._is_closed = True
-            self._drop(self._pending.copy())
-            self._workers.close()
+            self._cancel(self.pending.copy())
+            self.executor.close()
+            if self._uploader:
+                self._uploader.close()
 
     def _require_open(self) -> None:
         if self._is_closed:
-            self.cancel()  # what has been added since
+            self.restart(iter(()))  # which drops what has been added since
             raise RecfeedError(CLOSED)
 
-    def _drop(self, pending: deque[_Coming]) -> None:
-        while pending:
-            item = pending.pop()
-            if item.reads is not None:
-                item.reads.reading.cancel()
-            if item.ticket is not None:
-                self._workers.cancel(item.ticket)
-
-    def _extend(self, batches: int) -> None:
-        """Have that many batches pending, and beyond them those that are only read for now."""
-        count, window = self._batches_added - self._batches_taken, self._reader.window
-        beyond = 0
-        if window:
-            beyond = sum([len(item.task.indices) for item in self._pending if item.task][batches:])
-        # Epochs may be empty, so their number is bounded too.
-        while (count < batches or beyond < window) and len(self._pending) - count <= batches:
-            if (item := next(self._upcoming, None)) is None:
-                break
-            if item.task is not None:
-                count += 1
-                beyond += len(item.task.indices) * (count > batches)
-                item.reads = self._reader.start(item.task)
-                item.number = self._batches_added
-                self._batches_added += 1
-                self._unsent.append(item)
-            self._pending.append(item)
-
-    def _submit(self, item: _Coming) -> None:
-        assert item.task is not None
+    def _submit(self, item: InFlight) -> bool:
+        """False if its reads are not done yet."""
+        assert item.request is not None
         if item.reads is not None:
-            if not item.reads.reading.is_done:
-                return
+            if not item.reads.is_done:
+                return False
             try:
-                self._reader.hand_over(item.reads, item.task)
+                item.request.held = item.reads.result()
             except Exception as error:  # the storage's, which is raised when its turn comes
                 item.failure = error
-                return
-        item.task.tables = self._tables.look_up(item.task.indices)
-        item.ticket = self._workers.submit(item.task)
+                return True
+        item.build = self.executor.submit(item.request)
+        return True
 
+    def _result(self, item: InFlight) -> BatchResult:
+        executor, uploader = self.executor, self._uploader
+        if uploader is None:
+            assert item.build is not None
+            return executor.result(item.build)
+        while True:
+            # Those next in line go to the device as soon as the host has built them.
+            batches = (each for each in self.pending if each.request)
+            for each in itertools.islice(batches, uploader.depth + 1):
+                if each.build and (each is item or each.build.is_done):
+                    each.upload, each.build = uploader.submit(executor.result(each.build)), None
+            assert item.upload is not None
+            assert item.request is not None
+            result, refused = uploader.result(item.upload)
+            if not refused:
+                return result
+            # The host goes over those rows as it would with no device, so it builds their tables
+            # again or gives the error that it would, and `on_error` takes its course.
+            host_rows = [*item.request.host_rows, *refused]
+            item.request = dataclasses.replace(item.request, host_rows=host_rows)
+            item.build = executor.submit(item.request)
 
-class Prefetcher:
-    """It holds no reference to its loader, so that dropping the loader stops the workers."""
-
-    def __init__(
-        self,
-        order: Order,
-        tables: SeekTableCache,
-        start_workers: Callable[[], Executor],
-        ahead: int,
-        job: BatchBuilder,
-    ) -> None:
-        self.reader = Reader(job, ahead, order.looks_ahead)
-        self._order = order
-        self._tables = tables
-        self._start_workers = start_workers
-        self._ahead = ahead
-        self._line: _Line | None = None
-
-    def prepare(self, epoch: int, position: int) -> None:
-        """Have the batches from there on made. What was made for another place is dropped."""
-        self._open_line().top_up(self._ahead, epoch, position)
-
-    def take(self, epoch: int, position: int) -> tuple[BatchRequest, BatchResult] | None:
-        """The batch at that place, or None at the end of the epoch."""
-        try:
-            return self._open_line().take(self._ahead, epoch, position)
-        except Exception:
-            self._line = self._current_line()  # one that has closed itself still holds memory
-            raise
-
-    def ends_at(self, epoch: int, position: int) -> bool:
-        """Whether the batch just taken, which ended there, was the last of its epoch."""
-        line = self._current_line()
-        return line is not None and line.ends_at(epoch, position)
-
-    def cancel(self) -> None:
-        """Drop whatever has been made ahead."""
-        if line := self._current_line():
-            line.cancel()
-
-    def close(self) -> None:
-        if line := self._current_line():
-            self._line = None
-            line.close()
-
-    def _current_line(self) -> _Line | None:
-        line = self._line
-        return line if line and line.is_open else None
-
-    def _open_line(self) -> _Line:
-        if (line := self._current_line()) is None:
-            self.reader.forget()
-            line = self._line = _Line(self._order, self._tables, self.reader, self._start_workers)
-        return line
+    def _cancel(self, pending: deque[InFlight]) -> None:
+        while pending:
+            item = pending.pop()
+            for stage in (item.reads, item.build, item.upload):
+                if stage is not None:
+                    stage.cancel()

@@ -12,9 +12,10 @@ import numpy as np
 from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._core.text import counted
 from recfeed._io import renamed
-from recfeed._sources.box_table import BoxTable
+from recfeed._sources.columns import Column
 from recfeed._sources.files import FileSource
 from recfeed._sources.issues import Issue, first_of, is_tolerant, quoted, summarise
+from recfeed._sources.object_table import ObjectTable
 from recfeed._sources.objects import class_name
 from recfeed._sources.recordio.labels import Labels
 from recfeed._sources.strings import Strings
@@ -28,14 +29,14 @@ class AnnotatedSource(FileSource):
     _splits: Sequence[str] = ()  # that the set has
     _split: str | None = None  # that this source is
 
-    def _targets_of(self, indices: list[int]) -> list[Any]:
-        return self._table.pending(indices)
+    def _column(self, name: str) -> Column:
+        return self._table
 
     def _fill(
         self,
         root: str,
         paths: Sequence[bytes],
-        table: BoxTable,
+        table: ObjectTable,
         names: list[str] | None,
         strays: list[Issue],
     ) -> None:
@@ -65,7 +66,7 @@ class AnnotatedSource(FileSource):
     def _use_seek_file_beside(self, stem: str) -> None:
         """Each split has a file of its own."""
         split = "" if self._split is None else "-" + quote(os.fsencode(self._split), safe="")
-        self._use_seek_file(renamed(stem, "", f"{split}.seek"), len(self._paths))
+        self._use_seek_file(renamed(stem, "", f"{split}.seek"), len(self._files.paths))
 
     def _number_by(self, classes: list[str]) -> None:
         """Take other classes, which must name every one that has a box here."""

@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import randomness, user_code, validate
-from recfeed._core._native import SeekEntry
+from recfeed._core._native import SeekEntry, Status
 from recfeed._core.errors import ConfigError, SampleError, SampleFault, warn
 from recfeed._io import Storage
-from recfeed._io.byte_range import NOWHERE, ByteRange, in_memory
-from recfeed._sources import ahead
-from recfeed._sources.chunk import CHANNELS, DEFAULT_MAX_PIXELS, HEAD_BYTES, WHOLE, Chunk, Decoding
-from recfeed._sources.fetching import fetch
+from recfeed._io.byte_range import ByteRange, failed, in_memory
+from recfeed._sources.chunk import (
+    CHANNELS,
+    DEFAULT_MAX_PIXELS,
+    HEAD_BYTES,
+    UNKNOWN,
+    WHOLE,
+    Chunk,
+    Decoding,
+)
+from recfeed._sources.columns import Located, Schema, Selected
 from recfeed._sources.lazy import Lazy, position_in
 from recfeed._sources.location import SampleLocation, location_text, sample_error
-from recfeed._sources.pending import Pending
-from recfeed._sources.rotation import OnTurned, Turned
+from recfeed._sources.rotation import Rotated
 
-Located: TypeAlias = tuple[list[ByteRange], list[Any]]
+TARGET = "target"
 
 
 class Source(validate.Checked):
@@ -42,6 +48,8 @@ class Source(validate.Checked):
     classes: Sequence[str] | None = None
     _decoding = Decoding()
     _storage = Storage()
+    _target_field = TARGET  # the name in `fields` of what `(image, target)` has as its target
+    _python_reason: str | None = None  # why the engine cannot load this source's samples
 
     names = Lazy("_names", "The name of each sample: its relative path, or its key.")
     targets = Lazy("_targets", "The target of each sample. No image is decoded.")
@@ -72,6 +80,14 @@ class Source(validate.Checked):
     def __len__(self) -> int:
         raise NotImplementedError(f"{type(self).__name__} must define __len__")
 
+    @property
+    def fields(self) -> dict[str, str]:
+        """The name and the kind of each field of a sample, for a loader's `fields`.
+
+        A kind is "image", "mask", "objects", "class", "array", "text" or "other".
+        """
+        return {"image": "image", TARGET: "other"}
+
     def read(self, index: int) -> tuple[bytes, Any]:
         """The encoded image and the target of one sample."""
         raise NotImplementedError(f"{type(self).__name__} must define read")
@@ -79,15 +95,15 @@ class Source(validate.Checked):
     def __getitem__(self, index: int) -> tuple[NDArray[np.uint8], Any]:
         """The image, as uint8 height x width x channels, and the target of one sample."""
         position = position_in(index, len(self))
-        chunk, targets = self._fetch([position])
+        chunk = self._fetch([position])
         try:
             if chunk.faults:
                 raise chunk.faults[0]
             image = chunk.pixels(0, chunk.plan(0))
         except SampleFault as fault:
             raise self._error(position, fault) from fault.__cause__
-        self._warn_once(self._remarks(chunk, [position]))
-        return image, targets[0]
+        self._warn_once(self._warnings(chunk, [position]))
+        return image, chunk.values[TARGET][0]
 
     def __iter__(self) -> Iterator[tuple[NDArray[np.uint8], Any]]:
         return (self[index] for index in range(len(self)))
@@ -113,29 +129,54 @@ class Source(validate.Checked):
         """Whether a subclass has its own `__getitem__`, which a loader must then go through."""
         return type(self).__getitem__ is not Source.__getitem__
 
-    def _locate(self, indices: list[int], seed: int | None = None) -> Located:
-        """Where each sample's bytes are, and its target. `seed` is for the user's `read`.
+    def _schema(self, fields: Sequence[str] = (TARGET,), reads_image: bool = True) -> Schema:
+        """The columns of those fields, for a source that runs no user code.
 
-        In place of a target may stand a `Pending`, which `fetch` completes, or a `SampleFault`.
+        Without `reads_image` the image is read only if one of the fields depends on it.
         """
-        places, targets = [], []
-        for index in indices:
-            try:
-                place, target = self._call_read(index, seed)
-            except SampleFault as fault:
-                place, target = NOWHERE, fault
-            places.append(place)
-            targets.append(target)
-        return places, targets
+        raise NotImplementedError
 
-    def _call_read(self, index: int, seed: int | None) -> tuple[ByteRange, Any]:
+    def _fetch(
+        self,
+        indices: list[int],
+        limit: int = WHOLE,
+        *,
+        fields: Sequence[str] = (TARGET,),
+        reads_image: bool = True,
+        held: Located | None = None,
+        seed_for: Callable[[int], int] | None = None,
+    ) -> Chunk:
+        """Read some samples, and no more than `limit` bytes of each image.
+
+        Args:
+            fields, reads_image: as for `_schema`.
+            held: what has been read ahead by that schema.
+            seed_for: gives the seed for the user's `read` of a slot, or raises the slot's fault.
+        """
+        ranges, targets, faults, upright = [], [], {}, []
+        for slot, index in enumerate(indices):
+            try:
+                encoded, target, is_rotated = self._call_read(index, seed_for and seed_for(slot))
+                upright += [slot] * is_rotated
+            except SampleFault as fault:
+                encoded, target, faults[slot] = failed(Status.missing), UNKNOWN, fault
+            ranges.append(encoded)
+            targets.append(target)
+        chunk = Chunk.of(ranges, self._decoding, limit)
+        chunk.faults.update(faults)
+        chunk.values[TARGET] = targets
+        for slot in upright:
+            chunk.show_upright(slot)
+        return chunk
+
+    def _call_read(self, index: int, seed: int | None) -> tuple[ByteRange, Any, bool]:
         what = f"{type(self).__name__}.read"
         sample = user_code.call("read", what, seed, self.read, index)
         try:
             encoded, target = sample
             if math.prod(getattr(encoded, "shape", ())[1:]) > 1:  # pixels, not a file
                 raise TypeError
-            return in_memory(encoded), OnTurned(target) if type(encoded) is Turned else target
+            return in_memory(encoded), target, type(encoded) is Rotated
         except (TypeError, ValueError):
             raise SampleFault("read", f"{what} must return (encoded bytes, target)") from None
 
@@ -148,66 +189,55 @@ class Source(validate.Checked):
     def _describe(self) -> str:
         return f"{type(self).__name__}, {len(self)} samples"
 
-    def _fetch(
-        self, indices: list[int], limit: int = WHOLE, held: list[ahead.Held] | None = None
-    ) -> tuple[Chunk, Sequence[Any]]:
-        """`held` is what has been read ahead for these samples."""
-        places, targets = self._locate(indices)
-        return fetch(
-            ahead.put_in(held, targets) if held else places, targets, self._decoding, limit
-        )
-
     def _cite(self, index: int) -> str:
         return location_text(index, self._location(index))
 
     def _error(self, index: int, fault: SampleFault) -> SampleError:
         return sample_error(index, self._location(index), fault)
 
-    def _warn_once(self, remarks: dict[str, str]) -> None:
+    def _warn_once(self, warnings: dict[str, str]) -> None:
         told = self.__dict__.setdefault("_told", set())
-        for kind in remarks.keys() - told:
+        for kind in warnings.keys() - told:
             told.add(kind)
-            warn(remarks[kind])
+            warn(warnings[kind])
 
-    def _target_remarks(self, chunk: Chunk, indices: list[int]) -> dict[str, str]:
+    def _target_warnings(self, chunk: Chunk, indices: list[int]) -> dict[str, str]:
         return {
             topic: f"{self._cite(indices[slot])}: {issue}. Any other "
             "such sample is treated alike; `recfeed check` lists them all."
-            for topic, (slot, issue) in chunk.remarks.items()
+            for topic, (slot, issue) in chunk.warnings.items()
             if slot not in chunk.faults
         }
 
-    def _remarks(self, chunk: Chunk, indices: list[int]) -> dict[str, str]:
+    def _warnings(self, chunk: Chunk, indices: list[int]) -> dict[str, str]:
         """What the user should hear about these samples, once for each kind."""
-        remarks = self._target_remarks(chunk, indices)
+        warnings = self._target_warnings(chunk, indices)
         if chunk.rotation_ignored:
             index = indices[chunk.rotation_ignored[0]]
-            remarks["exif"] = (
+            warnings["exif"] = (
                 f"{self._cite(index)} has an EXIF rotation, which is ignored "
                 "here and in any other sample, as in torchvision. Pass exif=True to apply it, or "
                 "exif=False to silence this."
             )
         for state in (SeekEntry.stale, SeekEntry.damaged):
             for slot in chunk.slots_with(state)[:1]:
-                remarks[state.name] = (
+                warnings[state.name] = (
                     f"{self._cite(indices[slot])} has a {state.name} "
                     "entry in its .seek file. It is not used, nor is any other such entry. "
                     "Run `recfeed index` again."
                 )
-        return remarks
+        return warnings
 
     def _targets(self, indices: list[int]) -> list[Any]:
-        places, targets = self._locate(indices)
-        if not any(isinstance(target, (Pending, SampleFault)) for target in targets):
-            return targets
-        chunk, found = fetch(places, targets, self._decoding, HEAD_BYTES)
-        targets = list(found)
-        self._warn_once(self._target_remarks(chunk, indices))
-        for slot in chunk.faults:
-            whole, (targets[slot],) = self._fetch([indices[slot]])
-            if isinstance(targets[slot], (Pending, SampleFault)):
+        heads = self._fetch(indices, HEAD_BYTES, reads_image=False)
+        self._warn_once(self._target_warnings(heads, indices))
+        targets = heads.values[TARGET]
+        for slot in heads.faults:
+            whole = self._fetch([indices[slot]], reads_image=False)
+            (targets[slot],) = whole.values[TARGET]
+            if targets[slot] is UNKNOWN:
                 raise self._error(indices[slot], whole.faults[0]) from whole.faults[0].__cause__
-            self._warn_once(self._target_remarks(whole, [indices[slot]]))
+            self._warn_once(self._target_warnings(whole, [indices[slot]]))
         return targets
 
     def _targets_array(self) -> NDArray[Any] | None:
@@ -215,15 +245,15 @@ class Source(validate.Checked):
         return None
 
     def _sizes(self, indices: list[int]) -> list[tuple[int, int]]:
-        heads = Chunk(self._locate(indices)[0], self._decoding, HEAD_BYTES)
+        heads = self._fetch(indices, HEAD_BYTES, fields=())
         sizes = []
         for slot, index in enumerate(indices):
             try:
-                # Whether an image is turned may depend on its annotation.
-                if heads.probes[slot][1] and heads.probes[slot][3] == 1:
+                # Whether an image is rotated may depend on its annotation.
+                if heads.probes[slot].height and heads.probes[slot].orientation == 1:
                     plan = heads.plan(slot)
                 else:
-                    whole = self._fetch([index])[0]
+                    whole = self._fetch([index])
                     if whole.faults and whole.faults[0].stage != "label":
                         raise whole.faults[0]
                     plan = whole.plan(0)
@@ -237,11 +267,16 @@ class Subset(Source):
     def __init__(self, whole: Source, positions: NDArray[np.int64]) -> None:
         self.classes = whole.classes
         self._decoding = whole._decoding
+        self._target_field, self._python_reason = whole._target_field, whole._python_reason
         self._whole = whole
         self._positions = positions
 
     def __len__(self) -> int:
         return len(self._positions)
+
+    @property
+    def fields(self) -> dict[str, str]:
+        return self._whole.fields
 
     def read(self, index: int) -> tuple[bytes, Any]:
         return self._whole.read(int(self._positions[position_in(index, len(self))]))
@@ -270,8 +305,16 @@ class Subset(Source):
     def _decodes_itself(self) -> bool:
         return self._whole._decodes_itself()
 
-    def _locate(self, indices: list[int], seed: int | None = None) -> Located:
-        return self._whole._locate(self._positions[indices].tolist(), seed)
+    def _schema(self, fields: Sequence[str] = (TARGET,), reads_image: bool = True) -> Schema:
+        image, columns, exif = self._whole._schema(fields, reads_image)
+        return Schema(
+            None if image is None else Selected(image, self._positions),
+            {name: Selected(column, self._positions) for name, column in columns.items()},
+            exif,
+        )
+
+    def _fetch(self, indices: list[int], limit: int = WHOLE, **options: Any) -> Chunk:
+        return self._whole._fetch(self._positions[indices].tolist(), limit, **options)
 
     def _location(self, index: int) -> SampleLocation:
         return self._whole._location(int(self._positions[index]))

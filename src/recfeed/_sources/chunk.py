@@ -1,37 +1,37 @@
-"""A few samples that are read together and rendered together, each in one native call."""
+"""A few samples, read together for Python: for the tools, and for rows that the engine leaves."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core import _native, kernels
-from recfeed._core._native import SeekEntry, Status
+from recfeed._core import _native
+from recfeed._core._native import IssueKind, SeekEntry, Status
 from recfeed._core.errors import SampleFault
 from recfeed._core.plan import Plan
-from recfeed._core.ragged_boxes import RaggedBoxes
+from recfeed._core.status import fault_of, require_ok
+from recfeed._core.threads import result_of
 from recfeed._io.byte_range import ByteRange
 from recfeed._sources import pillow
-from recfeed._sources.readahead import WHOLE as WHOLE
-from recfeed._sources.readahead import off_the_network
+from recfeed._sources.columns import CoreIssue, Listed, Located, Schema, as_list
+from recfeed._sources.issues import Issue, first_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from recfeed._sources.issues import Issue
-
-# A sample's slot in the chunk; the table learnt for it earlier, if any; the plan's numbers; and the
-# array of images and the row in it to fill.
-Order: TypeAlias = tuple[int, bytes | None, Sequence[float], NDArray[Any], int]
-
+WHOLE = 2**32  # as a limit on the bytes read of each image
 HEAD_BYTES = 4096  # enough for the labels and the size of most samples
 CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4}
-# Where Pillow too refuses by default.
-DEFAULT_MAX_PIXELS = 178_956_970
+DEFAULT_MAX_PIXELS = 178_956_970  # where Pillow too refuses by default
+UNKNOWN: Any = object()  # in place of a value that its sample's fault has kept from being read
+
+_ChunkType = TypeVar("_ChunkType", bound="Chunk")
 
 
 @dataclass(frozen=True)
@@ -40,76 +40,103 @@ class Decoding:
     max_pixels: int = DEFAULT_MAX_PIXELS
     exif: bool | None = None  # None: ignore the orientation, but say so
 
+    def require_size(self, height: int, width: int) -> None:
+        if not 0 < height * width <= self.max_pixels:
+            raise SampleFault(
+                "decode",
+                f"its header claims {height} x {width} pixels, and the limit is "
+                f"max_pixels={self.max_pixels}. If the image is valid, raise that option",
+            )
+
+
+class Probe(NamedTuple):
+    """What the core found on reading a sample. The size is 0 unless the core can decode it."""
+
+    status: Status | None  # of a failed read
+    height: int
+    width: int
+    orientation: int
+    label: float | bytes | None  # a record's number, or the bytes of its float32 vector
+
+
+class Drawing(NamedTuple):
+    """A picture to be drawn from a sample of the chunk."""
+
+    slot: int
+    index: int  # type: ignore[assignment]  # under which its seek table is cached
+    view: int
+    row: int
+    plan: Plan
+
 
 class Chunk:
-    """The samples at `places`, each known by its slot in that list.
+    """The samples at `indices`, each known by its slot in that list.
 
     A sample that fails gets an entry in `faults`, and does not disturb the others.
+
+    Args:
+        limit: on the bytes read of each image.
+        held: what has been read ahead for these samples.
+
+    Attributes:
+        values: for each field of the schema, a value for each slot.
+        issues: by slot, what is wrong with its annotation or was repaired in it.
+        warnings: by topic, the first slot and issue that the user should be warned of.
+        by_pillow: the slots that Pillow has decoded, or would have to.
+        scanned: the slots whose seek tables had to be built.
     """
 
-    def __init__(self, places: list[ByteRange], decoding: Decoding, limit: int = WHOLE) -> None:
-        places, self.read_counts = off_the_network(places, limit)
-        self._native = _native.Chunk(places, limit)
-        self.read_counts["slow_reads"] += self._native.slow_reads()
-        self._decoding = decoding
+    def __init__(
+        self,
+        schema: Schema,
+        indices: list[int],
+        decoding: Decoding,
+        limit: int = WHOLE,
+        held: Located | None = None,
+    ) -> None:
+        self.read_counts: Counter[str] = Counter()
+        located = held or schema.locate(indices)
+        if not held and schema.is_remote:
+            from recfeed._sources.download import download
+
+            located = result_of(download(located, limit, self.read_counts))
+        self._native = _native.Chunk(schema.native(), indices, located, limit)
+        self.read_counts["slow_reads"] += self._native.slow_reads
+        self.decoding = decoding
         self._limit = limit
-        self._channels = CHANNELS[decoding.mode]
         self._opened: dict[int, Image] = {}
         self._last: tuple[int, NDArray[np.uint8]] | None = None
-        self._probes: list[Any] | None = None
-        self.faults = {
-            slot: kernels.fault_of(*problem) for slot, problem in self._native.troubled()
-        }
-        self.learnt: dict[int, bytes] = {}
-        self.by_pillow: set[int] = set()
-        self.progressive: set[int] = set()  # those of `entries` that are native, but have no table
-        self.rotation_ignored: list[int] = []
-        self.turns: dict[int, int] = {}  # the EXIF orientations that annotations have had undone
+        self.faults: dict[int, SampleFault] = {}
         self.issues: dict[int, list[Issue]] = {}
-        self.remarks: dict[str, tuple[int, Issue]] = {}  # the first finding of each topic
+        self.warnings: dict[str, tuple[int, Issue]] = {}
+        self.by_pillow: set[int] = set()
+        self.scanned: set[int] = set()
+        self.rotation_ignored: list[int] = []
+        for slot, problem in self._native.problems():
+            assert schema.image is not None
+            column, row = schema.image.find(indices[slot])
+            self.faults[slot] = column.fault(row, *problem)
+        self.values = self._read_values(schema, indices) if schema.fields else {}
 
-    @property
-    def probes(self) -> list[Any]:
-        """Each sample's problem, height, width, orientation and label. Few chunks need them."""
-        if self._probes is None:
-            self._probes = self._native.probes()
-        return self._probes
+    @classmethod
+    def of(
+        cls: type[_ChunkType], ranges: Sequence[ByteRange], decoding: Decoding, limit: int = WHOLE
+    ) -> _ChunkType:
+        """Bare images, wherever they are."""
+        images = Listed(len(ranges), lambda _: ranges)
+        images.is_remote = any(type(own.data) is not bytes for own in ranges)
+        schema = Schema(images, {}, decoding.exif)
+        return cls(schema, list(range(len(ranges))), decoding, limit)
 
-    @property
-    def is_remarkable(self) -> bool:
-        return bool(self.remarks or self.rotation_ignored) or self._native.has_unusable_entries()
-
-    @property
-    def exif(self) -> bool | None:
-        return self._decoding.exif
-
-    def note(self, slot: int, issue: Issue, topic: str | None = None) -> None:
-        """The user is warned once of each `topic`."""
-        self.issues.setdefault(slot, []).append(issue)
-        if topic:
-            self.remarks.setdefault(topic, (slot, issue))
-
-    def classes(self, count: int, leading: bool) -> list[int] | None:
-        """The records' labels, if each is a class below `count`, or with `leading` starts so."""
-        return self._native.classes(count, leading)
-
-    def boxes(self, class_count: int) -> tuple[RaggedBoxes, list[int]]:
-        """The records' detection labels, and the slots whose labels need more care."""
-        xyxy, labels, difficult, crowd, ends, left = self._native.boxes(class_count)
-        return RaggedBoxes(
-            np.frombuffer(xyxy, np.float32).reshape(-1, 4),
-            np.frombuffer(labels, np.int64),
-            np.frombuffer(difficult, np.bool_),
-            np.frombuffer(crowd, np.bool_),
-            ends,
-        ), left
-
-    def plain_sizes(self) -> NDArray[np.int64]:
-        """Each image's height and width, if the core decodes it and it has no EXIF rotation."""
-        return np.frombuffer(self._native.plain_sizes(), np.int64).reshape(-1, 2)
+    @cached_property
+    def probes(self) -> list[Probe]:
+        return list(map(Probe._make, self._native.probes()))
 
     def encoded(self, slot: int) -> bytes:
         return self._native.encoded(slot)
+
+    def record_ids(self) -> list[int]:
+        return self._native.record_ids()
 
     def fingerprints(self) -> NDArray[np.uint32]:
         """A row for each image: its length in bytes, and a checksum of each of its halves."""
@@ -125,90 +152,65 @@ class Chunk:
             return height, width, orientation
         if self._limit < WHOLE:
             raise SampleFault("read", "its header may go on past the bytes that were read")
-        if slot not in self._opened:
+        if is_new := slot not in self._opened:
             self._opened[slot] = pillow.open_image(self.encoded(slot))
         image = self._opened[slot]
-        return image.height, image.width, pillow.orientation(image)
+        header = image.height, image.width, pillow.orientation(image)
+        if is_new:
+            if not 0 < min(header[:2]) <= max(header[:2]) < 2**31:
+                raise SampleFault("decode", "its header claims {} x {} pixels".format(*header))
+            self._native.set_header(slot, *header)
+        return header
+
+    def rotation(self, slot: int) -> int:
+        """The EXIF orientation that is undone to show the image, or 1."""
+        self.header(slot)
+        return self._native.rotation(slot)
+
+    def show_upright(self, slot: int) -> None:
+        """For a target that lies on the upright picture."""
+        self._native.show_upright(slot)
 
     def plan(self, slot: int) -> Plan:
         """A plan that gives the image as the source shows it. Nothing is decoded yet."""
-        _, height, width, orientation, _ = (self._probes or self.probes)[slot]
-        if not height:
-            height, width, orientation = self.header(slot)
-        if not 0 < height * width <= self._decoding.max_pixels:
-            raise SampleFault(
-                "decode",
-                f"its header claims {height} x {width} pixels, and the limit is "
-                f"max_pixels={self._decoding.max_pixels}. If the image is sound, raise that option",
-            )
-        plan = Plan(height, width, self._channels)
+        height, width, orientation = self.header(slot)
+        self.decoding.require_size(height, width)
+        plan = Plan(height, width, CHANNELS[self.decoding.mode])
         if orientation != 1:
-            if self._decoding.exif or slot in self.turns:
-                plan.turn_upright(orientation)
-            elif self._decoding.exif is None:
+            plan.turn_upright(self._native.rotation(slot))
+            if self._native.is_rotation_ignored(slot):
                 self.rotation_ignored.append(slot)
         return plan
 
-    def follow(
+    def draw(
         self,
-        recipe: Any,
-        key: int,
-        task: Any,
-        first_row: int,
-        boxes: RaggedBoxes | None,
-        place_for: Callable[[int, int, int, int], tuple[Any, bool]],
-        interleaved: bool,
-        renderer: Any = None,
-    ) -> tuple[list[int], RaggedBoxes | None]:
-        """Plan and render in one native call, for the rows of a batch from `first_row` on.
-
-        `place_for(row, height, width, channels)` gives an array of images, and whether that has a
-        row for every sample of the shape. Returns the slots that are left to `plan` and `render`
-        (those with an EXIF rotation, with any fault, or for Pillow), and the others' boxes.
-        """
-        left, learnt, moved = self._native.follow(
-            renderer or kernels.renderer(),
-            recipe,
-            key,
-            task.epochs,
-            task.positions,
-            task.tables,
-            first_row,
-            self._channels,
-            min(self._decoding.max_pixels, 2**53),
-            place_for,
-            interleaved,
-            (boxes.xyxy, boxes.ends) if boxes else (),
-        )
-        self.learnt.update(learnt)
-        return left, boxes.moved(*moved) if boxes and moved else None
-
-    def render(self, orders: list[Order], interleaved: bool, renderer: Any = None) -> None:
-        renderer = renderer or kernels.renderer()
-        outcomes = self._native.render(renderer, orders, interleaved)
-        for order, (status, table) in zip(orders, outcomes, strict=True):
-            if status is None:
-                if table:
-                    self.learnt[order[0]] = table
-                continue
-            slot, _, numbers, images, row = order
+        output: _native.Output,
+        drawings: list[Drawing],
+        tables: _native.SeekTableCache | None = None,
+    ) -> None:
+        """Draw natively where the core can decode, and otherwise from Pillow's pixels."""
+        failures, scanned = self._native.draw(output, tables, drawings)
+        self.scanned.update(scanned)
+        for at, status in failures:
+            slot, _, view, row, plan = drawings[at]
             try:
                 if status in (Status.foreign, Status.irregular):
-                    status = renderer.render_pixels(
-                        self._decoded(slot), numbers, images, row, interleaved
-                    )
-                if status is not Status.ok:
-                    raise kernels.fault_of(status)
+                    status = output.draw_pixels(view, row, self._decoded(slot), plan)
+                require_ok(status)
             except SampleFault as fault:
                 self.faults[slot] = fault
 
-    def pixels(self, slot: int, plan: Plan, table: bytes | None = None) -> NDArray[np.uint8]:
+    def pixels(
+        self, slot: int, plan: Plan, tables: _native.SeekTableCache | None = None, index: int = 0
+    ) -> NDArray[np.uint8]:
         """One sample as height x width x channels. Raises its fault."""
-        images = np.empty((1, plan.height, plan.width, plan.channels), np.uint8)
-        self.render([(slot, table, plan.numbers, images, 0)], interleaved=True)
+        try:
+            image = np.empty((plan.height, plan.width, plan.channels), np.uint8)
+        except MemoryError:
+            raise fault_of(Status.out_of_memory) from None
+        self.draw(_native.image_output(image), [Drawing(slot, index, 0, 0, plan)], tables)
         if slot in self.faults:
             raise self.faults[slot]
-        image: NDArray[np.uint8] = images[0]
         return image
 
     def entries(self) -> list[bytes]:
@@ -222,17 +224,21 @@ class Chunk:
                     slots.append(slot)
             except SampleFault as fault:
                 self.faults[slot] = fault
-        outcomes = self._native.learn(kernels.renderer(), slots)
-        for slot, (status, entry) in zip(slots, outcomes, strict=True):
+        for slot, (status, entry) in zip(slots, self._native.build_entries(slots), strict=True):
             if status in (Status.foreign, Status.irregular):
                 self.by_pillow.add(slot)
-                if status is Status.foreign and self.probes[slot][1]:
+                if status is Status.foreign and self.probes[slot].height:
                     self.progressive.add(slot)
             elif status is not None:
-                self.faults[slot] = kernels.fault_of(status)
+                self.faults[slot] = fault_of(status)
                 continue
             entries[slot] = entry or b""
         return entries
+
+    @cached_property
+    def progressive(self) -> set[int]:
+        """Those of `by_pillow`, after `entries`, that the core decodes without a table."""
+        return set()
 
     def _decoded(self, slot: int) -> NDArray[np.uint8]:
         self.by_pillow.add(slot)
@@ -242,8 +248,65 @@ class Chunk:
         self._last = None
         image = self._opened.pop(slot, None) or pillow.open_image(self.encoded(slot))
         size = image.size
-        array = pillow.pixels(image, self._decoding.mode)
+        array = pillow.pixels(image, self.decoding.mode)
         if array.shape[1::-1] != size:
             raise SampleFault("decode", "the image does not have the size that its header gives")
         self._last = slot, array
         return array
+
+    def _read_values(self, schema: Schema, indices: list[int]) -> dict[str, list[Any]]:
+        columns = list(schema.fields.values())
+        if any(column.kind in ("objects", "mask") for column in columns):
+            for slot in self._native.slots_without_header():
+                try:
+                    self.header(slot)
+                except SampleFault as fault:
+                    self.faults[slot] = fault
+        values = [[UNKNOWN] * len(indices) for _ in columns]
+        for field, column in enumerate(columns):
+            slots, stored = self._native.values(field)
+            for slot, value in zip(slots, as_list(column.decode(stored)), strict=True):
+                if type(value) is SampleFault:
+                    self.faults.setdefault(slot, value)
+                else:
+                    values[field][slot] = value
+        for slot, field, found in self._core_issues():
+            if found.kind is IssueKind.encoded_mask:
+                masks: Any
+                masks, row = columns[field].find(indices[slot])
+                try:
+                    mask, orientation = masks.opened(row, found.data, self.decoding)
+                except SampleFault as fault:
+                    self.faults.setdefault(slot, fault)
+                    continue
+                pixels, fill = mask._as_bytes()
+                if fitted := self._native.fit_mask(slot, field, pixels, fill, orientation):
+                    (values[field][slot],) = masks.decode(fitted, mask)
+        for slot, field, found in self._core_issues():
+            column, row = columns[field].find(indices[slot])
+            if found.kind is IssueKind.unreadable:
+                status, *figures = map(int, found.figures[:3])
+                self.faults.setdefault(slot, column.fault(row, Status(status), *figures))
+            elif found.kind is not IssueKind.encoded_mask:
+                self._note(slot, found, column.describe(row, found))
+        for slot, issues in self.issues.items():
+            if bad := [issue for issue in issues if issue.kind == "bad"]:
+                stage, reason = "label", first_of(bad)
+                if own := self.faults.get(slot):
+                    stage, reason = own.stage, f"{own.reason.rstrip('.')}. Also, {reason}"
+                self.faults[slot] = SampleFault(stage, reason)
+        return dict(zip(schema.fields, values, strict=True))
+
+    def _core_issues(self) -> list[tuple[int, int, CoreIssue]]:
+        return [(own[0], own[1], CoreIssue(*own[2:])) for own in self._native.issues()]
+
+    def _note(self, slot: int, found: CoreIssue, described: SampleFault | Sequence[Issue]) -> None:
+        if isinstance(described, SampleFault):
+            self.faults.setdefault(slot, described)
+            return
+        self.issues.setdefault(slot, []).extend(described)
+        if described[0].kind != "bad" and not found.is_known:
+            is_repair = found.kind in (IssueKind.clipped, IssueKind.dropped)
+            self.warnings.setdefault(
+                "repair" if is_repair else found.kind.name, (slot, described[0])
+            )

@@ -5,22 +5,15 @@ from __future__ import annotations
 import errno
 import struct
 from collections import Counter
-from collections.abc import Iterable
 from concurrent.futures import Future
 
-from recfeed._core._native import MAX_ENCODED_BYTES, Status
+from recfeed._core._native import MAX_ENCODED_BYTES, RangeKind, Status
 from recfeed._io import MissingFileError
-from recfeed._io.byte_range import (
-    ENTRY_IN_MEMORY,
-    FRAMES,
-    IN_MEMORY,
-    Address,
-    ByteRange,
-    failed,
-)
+from recfeed._io.byte_range import Address, ByteRange, failed, in_memory
 from recfeed._io.client import all_of, start
 from recfeed._io.remote import OversizedError, RemoteFile
 from recfeed._sources import seek
+from recfeed._sources.columns import Located
 from recfeed._sources.recordio.rec import MAGIC
 
 # Of a record's first request: where nothing is known of its length, and at most, since an index
@@ -30,97 +23,108 @@ _SPARE_BYTES = 12  # a frame's header; or the next one's magic word, which the c
 _DAMAGED_ENTRY = b"\0"
 _BOUNDS = struct.Struct("<QQ")
 
+_Cell = tuple[int, int]  # a column's number in `Located`, and a row
 
-def download(places: list[ByteRange], limit: int, counts: Counter[str]) -> Future[list[ByteRange]]:
-    """Only the first `limit` bytes of each are wanted. `counts` is added to until it is done."""
-    for where in {
-        place[field] for place in places for field in (0, 3) if type(place[field]) is not bytes
-    }:
-        if isinstance(where, Address):
-            where.storage.remote(where.url).connect(where.url)
-        elif isinstance(where, RemoteFile):
-            where.remote.connect(where.url)
-    return start(_Download(places, limit, counts).run())
+
+def download(located: Located, limit: int, counts: Counter[str]) -> Future[Located]:
+    """Only the first `limit` bytes of each image are wanted. `counts` grows until it is done."""
+    ranges = {
+        (column, row): own
+        for column, listed in enumerate(located)
+        for row, own in enumerate(listed or ())
+        if own is not None
+    }
+    counts["slow_reads"] += max(len(listed or ()) for listed in located)
+    files = (file for own in ranges.values() for file in (own.data, own.seek))
+    for file in {file for file in files if type(file) is not bytes}:
+        if isinstance(file, Address):
+            file.storage.remote(file.url).connect(file.url)
+        elif isinstance(file, RemoteFile):
+            file.remote.connect(file.url)
+    return start(_Download(ranges, limit, counts).run(located))
 
 
 class _Download:
-    def __init__(self, places: list[ByteRange], limit: int, counts: Counter[str]) -> None:
-        self._places = places
+    def __init__(self, ranges: dict[_Cell, ByteRange], limit: int, counts: Counter[str]) -> None:
+        self._ranges = ranges
         self._limit = limit
         self._is_whole = limit > MAX_ENCODED_BYTES
         self._counts = counts
-        self._held = list(places)
-        self._entries: dict[int, bytes] = {}
+        self._held = dict(ranges)
+        self._entries: dict[_Cell, bytes] = {}
 
-    async def run(self) -> list[ByteRange]:
-        places, held = self._places, self._held
-        files = [self._file(slot) for slot, place in enumerate(places) if type(place[0]) is Address]
-        parts = [self._parts(*group) for group in self._by_file(0)]
-        entries = [self._read_entries(*group) for group in self._by_file(3) if self._is_whole]
-        await all_of([*files, *parts, *entries])
-        for slot, place in enumerate(places):
-            in_seek = place[3:]
-            if type(place[3]) is RemoteFile:
-                in_seek = self._entries.get(slot), ENTRY_IN_MEMORY
-            held[slot] = (*held[slot][:3], *in_seek)
-        return held
+    async def run(self, located: Located) -> Located:
+        requests = []
+        parts: dict[RemoteFile, list[_Cell]] = {}
+        entries: dict[RemoteFile, list[_Cell]] = {}
+        for cell, own in self._ranges.items():
+            if isinstance(own.data, Address):
+                requests.append(self._read_file(cell, own.data))
+            elif isinstance(own.data, RemoteFile):
+                parts.setdefault(own.data, []).append(cell)
+            if isinstance(own.seek, RemoteFile) and self._is_whole:
+                entries.setdefault(own.seek, []).append(cell)
+        requests += [self._read_parts(*group) for group in parts.items()]
+        await all_of([*requests, *(self._read_entries(*group) for group in entries.items())])
+        return [
+            listed and [self._result((column, row)) for row in range(len(listed))]
+            for column, listed in enumerate(located)
+        ]
 
-    def _by_file(self, field: int) -> Iterable[tuple[RemoteFile, list[int]]]:
-        groups: dict[RemoteFile, list[int]] = {}
-        for slot, place in enumerate(self._places):
-            if isinstance(file := place[field], RemoteFile):
-                groups.setdefault(file, []).append(slot)
-        return groups.items()
+    def _result(self, cell: _Cell) -> ByteRange | None:
+        if (own := self._ranges.get(cell)) is None:
+            return None
+        if isinstance(own.seek, RemoteFile):
+            return self._held[cell]._replace(seek=None, entry=self._entries.get(cell))
+        return self._held[cell]._replace(seek=own.seek, seek_row=own.seek_row)
 
-    async def _file(self, slot: int) -> None:
-        storage, url = self._places[slot][0]
+    def _limit_of(self, cell: _Cell) -> int:
+        return MAX_ENCODED_BYTES + 1 if cell[0] else self._limit
+
+    async def _read_file(self, cell: _Cell, file: Address) -> None:
+        remote, limit = file.storage.remote(file.url), self._limit_of(cell)
         try:
-            data = await storage.remote(url).whole(
-                url, self._limit, MAX_ENCODED_BYTES, self._counts
-            )
-            self._held[slot] = (data, IN_MEMORY, None, None, 0)
+            data = await remote.whole(file.url, limit, MAX_ENCODED_BYTES, self._counts)
+            self._held[cell] = in_memory(data)
         except MissingFileError:
-            self._held[slot] = failed(Status.os_error, errno.ENOENT)
+            self._held[cell] = failed(Status.os_error, errno.ENOENT)
         except OversizedError as error:
-            self._held[slot] = failed(Status.oversized, error.args[0])
+            self._held[cell] = failed(Status.oversized, error.args[0])
 
-    async def _parts(self, file: RemoteFile, slots: list[int]) -> None:
-        """Records and spans. Each asks for two spans, of which a record's second is empty."""
-        wanted: dict[int, list[tuple[int, int]]] = {}
-        for slot in slots:
-            _, where, likely, *_ = self._places[slot]
-            if type(where) is not tuple:
-                count = min(likely or _GUESS_BYTES, _MOST_BYTES, self._limit) + _SPARE_BYTES
-                wanted[slot] = [(where, count), (0, 0)]
-            elif (most := max(where[1], where[3])) > MAX_ENCODED_BYTES:
-                self._held[slot] = failed(Status.oversized, most)
+    async def _read_parts(self, file: RemoteFile, cells: list[_Cell]) -> None:
+        """Records and spans. A record that proves longer than expected is asked for again."""
+        wanted: dict[_Cell, tuple[int, int]] = {}
+        for cell in cells:
+            own, limit = self._ranges[cell], self._limit_of(cell)
+            if own.kind is RangeKind.record:
+                count = min(own.count or _GUESS_BYTES, _MOST_BYTES, limit) + _SPARE_BYTES
+                wanted[cell] = own.offset, count
+            elif own.count > MAX_ENCODED_BYTES:
+                self._held[cell] = failed(Status.oversized, own.count)
             else:
-                wanted[slot] = [(where[0], min(where[1], self._limit)), where[2:]]
-        while wanted:
-            spans = [span for pair in wanted.values() for span in pair]
+                wanted[cell] = own.offset, min(own.count, limit)
+        while asked := wanted:
+            spans, wanted = list(asked.values()), {}
             read = await file.remote.spans(file, spans, self._counts, keep=self._is_whole)
-            asked, wanted = wanted, {}
-            for (slot, ((offset, count), _)), data, label in zip(
-                asked.items(), read[::2], read[1::2], strict=True
-            ):
-                if type(self._places[slot][1]) is tuple:
-                    self._held[slot] = (data, IN_MEMORY, label, None, 0)
+            for (cell, (offset, count)), data in zip(asked.items(), read, strict=True):
+                if self._ranges[cell].kind is not RangeKind.record:
+                    self._held[cell] = in_memory(data)
                 elif (needed := _bytes_needed(data, file.size - offset, self._limit)) > count:
-                    wanted[slot] = [(offset, max(needed, 2 * count)), (0, 0)]
+                    wanted[cell] = offset, max(needed, 2 * count)
                 else:
-                    self._held[slot] = (data, FRAMES, (offset, file.size), None, 0)
+                    self._held[cell] = ByteRange(RangeKind.frames, data, offset, file.size)
 
-    async def _read_entries(self, file: RemoteFile, slots: list[int]) -> None:
-        rows = [(seek.bounds_at(self._places[slot][4]), _BOUNDS.size) for slot in slots]
+    async def _read_entries(self, file: RemoteFile, cells: list[_Cell]) -> None:
+        rows = [(seek.bounds_at(self._ranges[cell].seek_row), _BOUNDS.size) for cell in cells]
         spans = {}
-        for slot, bounds in zip(
-            slots, await file.remote.small(file, rows, self._counts), strict=True
+        for cell, bounds in zip(
+            cells, await file.remote.small(file, rows, self._counts), strict=True
         ):
             first, stop = _BOUNDS.unpack(bounds.ljust(_BOUNDS.size, b"\xff"))
             if first <= stop <= min(file.size, first + seek.MAX_ENTRY_BYTES):
-                spans[slot] = first, stop - first
+                spans[cell] = first, stop - first
             else:
-                self._entries[slot] = _DAMAGED_ENTRY
+                self._entries[cell] = _DAMAGED_ENTRY
         read = await file.remote.spans(file, list(spans.values()), self._counts, keep=True)
         self._entries.update(zip(spans, read, strict=True))
 

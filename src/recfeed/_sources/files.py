@@ -1,48 +1,91 @@
-"""What the sources that keep one image in each file share."""
+"""Sources that keep each image in a file of its own."""
 
 from __future__ import annotations
 
 import os
 import posixpath
+from dataclasses import dataclass
+from typing import Any
 
+from recfeed._core import _native
 from recfeed._core.errors import without_secrets
-from recfeed._io import absolute, is_url, join
-from recfeed._io.byte_range import ByteRange, whole_files
+from recfeed._io import Storage, absolute, is_url, join
+from recfeed._io.byte_range import whole_file
+from recfeed._sources.columns import Column, Ranges
 from recfeed._sources.location import SampleLocation
 from recfeed._sources.stored import StoredSource
 from recfeed._sources.strings import Strings
 
 
-class FileSource(StoredSource):
-    def _set_files(self, root: str, paths: Strings) -> None:
-        """`paths` are absolute, URLs, or relative to `root`."""
-        self._root = root
-        self._prefix = os.fsencode(posixpath.join(absolute(root), ""))
-        self._paths = paths
+@dataclass(frozen=True)
+class Paths:
+    """Paths that are absolute, URLs, or relative to `root`. An empty one stands for no file."""
+
+    storage: Storage
+    root: str
+    folder: bytes  # `root` as it was on opening, with a slash at its end
+    paths: Strings
+    has_urls: bool
+
+    @classmethod
+    def of(cls, storage: Storage, root: str, paths: Strings) -> Paths:
+        has_urls = is_url(root) or any(is_url(os.fsdecode(path)) for path in paths.holding(b"://"))
+        return cls(storage, root, os.fsencode(posixpath.join(absolute(root), "")), paths, has_urls)
+
+    def shown(self, row: int) -> str | None:
+        path = self.paths[row]
+        return join(self.root, os.fsdecode(path)) if path else None
+
+
+class Files(Column):
+    """A file for each sample. Where the path is empty, the bytes are that row of `encoded`."""
+
+    def __init__(self, paths: Paths, encoded: Strings | None = None, seek: Any = None) -> None:
+        self._paths, self._encoded, self._seek = paths, encoded, seek
+        self.is_remote = paths.has_urls or type(seek) not in (bytes, type(None))
+        # On Windows an absolute path may start with a drive, which the core does not know.
+        self.is_located_in_python = self.is_remote or os.sep != "/"
 
     def __len__(self) -> int:
-        return len(self._paths)
+        return len(self._paths.paths)
 
-    def _places(self, indices: list[int]) -> list[ByteRange]:
-        return whole_files(
-            self._storage, self._resolved(self._paths.take(indices)), self._seek, indices
-        )
-
-    def _resolved(self, paths: list[bytes]) -> list[bytes]:
-        prefix = self._prefix
-        if is_url(self._root):  # a name may need quoting, and dots are not followed
-            return [os.fsencode(join(self._root, os.fsdecode(path))) for path in paths]
-        if os.sep != "/":  # an absolute path may start with a drive
-            return [os.fsencode(join(os.fsdecode(prefix), os.fsdecode(path))) for path in paths]
+    def ranges(self, rows: list[int]) -> Ranges:
+        own = self._paths
+        root = own.root if is_url(own.root) else os.fsdecode(own.folder)
         return [
-            path
-            if path[:1] == b"/" or (b"://" in path and is_url(os.fsdecode(path)))
-            else prefix + path
-            for path in paths
+            whole_file(own.storage, join(root, os.fsdecode(path)), self._seek, row)
+            if path
+            else None
+            for row, path in zip(rows, own.paths.take(rows), strict=True)
         ]
 
+    def _table(self) -> _native.RangeTable:
+        encoded = None if self._encoded is None else self._encoded.arrays()
+        seek = self._seek if type(self._seek) is bytes else None
+        return _native.file_table(self._paths.folder, self._paths.paths.arrays(), encoded, seek)
+
+    def _to_native(self) -> _native.Column:
+        return _native.Column(len(self), self._table())
+
+
+class FileSource(StoredSource):
+    _encoded: Strings | None = None  # the images that are in memory
+
+    def _set_files(self, root: str, paths: Strings) -> None:
+        self._files = Paths.of(self._storage, root, paths)
+
+    def __len__(self) -> int:
+        return len(self._files.paths)
+
+    def _images(self, seek: Any) -> Column:
+        return Files(self._files, self._encoded, seek)
+
     def _location(self, index: int) -> SampleLocation:
-        return SampleLocation(join(self._root, os.fsdecode(self._paths[index])))
+        return SampleLocation(self._files.shown(index))
 
     def _names(self, indices: list[int]) -> list[str]:
-        return [without_secrets(os.fsdecode(path)) for path in self._paths.take(indices)]
+        paths = self._files.paths.take(indices)
+        return [
+            without_secrets(os.fsdecode(path)) or str(index)
+            for path, index in zip(paths, indices, strict=True)
+        ]

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._io import Storage, absolute, renamed
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
+from recfeed._sources.columns import Column, Numbers
 from recfeed._sources.files import FileSource
 from recfeed._sources.folders import (
     IMAGE_SUFFIXES,
@@ -59,12 +61,18 @@ class ImageFolder(FileSource):
                 "Add it there, or move its images away."
             )
         counts = [len(paths) for paths in found.values()]
-        self._numbers = np.repeat([numbers.get(label, 0) for label in found], counts)
+        self._numbers = np.repeat([numbers.get(label, 0) for label in found], counts).astype(
+            np.int64
+        )
         self._set_files(name, Strings(os.fsencode(p) for paths in found.values() for p in paths))
         self._use_seek_file(renamed(absolute(name), "", ".dir.seek"), sum(counts))
 
-    def _targets_of(self, indices: list[int]) -> list[Any]:
-        return list(self._numbers[indices].tolist())
+    def _column(self, name: str) -> Column:
+        return Numbers(self._numbers)
+
+    def _targets_array(self) -> NDArray[Any] | None:
+        is_plain = not self._runs_user_code() and len(self) == len(self._numbers)
+        return self._numbers.copy() if is_plain else None
 
 
 def share_classes(folders: list[ImageFolder]) -> None:
@@ -72,7 +80,7 @@ def share_classes(folders: list[ImageFolder]) -> None:
     classes = sorted({label for folder in folders for label in folder.classes or ()})
     numbers = {label: number for number, label in enumerate(classes)}
     for folder in folders:
-        renumbered = np.array([numbers[label] for label in folder.classes or ()])
+        renumbered = np.array([numbers[label] for label in folder.classes or ()], np.int64)
         folder.classes, folder._numbers = classes, renumbered[folder._numbers]
 
 

@@ -12,13 +12,11 @@ from numpy.typing import NDArray
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError, warn
 from recfeed._core.targets import Boxes, Mask
-from recfeed._io import join
-from recfeed._io.byte_range import ByteRange, in_memory, whole_files
-from recfeed._sources.box_table import BoxTable
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
-from recfeed._sources.files import FileSource
-from recfeed._sources.location import SampleLocation
-from recfeed._sources.masks import StoredMask
+from recfeed._sources.columns import Column, Numbers
+from recfeed._sources.files import FileSource, Paths
+from recfeed._sources.masks import Masks
+from recfeed._sources.object_table import ObjectTable
 from recfeed._sources.objects import CROWD, DIFFICULT, Objects
 from recfeed._sources.recordio.labels import Labels
 from recfeed._sources.strings import Strings
@@ -37,9 +35,6 @@ class Images(FileSource):
 
     `Source` describes the other options.
     """
-
-    _table: BoxTable | None = None
-    _masks: tuple[Strings, Strings, dict[int, Mask]] | None = None
 
     def __init__(
         self,
@@ -75,46 +70,21 @@ class Images(FileSource):
             )
             if len(given) != len(paths):
                 raise ConfigError(f"There are {len(paths)} items but {len(given)} masks.")
-            self._masks = _masks(name, given)
+            self._target: Column = _masks(name, given, self._files)
             self._labels = Labels("mask")
         elif any(isinstance(value, Boxes) for value in values):
-            self._table = _box_table(values, self.classes)
+            self._target = table = _object_table(values, self.classes)
             self._labels = Labels("boxes")
-            self._table.report_repairs("Images", self)
+            table.report_repairs("Images", self)
         else:
             if any(isinstance(value, str) for value in values):
                 self.classes = self.classes or sorted({v for v in values if isinstance(v, str)})
                 values = _numbered(values, self.classes)
-            self._values = _target_array(values, self.classes if targets is not None else None)
+            named = self.classes if targets is not None else None
+            self._target = Numbers(_target_array(values, named))
 
-    def _targets_of(self, indices: list[int]) -> list[Any]:
-        if self._table is not None:
-            return self._table.pending(indices)
-        if self._masks is not None:
-            return [self._mask(index, *self._masks) for index in indices]
-        values = self._values[indices]
-        return list(values.tolist() if values.ndim == 1 else values)
-
-    def _mask(self, index: int, paths: Strings, encoded: Strings, held: dict[int, Mask]) -> Any:
-        if not (path := paths[index]):
-            return StoredMask(held.get(index) or in_memory(encoded[index]), None, self._decoding)
-        (place,) = whole_files(self._storage, self._resolved([path]), None, [index])
-        return StoredMask(place, join(self._root, os.fsdecode(path)), self._decoding)
-
-    def _places(self, indices: list[int]) -> list[ByteRange]:
-        places = super()._places(indices)
-        if self._encoded is not None:
-            for slot, path in enumerate(self._paths.take(indices)):
-                if not path:
-                    places[slot] = in_memory(self._encoded[indices[slot]])
-        return places
-
-    def _location(self, index: int) -> SampleLocation:
-        return super()._location(index) if self._paths[index] else SampleLocation()
-
-    def _names(self, indices: list[int]) -> list[str]:
-        names = super()._names(indices)
-        return [name or str(index) for name, index in zip(names, indices, strict=True)]
+    def _column(self, name: str) -> Column:
+        return self._target
 
 
 def _listed(name: str, values: Any) -> list[Any]:
@@ -146,18 +116,17 @@ def _sorted_out(name: str, given: Any) -> tuple[list[bytes], list[bytes]]:
     return paths, encoded
 
 
-def _masks(name: str, given: list[Any]) -> tuple[Strings, Strings, dict[int, Mask]]:
-    """Each mask's path, its encoded bytes, or else its array."""
+def _masks(name: str, given: list[Any], images: Paths) -> Masks:
     held = {
         position: mask if isinstance(mask, Mask) else Mask(mask)
         for position, mask in enumerate(given)
         if isinstance(mask, Mask) or getattr(mask, "ndim", 0) > 1
     }
     paths, encoded = _sorted_out(name, [b"" if n in held else m for n, m in enumerate(given)])
-    return Strings(paths), Strings(encoded), held
+    return Masks(Paths.of(images.storage, images.root, Strings(paths)), Strings(encoded), held)
 
 
-def _box_table(values: list[Any], classes: Sequence[str] | None) -> BoxTable:
+def _object_table(values: list[Any], classes: Sequence[str] | None) -> ObjectTable:
     checked = []
     for position, value in enumerate(values):
         if not isinstance(value, Boxes):
@@ -186,7 +155,7 @@ def _box_table(values: list[Any], classes: Sequence[str] | None) -> BoxTable:
     flags = difficult * np.uint8(DIFFICULT) | crowd * np.uint8(CROWD)
     marks = images.astype(np.int64) << 32 | np.arange(len(images)) - np.searchsorted(images, images)
     objects = Objects(images, xyxy, labels.astype(np.int32), flags, marks)
-    return BoxTable(objects, np.zeros((len(checked), 2), np.int32), None, _box_place)
+    return ObjectTable(objects, np.zeros((len(checked), 2), np.int32), None, _box_place)
 
 
 def _box_place(mark: int) -> str:

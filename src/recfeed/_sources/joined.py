@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._io.byte_range import NOWHERE, ByteRange
+from recfeed._sources.columns import Column, Concatenated
 from recfeed._sources.location import SampleLocation
 from recfeed._sources.stored import StoredSource
 
@@ -23,6 +23,7 @@ class Joined(StoredSource):
         self.classes = max((part.classes for part in parts if part.classes), key=len, default=None)
         self._decoding = parts[0]._decoding
         self._parts = parts
+        self._columns: dict[str, Column] = {}
         self._starts = [0, *accumulate(map(len, parts))]
 
     def __len__(self) -> int:
@@ -49,19 +50,15 @@ class Joined(StoredSource):
         part = bisect_right(self._starts, index) - 1
         return self._parts[part], index - self._starts[part]
 
-    def _stored(self, indices: list[int]) -> tuple[list[ByteRange], list[Any]]:
-        wanted: dict[StoredSource, tuple[list[int], list[int]]] = {}
-        for slot, index in enumerate(indices):
-            part, inner = self._find(index)
-            slots, inners = wanted.setdefault(part, ([], []))
-            slots.append(slot)
-            inners.append(inner)
-        places = [NOWHERE] * len(indices)
-        targets: list[Any] = [None] * len(indices)
-        for part, (slots, inners) in wanted.items():
-            for slot, place, target in zip(slots, *part._stored(inners), strict=True):
-                places[slot], targets[slot] = place, target
-        return places, targets
+    def _indexed_images(self) -> Column:
+        return self._column("image")
+
+    def _column(self, name: str) -> Column:
+        if name not in self._columns:
+            self._columns[name] = Concatenated(
+                [p._indexed_images() if name == "image" else p._column(name) for p in self._parts]
+            )
+        return self._columns[name]
 
     def _apart(self) -> list[StoredSource]:
         return [inner for part in self._parts for inner in part._apart()]

@@ -21,7 +21,7 @@ def position_in(index: Any, length: int) -> int:
     return position % length
 
 
-class Column(Sequence[Any]):
+class LazySequence(Sequence[Any]):
     """`whole` gives all items at once, or None where that would be no faster."""
 
     def __init__(
@@ -41,6 +41,9 @@ class Column(Sequence[Any]):
         if isinstance(index, slice):
             return list(self._values(range(self._length)[index]))
         return self._look_up([position_in(index, self._length)])[0]
+
+    def take(self, positions: list[int]) -> list[Any]:
+        return self._look_up(positions)
 
     def __iter__(self) -> Iterator[Any]:
         # The first items come without the wait for all.
@@ -68,7 +71,7 @@ class Column(Sequence[Any]):
             yield from self._look_up(list(positions[start : start + _AT_ONCE]))
 
 
-class Numerals(Column):
+class Numerals(LazySequence):
     """The names "0", "1" and so on, for classes that have only numbers. There may be millions."""
 
     def __init__(self, length: int) -> None:
@@ -95,7 +98,7 @@ def _as_text(numbers: list[int]) -> list[str]:
 
 
 class Lazy:
-    """A `Column` attribute of a source. Unlike a property, a subclass can assign over it."""
+    """A `LazySequence` attribute of a source. Unlike a property, a subclass can assign over it."""
 
     def __init__(self, method: str, doc: str) -> None:
         self._method = method
@@ -105,4 +108,4 @@ class Lazy:
         if source is None:
             return self
         whole = getattr(source, f"{self._method}_array", None)
-        return Column(len(source), getattr(source, self._method), whole)
+        return LazySequence(len(source), getattr(source, self._method), whole)

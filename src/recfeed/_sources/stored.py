@@ -4,54 +4,85 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from recfeed._core._native import SeekEntry, Status
 from recfeed._core.errors import FormatError, printable, warn
 from recfeed._io import share_of
-from recfeed._io.byte_range import ByteRange
 from recfeed._sources import seek
-from recfeed._sources.base import Located, Source
-from recfeed._sources.chunk import Chunk
-from recfeed._sources.fetching import fetch
+from recfeed._sources.base import TARGET, Source
+from recfeed._sources.chunk import WHOLE, Chunk
+from recfeed._sources.columns import Column, Located, Schema
 from recfeed._sources.lazy import position_in
 from recfeed._sources.recordio import catalogue
-from recfeed._sources.rotation import Turned
+from recfeed._sources.rotation import Rotated
 
 _SEEK_SPREAD = 16  # the samples that opening compares with the .seek file
 
 
 class StoredSource(Source):
+    """A subclass defines `__len__`, `_images` and `_column`."""
+
     _path: str | None = None  # as the user gave it
     _seek_path: str | None = None  # where `recfeed index` writes
-    _seek: Any = None  # the same as the core takes it, if that file is in use
+    _seek: Any = None  # the `File.core` of that file, if it is in use
+    _chunk_type: ClassVar[type[Chunk]] = Chunk
+
+    @property
+    def fields(self) -> dict[str, str]:
+        is_own = self._runs_user_code() or self._decodes_itself()
+        return super().fields if is_own else {"image": "image", **self._field_kinds()}
 
     def read(self, index: int) -> tuple[bytes, Any]:
         position = position_in(index, len(self))
-        chunk, targets = fetch(*self._stored([position]), self._decoding)
+        chunk = self._stored([position])
         for fault in chunk.faults.values():
             raise self._error(position, fault) from fault.__cause__
-        self._warn_once(self._target_remarks(chunk, [position]))
-        return Turned(chunk.encoded(0)) if chunk.turns else chunk.encoded(0), targets[0]
+        self._warn_once(self._target_warnings(chunk, [position]))
+        encoded, target = chunk.encoded(0), chunk.values[TARGET][0]
+        is_rotated = self._column(TARGET).kind in ("objects", "mask") and chunk.rotation(0) != 1
+        return Rotated(encoded) if is_rotated else encoded, target
 
     def __repr__(self) -> str:
         return f"<{self._describe()}>"
 
-    def _places(self, indices: list[int]) -> list[ByteRange]:
+    def _images(self, seek: Any) -> Column:
+        """The column of images, with that .seek file or with none."""
         raise NotImplementedError
 
-    def _targets_of(self, indices: list[int]) -> list[Any]:
+    def _column(self, name: str) -> Column:
+        """The column of the target, or of another of `_field_kinds`."""
         raise NotImplementedError
 
-    def _stored(self, indices: list[int]) -> tuple[list[ByteRange], list[Any]]:
-        """As `_locate`, which also honours a subclass's own `read`."""
-        return self._places(indices), self._targets_of(indices)
+    def _field_kinds(self) -> dict[str, str]:
+        return {TARGET: self._column(TARGET).kind}
+
+    def _indexed_images(self) -> Column:
+        return self._images(self._seek)
+
+    def _schema(self, fields: Sequence[str] = (TARGET,), reads_image: bool = True) -> Schema:
+        columns = {name: self._column(name) for name in fields}
+        reads_image = reads_image or any(column.native.needs_image for column in columns.values())
+        return Schema(self._indexed_images() if reads_image else None, columns, self._decoding.exif)
+
+    def _fetch(self, indices: list[int], limit: int = WHOLE, **options: Any) -> Chunk:
+        if self._runs_user_code():
+            return super()._fetch(indices, limit, **options)
+        options.pop("seed_for", None)
+        return self._stored(indices, limit, **options)
+
+    def _stored(
+        self, indices: list[int], limit: int = WHOLE, held: Located | None = None, **wanted: Any
+    ) -> Chunk:
+        """As `_fetch`, but without a subclass's own `read`."""
+        return self._chunk_type(self._schema(**wanted), indices, self._decoding, limit, held)
+
+    def _bare_chunk(self, images: Column, rows: list[int], limit: int = WHOLE) -> Chunk:
+        """Some images, without their other fields."""
+        return Chunk(Schema(images, {}, self._decoding.exif), rows, self._decoding, limit)
 
     def _runs_user_code(self) -> bool:
         return type(self).read is not StoredSource.read
-
-    def _locate(self, indices: list[int], seed: int | None = None) -> Located:
-        return super()._locate(indices, seed) if self._runs_user_code() else self._stored(indices)
 
     def _describe(self) -> str:
         place = "" if self._path is None else f" {printable(self._path)}"
@@ -68,12 +99,10 @@ class StoredSource(Source):
     def _use_seek_file(self, path: str, count: int) -> None:
         """Take tables and checksums from `path`, if it exists and belongs to these samples."""
         self._seek_path, self._seek = path, None
-        self._seek = self._usable_seek_file(path, count, self._places)
+        self._seek = self._usable_seek_file(path, count, self._images)
 
-    def _usable_seek_file(
-        self, path: str, count: int, places_of: Callable[[list[int]], list[ByteRange]]
-    ) -> Any:
-        """The file as the core takes it, or None. `places_of` gives the places of some rows."""
+    def _usable_seek_file(self, path: str, count: int, images_with: Callable[[Any], Column]) -> Any:
+        """The file's `core`, or None. `images_with` gives the images that it should describe."""
         if not (self._storage.exists(path) or os.path.islink(path)):
             return None
         try:
@@ -81,12 +110,11 @@ class StoredSource(Source):
             if (listed := seek.read_count(file)) != count:
                 raise FormatError(f"{path} is stale: it has {listed} entries for {count} samples.")
             rows = catalogue.spread(count, share_of(_SEEK_SPREAD, 2))
-            places = zip(places_of(rows), rows, strict=True)
-            chunk = Chunk([(*place[:3], file.core, row) for place, row in places], self._decoding)
+            chunk = self._bare_chunk(images_with(file.core), rows)
             # Samples that differ here and there are damage, which reading them reports.
-            problems = [probe[0][0] for probe in chunk.probes if probe[0]]
+            problems = [probe.status for probe in chunk.probes]
             differing = len(chunk.slots_with(SeekEntry.stale)) + problems.count(Status.checksum)
-            if differing > len(chunk.slots_with(SeekEntry.sound)):
+            if differing > len(chunk.slots_with(SeekEntry.valid)):
                 raise FormatError(
                     f"{path} is stale: {differing} of {len(rows)} samples compared differ from it."
                 )

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recfeed._io import File
 
@@ -54,6 +56,15 @@ class Strings:
 
     def __getitem__(self, index: int) -> bytes:
         return self._bytes[self._bounds[index] : self._bounds[index + 1]].tobytes()
+
+    def arrays(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        """For the core: the bytes, and where each string starts and ends in them."""
+        return self._bytes, self._bounds
+
+    def holding(self, part: bytes) -> Iterator[bytes]:
+        """The strings in which `part` starts."""
+        for found in re.finditer(re.escape(part), self._bytes.data):
+            yield self[int(np.searchsorted(self._bounds, found.start(), "right")) - 1]
 
     def any_holds(self, byte: bytes) -> bool:
         return bool((self._bytes == ord(byte)).any())

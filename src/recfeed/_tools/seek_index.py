@@ -12,7 +12,6 @@ from recfeed._core.errors import ConfigError, SampleError
 from recfeed._core.threads import Runner, on_threads
 from recfeed._loader.builder import CHUNK_SAMPLES
 from recfeed._sources import seek
-from recfeed._sources.chunk import Chunk
 from recfeed._sources.stored import StoredSource
 
 NOT_INDEXABLE = "Only a whole data set that is stored in files can have a .seek file."
@@ -26,7 +25,7 @@ class Indexed:
     errors: list[SampleError] = field(default_factory=list)  # samples with neither
 
 
-class _Learnt(NamedTuple):
+class _Indexed(NamedTuple):
     entries: list[bytes]
     checksum_only: int
     errors: list[SampleError]
@@ -44,7 +43,7 @@ def index_by(run: Runner, source: StoredSource, advance: Callable[[int], None]) 
     rows = range(len(source))
     jobs = (rows[start : start + CHUNK_SAMPLES] for start in rows[::CHUNK_SAMPLES])
 
-    def entries(parts: Iterable[_Learnt]) -> Iterator[bytes]:
+    def entries(parts: Iterable[_Indexed]) -> Iterator[bytes]:
         for part in parts:
             result.errors += part.errors
             result.checksum_only += part.checksum_only
@@ -52,16 +51,15 @@ def index_by(run: Runner, source: StoredSource, advance: Callable[[int], None]) 
             advance(len(part.entries))
             yield from part.entries
 
-    with contextlib.closing(run(functools.partial(_learn, source), jobs)) as parts:
+    with contextlib.closing(run(functools.partial(_index, source), jobs)) as parts:
         seek.write(result.path, len(rows), entries(parts), source._storage)
     source._write_companions()
     return result
 
 
-def _learn(source: StoredSource, rows: range) -> _Learnt:
+def _index(source: StoredSource, rows: range) -> _Indexed:
     # Ignore any earlier .seek file, so that the samples are indexed as they are now.
-    places = [(*place[:3], None, 0) for place in source._places(list(rows))]
-    chunk = Chunk(places, source._decoding)
+    chunk = source._bare_chunk(source._images(None), list(rows))
     entries = chunk.entries()
     errors = [source._error(rows[slot], fault) for slot, fault in sorted(chunk.faults.items())]
-    return _Learnt(entries, len(chunk.by_pillow), errors)
+    return _Indexed(entries, len(chunk.by_pillow), errors)

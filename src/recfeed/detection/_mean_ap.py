@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import validate
-from recfeed._core.collate import Padded
+from recfeed._core.arrays import Padded
 from recfeed._core.errors import ConfigError
 from recfeed._core.targets import Boxes
 from recfeed.detection import _arrays

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import _native, validate
-from recfeed._core.collate import Allocate
+from recfeed._core.arrays import Allocate
 from recfeed._core.errors import SampleFault
 from recfeed._core.targets import Boxes
 from recfeed.detection import _arrays

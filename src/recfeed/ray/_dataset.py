@@ -60,11 +60,11 @@ def read(
         "shard": None,
     }
     with Loader(source, steps, **options) as loader:  # refuses bad options before any task runs
-        chain, in_epoch = getattr(loader._job, "chain", None), len(loader)
-    if chain is None:
+        pipeline, in_epoch = getattr(loader._builder, "pipeline", None), len(loader)
+    if pipeline is None:
         raise ConfigError("read needs an rf.Source, or steps, to tell the image from the target.")
     # Images and targets may differ in size, unless they are mixed.
-    options["collate"] = "stack" if chain.mixing else "list"
+    options["collate"] = "stack" if pipeline.mixing else "list"
     first = validate.integer("epoch", epoch, 0, saved_state.MAX_EPOCH)
     batches = in_epoch * validate.integer("epochs", epochs, 1, 2**31)
     tasks = min(-(-batches // max(_TASK_SAMPLES // batch_size, 1)), _MAX_TASKS)

@@ -1,6 +1,6 @@
 """Steps that hold other steps, or plain callables.
 
-The core draws as each `describe` here does, for members that all have recipes.
+The core draws as each `describe` here does, for members that all have specs.
 """
 
 from __future__ import annotations

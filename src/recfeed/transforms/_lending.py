@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core.targets import Mask, Parts
+from recfeed._core.targets import Mask, SpatialTargets
 
 # Those of torchvision's first transforms that move pixels. They take nothing but the image.
 _MOVING = frozenset(
@@ -25,7 +25,7 @@ _MOVING = frozenset(
 )
 
 
-def _taken_back(parts: Parts, xyxy: Any, rows: Any, masks: Sequence[NDArray[Any]]) -> Any:
+def _taken_back(parts: SpatialTargets, xyxy: Any, rows: Any, masks: Sequence[NDArray[Any]]) -> Any:
     xyxy = np.asarray(xyxy, np.float32).reshape(-1, 4)
     rows = np.asarray(rows).astype(np.intp)
     if len(rows) != len(xyxy):
@@ -56,7 +56,7 @@ def through_torchvision(transforms: Sequence[Any], image: Any, target: Any) -> t
     """Apply torchvision's transforms, and any callables among them, in turn."""
     v2 = sys.modules.get("torchvision.transforms.v2")
     for transform in transforms:
-        parts = Parts(target)
+        parts = SpatialTargets(target)
         is_v2 = v2 and isinstance(transform, v2.Transform) and type(transform) is not v2.Lambda
         if parts and is_v2:
             image, target = _through_v2(transform, image, parts)
@@ -74,7 +74,7 @@ def through_torchvision(transforms: Sequence[Any], image: Any, target: Any) -> t
     return image, target
 
 
-def _through_v2(transform: Any, image: Any, parts: Parts) -> tuple[Any, Any]:
+def _through_v2(transform: Any, image: Any, parts: SpatialTargets) -> tuple[Any, Any]:
     import torch
     from torchvision import tv_tensors
 
@@ -99,7 +99,7 @@ def _through_v2(transform: Any, image: Any, parts: Parts) -> tuple[Any, Any]:
 
 def through_albumentations(pipeline: Any, image: Any, target: Any) -> tuple[Any, Any]:
     """`pipeline` has `bbox_params` if the target has boxes."""
-    if not (parts := Parts(target)):
+    if not (parts := SpatialTargets(target)):
         return pipeline(image=image)["image"], target
     lent: dict[str, Any] = {}
     if parts.masks:

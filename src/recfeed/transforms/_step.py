@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeAlias
 
 from recfeed._core import _native, validate
-from recfeed._core.collate import Allocate
+from recfeed._core.arrays import Allocate
 from recfeed._core.errors import ConfigError
 from recfeed._core.plan import FILTERS, PADDINGS, Plan
 from recfeed._core.randomness import Rng
 
-# The name of a step's function in native/plan/steps, its arguments, and the recipes of its members.
+# The name of a step's function in native/plan/steps, its arguments, and the specs of its members.
 StepSpec: TypeAlias = tuple[str, tuple[tuple[float, ...], ...], tuple["StepSpec", ...]]
 
 _CODES = {**FILTERS, "random": -1, **PADDINGS}
 
 
-def recipe(name: str, *arguments: Any, members: Sequence[Step] = ()) -> StepSpec | None:
-    """None if a member has no recipe. An argument is a number, several, None, or the name of a
+def step_spec(name: str, *arguments: Any, members: Sequence[Step] = ()) -> StepSpec | None:
+    """None if a member has no spec. An argument is a number, several, None, or the name of a
     filter or a padding."""
     inner = tuple(filter(None, (member._spec for member in members)))
     return (name, tuple(map(_numbers, arguments)), inner) if len(inner) == len(members) else None
@@ -98,14 +98,14 @@ class Step(validate.Checked):
             object.__setattr__(self, name, value)
 
     def _set_spec(self, name: str, *arguments: Any, members: Sequence[Step] = ()) -> None:
-        self._keep(_spec=recipe(name, *arguments, members=members))
+        self._keep(_spec=step_spec(name, *arguments, members=members))
 
 
 class Encoder(Step):
     """Makes a batch's targets from its samples' own, once every other step has moved those."""
 
     _may_follow_normalize = True
-    _spec = recipe("compose")
+    _spec = step_spec("compose")
 
     def _accept(self, target: Any) -> None:
         """Raise the sample's fault if its target cannot be encoded."""

@@ -28,31 +28,25 @@ class _Frame(Plan):
 
 def _placement(steps: list[Step], height: int, width: int, channels: int) -> tuple[Any, Any]:
     """Where the stored image lies: (x, y) goes to `(x, y) * scale + offset`."""
-    frame, scale, offset = _Frame(height, width, channels), np.ones(2), np.zeros(2)
+    frame = _Frame(height, width, channels)
+    frame.track(np.array([[0, 0, width, height]], np.float64))  # for steps that need boxes
     for step in steps:
         try:
             step._check(ImageSpec(None))
-            size = np.array((frame.width, frame.height))
-            frame.watch(np.array([[0, 0, *size]], np.float64))
             step.describe(frame, rng := Rng(0))
-            if rng.bits() != Rng(0).bits():
+            matrix = np.reshape(frame.matrix(), (3, 3))
+            is_upright = (
+                min(matrix[0, 0], matrix[1, 1]) > 0 and not matrix[[0, 1, 2, 2], [1, 0, 0, 1]].any()
+            )
+            if rng.bits() != Rng(0).bits() or not is_upright:
                 raise _NotFixedError
-            for verb, given in frame.moves():
-                if verb == "crop":
-                    offset, size = offset - given[1::-1], np.array(given[:1:-1])
-                elif verb == "pad":
-                    offset, size = offset + given[0][:2], size + given[0][:2] + given[0][2:]
-                elif verb == "resize":
-                    factors, size = given[::-1] / size, np.array(given[::-1])
-                    scale, offset = scale * factors, offset * factors
-                else:
-                    raise _NotFixedError
         except _NotFixedError:
             raise ConfigError(
                 f"{step!r} cannot be undone, since it is random or runs your own code. Pass only "
                 "steps such as Resize, Letterbox, Pad, CenterCrop and Normalize."
             ) from None
-    return scale, offset
+    matrix = np.reshape(frame.matrix(), (3, 3))
+    return matrix.diagonal()[:2], matrix[:2, 2]
 
 
 def to_original(xyxy: Any, steps: Any, size: Any) -> NDArray[np.float32]:

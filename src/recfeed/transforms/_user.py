@@ -16,7 +16,7 @@ from recfeed._core import user_code
 from recfeed._core.errors import ConfigError
 from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
-from recfeed._core.targets import Parts
+from recfeed._core.targets import SpatialTargets
 from recfeed.transforms._lending import through_albumentations, through_torchvision
 from recfeed.transforms._step import ImageSpec, Step
 
@@ -89,7 +89,12 @@ class Map(UserStep):
     def describe(self, plan: Plan, rng: Rng) -> None:
         live, what = cast(Live, plan), f"the step {self!r}"
         image, target = user_code.call(
-            "steps", what, rng.bits(), self._pair, live.take_pixels(), Parts(live.target).copied()
+            "steps",
+            what,
+            rng.bits(),
+            self._pair,
+            live.take_pixels(),
+            SpatialTargets(live.target).copied(),
         )
         live.go_on_with(image, target, what)
 
@@ -130,7 +135,7 @@ class Albumentations(UserStep):
         live.go_on_with(image, target, what)
 
     def _apply(self, image: Any, target: Any) -> tuple[Any, Any]:
-        has_boxes = bool(Parts(target).boxes)
+        has_boxes = bool(SpatialTargets(target).boxes)
         if (pipeline := self._own.pipelines.get(has_boxes)) is None:
             # Seeding changes the pipeline, which is the user's and may be in use on another thread.
             pipeline = copy.deepcopy(self.pipeline)

@@ -12,8 +12,7 @@ from support.mxnet_reference import cv_resize
 
 import recfeed as rf
 from recfeed._core._native import Op
-from recfeed._core.plan import Plan
-from recfeed._loader.eager_plan import draw
+from recfeed._core.plan import Plan, draw
 from recfeed.compat import gluoncv as gcv
 from recfeed.compat import mxnet as mx
 from recfeed.compat.gluoncv import _draws

@@ -15,7 +15,7 @@ def render(pixels, numbers, shape, dtype=np.uint8):
     results = []
     for kernels in KERNELS:
         out = np.empty((1, *shape), dtype)
-        status = renderer_for(kernels).render_pixels(pixels, numbers, out, 0, dtype == np.uint8)
+        status = renderer_for(kernels)(pixels, numbers, out, 0, dtype == np.uint8)
         assert status is Status.ok
         results.append(out[0])
     np.testing.assert_array_equal(results[0], results[-1])

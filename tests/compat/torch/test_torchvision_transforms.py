@@ -261,7 +261,7 @@ def both(dataset, **options):
 def test_a_plain_image_folder_is_decoded_natively_to_the_same_batches(root, options, transform):
     loader = both(torchvision.datasets.ImageFolder(root, transform), **options)
     assert "native: ImageFolder, 22 decoded natively" in loader.explain()
-    assert loader._ledger.counts["without_table"] == 11  # so the second epoch had the tables
+    assert loader._policy.counts["without_table"] == 11  # so the second epoch had the tables
 
 
 def test_workers_are_threads_only_where_no_user_code_needs_a_process(root):

@@ -18,82 +18,102 @@ import recfeed as rf
 from native import test_decoder, test_resampler
 from recfeed import transforms as T
 from recfeed._core import _native
+from recfeed._core.plan import Plan
 from recfeed._loader.cuda import allocators, gpu, self_test
-from recfeed._loader.cuda.command_buffer import Packing
-from recfeed._loader.cuda.uploader import Uploader
+from recfeed._loader.cuda.command_buffer import CudaDevice, DevicePictures
+from recfeed._loader.cuda.stream import Stream
 from recfeed._loader.mix import _Pixels
 from recfeed._loader.output import OutputSpec
+from recfeed._loader.pictures import Host
+from recfeed._loader.pipeline import Pipeline
 from recfeed._sources.chunk import Chunk
 
 pytestmark = pytest.mark.slow
 
 IS_REAL = os.environ.get("RECFEED_GPU") == "1"
 DTYPES = {"uint8": "uint8", "float32": "float32", "float16": "float16", "int16": "bfloat16"}
-RENDER_ON_HOST = Chunk.render
+DRAW_ON_HOST, NEW_PICTURES = Chunk.draw, Host.new_pictures
+PIXELS = OutputSpec("numpy", "uint8", "NHWC")
 
 
 class RealGpu:
     def __init__(self):
         self._torch = pytest.importorskip("torch", reason="needs PyTorch")
-        self._owner = allocators.Torch("cuda")
-        self._gpu = gpu.gpu_of(self._owner)
-        self_test.prepare(self._gpu, self._owner)
-        assert self._gpu.kernels, self._gpu.obstacle
-        self._sender = Uploader(self._gpu, self._owner)
+        self._allocator = allocators.Torch("cuda")
+        self._gpu = gpu.gpu_of(self._allocator)
+        self_test.prepare(self._gpu, self._allocator)
+        assert self._gpu.kernels, self._gpu.fallback_reason
+        self._stream = Stream(self._gpu, self._allocator)
 
     def run(self, sealed, dtype):
         with self._gpu.driver.current():
-            flight = self._sender.send(sealed, dtype, False, lambda arrays, _: arrays)
-            self._sender.land(flight)
-        arrays = [each.cpu().view(self._torch.uint8).numpy().tobytes() for each in flight.value]
-        return bytes(flight.refused and [1]), arrays
+            transfer = self._stream.send(sealed, dtype, False, lambda arrays, _: arrays)
+            self._stream.wait(transfer)
+        arrays = [each.cpu().view(self._torch.uint8).numpy().tobytes() for each in transfer.value]
+        return bytes(transfer.refused and [1]), arrays
 
     def close(self):
         pass
 
 
+def device_pictures(spec, rows=1, room=1, host_rows=()):
+    return DevicePictures(CudaDevice(spec, 1), np.empty(room, np.uint8), rows, host_rows)
+
+
+def plan_with(numbers, shape):
+    plan = Plan(*shape)
+    plan.numbers = numbers
+    return plan
+
+
 class Kernels:
-    """Stands where the CPU's renderer does, and counts the pictures that it has made."""
+    """Draws each picture that the CPU is asked for, and counts those that it has made."""
 
     def __init__(self, machine):
         self.machine = machine
         self.made = self.refused = 0
         self._lock = threading.Lock()
+        self._loader_spec = None
 
-    def into(self, images, row, interleaved, pack):
-        """Run what `pack(parcel)` packs, unless it says no. False if the kernels refuse it."""
-        form = OutputSpec("numpy", DTYPES[images.dtype.name], "NHWC" if interleaved else "NCHW")
-        packing = Packing(np.empty(1, np.uint8), form, 1, 1)
-        if not pack(packing.parcel):
-            return True
-        packing.array(0, [0], None, *packing.parcel.shapes(0, [0]))
+    def run(self, pictures, spec):
+        """The one picture that has been recorded, or None if the kernels refuse it."""
+        pictures.array(0, [0], None, *pictures.native.shapes(0, [0]))
         with self._lock:
-            verdicts, (data,) = self.machine.run(packing.seal(np.empty), form.dtype)
-        images[row] = np.frombuffer(data, images.dtype).reshape(packing.shapes[0])
-        self.made += not packing.parcel.ways(1, [0])[2]
+            verdicts, (data,) = self.machine.run(pictures.seal(np.empty), spec.dtype)
+        self.made += not pictures.native.ways([0])[2]
         self.refused += any(verdicts)
-        return not any(verdicts)
+        return None if any(verdicts) else np.frombuffer(data, spec.storage)
 
     def render_pixels(self, pixels, numbers, images, row, interleaved):
-        statuses = []
+        spec = OutputSpec("numpy", DTYPES[images.dtype.name], "NHWC" if interleaved else "NCHW")
+        shape = images.shape[1:] if interleaved else np.roll(images.shape[1:], -1).tolist()
+        pictures = device_pictures(spec)
+        status = pictures.native.draw_pixels(0, 0, pixels, plan_with(numbers, shape))
+        if status is _native.Status.ok:
+            images[row] = self.run(pictures, spec).reshape(images.shape[1:])
+        return status
 
-        def pack(parcel):
-            statuses.append(parcel.render_pixels(pixels, numbers, 0, 0, interleaved))
-            return statuses[0] is _native.Status.ok
+    def new_pictures(self, host, partial):
+        self._loader_spec = host.output
+        return NEW_PICTURES(host, partial)
 
-        assert self.into(images, row, interleaved, pack)
-        return statuses[0]
-
-    def render_chunk(self, chunk, orders, interleaved, renderer=None):
-        for slot, table, numbers, images, row in orders:
-
-            def pack(parcel, slot=slot, order=(slot, table, numbers, 0, 0)):
-                RENDER_ON_HOST(chunk, [order], interleaved, parcel)
-                return slot not in chunk.faults
-
-            if not self.into(images, row, interleaved, pack):
-                RENDER_ON_HOST(chunk, [(slot, table, numbers, images, row)], interleaved)
-                assert slot in {*chunk.learnt, *chunk.faults, *chunk.by_pillow}, "a sound table"
+    def draw(self, chunk, output, drawings, tables=None):
+        """The kernels must give the host's bytes, which the calling test then checks."""
+        spec = self._loader_spec if type(output) is _native.HostOutput else PIXELS
+        for drawing in drawings:
+            pictures, first = device_pictures(spec), [drawing._replace(view=0, row=0)]
+            DRAW_ON_HOST(chunk, pictures.native, first, tables)
+            if drawing.slot in chunk.faults:
+                continue
+            got = self.run(pictures, spec)
+            host = _native.HostOutput(spec.native_dtype, spec.interleaved, 1, 1, None, [])
+            DRAW_ON_HOST(chunk, host, first, tables)
+            if got is None:
+                assert drawing.slot in {*chunk.scanned, *chunk.faults, *chunk.by_pillow}
+            else:
+                ((expected, _),) = host.images(0)[1]
+                assert got.tobytes() == bytes(memoryview(expected)[: got.nbytes])
+        DRAW_ON_HOST(chunk, output, [d for d in drawings if d.slot not in chunk.faults], tables)
 
 
 @pytest.fixture(scope="module")
@@ -107,11 +127,10 @@ def machine(tmp_path_factory):
 def kernels(machine, monkeypatch):
     """Takes the place of the fixture that goes through the CPU's code paths."""
     kernels = Kernels(machine)
-    monkeypatch.setattr(
-        Chunk, "render", lambda *given, **named: kernels.render_chunk(*given, **named)
-    )
-    monkeypatch.setattr(Chunk, "follow", lambda chunk, *given: (range(len(chunk.probes)), None))
-    monkeypatch.setattr(plans, "_RENDERERS", [_native.Renderer(), kernels])
+    monkeypatch.setattr(Chunk, "draw", lambda *given: kernels.draw(*given))
+    monkeypatch.setattr(Host, "new_pictures", lambda *given: kernels.new_pictures(*given))
+    monkeypatch.setattr(Pipeline, "specs", [])  # so that every sample goes through a `Chunk`
+    monkeypatch.setattr(plans, "_RENDERERS", [_native.render_pixels, kernels.render_pixels])
     monkeypatch.setattr(test_decoder, "KERNELS", ["portable"])
     return kernels
 
@@ -119,7 +138,7 @@ def kernels(machine, monkeypatch):
 # The sanitizers make these too slow for every run, so they come further down, or not at all.
 SLOW = {
     "test_photos_equal_pillow_whole_and_in_regions",
-    "test_a_loader_decodes_photos_natively_and_learns_their_tables_once",
+    "test_a_loader_decodes_photos_natively_and_builds_their_tables_once",
     "test_photos_are_within_the_pixel_bounds",
     "test_regions_at_the_borders_of_blocks_and_segments",
 }
@@ -173,37 +192,38 @@ def test_it_is_the_kernels_that_find_a_wrong_table(kernels):
 @pytest.mark.parametrize("dtype", DTYPES.values())
 @pytest.mark.parametrize("rows", [1, 4])
 def test_mixing_and_padding(machine, rows, dtype, layout):
-    form, shape = OutputSpec("numpy", dtype, layout), (19, 37, 3)
-    expected = np.zeros((rows + 1, *form.stored_shape(*shape)), form.storage)
-    packing = Packing(np.empty(2**20, np.uint8), form, 1, rows, host_rows=[0])
-    numbers = plans.plan_of([T.Normalize(0.4, 0.003)] * (dtype != "uint8"), shape).numbers
+    spec, shape = OutputSpec("numpy", dtype, layout), (19, 37, 3)
+    expected = np.zeros((rows + 1, *spec.stored_shape(*shape)), spec.storage)
+    pictures = device_pictures(spec, rows, 2**20, host_rows=[0])
+    plan = plans.plan_of([T.Normalize(0.4, 0.003)] * (dtype != "uint8"), shape)
     for row in range(rows):
-        for renderer, images in ((plans.renderer_for("portable"), expected), (packing.parcel, 0)):
-            renderer.render_pixels(picture(*shape[:2], row), numbers, images, row, form.interleaved)
-    pending = packing.array(0, list(range(rows)), rows + 1, shape)
-    for mixer in (pending.mixer(rows), _Pixels(expected[:rows], form.interleaved)):
+        pixels = picture(*shape[:2], row)
+        plans.renderer_for("portable")(pixels, plan.numbers, expected, row, spec.interleaved)
+        pictures.native.draw_pixels(0, row, pixels, plan)
+    array = pictures.array(0, list(range(rows)), rows + 1, shape)
+    for mixer in (array.mixer(rows), _Pixels(expected[:rows], spec.interleaved)):
         mixer.paste(3, 30, 19, 37)
         mixer.paste(5, 5, 5, 9)
         mixer.blend(math.pi / 10)
-    assert machine.run(packing.seal(np.empty), dtype)[1] == [expected.tobytes()]
+    assert machine.run(pictures.seal(np.empty), dtype)[1] == [expected.tobytes()]
 
 
-def test_a_parcel_refuses_what_would_take_a_kernel_out_of_bounds():
-    form, numbers = OutputSpec("numpy", "uint8", "NCHW"), plans.plan_of([], (5, 6, 3)).numbers
-    packing = Packing(np.empty(1, np.uint8), form, 1, 2)
-    parcel = packing.parcel
-    assert parcel.render_pixels(picture(5, 6), [*numbers, 1e9], 0, 0, False).name == "bad_plan"
-    parcel.render_pixels(picture(5, 6), numbers, 0, 0, False)
-    array = parcel.arrange(0, [], 2, (5, 6, 3))
+def test_a_command_buffer_refuses_what_would_take_a_kernel_out_of_bounds():
+    plan = plans.plan_of([], (5, 6, 3))
+    output = device_pictures(OutputSpec("numpy", "uint8", "NCHW"), 2).native
+    bad_plan = plan_with([*plan.numbers, 1e9], (5, 6, 3))
+    assert output.draw_pixels(0, 0, picture(5, 6), bad_plan).name == "bad_plan"
+    output.draw_pixels(0, 0, picture(5, 6), plan)
+    array = output.arrange(0, [], 2, (5, 6, 3))
     for misuse in (
-        lambda: parcel.render_pixels(picture(5, 6), numbers, 1, 0, False),
-        lambda: parcel.arrange(0, [0], 1, (5, 5, 3)),
-        lambda: parcel.arrange(0, [0], 0, (5, 6, 3)),
-        lambda: parcel.arrange(0, [1], 1, (5, 6, 3)),
-        lambda: parcel.arrange(0, [], 1, (-5, 6, 3)),
-        lambda: parcel.blend(array, 3, 0.5),
-        lambda: parcel.paste(array, 2, 0, 2, 5, 5),
-        lambda: parcel.seal(np.empty(parcel.finish() - 1, np.uint8)),
+        lambda: output.draw_pixels(1, 0, picture(5, 6), plan),
+        lambda: output.arrange(0, [0], 1, (5, 5, 3)),
+        lambda: output.arrange(0, [0], 0, (5, 6, 3)),
+        lambda: output.arrange(0, [1], 1, (5, 6, 3)),
+        lambda: output.arrange(0, [], 1, (-5, 6, 3)),
+        lambda: output.blend(array, 3, 0.5),
+        lambda: output.paste(array, 2, 0, 2, 5, 5),
+        lambda: output.seal(np.empty(output.finish() - 1, np.uint8)),
     ):
         with pytest.raises(ValueError, match="no such picture|cannot do that"):
             misuse()

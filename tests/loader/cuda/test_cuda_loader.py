@@ -23,7 +23,7 @@ from support.sources import write_seek
 import recfeed as rf
 from recfeed import transforms as T
 from recfeed._core import _native, trees
-from recfeed._core.collate import as_numpy
+from recfeed._core.arrays import as_numpy
 from recfeed._loader.cuda import kernels
 from recfeed.transforms._step import Step
 

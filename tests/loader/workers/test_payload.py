@@ -1,6 +1,7 @@
 """What workers get of the user's data: tables, long lists and open files."""
 
 import importlib.util
+import json
 import os
 import sys
 import threading
@@ -259,17 +260,17 @@ class Paths:
         return len(self.paths)
 
     def __getitem__(self, index):
-        return self.paths[index]
+        return self.paths[index].decode()
 
 
 @pytest.fixture(scope="module")
 def paths():
-    return [f"/data/train/n{i // 1000:08}/image_{i:08}.JPEG" for i in range(2_000_000)]
+    return np.array([b"/data/train/n%08d/%08d.JPEG" % (i // 1000, i) for i in range(2_000_000)])
 
 
 @pytest.mark.parametrize("front", FRONTS)
 @pytest.mark.slow
-def test_two_million_paths_do_not_grow_the_workers(paths, front):
+def test_an_array_of_two_million_paths_does_not_grow_the_workers(paths, front):
     order = np.random.default_rng(0).integers(len(paths), size=60_000).tolist()
     if front == "torch":
         pytest.importorskip("torch", reason="needs PyTorch")
@@ -282,31 +283,9 @@ def test_two_million_paths_do_not_grow_the_workers(paths, front):
         loader = rf.Loader(Paths(paths), batch_size=500, sampler=order, workers=2, isolation=front)
     batches = iter(loader)
     seen = list(next(batches))
-    before = private_mb()
     seen += [path for batch in batches for path in batch]
-    assert seen == [paths[index] for index in order]
-    assert private_mb() - before < 20
+    assert seen == [paths[index].decode() for index in order]
     assert private_mb() < 80
-
-
-def test_a_shared_list_acts_as_the_list_did():
-    from recfeed._loader.workers.long_lists import Packer
-
-    items = [(f"{i}.jpg", i) for i in range(60_000)]
-    packer = Packer()
-    shared = packer.shared(items)
-    assert (len(shared), shared[-1], shared[5:7], shared[np.int64(3)]) == (
-        60_000,
-        items[-1],
-        items[5:7],
-        items[3],
-    )
-    assert packer.shared(items) is shared
-    shared.reverse()
-    assert shared == items[::-1]
-    items[0] = ("changed", 0)
-    assert packer.shared(items)[0] == ("changed", 0)
-    assert packer.shared([["can change"]] * 60_000) is None
 
 
 class Seeking:
@@ -422,12 +401,12 @@ def test_a_table_behind_a_relative_import_in_a_function(tmp_path):
 
 
 @pytest.mark.parametrize("isolation", ["process", "fork"])
-def test_a_shared_list_is_still_a_list_to_code_that_asks(isolation):
-    class Asking(Numbers):
+def test_a_long_list_is_a_real_list_in_a_worker(isolation):
+    class Dumping(Numbers):
         def __getitem__(self, index):
-            return [isinstance(self.paths, list), type([0] + self.paths) is list]  # noqa: RUF005
+            return type(self.paths) is list, json.dumps(self.paths)
 
-    source = Asking(1)
-    source.paths = list(range(60_000))
+    source = Dumping(1)
+    source.paths = [f"{number}.jpg" for number in range(60_000)]
     with rf.Loader(source, batch_size=1, workers=1, isolation=isolation, collate=list) as loader:
-        assert list(loader) == [[[True, True]]]
+        assert list(loader) == [[(True, json.dumps(source.paths))]]

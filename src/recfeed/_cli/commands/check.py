@@ -17,7 +17,7 @@ from recfeed._cli.data import (
     opening_data,
     workers_option,
 )
-from recfeed._loader.workers.executor import usable_cores
+from recfeed._core.ranks import usable_cores
 from recfeed._tools.check import page
 from recfeed._tools.check.check import check_locally, open_source
 from recfeed._tools.check.problems import LIMIT

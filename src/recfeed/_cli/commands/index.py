@@ -12,8 +12,8 @@ from recfeed._cli import terminal
 from recfeed._cli.command import CommandResult, WarningLog, command_body, unwritable
 from recfeed._cli.data import DataCommand, data_arguments, expanded, open_data
 from recfeed._core.errors import ConfigError, SampleError, printable
+from recfeed._core.ranks import usable_cores
 from recfeed._io import suffix_of
-from recfeed._loader.workers.executor import usable_cores
 from recfeed._sources.recordio import idx
 from recfeed._sources.recordio.source import RecordIO, beside
 from recfeed._sources.stored import StoredSource

@@ -21,7 +21,7 @@ from recfeed._core.targets import Boxes
 from recfeed._core.text import byte_size, counted
 from recfeed._sources import pillow
 from recfeed._sources.annotated import AnnotatedSource
-from recfeed._sources.base import Source
+from recfeed._sources.base import TARGET, Source
 from recfeed._sources.lazy import Numerals
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.stored import StoredSource
@@ -197,9 +197,9 @@ def _read_stats(
     warnings: dict[str, str] = {}
     for start in range(0, len(positions), _AT_ONCE):
         indices = positions[start : start + _AT_ONCE]
-        chunk, targets = source._fetch(indices)
+        chunk = source._fetch(indices)
         chunk.entries()  # finds cut files, and tells which decoder each image needs
-        warnings = source._remarks(chunk, indices) | warnings
+        warnings = source._warnings(chunk, indices) | warnings
         for slot, index in enumerate(indices):
             try:
                 if slot in chunk.faults:
@@ -213,7 +213,7 @@ def _read_stats(
             stats.heights.append(plan.height)
             stats.widths.append(plan.width)
             stats.byte_counts.append(len(encoded))
-            stats.targets.append(targets[slot])
+            stats.targets.append(chunk.values[TARGET][slot])
             stats.formats[kind] += 1
             stats.native += is_native
         advance(len(indices))

@@ -22,7 +22,6 @@ from recfeed._core.system.machine import (
     host_name,
     sleeps,
 )
-from recfeed._core.system.pages import fresh_pages
 
 __all__ = [
     "CAN_FORK",
@@ -32,7 +31,6 @@ __all__ = [
     "core_quota",
     "cores",
     "encoding_buffer",
-    "fresh_pages",
     "host_name",
     "identity",
     "leased",

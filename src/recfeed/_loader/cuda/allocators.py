@@ -1,4 +1,4 @@
-"""The frameworks, as the owners of all the device memory that a loader uses."""
+"""The frameworks, which allocate all the device memory that a loader uses."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core.collate import BFLOAT16, as_numpy
+from recfeed._core.arrays import BFLOAT16, as_numpy
 from recfeed._core.errors import ConfigError
 from recfeed._loader import jax_arrays
 from recfeed._loader.cuda import driver
@@ -40,6 +40,9 @@ class DeviceAllocator(Protocol):
     def moved(self, leaf: Any, upload: Upload, made: list[Any]) -> Any:
         """An array of the host's on the device, or anything else as it is. Adds to `made` the
         arrays that `hand_over` must get."""
+
+    def put(self, leaf: Any) -> Any:
+        """Have the framework copy an array to the device. Anything else stays as it is."""
 
     def to_host(self, array: Any) -> NDArray[Any]: ...
 
@@ -118,6 +121,9 @@ class Torch:
         made.append(tensor)
         return tensor if axes is None else tensor.permute(np.argsort(axes).tolist())
 
+    def put(self, leaf: Any) -> Any:
+        return leaf.to(self._device) if isinstance(leaf, self._torch.Tensor) else leaf
+
     def to_host(self, array: Any) -> Any:
         return array.cpu().numpy()
 
@@ -170,6 +176,9 @@ class Jax:
 
     def moved(self, leaf: Any, upload: Upload, made: list[Any]) -> Any:
         # JAX has a stream and pinned memory for this. `empty` would compile for every new shape.
+        return self.put(leaf)
+
+    def put(self, leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray):
             return jax_arrays.put(leaf, self._device)
         return (
@@ -183,4 +192,4 @@ class Jax:
         pass  # JAX knows of every later use
 
 
-OWNERS: dict[str, type[Torch] | type[Jax]] = {"torch": Torch, "jax": Jax}
+ALLOCATORS: dict[str, type[Torch] | type[Jax]] = {"torch": Torch, "jax": Jax}

@@ -7,12 +7,13 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
+from recfeed._core import _native, trees
 from recfeed._loader.builder import BatchBuilder
 from recfeed._loader.cuda import self_test
-from recfeed._loader.cuda.allocators import OWNERS
-from recfeed._loader.cuda.command_buffer import PackingJob
+from recfeed._loader.cuda.allocators import ALLOCATORS, DeviceAllocator
+from recfeed._loader.cuda.command_buffer import CudaDevice
 from recfeed._loader.cuda.gpu import PinnedPool, gpu_of
-from recfeed._loader.cuda.relay import Relay
+from recfeed._loader.cuda.uploader import Uploader
 from recfeed._loader.image_builder import ImageBuilder
 from recfeed._loader.workers.config import WorkerConfig
 from recfeed._loader.workers.executor import Executor
@@ -23,60 +24,69 @@ _COUNTS = ("decoded_on_device", "rendered_on_device", "refused_by_device")
 class CudaBackend:
     """Construction only checks that there is a GPU. CUDA starts with the first epoch."""
 
-    def __init__(self, job: BatchBuilder) -> None:
-        assert job.form.cuda is not None
-        self._job = job
-        self._device = job.form.cuda
-        self._obstacle = _obstacle_in(job)
+    def __init__(self, builder: BatchBuilder) -> None:
+        assert builder.output.cuda is not None
+        self._builder = builder
+        self._device = builder.output.cuda
+        self._fallback_reason = _fallback_reason_of(builder)
         self._name = ""
-        self._relay: weakref.ref[Relay] | None = None
-        OWNERS[job.form.output].check(self._device)
+        self._allocator: DeviceAllocator | None = None
+        self._uploader: weakref.ref[Uploader] | None = None
+        ALLOCATORS[builder.output.output].check(self._device)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_relay": None}
+        return {**vars(self), "_uploader": None, "_allocator": None}
 
-    def ahead(self, staffing: WorkerConfig) -> int:
-        return self._on_host(staffing).ahead
+    def start(
+        self, config: WorkerConfig, tables: _native.SeekTableCache
+    ) -> tuple[Executor, Uploader]:
+        builder, is_pinned = self._builder, False
+        allocator = self._allocator = ALLOCATORS[builder.output.output](self._device)
+        gpu = gpu_of(allocator)
+        self._name = f"cuda:{allocator.ordinal}, {gpu.driver.name}"
+        if isinstance(builder, ImageBuilder) and not self._fallback_reason:
+            self_test.prepare(gpu, allocator)
+            if not gpu.kernels:
+                self._fallback_reason = f"the kernels cannot be used. {gpu.fallback_reason}"
+        on_host = self._on_host(config)
+        if isinstance(builder, ImageBuilder) and not self._fallback_reason:
+            device = CudaDevice(builder.output, len(builder.pipeline.views))
+            if is_pinned := config.isolation == "thread":
+                device.pinned_memory = PinnedPool(gpu.driver, 2 * (on_host.prefetch + 3)).allocate
+            builder = dataclasses.replace(builder, device=device)
+        depth = config.prefetch if config.count else None
+        uploader = Uploader(builder, gpu, allocator, depth, is_pinned)
+        self._uploader = weakref.ref(uploader)
+        return on_host.start(builder, tables), uploader
 
-    def _on_host(self, staffing: WorkerConfig) -> WorkerConfig:
-        """`prefetch` counts the batches on the device. The host makes more, to stay busy while
-        those travel. Parcels are small, and with many of them threads take large chunks."""
-        if not staffing.prefetch:
-            return staffing
-        more = 1 if self._obstacle or staffing.isolation != "thread" else staffing.prefetch + 2
-        return dataclasses.replace(staffing, prefetch=staffing.prefetch + more)
+    def _on_host(self, config: WorkerConfig) -> WorkerConfig:
+        """`prefetch` counts the batches on the device. The host builds more, to stay busy while
+        those are uploaded. Command buffers are small."""
+        if not config.prefetch:
+            return config
+        more = 1 if self._fallback_reason or config.isolation != "thread" else config.prefetch + 2
+        return dataclasses.replace(config, prefetch=config.prefetch + more)
 
-    def start(self, staffing: WorkerConfig) -> Executor:
-        job, on_host = self._job, self._on_host(staffing)
-        owner = OWNERS[job.form.output](self._device)
-        gpu = gpu_of(owner)
-        self._name = f"cuda:{owner.ordinal}, {gpu.driver.name}"
-        if isinstance(job, ImageBuilder) and not self._obstacle:
-            self_test.prepare(gpu, owner)
-            if gpu.kernels:
-                pool = PinnedPool(gpu.driver, 2 * (on_host.prefetch + 3))
-                job = PackingJob.like(
-                    job, pool.allocate if staffing.isolation == "thread" else None
-                )
-            else:
-                self._obstacle = f"the kernels cannot be used. {gpu.obstacle}"
-        ahead = staffing.prefetch if staffing.count else None
-        relay = Relay(on_host.start(job), job, gpu, owner, ahead)
-        self._relay = weakref.ref(relay)
-        return relay
+    def to_device(self, tree: Any) -> Any:
+        """For the arrays that a field's function makes, after the rest has been uploaded."""
+        assert self._allocator is not None
+        return trees.map_leaves(self._allocator.put, self._builder.output.arrays(tree))
 
-    def stats(self, counts: Mapping[str, int]) -> dict[str, float]:
-        relay = self._relay() if self._relay else None
+    def stats(self, counts: Mapping[str, float]) -> dict[str, float]:
+        uploader = self._uploader() if self._uploader else None
         return {
             **{name: counts[name] for name in _COUNTS},
             "uploaded_mb": counts["uploaded_bytes"] / 2**20,
-            "device_mb": relay.sender.device_bytes / 2**20 if relay else 0,
+            "device_mb": uploader.stream.device_bytes / 2**20 if uploader else 0,
         }
 
-    def describe(self, counts: Mapping[str, int]) -> list[tuple[str, str]]:
+    def describe(self, counts: Mapping[str, float]) -> list[tuple[str, str]]:
         lines = [("device", self._name or f"{self._device}, not started yet")]
-        if self._obstacle:
-            return [*lines, ("", f"batches are made on the host and uploaded: {self._obstacle}")]
+        if self._fallback_reason:
+            return [
+                *lines,
+                ("", f"batches are made on the host and uploaded: {self._fallback_reason}"),
+            ]
         decoded, rendered = counts["decoded_on_device"], counts["rendered_on_device"]
         return [
             *lines,
@@ -89,14 +99,14 @@ class CudaBackend:
         ]
 
 
-def _obstacle_in(job: BatchBuilder) -> str | None:
-    """Why the kernels have no part in this job."""
-    if not isinstance(job, ImageBuilder) or not job.reads_encoded:
+def _fallback_reason_of(builder: BatchBuilder) -> str | None:
+    """Why the kernels have no part in building these batches."""
+    if not isinstance(builder, ImageBuilder) or not builder.reads_encoded:
         return "the data set decodes its own samples"
-    if job.chain.runs_user_code:
+    if builder.pipeline.runs_user_code:
         return "a step runs user code"
-    if callable(job.collate):
+    if callable(builder.collate):
         return "the collate function needs the pixels"
-    if job.form.output == "jax" and job.collate != "stack":
-        return f"under collate={job.collate!r}, JAX would compile for every new shape"
+    if builder.output.output == "jax" and builder.collate != "stack":
+        return f"under collate={builder.collate!r}, JAX would compile for every new shape"
     return None

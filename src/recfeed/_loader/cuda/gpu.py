@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
+import math
 import os
 import weakref
+from collections import deque
+from typing import Any
 
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from recfeed._core import system
 from recfeed._core.errors import RecfeedError
-from recfeed._loader.buffer_pool import Pool
 from recfeed._loader.cuda import driver
 from recfeed._loader.cuda.allocators import DeviceAllocator
 
@@ -20,25 +27,25 @@ class Gpu:
 
     Attributes:
         kernels: loaded and tested, once a loader has needed them.
-        obstacle: why there are none, if they failed.
+        fallback_reason: why there are none, if they failed.
     """
 
-    def __init__(self, owner: DeviceAllocator) -> None:
-        self.driver = driver.Driver(owner.ordinal)
+    def __init__(self, allocator: DeviceAllocator) -> None:
+        self.driver = driver.Driver(allocator.ordinal)
         with self.driver.current():
-            self.stream = owner.new_stream(self.driver)
-        self.handle = owner.handle_of(self.stream)
+            self.stream = allocator.new_stream(self.driver)
+        self.handle = allocator.handle_of(self.stream)
         self.kernels: list[int] = []
-        self.obstacle: str | None = None
+        self.fallback_reason: str | None = None
         self.idle_events: list[int] = []
 
 
 _gpus: dict[tuple[int, type, int], Gpu] = {}
 
 
-def gpu_of(owner: DeviceAllocator) -> Gpu:
-    key = os.getpid(), type(owner), owner.ordinal
-    return _gpus.get(key) or _gpus.setdefault(key, Gpu(owner))
+def gpu_of(allocator: DeviceAllocator) -> Gpu:
+    key = os.getpid(), type(allocator), allocator.ordinal
+    return _gpus.get(key) or _gpus.setdefault(key, Gpu(allocator))
 
 
 def rounded_up(size: float) -> int:
@@ -46,17 +53,29 @@ def rounded_up(size: float) -> int:
     return 1 << max(int(size) - 1, 1).bit_length()
 
 
-class PinnedPool(Pool):
+class PinnedPool:
     """Memory that a GPU can read while the host goes on. Pinning takes milliseconds."""
 
-    _smallest_bytes = 0
-
     def __init__(self, own: driver.Driver, idle_blocks: int) -> None:
-        super().__init__(idle_blocks)
         self._driver = own
+        # A deque needs no lock, which matters since a release can happen inside any allocation.
+        self._idle: deque[memoryview] = deque(maxlen=idle_blocks)
 
-    def _take(self, size: int) -> memoryview:
-        return super()._take(rounded_up(max(size, _LEAST_PINNED_BYTES)))
+    def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        size = rounded_up(max(math.prod(shape) * np.dtype(dtype).itemsize, _LEAST_PINNED_BYTES))
+        block = self._take_idle(size) or self._fresh(size)
+        # The release uses only C builtins, since Python drops a Ctrl-C raised in a finalizer. The
+        # weak reference lets the pool die.
+        putting_back = map(deque.append, iter(weakref.ref(self._idle), None), [block])
+        return system.leased(block, shape, dtype, functools.partial(any, putting_back))
+
+    def _take_idle(self, size: int) -> memoryview | None:
+        for _ in range(len(self._idle)):
+            with contextlib.suppress(IndexError):
+                if size <= len(block := self._idle.popleft()) <= 2 * size:
+                    return block
+                self._idle.append(block)
+        return None
 
     def _fresh(self, size: int) -> memoryview:
         with self._driver.current():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-from typing import Any
 
 import numpy as np
 
@@ -14,37 +13,37 @@ from recfeed._core.plan import Plan
 from recfeed._io.byte_range import in_memory
 from recfeed._loader.cuda import kernels
 from recfeed._loader.cuda.allocators import DeviceAllocator
-from recfeed._loader.cuda.command_buffer import Packing
+from recfeed._loader.cuda.command_buffer import CudaDevice, DevicePictures
 from recfeed._loader.cuda.gpu import Gpu
-from recfeed._loader.cuda.uploader import Uploader
+from recfeed._loader.cuda.stream import Stream
 from recfeed._loader.output import OutputSpec
-from recfeed._sources.chunk import Chunk, Decoding, Order
+from recfeed._sources.chunk import Chunk, Decoding, Drawing
 
 _SIZE = (24, 28)
 _SHARE = 0.3
 
 
-def prepare(gpu: Gpu, owner: DeviceAllocator) -> None:
-    """Give `gpu` its kernels, or else an obstacle. Only the first call does anything."""
-    if gpu.kernels or gpu.obstacle:
+def prepare(gpu: Gpu, allocator: DeviceAllocator) -> None:
+    """Give `gpu` its kernels, or else the reason why not. Only the first call does anything."""
+    if gpu.kernels or gpu.fallback_reason:
         return
-    is_sound = False
+    is_working = False
     try:
         image = kernels.image_for(gpu.driver.architecture)
         with gpu.driver.current():
             gpu.kernels = gpu.driver.load(image, kernels.NAMES)
             for dtype, layout in (("float32", "NCHW"), ("float16", "NHWC")):
-                _compare(Uploader(gpu, owner), owner, OutputSpec("numpy", dtype, layout))
-        is_sound = True
+                _compare(Stream(gpu, allocator), allocator, OutputSpec("numpy", dtype, layout))
+        is_working = True
     except RecfeedError as error:
-        gpu.obstacle = str(error)
+        gpu.fallback_reason = str(error)
         warn(
             f"The kernels cannot be used on {gpu.driver.name}: {error} Batches are rendered on the "
             "host and then uploaded, which gives the same batches more slowly.",
             RuntimeWarning,
         )
     finally:
-        if not is_sound:
+        if not is_working:
             gpu.kernels = []
 
 
@@ -83,28 +82,28 @@ def _describe(plan: Plan, row: int) -> None:
     plan.add(Op.overwrite.value, 10, 9, 4, 7, 7, 0.5, 0.5, 0.5)
 
 
-def _compare(sender: Uploader, owner: DeviceAllocator, form: OutputSpec) -> None:
+def _compare(stream: Stream, allocator: DeviceAllocator, spec: OutputSpec) -> None:
     files = _files()
     rows, shape = list(range(len(files))), (*_SIZE, 3)
 
-    def render(images: Any, renderer: Any) -> None:
-        chunk = Chunk([in_memory(file) for file in files], Decoding())
-        plans = [chunk.plan(row) for row in rows]
-        for row in rows:
-            _describe(plans[row], row)
-        orders: list[Order] = [(row, None, plans[row].numbers, images, row) for row in rows]
-        chunk.render(orders, form.interleaved, renderer)
+    def draw(output: _native.Output) -> None:
+        chunk = Chunk.of([in_memory(file) for file in files], Decoding())
+        drawings = [Drawing(row, row, 0, row, chunk.plan(row)) for row in rows]
+        for drawing in drawings:
+            _describe(drawing.plan, drawing.row)
+        chunk.draw(output, drawings)
         for fault in chunk.faults.values():
             raise RecfeedError(f"The test image fails: {fault.reason}.")
 
-    expected = np.zeros((len(rows) + 1, *form.stored_shape(*shape)), form.storage)
-    render(expected, None)
+    expected = np.zeros((len(rows) + 1, *spec.stored_shape(*shape)), spec.storage)
+    pool, offered = _native.BufferPool(0), [expected.view(np.uint8)]
+    draw(_native.HostOutput(spec.native_dtype, spec.interleaved, 1, len(rows), pool, offered))
     _native.mix_up(expected[:-1], _SHARE)
 
-    packing = Packing(np.empty(1, np.uint8), form, 1, len(rows))
-    render(0, packing.parcel)
-    packing.array(0, rows, len(expected), shape).mixer(len(rows)).blend(_SHARE)
-    flight = sender.send(packing.seal(np.empty), form.dtype, False, lambda arrays, _: arrays[0])
-    sender.land(flight)
-    if flight.refused or owner.to_host(flight.value).tobytes() != expected.tobytes():
+    pictures = DevicePictures(CudaDevice(spec, 1), np.empty(1, np.uint8), len(rows))
+    draw(pictures.native)
+    pictures.array(0, rows, len(expected), shape).mixer(len(rows)).blend(_SHARE)
+    transfer = stream.send(pictures.seal(np.empty), spec.dtype, False, lambda arrays, _: arrays[0])
+    stream.wait(transfer)
+    if transfer.refused or allocator.to_host(transfer.value).tobytes() != expected.tobytes():
         raise RecfeedError("They render a test image differently from the host.")

@@ -81,7 +81,7 @@ def shard_for(order: Order, option: Any, on_error: str, *, is_final: bool) -> ra
 
 
 def _check_dividing(sampler: Any, world: int, is_final: bool) -> None:
-    """The ranks can divide a foreign sampler's order only if all of them get the same one."""
+    """The ranks can divide a user-supplied sampler's order only if all of them get the same one."""
     if replicas_of(sampler) == world:
         raise ConfigError(
             f"shard conflicts with sampler, which already divides the samples among {world} "

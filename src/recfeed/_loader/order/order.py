@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from numpy.typing import NDArray
 from recfeed._core import randomness
 from recfeed._core.ranks import ALONE, Shard
 from recfeed._loader.order import rank_shares
-from recfeed._loader.order.request import SPARES, BatchRequest
+from recfeed._loader.order.request import SPARES, BatchRequest, Run
+
+_BURST = 16
 
 
 class Anchor(NamedTuple):
@@ -41,7 +44,9 @@ class Order:
     def __post_init__(self) -> None:
         self._drawn: tuple[int, Any] = (-1, None)
         self.anchor = self._earlier = Anchor(0, 0, 0)
-        self.carried: dict[int, list[int]] = {}  # only a foreign sampler needs these remembered
+        self.carried: dict[
+            int, list[int]
+        ] = {}  # only a user-supplied sampler needs these remembered
 
     @property
     def has_peers(self) -> bool:
@@ -73,7 +78,17 @@ class Order:
             left = self.rolled_into(epoch) + self.epoch_length() - position
             rank_shares.require_divisible(left, self.batch_size, self.shard.world, self.last_batch)
 
-    def tasks(self, epoch: int, position: int) -> Iterator[BatchRequest]:
+    def requests_from(self, epoch: int, position: int) -> Iterator[BatchRequest | None]:
+        """This rank's batches from that place on, with None at the end of each epoch."""
+        while True:
+            requests = self.requests(epoch, position)
+            # Made one at a time, each request would run from cold caches.
+            while burst := list(islice(requests, _BURST)):
+                yield from burst
+            yield None
+            epoch, position = epoch + 1, 0
+
+    def requests(self, epoch: int, position: int) -> Iterator[BatchRequest]:
         """This rank's batches of `epoch` from `position` on."""
         count, rolled = self.epoch_length(), 0
         if self.batch_size is None:
@@ -84,18 +99,18 @@ class Order:
             shares = rank_shares.shares(
                 position, rolled + count, self.batch_size, self.shard, self.last_batch
             )
-        spares = self._indices(epoch, 0, min(count, SPARES)) if self.shard.world > 1 else []
+        has_peers = self.shard.world > 1
+        spares = self._indices(epoch, 0, min(count, SPARES)).tolist() if has_peers else []
         for start, stop, end in shares:
-            task = BatchRequest(end, spares=spares, is_blank=start == stop)
-            start, stop = (0, 1) if task.is_blank else (start - rolled, stop - rolled)
+            is_blank, runs = start == stop, []
+            start, stop = (0, 1) if is_blank else (start - rolled, stop - rolled)
             while start < stop:
                 back, first = divmod(start, count)
-                last = min(first + stop - start, count)
-                task.indices += self._indices(epoch + back, first, last)
-                task.epochs += [epoch + back] * (last - first)
-                task.positions += range(first, last)
-                start += last - first
-            yield task
+                runs.append(Run(epoch + back, first, min(stop - start, count - first)))
+                start += runs[-1].rows
+            parts = [self._indices(own, first, first + rows) for own, first, rows in runs]
+            indices = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            yield BatchRequest(indices, runs, end, spares, is_blank)
 
     def describe(self) -> str:
         order = "shuffled" if self.shuffle else "in order"
@@ -134,10 +149,10 @@ class Order:
             self._drawn = epoch, self.sampler._epoch(self.seed, epoch)
         return self._drawn[1]
 
-    def _indices(self, epoch: int, start: int, stop: int) -> list[int]:
+    def _indices(self, epoch: int, start: int, stop: int) -> NDArray[np.int64]:
         if self.sampler is not None:
-            return list(self._sampled(epoch)[0][start:stop].tolist())
+            return np.array(self._sampled(epoch)[0][start:stop], np.int64)
         if not self.shuffle:
-            return list(range(start, stop))
+            return np.arange(start, stop, dtype=np.int64)
         key = randomness.key(self.seed, randomness.Purpose.ORDER, epoch)
-        return list(randomness.shuffled(key, self.length, start, stop).tolist())
+        return randomness.shuffled(key, self.length, start, stop)

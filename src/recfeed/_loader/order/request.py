@@ -1,30 +1,60 @@
-"""One batch to be made."""
+"""One batch to be built."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from recfeed._sources.columns import Located
 
 SPARES = 64
 
 
+class Run(NamedTuple):
+    """Rows whose random draws are keyed by an epoch, and by consecutive positions in it."""
+
+    epoch: int
+    position: int
+    rows: int
+
+
 @dataclass(slots=True)
 class BatchRequest:
-    """The first four lists have an item for each sample."""
+    """
+    Attributes:
+        indices: of the samples in the source.
+        runs: which cover the rows. A sample that was rolled over keeps its own epoch.
+        end: the epoch's position once this batch, and those of the other ranks, are delivered.
+        spares: samples that stand by in case all of its own fail, since on several ranks no step
+            may be left out.
+        is_blank: the batch is all padding, and its one sample only shows the shapes.
+        held: the samples' bytes, if they were read ahead.
+        host_rows: rows that a GPU could not decode, and that the host is to render.
+        worker: the only worker process that may build it.
+    """
 
-    end: int  # the epoch's position once this batch, and those of the other ranks, are delivered
-    indices: list[int] = field(default_factory=list)
-    # What each sample's random draws are keyed by. A rolled-over sample keeps its own epoch.
-    epochs: list[int] = field(default_factory=list)
-    positions: list[int] = field(default_factory=list)
-    tables: list[bytes | None] = field(default_factory=list)
-    # On several ranks no step may be left out. These samples stand by in case all of its own fail.
-    spares: list[int] = field(default_factory=list)
-    # The batch is all padding, and its one sample only shows the shapes.
+    indices: NDArray[np.int64]
+    runs: list[Run]
+    end: int = 0
+    spares: Sequence[int] = ()
     is_blank: bool = False
-    held: list[Any] = field(default_factory=list)  # for each sample, if they were read ahead
+    held: Located | None = None
+    host_rows: Sequence[int] = ()
+    worker: int | None = None
 
-    @classmethod
-    def of(cls, epoch: int, start: int, indices: list[int]) -> BatchRequest:
-        end = start + len(indices)
-        return cls(end, indices, [epoch] * len(indices), list(range(start, end)))
+    def named(self) -> list[Any]:
+        """Its samples, for a message."""
+        return list(self.indices.tolist())
+
+    def place(self, row: int) -> tuple[int, int]:
+        """The epoch and the position that key a row's draws."""
+        for epoch, position, rows in self.runs:
+            if row < rows:
+                return epoch, position + row
+            row -= rows
+        raise IndexError(row)

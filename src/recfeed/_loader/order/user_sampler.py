@@ -13,7 +13,7 @@ from recfeed._core import ranks
 from recfeed._core.errors import ConfigError
 from recfeed._loader.order import rank_shares
 from recfeed._loader.order.order import Order
-from recfeed._loader.order.request import SPARES, BatchRequest
+from recfeed._loader.order.request import SPARES, BatchRequest, Run
 
 
 def layers_of(sampler: Any) -> tuple[Any, Any]:
@@ -46,7 +46,11 @@ class UserSamplerOrder(Order):
         if self.shard.world > 1 and isinstance(self.sampler, Sized):
             super().require_divisible(epoch, position)
 
-    def tasks(self, epoch: int, position: int) -> Iterator[BatchRequest]:
+    def requests_from(self, epoch: int, position: int) -> Iterator[BatchRequest | None]:
+        yield from self.requests(epoch, position)
+        yield None
+
+    def requests(self, epoch: int, position: int) -> Iterator[BatchRequest]:
         # A batch sampler does not pass the epoch on to the sampler inside it.
         for sampler in layers_of(self.sampler):
             if hasattr(sampler, "set_epoch"):
@@ -59,10 +63,12 @@ class UserSamplerOrder(Order):
             if has_peers and len(spares) < SPARES:
                 spares = spares + self._checked(read[: SPARES - len(spares)])
             own = read[start:stop] or read[:1]
-            task = BatchRequest.of(epoch, position + start, self._checked(own))
-            task.end = position = position + end
-            task.spares, task.is_blank = spares, start == stop
-            yield task
+            indices, run = (
+                np.array(self._checked(own), np.int64),
+                Run(epoch, position + start, len(own)),
+            )
+            position += end
+            yield BatchRequest(indices, [run], position, spares, is_blank=start == stop)
 
     def rolled_into(self, epoch: int) -> int:
         return len(self.carried.get(epoch, ()))

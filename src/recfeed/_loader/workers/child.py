@@ -9,30 +9,39 @@ import os
 import pickle
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from recfeed._core import user_code
+from recfeed._core.arrays import Allocate
 from recfeed._core.errors import ConfigError, traceback_text
 from recfeed._core.system import memory, processes
 from recfeed._core.system.descriptors import OpenFile, take_own_offsets
-from recfeed._loader.partial_batch import NO_SAMPLE, WorkerContext
+from recfeed._loader.partial_batch import NO_SAMPLE
 from recfeed._loader.workers import payload
 from recfeed._loader.workers.channel import Channel
 from recfeed._loader.workers.shared_memory import ShmWriter
 
 
+class TaskContext(NamedTuple):
+    """What the worker process adds to a `WorkerContext` for one task."""
+
+    shared_memory: Allocate
+    heartbeat: Callable[[int, int], None]
+    poisoned: Mapping[tuple[int, int], str]
+
+
 class Program(Protocol):
-    """What workers run. A memento is what a replacement needs to go on as its forerunner would."""
+    """What workers run. Its state is what a replacement needs to go on as a dead worker would."""
 
-    def start(self, number: int, memento: Any) -> None: ...
+    def start(self, number: int, state: Any) -> None: ...
 
-    def run(self, task: Any, bench: WorkerContext) -> tuple[Any, Any]:
-        """The result and a memento."""
+    def run(self, task: Any, given: TaskContext) -> tuple[Any, Any]:
+        """The result, and the state after it."""
 
 
-class Cell(enum.IntEnum):
-    """The board: a few numbers in shared memory, which the parent can read after a crash."""
+class Heartbeat(enum.IntEnum):
+    """A few numbers in shared memory, which the parent can read after a crash."""
 
     BEATS = 0  # goes up with every sample
     TASK = 1  # the number of the latest task begun, from 1
@@ -41,14 +50,14 @@ class Cell(enum.IntEnum):
     CANCELLED = 4  # written by the parent: a task's number, here or in the next cell by its parity
 
 
-BOARD_BYTES = 8 * 6
+HEARTBEAT_BYTES = 8 * 6
 
 
 class InitMessage(NamedTuple):
-    """The parent's first message. It comes with the board, and any shipment."""
+    """The parent's first message. It comes with the heartbeat, and any payload."""
 
     number: int
-    memento: Any
+    state: Any
     argv: list[str]
     files: list[OpenFile]
 
@@ -70,28 +79,23 @@ class _Cancelled(BaseException):
 
 
 # Whether this process is a worker that is still importing the user's modules.
-is_unpacking = False
+is_loading_payload = False
 
 
 def fresh() -> NoReturn:
     end, lifeline = processes.inherited_ends()
-    main(end, lifeline, None, [])
+    main(end, lifeline, None)
 
 
-def main(
-    end: socket.socket, lifeline: socket.socket, program: Program | None, swaps: list[Any]
-) -> NoReturn:
-    """`program` is None if it comes in a shipment. `swaps` put shared lists for plain ones."""
-    status, replaced = 1, []
+def main(end: socket.socket, lifeline: socket.socket, program: Program | None) -> NoReturn:
+    """`program` is None if it comes in a `WorkerPayload`."""
+    status = 1
     try:
         processes.detach(lifeline)
         end.setblocking(True)
         end.set_inheritable(False)
         # The collector would write to every inherited object, and so copy it.
         gc.freeze()
-        for attributes, name, shared in swaps:
-            replaced.append(attributes[name])  # freeing it would, too
-            attributes[name] = shared
         _serve(Channel(end), program)
     except EOFError:
         status = 0
@@ -117,20 +121,20 @@ def _next(channel: Channel) -> tuple[bytes, list[int]]:
 
 
 def _serve(channel: Channel, program: Program | None) -> None:
-    global is_unpacking
+    global is_loading_payload
     message, descriptors = _next(channel)
-    greeting: InitMessage = pickle.loads(message)
-    board = memory.attach(descriptors[0]).cast("q")
+    init: InitMessage = pickle.loads(message)
+    heartbeat = memory.attach(descriptors[0]).cast("q")
     known = None
     try:
-        take_own_offsets(greeting.files)
+        take_own_offsets(init.files)
         if program is None:
-            sys.argv, is_unpacking = greeting.argv, True
+            sys.argv, is_loading_payload = init.argv, True
             program, known = payload.unpack(descriptors[1])
-            is_unpacking = False
+            is_loading_payload = False
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(1)
-        program.start(greeting.number, greeting.memento)
+        program.start(init.number, init.state)
     except BaseException as error:
         channel.send(pickle.dumps(Failure.of(error)))
         _next(channel)
@@ -138,46 +142,52 @@ def _serve(channel: Channel, program: Program | None) -> None:
     for descriptor in descriptors:
         os.close(descriptor)
     channel.send(pickle.dumps(None))
-    outbox = ShmWriter(known)
+    writer = ShmWriter(known)
     while True:
         message, _ = _next(channel)
-        board[Cell.ROW] = NO_SAMPLE
-        board[Cell.TASK] += 1
-        reply, descriptors = _work(program, message, _noter(board), outbox)
+        heartbeat[Heartbeat.ROW] = NO_SAMPLE
+        heartbeat[Heartbeat.TASK] += 1
+        reply, descriptors = _work(program, message, _beating(heartbeat), writer)
         _flush()
         channel.send(pickle.dumps(reply), descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
 
 
-def _noter(board: Any) -> Callable[[int, int], None]:
-    task = board[Cell.TASK]
-    beats, row_cell, attempt_cell = Cell.BEATS.value, Cell.ROW.value, Cell.ATTEMPT.value
-    cancelled = Cell.CANCELLED + task % 2
+def _beating(heartbeat: Any) -> Callable[[int, int], None]:
+    task = heartbeat[Heartbeat.TASK]
+    beats, row_cell, attempt_cell = (
+        Heartbeat.BEATS.value,
+        Heartbeat.ROW.value,
+        Heartbeat.ATTEMPT.value,
+    )
+    cancelled = Heartbeat.CANCELLED + task % 2
 
-    def note(row: int, attempt: int) -> None:
-        board[row_cell] = row
-        board[attempt_cell] = attempt
-        board[beats] += 1
-        if board[cancelled] == task:
+    def beat(row: int, attempt: int) -> None:
+        heartbeat[row_cell] = row
+        heartbeat[attempt_cell] = attempt
+        heartbeat[beats] += 1
+        if heartbeat[cancelled] == task:
             raise _Cancelled
 
-    return note
+    return beat
 
 
-def _work(program: Program, message: bytes, note: Any, outbox: ShmWriter) -> tuple[Any, list[int]]:
-    """A parcel and a memento, or a failure, or None for a cancelled task."""
+def _work(
+    program: Program, message: bytes, beat: Callable[[int, int], None], writer: ShmWriter
+) -> tuple[Any, list[int]]:
+    """A `ShmMessage` and the program's state, or a failure, or None for a cancelled task."""
     try:
-        released, doomed, task = pickle.loads(message)
-        outbox.begin(released)
-        note(NO_SAMPLE, 0)
-        result, memento = program.run(
-            pickle.loads(task), WorkerContext(outbox.allocate, note, doomed)
+        released, poisoned, task = pickle.loads(message)
+        writer.begin(released)
+        beat(NO_SAMPLE, 0)
+        result, state = program.run(
+            pickle.loads(task), TaskContext(writer.allocate, beat, poisoned)
         )
-        note(NO_SAMPLE, 0)
-        parcel, descriptors = outbox.pack(result)
+        beat(NO_SAMPLE, 0)
+        packed, descriptors = writer.pack(result)
     except _Cancelled:
         return None, []
     except BaseException as error:
         return Failure.of(error), []
-    return (parcel, memento), descriptors
+    return (packed, state), descriptors

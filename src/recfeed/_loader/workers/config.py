@@ -1,16 +1,18 @@
-"""Chooses who makes a loader's batches."""
+"""Chooses who builds a loader's batches."""
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
-from recfeed._core import system, validate
+from recfeed._core import _native, system, validate
 from recfeed._core.errors import ConfigError
+from recfeed._core.ranks import usable_cores
 from recfeed._core.text import counted
 from recfeed._loader.builder import BatchBuilder
-from recfeed._loader.workers.executor import CallingThread, Executor, usable_cores
-from recfeed._loader.workers.threads import Threads
+from recfeed._loader.workers.executor import CallingThread, Executor
+from recfeed._loader.workers.threads import ThreadExecutor
 
 DEFAULT_TIMEOUT_S = 120
 
@@ -24,7 +26,7 @@ class WorkerConfig:
 
     @classmethod
     def checked(
-        cls, job: BatchBuilder, workers: Any, prefetch: Any, isolation: Any, timeout_s: Any
+        cls, builder: BatchBuilder, workers: Any, prefetch: Any, isolation: Any, timeout_s: Any
     ) -> WorkerConfig:
         count = usable_cores() if workers is None else validate.integer("workers", workers, 0, 4096)
         validate.choice("isolation", isolation, ("auto", "thread", "process", "fork"))
@@ -43,30 +45,41 @@ class WorkerConfig:
                 "stopped. Remove one."
             )
         if isolation == "auto":
-            isolation = "process" if job.runs_user_code and count else "thread"
+            isolation = "process" if builder.runs_user_code and count else "thread"
         return cls(count, isolation, validate.integer("prefetch", prefetch, 0, 4096), timeout_s)
 
     @property
-    def ahead(self) -> int:
+    def depth(self) -> int:
         """Threads share each batch, but a process needs one of its own to be busy."""
         if self.count == 0:
             return 0
         return self.prefetch + (0 if self.isolation == "thread" else 2 * self.count - 1)
 
-    def start(self, job: BatchBuilder) -> Executor:
+    def start(self, builder: BatchBuilder, tables: _native.SeekTableCache) -> Executor:
         if self.count == 0:
-            return CallingThread(job)
+            return CallingThread(builder, tables)
         if self.isolation == "thread":
-            return Threads(job, self.count, self.prefetch)
-        # Importing this takes time that a loader on threads should not spend.
-        from recfeed._loader.workers.processes import Processes
+            return ThreadExecutor(builder, tables, self.count, self.prefetch)
+        # Importing these takes time that a loader on threads should not spend.
+        from recfeed._loader.workers import launch, process_pool, processes
 
-        return Processes(job, self.count, self.timeout_s, forks=self.isolation == "fork")
+        program = processes.BuildProgram(builder)
+        if self.isolation == "fork":
+            launcher = launch.Launcher(program, None)
+        else:
+            launcher = launch.FreshLauncher(program, builder.user_parts())
+        return processes.ProcessExecutor(
+            functools.partial(process_pool.ProcessPool, launcher, self.count, self.timeout_s, True),
+            (self.prefetch, self.depth),
+            tables if builder.uses_seek_tables else None,
+        )
 
-    def describe(self) -> str:
+    def describe(self, executor: Executor | None) -> str:
+        """A running executor may keep fewer batches in flight, to bound their memory."""
         if self.count == 0:
             return "the calling thread"
         kind = "thread" if self.isolation == "thread" else "process"
         kind = f"forked {kind}" if self.isolation == "fork" else kind
         workers = counted(self.count, kind, "" if kind == "thread" else f"{kind}es")
-        return f"{workers}, {counted(self.ahead, 'batch', 'batches')} ahead"
+        depth = self.depth if executor is None else executor.depth
+        return f"{workers}, {counted(depth, 'batch', 'batches')} ahead"

@@ -1,76 +1,68 @@
-"""What a loader asks of those who make its batches, and the simplest answer: the calling thread."""
+"""The interface between the prefetcher and the workers, and the calling thread as a worker."""
 
 from __future__ import annotations
 
 import contextlib
-import math
-import signal
-import threading
-from collections.abc import Iterator
 from typing import Any, Protocol
 
-from recfeed._core import ranks, system, user_code
-from recfeed._loader.buffer_pool import Pool
+from recfeed._core import _native, user_code
 from recfeed._loader.builder import BatchBuilder
 from recfeed._loader.order import BatchRequest
-from recfeed._loader.partial_batch import BatchResult, WorkerContext
+from recfeed._loader.partial_batch import BatchResult, PartialBatch, WorkerContext
 
 CLOSED = "The loader was closed while it waited for a batch. Iterate again to go on."
 
 
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Hold a Ctrl-C back until the end. Python swallows one that lands in the hooks of a fork, and
-    one that lands in a start leaves a thread or a process that nobody knows of."""
-    handler = signal.getsignal(signal.SIGINT)
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    heard: list[Any] = []
-    signal.signal(signal.SIGINT, lambda *arguments: heard.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if heard:
-            handler(*heard[0])
+class Future:
+    """One request, until its result is taken."""
+
+    result: BatchResult | None = None
+    partial: PartialBatch | None = None  # while this process builds it
+    is_cancelled = False
+
+    def __init__(self, request: BatchRequest) -> None:
+        self.request = request
+
+    @property
+    def is_done(self) -> bool:
+        return self.result is not None
+
+    def cancel(self) -> None:
+        self.is_cancelled = True
+        partial, self.partial = self.partial, None
+        if partial is not None and partial.job is not None:
+            partial.job.cancel()
 
 
 class Executor(Protocol):
-    def submit(self, task: BatchRequest) -> Any:
-        """Start on a batch. Returns the ticket that `result` and `cancel` take."""
+    @property
+    def depth(self) -> int:
+        """The batches to have in flight, besides the one that the consumer waits for."""
 
-    def result(self, ticket: Any, /) -> BatchResult:
-        """Wait for the batch. After an interrupt it may be asked for again."""
+    def submit(self, request: BatchRequest) -> Future: ...
 
-    def cancel(self, ticket: Any, /) -> None: ...
+    def result(self, future: Any, /) -> BatchResult:
+        """Wait for what `submit` has returned. After an interrupt it may be asked for again."""
 
     def close(self) -> None: ...
 
 
 class CallingThread:
-    def __init__(self, job: BatchBuilder) -> None:
-        self._job = job
-        self._seeds = job.runs_user_code
-        self._pool = Pool(4)
+    """Builds each batch when it is asked for."""
 
-    def submit(self, task: BatchRequest) -> BatchRequest:
-        return task
+    depth = 0
 
-    def result(self, ticket: BatchRequest) -> BatchResult:
-        with user_code.seeding_globals() if self._seeds else contextlib.nullcontext():
-            return self._job.make(ticket, WorkerContext(self._pool.allocate))
+    def __init__(self, builder: BatchBuilder, tables: _native.SeekTableCache) -> None:
+        self._builder = builder
+        self._context = WorkerContext(_native.BufferPool(4), tables, builder.new_engine(0, tables))
 
-    def cancel(self, ticket: BatchRequest) -> None:
-        pass
+    def submit(self, request: BatchRequest) -> Future:
+        return Future(request)
+
+    def result(self, future: Future) -> BatchResult:
+        seeds = self._builder.seeds_globals
+        with user_code.seeding_globals() if seeds else contextlib.nullcontext():
+            return self._builder.build(future.request, self._context)
 
     def close(self) -> None:
         pass
-
-
-def usable_cores() -> int:
-    """This process's share, among the ranks on its machine."""
-    own = system.cores()
-    # A launcher that gives each rank cores of its own has done the dividing already.
-    common = math.ceil(min(max(own, system.cores(of_parent=True)), system.core_quota()))
-    return max(min(own, common // ranks.on_this_machine()), 1)

@@ -18,7 +18,6 @@ from recfeed._core.errors import ConfigError
 from recfeed._core.system import processes, sockets
 from recfeed._core.system.descriptors import OpenFile, readable_files
 from recfeed._loader.workers import child
-from recfeed._loader.workers.long_lists import Packer
 from recfeed._loader.workers.payload import WorkerPayload
 
 _BOOTSTRAP = (
@@ -89,20 +88,19 @@ class Launcher:
     """Starts workers in one of `multiprocessing`'s contexts, which passes them the program."""
 
     known: Sequence[Any] = ()
-    descriptors: Sequence[int] = ()  # for the greeting
+    descriptors: Sequence[int] = ()  # for the init
 
-    def __init__(self, program: child.Program, context: Any, source: Any, packer: Packer) -> None:
+    def __init__(self, program: child.Program, context: Any) -> None:
         self._program = program
         self._context: Any = context or multiprocessing.get_context("fork")
         self._forks = self._context.get_start_method() == "fork"
-        self._swaps = packer.attributes(source) if self._forks else []
 
     def files(self) -> list[OpenFile]:
         """Those that a worker started now would inherit."""
         return readable_files() if self._forks else []
 
     def start(self, end: socket.socket, lifeline: socket.socket, files: Sequence[Any]) -> Handle:
-        arguments = (end, lifeline, self._program, self._swaps)
+        arguments = (end, lifeline, self._program)
         process = self._context.Process(target=child.main, args=arguments, daemon=True)
         # A fork server that started now would stay deaf, and so would all that it starts later.
         has_server = self._context.get_start_method() == "forkserver"
@@ -118,14 +116,14 @@ class FreshLauncher(Launcher):
     """Starts new interpreters. They never import the main script, so it needs no guard."""
 
     def __init__(self, program: child.Program, parts: list[Any]) -> None:
-        if child.is_unpacking:
+        if child.is_loading_payload:
             raise ConfigError(
                 "A module that the workers import starts a loader as it is imported, which would "
                 "start workers without end. Move that into a function, or pass isolation='fork'."
             )
-        self._shipment = WorkerPayload(program, parts)
-        self.known = self._shipment.known
-        self.descriptors = [self._shipment.descriptor]
+        self._payload = WorkerPayload(program, parts)
+        self.known = self._payload.known
+        self.descriptors = [self._payload.descriptor]
         self._folder = os.getcwd()
         self._path = json.dumps([entry for entry in sys.path if isinstance(entry, str)])
         self._environment = {**dict.fromkeys(_THREAD_LIMITS, "1"), **os.environ}
@@ -150,4 +148,4 @@ class FreshLauncher(Launcher):
         return Handle(process)
 
     def close(self) -> None:
-        self._shipment.close()
+        self._payload.close()

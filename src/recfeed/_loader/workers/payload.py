@@ -21,7 +21,6 @@ from recfeed._core import system, user_code
 from recfeed._core.errors import ConfigError, printable
 from recfeed._core.system import memory
 from recfeed._loader.workers import open_files
-from recfeed._loader.workers.long_lists import Packer
 from recfeed._loader.workers.module_globals import GlobalsCollector, is_importable
 from recfeed._loader.workers.tensors import reduce_tensor
 
@@ -85,23 +84,17 @@ def _reduce_array(array: np.ndarray[Any, Any]) -> Any:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(
-        self, file: Any, survey: GlobalsCollector, packer: Packer, undo: contextlib.ExitStack
-    ) -> None:
+    def __init__(self, file: Any, collector: GlobalsCollector, undo: contextlib.ExitStack) -> None:
         self.buffers: list[memoryview] = []
         self.known: list[Any] = []
         super().__init__(file, protocol=5, buffer_callback=self._is_in_band)
-        self._survey, self._packer, self._undo = survey, packer, undo
+        self._collector, self._undo = collector, undo
         self._generators = {id(value): name for name, value in _generators().items()}
 
     def _is_in_band(self, buffer: pickle.PickleBuffer) -> bool:
         if (raw := buffer.raw()).nbytes >= _SHARED_BYTES:
             self.buffers.append(raw)
         return raw.nbytes < _SHARED_BYTES
-
-    def persistent_id(self, value: Any) -> Any:
-        # The one hook that the pickler calls for a plain list.
-        return self._packer.shared(value) if type(value) is list else None
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
@@ -123,7 +116,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return _bytecode, (marshal.dumps(code), source if source and len(source) == 4 else None)
 
     def _reduce_code(self, value: Any) -> Any:
-        self._survey.see(value)
+        self._collector.see(value)
         name = value.__name__ if isinstance(value, ModuleType) else value.__module__
         is_by_value = name == "__main__" or name in cloudpickle.list_registry_pickle_by_value()
         if not is_by_value and name in sys.modules and not is_importable(name):
@@ -150,7 +143,7 @@ class WorkerPayload:
 
     def __init__(self, program: Any, parts: list[Any]) -> None:
         """`parts` are the user's own objects in `program`."""
-        self._survey, self._packer = GlobalsCollector(parts), Packer()
+        self._collector = GlobalsCollector(parts)
         with contextlib.ExitStack() as self._undo:
             if (error := self._failure(program)) is not None:
                 culprit = next(self._culprits(parts), "The source or a step")
@@ -158,7 +151,7 @@ class WorkerPayload:
                 message = f"{culprit} cannot be sent to a worker process: {cause}. {ADVICE}"
                 raise ConfigError(printable(message)) from error
             sent, unsent = [], []
-            for holder, name, value in self._survey.data():
+            for holder, name, value in self._collector.data():
                 if self._failure(value) is None:
                     sent.append((holder, name, value))
                 else:
@@ -175,17 +168,16 @@ class WorkerPayload:
         self.descriptor, self._memory = _write([out.getbuffer(), *pickler.buffers])
         pickler.buffers.clear()
         pickler.clear_memo()
-        self._packer = Packer()
 
     def close(self) -> None:
         os.close(self.descriptor)
         self._memory.release()
 
     def _pickler(self, file: Any) -> _Pickler:
-        return _Pickler(file, self._survey, self._packer, self._undo)
+        return _Pickler(file, self._collector, self._undo)
 
     def _failure(self, value: Any) -> Exception | None:
-        """Pickle it to nowhere, which also shows the survey what it reaches."""
+        """Pickle it to nowhere, which also shows the collector what it reaches."""
         pickler = self._pickler(_Nowhere())
         try:
             pickler.dump(value)
@@ -235,18 +227,13 @@ def _write(parts: list[memoryview]) -> tuple[int, memoryview]:
     return descriptor, shared
 
 
-class _Unpickler(pickle.Unpickler):
-    def persistent_load(self, shared_list: Any) -> Any:
-        return shared_list
-
-
 def unpack(descriptor: int) -> tuple[Any, list[Any]]:
     """In a worker: the program, and the classes and functions that came by value."""
     shared = np.frombuffer(memory.attach(descriptor, private=True), np.uint8)
     count = int(shared[:8].view(np.int64)[0])
     bounds = shared[8 : 8 + 16 * count].view(np.int64).reshape(2, count).T.tolist()
     parts = (shared[start:end] for start, end in bounds)
-    unpickler = _Unpickler(io.BytesIO(next(parts).data), buffers=parts)
+    unpickler = pickle.Unpickler(io.BytesIO(next(parts).data), buffers=parts)
     sent, unsent, default_dtype = unpickler.load()
     for holder, name, value in sent:
         setattr(holder, name, value)

@@ -1,84 +1,118 @@
-"""A loader's batches, each made whole by a worker process, which contains a crash or a hang."""
+"""Builds each batch whole in a worker process, which contains a crash or a hang."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from recfeed._core import user_code
+from recfeed._core import _native, user_code
 from recfeed._core.errors import OriginalTraceback, RecfeedError, printable, traceback_text
 from recfeed._loader.builder import BatchBuilder, listed
 from recfeed._loader.order import BatchRequest
 from recfeed._loader.partial_batch import BatchResult, WorkerContext
-from recfeed._loader.workers.launch import FreshLauncher, Launcher
-from recfeed._loader.workers.long_lists import Packer
+from recfeed._loader.workers import tensors
+from recfeed._loader.workers.child import TaskContext
 from recfeed._loader.workers.process_pool import ProcessPool
-from recfeed._loader.workers.worker import Ticket
+from recfeed._loader.workers.worker import Task
+
+MAX_BYTES_IN_FLIGHT = 4 * 10**9
+_FIRST_DEPTH = 4  # until a batch has shown its size
 
 
-@dataclass
-class _Making:
-    job: BatchBuilder
-
-    def start(self, number: int, memento: None) -> None:
-        pass
-
-    def run(
-        self, task: BatchRequest, bench: WorkerContext
-    ) -> tuple[tuple[BatchResult, str | None], None]:
-        with user_code.seeding_globals():
-            made = self.job.make(task, bench)
-        cause = made.failure and made.failure.__cause__
-        return (made, traceback_text(cause) if cause else None), None
+class _Reply(NamedTuple):
+    result: BatchResult
+    tables: bytes  # that the worker has built
+    cause: str | None  # the traceback behind the result's failure, which pickling drops
 
 
-def batch_error(indices: Any, error: BaseException) -> RecfeedError:
-    named = RecfeedError(printable(f"The batch of samples {listed(indices)} failed: {error}."))
-    named.__cause__ = error.__cause__
-    return named
+class BuildProgram:
+    """What a worker process runs: the same builder as threads, with an engine of its own."""
+
+    def __init__(self, builder: BatchBuilder) -> None:
+        self.builder = builder
+
+    def start(self, number: int, state: Any) -> None:
+        tables = _native.SeekTableCache(math.inf)
+        engine = self.builder.new_engine(0, tables)
+        self._context = WorkerContext(_native.BufferPool(0), tables, engine)
+
+    def run(self, task: tuple[BatchRequest, bytes], given: TaskContext) -> tuple[_Reply, Any]:
+        request, known_tables = task
+        context = dataclasses.replace(self._context, **given._asdict())
+        context.tables.clear()
+        context.tables.load(known_tables)
+        seeds = self.builder.seeds_globals
+        with user_code.seeding_globals() if seeds else contextlib.nullcontext():
+            result = self.builder.build(request, context)
+        has_built = result.counts.get("without_table")
+        tables = context.tables.dump(context.tables.indices()) if has_built else b""
+        cause = result.failure and result.failure.__cause__
+        result.request = None  # type: ignore[assignment]  # the parent has it
+        return _Reply(result, tables, traceback_text(cause) if cause else None), None
 
 
-class _Submitted(NamedTuple):
-    task: BatchRequest
-    ticket: Ticket
+class ProcessExecutor:
+    """
+    Args:
+        depths: the fewest and the most batches to have in flight. Between the two, they take no
+            more than `MAX_BYTES_IN_FLIGHT`.
+        tables: the loader's seek tables, if the workers use any. They travel with each request.
+        after: is applied to each result, off the consumer's thread.
+    """
+
+    def __init__(
+        self,
+        start_pool: Callable[[Callable[[Task, Any], None]], ProcessPool],
+        depths: tuple[int, int],
+        tables: _native.SeekTableCache | None,
+        after: Callable[[BatchResult], None] | None = None,
+    ) -> None:
+        self._depths, self._tables, self._after = depths, tables, after
+        self._batch_bytes = 0.0
+        self._replacements_told = 0
+        self.pool = start_pool(self._accept)
 
     @property
-    def is_done(self) -> bool:
-        return self.ticket.is_done
-
-
-class Processes:
-    def __init__(self, job: BatchBuilder, count: int, timeout_s: float | None, forks: bool) -> None:
-        program = _Making(job)
-        launcher = (
-            Launcher(program, None, job.source, Packer())
-            if forks
-            else FreshLauncher(program, job.user_parts())
+    def depth(self) -> int:
+        fewest, most = self._depths
+        # One more is the batch that the consumer waits for.
+        fitting = (
+            MAX_BYTES_IN_FLIGHT // self._batch_bytes - 1 if self._batch_bytes else _FIRST_DEPTH
         )
-        self._crew = ProcessPool(launcher, count, timeout_s)
-        self._reported = 0
+        return max(fewest, min(most, int(fitting)))
 
-    def submit(self, task: BatchRequest) -> _Submitted:
-        return _Submitted(task, self._crew.submit(task))
+    def submit(self, request: BatchRequest) -> Task:
+        tables = b"" if self._tables is None else self._tables.dump(request.indices.tolist())
+        return self.pool.submit(Task(request, tensors.dumps((request, tables))))
 
-    def result(self, item: _Submitted) -> BatchResult:
-        task, ticket = item
-        self._crew.wait([ticket])
-        made = BatchResult()
-        if ticket.error is not None:
-            made.failure = batch_error(task.indices, ticket.error)
-        else:
-            made, cause = ticket.result
-            if made.failure and cause:
-                made.failure.__cause__ = OriginalTraceback(cause)
-        made.workers_replaced, self._reported = (
-            self._crew.replaced - self._reported,
-            self._crew.replaced,
-        )
-        return made
-
-    def cancel(self, item: _Submitted) -> None:
-        self._crew.cancel(item.ticket)
+    def result(self, task: Task) -> BatchResult:
+        self.pool.wait([task])
+        result = task.result or BatchResult(task.request, {}, {})
+        if task.error is not None:
+            message = f"The batch of samples {listed(task.request.named())} failed: {task.error}."
+            result.failure = RecfeedError(printable(message))
+            result.failure.__cause__ = task.error.__cause__
+        replaced = self.pool.replaced
+        result.count({"workers_replaced": replaced - self._replacements_told})
+        self._replacements_told = replaced
+        return result
 
     def close(self) -> None:
-        self._crew.close()
+        self.pool.close()
+
+    def _accept(self, task: Task, reply: _Reply) -> None:
+        """On the pool's thread, when a worker has answered."""
+        result = reply.result
+        result.request = task.request
+        if result.failure and reply.cause:
+            result.failure.__cause__ = OriginalTraceback(reply.cause)
+        if self._tables is not None:
+            self._tables.load(reply.tables)
+        if result.has_data:  # a large batch counts at once, and a small one by degrees
+            self._batch_bytes = max(task.result_bytes, 0.9 * self._batch_bytes, 1)
+        if self._after:
+            self._after(result)
+        task.result = result

@@ -40,6 +40,10 @@ class ShmMessage(NamedTuple):
     opened: list[int]  # the slots whose descriptors come with this message
     closed: list[int]
 
+    @property
+    def nbytes(self) -> int:
+        return len(self.pickled) + sum(size for _, _, size in self.buffers)
+
 
 @dataclass
 class _Slot:
@@ -109,7 +113,7 @@ class ShmWriter:
             self._slots[number].let_go()
 
     def pack(self, result: Any) -> tuple[ShmMessage, list[int]]:
-        """The parcel, and the descriptors to send with it and then close."""
+        """The message, and the descriptors to send with it and then close."""
         large: list[memoryview] = []
 
         def is_in_band(buffer: pickle.PickleBuffer) -> bool:
@@ -195,26 +199,31 @@ class ShmReader:
         self._released: deque[int] = deque()
         self._held = 0
 
+    @property
+    def held(self) -> int:
+        """The worker's slots that batches in this process still use."""
+        return self._held - len(self._released)
+
     def take_released(self) -> list[int]:
         released = [self._released.popleft() for _ in range(len(self._released))]
         self._held -= len(released)
         return released
 
-    def open(self, parcel: ShmMessage, descriptors: list[int]) -> Any:
+    def open(self, message: ShmMessage, descriptors: list[int]) -> Any:
         try:
-            self._slots.update(zip(parcel.opened, map(memory.attach, descriptors), strict=True))
+            self._slots.update(zip(message.opened, map(memory.attach, descriptors), strict=True))
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
-        for number in parcel.closed:
+        for number in message.closed:
             self._slots.pop(number, None)
-        leases = {number: self._lease(number) for number in {b[0] for b in parcel.buffers}}
+        leases = {number: self._lease(number) for number in {b[0] for b in message.buffers}}
         buffers = [
-            leases[number][offset : offset + size] for number, offset, size in parcel.buffers
+            leases[number][offset : offset + size] for number, offset, size in message.buffers
         ]
-        if self._held - len(self._released) > _MAX_HELD:
+        if self.held > _MAX_HELD:
             buffers = [buffer.copy() for buffer in buffers]
-        unpickler = _Unpickler(io.BytesIO(parcel.pickled), buffers=buffers)
+        unpickler = _Unpickler(io.BytesIO(message.pickled), buffers=buffers)
         unpickler.known = self._known
         return unpickler.load()
 

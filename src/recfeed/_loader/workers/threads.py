@@ -1,124 +1,138 @@
-"""Threads that share each batch, a chunk at a time. The native calls release the GIL."""
+"""Builds batches on threads: the engine's own, and Python's for what the engine cannot do."""
 
 from __future__ import annotations
 
+import functools
 import math
-import queue
 import threading
-import time
+from collections.abc import Callable, Sequence
 
-from recfeed._core._native import Event
+from recfeed._core import _native
 from recfeed._core.errors import RecfeedError
-from recfeed._io import give_up_when
-from recfeed._loader.buffer_pool import Pool
+from recfeed._core.threads import DaemonPool
 from recfeed._loader.builder import CHUNK_SAMPLES, BatchBuilder, chunks
 from recfeed._loader.order import BatchRequest
-from recfeed._loader.partial_batch import BatchResult, PartialBatch, WorkerContext
-from recfeed._loader.workers.executor import CLOSED, uninterrupted
+from recfeed._loader.partial_batch import BatchResult, WorkerContext
+from recfeed._loader.workers.executor import CLOSED, Future
 
-# How long `close` waits. A thread needs only to end its chunk, unless its storage has hung.
-_CLOSING_S = 10
-# A chunk of any size holds the GIL for about this long. Only many threads can fill the GIL so.
-_CHUNK_GIL_S, _MANY_THREADS = 200e-6, 8
+# After so many batches in a row that the engine has finished alone, Python's threads stop watching.
+_CLEAN_BATCHES = 32
 
 
-def chunk_size(in_work: int, threads: int, sample_s: float) -> int:
-    """`in_work` samples are in the making, and each takes `sample_s` of CPU time.
+class _Build(Future):
+    done: _native.Event | None = None  # once Python's threads have it
+    parts_left: int = -1  # of the rows that they fill, once one of them has claimed it
 
-    There is a chunk for every thread, unless so many would hold the GIL over half of the time.
-    Fewer threads with larger chunks are then faster.
+
+class ThreadExecutor:
+    """While the engine finishes every row, the consumer only submits and waits.
+
+    Otherwise a thread of the pool waits, shares out the rows that are left, and collates.
+
+    Args:
+        depth: the batches in flight, which between them must occupy every thread.
+        after: is applied to each result, off the consumer's thread.
     """
-    size = in_work / threads
-    if threads > _MANY_THREADS:
-        size = max(size, math.sqrt(2 * in_work * _CHUNK_GIL_S / sample_s))
-    return min(math.ceil(size), CHUNK_SAMPLES)
 
+    def __init__(
+        self,
+        builder: BatchBuilder,
+        tables: _native.SeekTableCache,
+        count: int,
+        depth: int,
+        after: Callable[[BatchResult], None] | None = None,
+    ) -> None:
+        self.depth = depth
+        self._builder, self._count, self._after = builder, count, after
+        self._closed = closed = threading.Event()
+        self._pool = DaemonPool(count, "recfeed")
+        self._is_quick = builder.finishes_quickly and after is None
+        self._clean_batches = _CLEAN_BATCHES
+        self._claiming = threading.Lock()
 
-class Ticket:
-    made: BatchResult  # once it is done
-
-    def __init__(self, draft: PartialBatch, parts: int) -> None:
-        self.draft: PartialBatch | None = draft
-        self.is_done = False
-        self.news = Event()
-        self.lock = threading.Lock()
-        self.parts_left = parts
-
-
-class Threads:
-    def __init__(self, job: BatchBuilder, count: int, prefetch: int) -> None:
-        self._job = job
-        self._ahead = max(prefetch, 1)  # batches, which between them must occupy every thread
-        self._is_closed = False
-        # The user's code may wait and not compute, so it keeps every thread.
-        self._is_timed = count > _MANY_THREADS and not job.runs_user_code
-        self._sample_s = math.inf
-        self._bench = WorkerContext(Pool(4 * (prefetch + 2)).allocate)
-        self._queue: queue.SimpleQueue[tuple[Ticket, range] | None] = queue.SimpleQueue()
-        self._threads: list[threading.Thread] = []
-        try:
-            with uninterrupted():
-                for number in range(count):
-                    thread = threading.Thread(
-                        target=self._serve, name=f"recfeed-{number}", daemon=True
-                    )
-                    thread.start()
-                    self._threads.append(thread)
-        except BaseException:
-            self.close()
-            raise
-
-    def submit(self, task: BatchRequest) -> Ticket:
-        count = len(task.indices)
-        parts = chunks(count, chunk_size(count * self._ahead, len(self._threads), self._sample_s))
-        ticket = Ticket(self._job.begin(task, self._bench), len(parts))
-        for rows in parts:
-            self._queue.put((ticket, rows))
-        return ticket
-
-    def result(self, ticket: Ticket) -> BatchResult:
-        while not ticket.is_done:
-            if self._is_closed:
+        def heartbeat(row: int, attempt: int) -> None:
+            if closed.is_set():
                 raise RecfeedError(CLOSED)
-            ticket.news.wait(0.25)  # not every system interrupts a wait that has no time limit
-        return ticket.made
 
-    def cancel(self, ticket: Ticket) -> None:
-        ticket.draft = None
+        self._context = WorkerContext(
+            _native.BufferPool(4 * (depth + 2)),
+            tables,
+            builder.new_engine(count, tables),
+            heartbeat=heartbeat,
+        )
+
+    def submit(self, request: BatchRequest) -> _Build:
+        future = _Build(request)
+        future.partial = self._builder.start(request, self._context)
+        if not self._is_quick or self._clean_batches < _CLEAN_BATCHES:
+            self._hand_to_pool(future)
+        return future
+
+    def result(self, future: _Build) -> BatchResult:
+        if future.done is None and future.result is None and (partial := future.partial):
+            if self._builder.collect(partial):
+                self._hand_to_pool(future)
+            else:
+                future.result = self._builder.finish(partial)
+        while future.result is None:
+            self._context.leave()
+            if future.done is None:  # it was cancelled by a `close` that is under way
+                raise RecfeedError(CLOSED)
+            future.done.wait(0.25)  # not every system interrupts a wait that has no time limit
+        return future.result
 
     def close(self) -> None:
-        self._is_closed = True
-        for _ in self._threads:
-            self._queue.put(None)
-        # The garbage collector may call this on a worker, which the others may be waiting for.
-        if threading.current_thread() not in self._threads:
-            deadline = time.monotonic() + _CLOSING_S
-            for thread in self._threads:
-                thread.join(max(deadline - time.monotonic(), 0))
+        self._closed.set()
+        if self._context.engine is not None:
+            self._context.engine.close()
+        self._pool.close()
 
-    def _serve(self) -> None:
-        give_up_when(lambda: self._is_closed)
-        while work := self._queue.get():
-            self._do(*work)
-            del work  # an idle thread must not keep a batch alive
-        # From Python 3.14 on, a thread's context outlives it, and would keep this and the pool.
-        give_up_when(bool)
+    def _hand_to_pool(self, future: _Build) -> None:
+        # After an interrupt between these two lines, only the first of two tasks does anything.
+        done = _native.Event()
+        self._pool.run(functools.partial(self._share_out, future, done))
+        future.done = done
 
-    def _do(self, ticket: Ticket, rows: range) -> None:
-        if (draft := ticket.draft) is None:
+    def _share_out(self, future: _Build, done: _native.Event) -> None:
+        with self._claiming:
+            if (partial := future.partial) is None or future.parts_left >= 0:
+                return
+            future.parts_left = 1
+        try:
+            rows = self._builder.collect(partial)
+        except BaseException as error:
+            self._settle(future, done, error)
+            return
+        self._clean_batches = 0 if rows else self._clean_batches + 1
+        size = math.ceil(len(rows) * max(self.depth, 1) / self._count)
+        first, *others = chunks(rows, min(size, CHUNK_SAMPLES)) if rows else [()]
+        future.parts_left += len(others)
+        for part in others:
+            self._pool.run(functools.partial(self._fill, future, done, part))
+        self._fill(future, done, first)
+
+    def _fill(self, future: _Build, done: _native.Event, rows: Sequence[int]) -> None:
+        if (partial := future.partial) is None:
             return
         try:
-            began = time.thread_time() if self._is_timed else 0
-            self._job.fill(draft, rows)
-            if self._is_timed and (took := time.thread_time() - began):  # its clock may be coarse
-                self._sample_s = took / len(rows)
-            with ticket.lock:
-                ticket.parts_left -= 1
-                if ticket.parts_left:
+            if rows:
+                self._builder.fill(partial, rows)
+            with self._claiming:
+                future.parts_left -= 1
+                if future.parts_left:
                     return
-            ticket.made = self._job.finish(draft)
+            result = self._builder.finish(partial)
+            if self._after:
+                self._after(result)
         except BaseException as error:  # whatever it is, the consumer must not wait for ever
-            ticket.made = BatchResult(failure=error)
-        ticket.draft = None
-        ticket.is_done = True
-        ticket.news.tell()
+            self._settle(future, done, error)
+        else:
+            self._settle(future, done, result)
+
+    def _settle(
+        self, future: _Build, done: _native.Event, outcome: BatchResult | BaseException
+    ) -> None:
+        if isinstance(outcome, BaseException):
+            outcome = BatchResult(future.request, {}, {}, failure=outcome)
+        future.partial, future.result = None, outcome
+        done.set()

@@ -10,10 +10,10 @@ from recfeed._core import validate
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import Storage, absolute, folder_of, join
 from recfeed._sources.annotated import AnnotatedSource
-from recfeed._sources.box_table import BoxTable
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.coco import coco_json
 from recfeed._sources.folders import visible
+from recfeed._sources.object_table import ObjectTable
 from recfeed._sources.objects import class_name
 from recfeed._sources.recordio.catalogue import spread
 
@@ -60,7 +60,7 @@ class COCO(AnnotatedSource):
         self.category_ids: list[Any] = found.category_ids
         paths = [path.replace(b"\\", b"/") for path in found.file_names]
         folder, paths = _image_folder(self._storage, name, given, paths)
-        table = BoxTable(found.objects, found.sizes, name, coco_json.place_of, found.problems)
+        table = ObjectTable(found.objects, found.sizes, name, coco_json.place_of, found.problems)
         self._fill(folder, paths, table, found.classes, found.strays)
         self._use_seek_file_beside(name)
 

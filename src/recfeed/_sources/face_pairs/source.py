@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from recfeed._core import validate
-from recfeed._io.byte_range import ByteRange, in_memory
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
+from recfeed._sources.columns import Column, Numbers, Selected
 from recfeed._sources.face_pairs import verification
+from recfeed._sources.files import Files, Paths
 from recfeed._sources.location import SampleLocation
 from recfeed._sources.stored import StoredSource
 from recfeed._sources.strings import Strings
@@ -43,17 +44,19 @@ class FacePairs(StoredSource):
         )
         self._path = validate.path("path", path)
         pairs = verification.read(self._storage.file(self._path))
-        self._images, self._rows = Strings(pairs.images), np.array(pairs.rows, np.int64)
+        no_paths = Paths.of(self._storage, "", Strings([b""] * len(pairs.images)))
+        self._rows = np.array(pairs.rows, np.int64)
+        self._pictures = Selected(Files(no_paths, Strings(pairs.images)), self._rows)
         self._same = np.repeat(pairs.same, 2)
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def _places(self, indices: list[int]) -> list[ByteRange]:
-        return list(map(in_memory, self._images.take(self._rows[indices].tolist())))
+    def _images(self, seek: Any) -> Column:
+        return self._pictures
 
-    def _targets_of(self, indices: list[int]) -> list[Any]:
-        return list(self._same[indices].tolist())
+    def _column(self, name: str) -> Column:
+        return Numbers(self._same)
 
     def _location(self, index: int) -> SampleLocation:
         return SampleLocation(self._path)

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from recfeed._core import validate
-from recfeed._core.errors import FormatError, SampleFault, printable
+from recfeed._core.errors import FormatError, printable
 from recfeed._io import Storage, folder_of, is_url, join, renamed
-from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Chunk
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
+from recfeed._sources.columns import Column
 from recfeed._sources.files import FileSource
 from recfeed._sources.location import SampleLocation
-from recfeed._sources.pending import Pending
 from recfeed._sources.recordio import catalogue, lst, meta
-from recfeed._sources.recordio.labels import Labels, Stored
+from recfeed._sources.recordio.labels import LabelColumn, Labels, Stored
 from recfeed._sources.strings import Strings
 
 
@@ -74,29 +73,12 @@ class ImageList(FileSource):
         values = self._values[self._bounds[index] : self._bounds[index + 1]]
         return float(values[0]) if len(values) == 1 else values
 
-    def _targets_of(self, indices: list[int]) -> list[Any]:
-        if self._labels.kind == "boxes":
-            return [_ListedBoxes(self._labels, self._label(index)) for index in indices]
-        targets = []
-        for index in indices:
-            try:
-                targets.append(self._labels.target(self._label(index)))
-            except SampleFault as fault:
-                targets.append(fault)
-        return targets
+    def _column(self, name: str) -> Column:
+        return LabelColumn(self._labels, len(self._keys), (self._values, self._bounds))
 
     def _location(self, index: int) -> SampleLocation:
         line = str(self._path), int(self._lines[index])
         return super()._location(index)._replace(key=int(self._keys[index]), line=line)
-
-
-@dataclass(slots=True)
-class _ListedBoxes(Pending):
-    labels: Labels
-    stored: Stored
-
-    def resolve(self, chunk: Chunk, slot: int) -> Any:
-        return self.labels.boxes(self.stored, chunk, slot)
 
 
 def _with_slashes(paths: Strings, storage: Storage, folder: str) -> Strings:

@@ -1,32 +1,33 @@
-"""From the class numbers that a packed set stores to those of the user's `classes`."""
+"""From the numbers stored with an image to its target."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
-import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core import validate
+from recfeed._core import _native, validate
+from recfeed._core._native import IssueKind
 from recfeed._core.errors import ConfigError, FormatError, SampleFault, printable
-from recfeed._sources import repairs
-from recfeed._sources.chunk import Chunk
-from recfeed._sources.issues import quoted
+from recfeed._core.targets import split_objects
+from recfeed._sources.box_issues import box_issue, find_repairs, report_repairs
+from recfeed._sources.columns import Column, CoreIssue
+from recfeed._sources.issues import Issue, quoted
 from recfeed._sources.location import location_text
-from recfeed._sources.objects import MAX_COORDINATE
-from recfeed._sources.pending import Pending
 from recfeed._sources.recordio import box_labels, packed_boxes
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.recordio.meta import KINDS
 
 
 class Renumbering(NamedTuple):
+    """From the class numbers that a packed set stores to those of the user's `classes`."""
+
     own: Sequence[str]
-    number_of: dict[str, int]
+    numbers: list[int]  # for each of `own`, or -1
 
     @classmethod
     def between(cls, own: Sequence[str] | None, wanted: Sequence[str] | None) -> Renumbering | None:
@@ -34,16 +35,17 @@ class Renumbering(NamedTuple):
         if not own or not wanted or own is wanted or list(own) == list(wanted[: len(own)]):
             return None
         number_of = {name: number for number, name in enumerate(wanted)}
-        return cls(own, number_of) if any(name in number_of for name in own) else None
+        numbers = [number_of.get(name, -1) for name in own]
+        return cls(own, numbers) if max(numbers) >= 0 else None
 
-    def __call__(self, stored: float) -> int:
+    def fault(self, stored: float) -> SampleFault:
+        """Why a stored class has no number."""
         if not (stored.is_integer() and 0 <= stored < len(self.own)):
             reason = f"its class is {stored:g}, but the .meta file names {len(self.own)}"
-        elif (name := self.own[int(stored)]) not in self.number_of:
-            reason = f"its class is {quoted(name)}, which `classes` does not name. Add it there"
         else:
-            return self.number_of[name]
-        raise SampleFault("label", reason)
+            name = quoted(self.own[int(stored)])
+            reason = f"its class is {name}, which `classes` does not name. Add it there"
+        return SampleFault("label", reason)
 
 
 # A scalar, or a vector as an array or as the bytes of float32 values.
@@ -82,8 +84,8 @@ def _check_scale(vectors: list[NDArray[Any]], normalized: bool, path: str) -> No
 
 
 @dataclasses.dataclass(frozen=True)
-class Labels(Pending):
-    """How a source reads its stored labels. As a target, it takes them from the record."""
+class Labels:
+    """How a source reads its stored labels."""
 
     kind: str
     guessed: bool = False
@@ -135,89 +137,99 @@ class Labels(Pending):
     def examined(self, source: Any) -> Labels:
         """Warn of the repairs to boxes in a spread of the source, whose labels these are."""
         rows = spread(len(source)) if self.kind == "boxes" else []
-        if not (found := repairs.find(source, rows)):
+        if not (found := find_repairs(source, rows)):
             return self
         row, first = found[0]
         dropped = sum(issue.kind == "dropped" for _, issue in found)
         place = f"{location_text(row, source._location(row)._replace(path=None))}, {first.place}"
         examined = len(rows) if len(rows) < len(source) else None
-        repairs.report(source._path, len(found) - dropped, dropped, place, examined)
+        report_repairs(source._path, len(found) - dropped, dropped, place, examined)
         return dataclasses.replace(self, told=True)
 
-    def resolve(self, chunk: Chunk, slot: int) -> Any:
-        if slot in chunk.faults:
-            return self
-        stored: Any = chunk.probes[slot][4]
-        # The usual case first, since this holds the GIL for every sample.
-        is_plain = self.kind == "class" and type(stored) is float and not self.renumbering
-        if is_plain and 0 <= stored < (self.class_count or 2**53) and stored.is_integer():
-            return int(stored)
-        return self.boxes(stored, chunk, slot) if self.kind == "boxes" else self.target(stored)
-
-    def resolve_plain(self, chunk: Chunk, targets: list[Any]) -> tuple[Sequence[Any], bool]:
-        # The files of one source each have their own, which are mostly equal.
-        is_shared = set(map(type, targets)) == {Labels} and targets.count(self) == len(targets)
-        if is_shared and not self.renumbering:
-            count = self.class_count
-            if self.kind == "class" and (classes := chunk.classes(count or 2**53, self.leading)):
-                return classes, True
-            if self.kind == "boxes" and self.normalized:
-                run, left = chunk.boxes(count or MAX_COORDINATE)
-                return run.but_for(left, targets), not left
-        return targets, False
-
-    def boxes(self, stored: Stored, chunk: Chunk, slot: int) -> Any:
-        if not box_labels.has_layout(vector := _vector(stored)):
-            shape = "a header's width, an object's width, and then whole objects"
-            raise self._misfit(f"{len(vector)} labels that are not {shape}", "vector")
-        vector = self.renumbered(vector)
-        if not packed_boxes.is_packed(vector):
-            drawn = box_labels.drawn(vector, self.normalized, self.class_count)
-        elif slot in chunk.faults:
-            return self
-        else:
-            drawn = box_labels.packed(vector, chunk, slot, self.class_count)
-        drawn.told = self.told
-        return drawn.resolve(chunk, slot)
-
     def renumbered(self, vector: NDArray[Any]) -> NDArray[Any]:
-        """A detection label, with the classes that the source gives its boxes."""
+        """A detection label that the core has accepted, with the source's class numbers."""
         if self.renumbering:
             vector = vector.copy()
             for row in box_labels.rows_of(vector):
-                row[0] = row[0] if row[0] == box_labels.FILLER else self.renumbering(float(row[0]))
+                if row[0] != box_labels.FILLER:
+                    row[0] = self.renumbering.numbers[int(row[0])]
         return vector
 
-    def target(self, stored: Stored) -> Any:
-        """Of any kind but boxes."""
-        if self.leading and isinstance(stored, bytes):
-            stored = struct.unpack_from("<f", stored)[0]
-        if not isinstance(stored, float):
-            vector = _vector(stored)
-            if self.kind == "vector" and self.width in (None, len(vector)):
-                return vector.astype(np.float32)
-            if self.kind == "vector" or len(vector) != 1:
-                raise self._misfit(f"{len(vector)} labels", "vector")
-            stored = float(vector[0])
-        if self.kind == "class":
-            if not is_class(stored):
-                raise self._misfit(f"the label {stored!r}", "float")
-            if self.renumbering:
-                return self.renumbering(stored)
-            if self.class_count is not None and not 0 <= stored < self.class_count:
-                raise SampleFault(
-                    "label", f"its class is {int(stored)}, but `classes` names {self.class_count}"
-                )
-            return int(stored)
-        if self.kind == "float":
-            return stored
-        if self.width not in (None, 1):
-            raise self._misfit("1 label", "vector")
-        return np.array([stored], np.float32)
-
-    def _misfit(self, what: str, remedy: str) -> SampleFault:
+    def misfit(self, what: str, remedy: str) -> SampleFault:
         kind = f"vectors of {self.width}" if self.width else repr(self.kind)
         rule = f"labels='auto' chose {kind} from the others" if self.guessed else f"labels={kind}"
         return SampleFault(
             "label", f"it has {what}, but {rule}. If the label is right, pass labels={remedy!r}"
+        )
+
+
+class LabelColumn(Column):
+    """The labels of a `.rec`, which come with each image, or the `listed` ones of a `.lst`.
+
+    `listed` has all the numbers, and where each line's start and end in them.
+    """
+
+    def __init__(
+        self, labels: Labels, length: int, listed: tuple[NDArray[Any], NDArray[Any]] | None = None
+    ) -> None:
+        self._labels, self._length, self._listed = labels, length, listed
+        self.kind = {"class": "class", "boxes": "objects"}.get(labels.kind, "array")
+
+    def __len__(self) -> int:
+        return self._length
+
+    def decode(self, values: _native.Values) -> Any:
+        kind = self._labels.kind
+        if kind == "class" or kind == "float":
+            return np.frombuffer(values, np.int64 if kind == "class" else np.float64)
+        if kind == "boxes":
+            return split_objects(values)
+        numbers, ends = np.frombuffer(values, np.float32), np.array(values.ends(), np.int64) // 4
+        if len(set(np.diff(ends, prepend=0).tolist())) == 1:
+            return numbers.reshape(len(ends), -1)
+        return np.split(numbers, ends)[:-1]
+
+    def describe(self, row: int, found: CoreIssue) -> SampleFault | Sequence[Issue]:
+        labels, (first, second, *_) = self._labels, found.figures
+        count, place = labels.class_count, f"box {found.box + 1}" if found.box >= 0 else None
+        match found.kind:
+            case IssueKind.label_count:
+                return labels.misfit(f"{first:.0f} label{'s' * (first != 1)}", "vector")
+            case IssueKind.not_a_class:
+                return labels.misfit(f"the label {first!r}", "float")
+            case IssueKind.not_boxes:
+                shape = "a header's width, an object's width, and then whole objects"
+                return labels.misfit(f"{first:.0f} labels that are not {shape}", "vector")
+            case IssueKind.not_renumbered:
+                assert labels.renumbering is not None
+                return labels.renumbering.fault(first)
+            case IssueKind.class_out_of_range:
+                return SampleFault(
+                    "label", f"its class is {int(first)}, but `classes` names {count}"
+                )
+            case IssueKind.bad_box_class:
+                known = f"`classes` names {count}" if count else "classes count from 0"
+                return [Issue("bad", f"its class is {first:g}, but {known}", None, place)]
+            case IssueKind.bad_corners:
+                return [Issue("bad", "its corners are not all numbers", None, place)]
+            case IssueKind.not_fractions:
+                text = (
+                    f"it reaches to ({first:g}, {second:g}), which are not fractions of the image. "
+                    "If the boxes are in pixels, pass normalized=False"
+                )
+                return [Issue("bad", text, None, place)]
+        return [box_issue(found, None, place)]
+
+    def _to_native(self) -> _native.Column:
+        labels = self._labels
+        return _native.label_column(
+            size=self._length,
+            kind=labels.kind,
+            width=labels.width or 0,
+            class_count=-1 if labels.class_count is None else labels.class_count,
+            takes_first=labels.leading,
+            has_fractions=labels.normalized,
+            repairs_are_known=labels.told,
+            renumbering=labels.renumbering.numbers if labels.renumbering else [],
+            listed=self._listed,
         )

@@ -39,6 +39,10 @@ class Packed:
     def __getitem__(self, row: int) -> Any:
         return self.take([range(self._length)[row]])[0]
 
+    def arrays(self) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+        """For the core: the blocks and their data."""
+        return self._blocks, self._data
+
     def take(self, rows: Any) -> NDArray[Any]:
         """`rows` are between 0 and the length."""
         values = np.array(rows, np.int64)

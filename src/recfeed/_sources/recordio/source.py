@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core import validate
+from recfeed._core import _native, validate
+from recfeed._core._native import RangeKind
 from recfeed._core.errors import warn
-from recfeed._io import renamed, share_of
-from recfeed._io.byte_range import ByteRange, records_in
-from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, HEAD_BYTES, Chunk
+from recfeed._io import File, renamed, share_of
+from recfeed._io.byte_range import ByteRange, Container
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, HEAD_BYTES
+from recfeed._sources.columns import Column, Ranges
 from recfeed._sources.lazy import Numerals
 from recfeed._sources.location import SampleLocation
 from recfeed._sources.recordio import catalogue, faces, identities, meta, rec
 from recfeed._sources.recordio.idx import Index
-from recfeed._sources.recordio.labels import Labels, Stored, is_class
+from recfeed._sources.recordio.labels import LabelColumn, Labels, Stored, is_class
 from recfeed._sources.stored import StoredSource
 
 _NO_RECORDS = Index(np.empty(0, np.int64), np.empty(0, np.int64))
@@ -27,6 +29,35 @@ _NO_RECORDS = Index(np.empty(0, np.int64), np.empty(0, np.int64))
 def beside(path: str, suffix: str) -> str:
     """The file of the same stem as a `.rec`. Any other name is kept whole."""
     return renamed(path, ".rec", suffix)
+
+
+class Records(Column):
+    """The records of a `.rec` that an index lists."""
+
+    def __init__(self, file: File, index: Index, seek: Any = None) -> None:
+        self._file, self._index, self._seek = file, index, seek
+        self.is_remote = self.is_located_in_python = type(file.core) is not bytes
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def ranges(self, rows: list[int]) -> Ranges:
+        if not self.is_remote:
+            return super().ranges(rows)
+        file, seek, offsets = self._file, self._seek, self._index.offsets_at(rows).tolist()
+        return [
+            ByteRange(RangeKind.record, file.core, offset, max(end - offset, 0), None, seek, row)
+            for row, offset, end in zip(
+                rows, offsets, self._index.ends_at(rows, file.size), strict=True
+            )
+        ]
+
+    def _to_native(self) -> _native.Column:
+        if self.is_remote:
+            return super()._to_native()
+        file = Container(self._file.core, self._file.identity, self._seek)
+        table = _native.record_table(file, *self._index._offsets.arrays(), len(self))
+        return _native.Column(len(self), table)
 
 
 class RecordIO(StoredSource):
@@ -95,15 +126,11 @@ class RecordIO(StoredSource):
     def __len__(self) -> int:
         return len(self._index)
 
-    def _places(self, indices: list[int]) -> list[ByteRange]:
-        index, file = self._index, self._file
-        offsets = index.offsets_at(indices).tolist()
-        return records_in(
-            file, offsets, self._seek, indices, ends=lambda: index.ends_at(indices, file.size)
-        )
+    def _images(self, seek: Any) -> Column:
+        return Records(self._file, self._index, seek)
 
-    def _targets_of(self, indices: list[int]) -> list[Any]:
-        return [self._labels] * len(indices)
+    def _column(self, name: str) -> Column:
+        return LabelColumn(self._labels, len(self._index))
 
     def _targets_array(self) -> NDArray[Any] | None:
         kind, count = self._labels.kind, self._labels.class_count
@@ -138,7 +165,7 @@ class RecordIO(StoredSource):
             return False
         last = [len(self._index) - 1]
         offset = int(self._index.offsets_at(last)[0])
-        is_whole = not Chunk(self._places(last), self._decoding).faults
+        is_whole = not self._bare_chunk(self._indexed_images(), last).faults
         return is_whole and rec.scan(self._file, offset, offset + 1)[2] == self._file.size
 
     def _choose_labels(self, name: str, option: str, normalized: bool) -> None:
@@ -178,14 +205,14 @@ class RecordIO(StoredSource):
 
     def _example_labels(self) -> list[Stored]:
         examples: list[Stored] = []
-        places = self._places(catalogue.spread(len(self._index), share_of(catalogue.SPREAD, 16)))
-        heads = Chunk(places, self._decoding, HEAD_BYTES)
+        rows = catalogue.spread(len(self._index), share_of(catalogue.SPREAD, 16))
+        heads = self._bare_chunk(images := self._indexed_images(), rows, HEAD_BYTES)
         seen_fraction = False
-        for place, (problem, *_, label) in zip(places, heads.probes, strict=True):
+        for row, (problem, *_, label) in zip(rows, heads.probes, strict=True):
             is_fraction = isinstance(label, float) and not is_class(label)
             # One fraction turns every target into a float, so it must pass its checksum first.
             if problem or (is_fraction and not seen_fraction):
-                label = Chunk([place], self._decoding).probes[0][4]
+                label = self._bare_chunk(images, [row]).probes[0].label
             if isinstance(label, (float, bytes)):
                 examples.append(label)
                 seen_fraction |= is_fraction

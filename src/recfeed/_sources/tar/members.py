@@ -1,4 +1,4 @@
-"""Which member of a sample in a tar is its image, which is its target, and what that says."""
+"""Which member of a sample in a tar is its image, and the columns of its members."""
 
 from __future__ import annotations
 
@@ -11,15 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from recfeed._core import _native
+from recfeed._core._native import IssueKind, RangeKind, Status
 from recfeed._core.errors import ConfigError, SampleFault
-from recfeed._sources.chunk import Chunk
+from recfeed._io import File
+from recfeed._io.byte_range import ByteRange, Container, failed
+from recfeed._sources.columns import Column, CoreIssue, Ranges
 from recfeed._sources.folders import IMAGE_SUFFIXES
-from recfeed._sources.pending import Pending
 from recfeed._sources.tar import parser
 
-MAX_TARGET_BYTES = 64 << 20
+MAX_MEMBER_BYTES = 64 << 20  # of any member but the image
 KINDS = {"cls": "class", "txt": "text", "json": "json"}  # by the last part of an ending
 
+_A_LINK = "is a link or a sparse file. Write the tar again with --dereference --hard-dereference"
 _RANKS = {suffix[1:]: rank for rank, suffix in enumerate(IMAGE_SUFFIXES)}
 
 
@@ -50,12 +54,15 @@ class Shard:
             )
             is_image = members["ending"] == best
             self.image_ending = endings[best]
+        self._is_image = is_image
         self.images = self._spans(is_image)
 
-    def targets(self, ending: str | None) -> NDArray[np.int64]:
-        endings = self.contents.endings
-        number = endings.index(ending) if ending in endings else len(endings)
-        return self._spans(self.contents.members["ending"] == number)
+    def others(self) -> NDArray[np.void]:
+        """The members that are not the samples' images, with `sample` counting only samples."""
+        members = self.contents.members
+        others: NDArray[np.void] = members[self.is_sample[members["sample"]] & ~self._is_image]
+        others["sample"] = (self.is_sample.cumsum() - 1)[others["sample"]]
+        return others
 
     def names(self) -> bytes:
         """The samples' keys, each followed by a zero."""
@@ -101,63 +108,165 @@ def usual_target(counts: Counter[str]) -> str | None:
     )
 
 
+class Members(Column):
+    """One member of each sample, by default its image.
+
+    Args:
+        starts: the first row of each file.
+        spans: each member's offset and size. The offset is 0 where a sample has none.
+        seeks: the `core` of each file's .seek file, or None.
+        endings: that the images have in each file, or None where any will do.
+    """
+
+    _lead, _most_bytes = 0, 2**62
+
+    def __init__(
+        self,
+        files: Sequence[File],
+        starts: NDArray[np.int64],
+        spans: NDArray[np.int64],
+        seeks: Sequence[Any],
+        endings: Sequence[str | None],
+    ) -> None:
+        self._files, self._starts, self._spans = files, starts, spans
+        self._seeks, self._endings = seeks, endings
+        self.is_remote = any(type(file.core) is not bytes for file in files)
+        self.is_located_in_python = self.is_remote
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    def files_of(self, rows: list[int]) -> list[int]:
+        return list((np.searchsorted(self._starts, rows, "right") - 1).tolist())
+
+    def ranges(self, rows: list[int]) -> Ranges:
+        ranges = []
+        for n, row, (offset, size) in zip(
+            self.files_of(rows), rows, self._spans[rows].tolist(), strict=True
+        ):
+            file, span = self._files[n], (offset - self._lead, size + self._lead)
+            in_seek = self._seeks[n], row - int(self._starts[n])
+            whole = ByteRange(RangeKind.span, file.core, *span, file.identity, *in_seek)
+            is_there = offset and 0 <= size <= self._most_bytes
+            ranges.append(whole if is_there else failed(Status.missing))
+        return ranges
+
+    def fault(self, row: int, status: Status, *figures: int) -> SampleFault:
+        if status is not Status.missing:
+            return super().fault(row, status, *figures)
+        if self._spans[row, 0]:
+            return SampleFault("read", f"its image {_A_LINK}")
+        ending = self._endings[self.files_of([row])[0]]
+        return SampleFault("read", f"it has no {f'.{ending}' if ending else 'image'} member")
+
+    def _table(self) -> _native.RangeTable:
+        files = [
+            Container(b"", None, None) if self.is_remote else Container(f.core, f.identity, seek)
+            for f, seek in zip(self._files, self._seeks, strict=True)
+        ]
+        return _native.span_table(files, self._starts, self._spans, self._lead, self._most_bytes)
+
+    def _to_native(self) -> _native.Column:
+        return _native.Column(len(self), self._table())
+
+
 @dataclass(frozen=True)
-class MemberTarget(Pending):
-    """Its member is read with the sample, header and all."""
+class MemberFormat:
+    """How the members of one ending are read."""
 
     ending: str
-    kind: str
-    numbers: dict[str, int] | None  # of the classes' names
+    kind: str  # "class", "text", "json" or "bytes"
+    numbers: dict[str, int] | None = None  # of the classes' names
     width = None
 
     @classmethod
-    def of(cls, ending: str, classes: Sequence[str] | None) -> MemberTarget:
-        kind = KINDS[ending.rpartition(".")[2]]
+    def of(cls, ending: str, classes: Sequence[str] | None = None) -> MemberFormat:
+        kind = KINDS.get(ending.rpartition(".")[2], "bytes")
         if classes is not None and kind == "json":
             raise ConfigError(
                 f"`classes` is for class numbers or names, but the targets are .{ending} members. "
                 "Leave it out."
             )
         if classes is None:
-            return cls(ending, kind, None)
+            return cls(ending, kind)
         return cls(ending, "class", {name: number for number, name in enumerate(classes)})
 
-    def resolve(self, chunk: Chunk, slot: int) -> Any:
-        stored = chunk.probes[slot][4]
-        if not isinstance(stored, bytes):
-            return self
-        if parser.stated_size(stored) != len(stored) - parser.BLOCK:
-            raise SampleFault(
+    @property
+    def field_kind(self) -> str:
+        return self.kind if self.kind in ("class", "text") else "other"
+
+
+class FieldMembers(Members):
+    """The members of one ending. Each is read with its header, which shows a tar that changed."""
+
+    _lead, _most_bytes = parser.BLOCK, MAX_MEMBER_BYTES
+
+    def __init__(
+        self,
+        files: Sequence[File],
+        starts: NDArray[np.int64],
+        spans: NDArray[np.int64],
+        member_format: MemberFormat,
+    ) -> None:
+        super().__init__(files, starts, spans, [None] * len(files), ())
+        self._format, self.kind = member_format, member_format.field_kind
+
+    def decode(self, values: _native.Values) -> Any:
+        kind = self._format.kind
+        if kind == "class":
+            return np.frombuffer(values, np.int64)
+        if kind == "bytes":
+            return values.split()
+        try:
+            texts = values.texts()
+            return texts if kind == "text" else list(map(json.loads, texts))
+        except (ValueError, RecursionError):
+            return list(map(self._decode_one, values.split()))
+
+    def _decode_one(self, data: bytes) -> Any:
+        is_json = self._format.kind == "json"
+        try:
+            text = data.decode("utf-8-sig")
+            return json.loads(text) if is_json else text
+        except (ValueError, RecursionError) as error:
+            return self._fault(
+                f"is not {'JSON' if is_json else 'UTF-8'} that can be read ({error})"
+            )
+
+    def fault(self, row: int, status: Status, *figures: int) -> SampleFault:
+        if status is not Status.missing:
+            return super().fault(row, status, *figures)
+        offset, size = self._spans[row].tolist()
+        if not offset:
+            return SampleFault("label", f"it has no .{self._format.ending} member, as others do")
+        too_large = f"has {size:,} bytes, and the limit for a member is {MAX_MEMBER_BYTES:,}"
+        return self._fault(_A_LINK if size < 0 else too_large)
+
+    def describe(self, row: int, found: CoreIssue) -> SampleFault:
+        ending, numbers = self._format.ending, self._format.numbers
+        if found.kind is IssueKind.member_changed:
+            return SampleFault(
                 "read",
-                f"its .{self.ending} member is not as it was listed, so the tar has changed or is "
+                f"its .{ending} member is not as it was listed, so the tar has changed or is "
                 "damaged. Open it again, after `recfeed index` if it has a .toc file",
             )
-        try:
-            text = stored[parser.BLOCK :].decode().removeprefix("\ufeff")
-            if self.kind == "json":
-                return json.loads(text)
-        except (ValueError, RecursionError) as error:
-            form = "JSON" if self.kind == "json" else "UTF-8"
-            raise self._fault(f"is not {form} that can be read ({error})") from None
-        return text if self.kind == "text" else self._class(text.strip())
-
-    def _class(self, text: str) -> int:
-        digits = text.removeprefix("-")
-        is_number = digits.isascii() and digits.isdigit() and len(digits) <= 18
-        # In a .cls a number is a number, even where the classes' names are numbers too.
-        if (
-            self.numbers
-            and text in self.numbers
-            and not (is_number and self.ending.endswith("cls"))
-        ):
-            return self.numbers[text]
-        if not is_number:
-            advice = "`classes` does not name" if self.numbers else "is not a whole number"
-            more = "" if self.numbers else ". If it is a class's name, pass `classes`"
-            raise self._fault(f"holds {text[:60]!r}, which {advice}{more}")
-        if self.numbers and not 0 <= int(text) < len(self.numbers):
-            raise self._fault(f"holds the class {text}, but `classes` names {len(self.numbers)}")
-        return int(text)
+        if isinstance(text := self._decode_one(found.data), SampleFault):
+            return text
+        text = text.strip()
+        if found.kind is IssueKind.class_out_of_range:
+            return self._fault(f"holds the class {text}, but `classes` names {len(numbers or ())}")
+        advice = "is not a whole number. If it is a class's name, pass `classes`"
+        return self._fault(
+            f"holds {text[:60]!r}, which {'`classes` does not name' if numbers else advice}"
+        )
 
     def _fault(self, what: str) -> SampleFault:
-        return SampleFault("label", f"its .{self.ending} member {what}")
+        return SampleFault("label", f"its .{self._format.ending} member {what}")
+
+    def _to_native(self) -> _native.Column:
+        own = self._format
+        names = {name.encode(errors="replace"): n for name, n in (own.numbers or {}).items()}
+        # In a .cls a number is a number, even where the classes' names are numbers too.
+        return _native.member_column(
+            self._table(), names if own.kind == "class" else None, own.ending.endswith("cls")
+        )

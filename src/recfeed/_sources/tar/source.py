@@ -13,20 +13,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recfeed._core import validate
-from recfeed._core.errors import ConfigError, FormatError, SampleFault, printable, warn
+from recfeed._core.errors import ConfigError, FormatError, printable, warn
 from recfeed._io import File, in_parallel, join, opening, renamed, suffix_of
-from recfeed._io.byte_range import NOWHERE, ByteRange, span_in
 from recfeed._io.patterns import expanded
+from recfeed._sources.base import TARGET
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
+from recfeed._sources.columns import Column, Numbers
 from recfeed._sources.folders import having, visible
 from recfeed._sources.location import SampleLocation
 from recfeed._sources.stored import StoredSource
 from recfeed._sources.strings import Strings
 from recfeed._sources.tar import members, parser, toc
-from recfeed._sources.tar.members import MAX_TARGET_BYTES, MemberTarget, Shard
+from recfeed._sources.tar.members import FieldMembers, MemberFormat, Members, Shard
 
+_FROM_0 = np.zeros(1, np.int64)
 _AT_ONCE = 16  # shards being opened
-_A_LINK = "is a link or a sparse file. Write the tar again with --dereference --hard-dereference"
 
 
 class _Opened(NamedTuple):
@@ -39,6 +40,7 @@ class TarShards(StoredSource):
     """The samples of uncompressed tars, by random access.
 
     Members whose names agree up to the first dot, such as 017.jpg and 017.cls, are one sample.
+    Each ending but the image's is one of its `fields`.
 
     Args:
         paths: a tar, a folder, a glob, a pattern such as "train-{000..127}.tar", or a list.
@@ -115,69 +117,63 @@ class TarShards(StoredSource):
                 f"member{_only(counts)}."
             )
         target = target or members.usual_target(counts)
-        self._labels = None if target is None else MemberTarget.of(target, self.classes)
-        self._starts = np.cumsum([0, *(shard.count for shard in shards)])
+        self._labels = None if target is None else MemberFormat.of(target, self.classes)
+        self._target_field = target or TARGET
+        self._starts = np.cumsum([0, *(shard.count for shard in shards)], dtype=np.int64)
         self._image_endings = [shard.image_ending for shard in shards]
         self._keys = Strings.terminated(b"".join(shard.names() for shard in shards))
-        # For each sample: the offset and the size of its image, and those of its target.
-        self._spans = np.empty((len(self._keys), 4), np.int64)
-        for start, shard in zip(self._starts, shards, strict=False):
-            self._spans[start : start + shard.count] = np.hstack(
-                [shard.images, shard.targets(target)]
-            )
+        self._spans = np.concatenate([shard.images for shard in shards])
+        # The other members stay as they were listed, since a tar may have thousands of endings.
+        self._others = [(shard.contents.endings, shard.others()) for shard in shards]
+        self._columns: dict[str, Column] = {}
 
     def _seek_file_of(self, number: int) -> Any:
         start, stop = self._starts[number : number + 2].tolist()
+        file, endings = self._files[number], [self._image_endings[number]]
         return self._usable_seek_file(
-            renamed(self._files[number].path, "", ".seek"),
+            renamed(file.path, "", ".seek"),
             stop - start,
-            lambda rows: self._places([start + row for row in rows]),
+            lambda seek: Members([file], _FROM_0, self._spans[start:stop], [seek], endings),
         )
 
-    def _shards_of(self, indices: list[int]) -> list[int]:
-        return list((np.searchsorted(self._starts, indices, "right") - 1).tolist())
+    def _images(self, seek: Any) -> Members:
+        seeks = [seek] * len(self._files)
+        return Members(self._files, self._starts, self._spans, seeks, self._image_endings)
 
-    def _places(self, indices: list[int]) -> list[ByteRange]:
-        shards = self._shards_of(indices)
-        rows = (np.array(indices, np.int64) - self._starts[shards]).tolist()
-        files, seeks, places = self._files, self._seeks, []
-        for n, row, (offset, size, at, count) in zip(
-            shards, rows, self._spans[indices].tolist(), strict=True
-        ):
-            has_target = at and 0 <= count <= MAX_TARGET_BYTES
-            label = (at - parser.BLOCK, count + parser.BLOCK) if has_target else (0, 0)
-            is_there = offset and size >= 0
-            places.append(
-                span_in(files[n], offset, size, seeks[n], row, label) if is_there else NOWHERE
+    def _indexed_images(self) -> Column:
+        if not (images := self._columns.get("")):
+            images = Members(
+                self._files, self._starts, self._spans, self._seeks, self._image_endings
             )
-        return places
+        return self._columns.setdefault("", images)
 
-    def _targets_of(self, indices: list[int]) -> list[Any]:
-        targets: list[Any] = [self._labels or 0] * len(indices)
-        spans = self._spans[indices]
-        is_odd = (spans[:, 0] == 0) | (spans[:, 1] < 0)
-        if self._labels:
-            is_odd |= (spans[:, 2] == 0) | (spans[:, 3] < 0) | (spans[:, 3] > MAX_TARGET_BYTES)
-        for slot in np.flatnonzero(is_odd).tolist():
-            targets[slot] = self._fault_of(indices[slot])
-        return targets
+    def _field_kinds(self) -> dict[str, str]:
+        used = (names[n] for names, others in self._others for n in np.unique(others["ending"]))
+        kinds = {ending: self._format_of(ending).field_kind for ending in used if ending != "image"}
+        return kinds if self._labels else {TARGET: "class", **kinds}
 
-    def _fault_of(self, index: int) -> SampleFault:
-        offset, size, at, count = self._spans[index].tolist()
-        if not offset:
-            ending = self._image_endings[self._shards_of([index])[0]]
-            return SampleFault("read", f"it has no {f'.{ending}' if ending else 'image'} member")
-        if size < 0:
-            return SampleFault("read", f"its image {_A_LINK}")
-        assert self._labels is not None
-        member = f".{self._labels.ending} member"
-        if not at:
-            return SampleFault("label", f"it has no {member}, which is the target of the others")
-        too_large = f"has {count:,} bytes, and the limit for a target is {MAX_TARGET_BYTES:,}"
-        return SampleFault("label", f"its {member} {_A_LINK if count < 0 else too_large}")
+    def _format_of(self, name: str) -> MemberFormat:
+        is_target = name in (TARGET, self._target_field)
+        return self._labels if self._labels and is_target else MemberFormat.of(name)
+
+    def _column(self, name: str) -> Column:
+        if name not in self._columns:
+            self._columns[name] = self._new_column(name)
+        return self._columns[name]
+
+    def _new_column(self, name: str) -> Column:
+        if name == TARGET and not self._labels:
+            return Numbers(np.zeros(len(self._keys), np.int64))
+        member_format = self._format_of(name)
+        spans = np.zeros_like(self._spans)
+        for start, (endings, others) in zip(self._starts, self._others, strict=False):
+            if member_format.ending in endings:
+                own = others[others["ending"] == endings.index(member_format.ending)]
+                spans[start + own["sample"]] = np.column_stack([own["offset"], own["size"]])
+        return FieldMembers(self._files, self._starts, spans, member_format)
 
     def _location(self, index: int) -> SampleLocation:
-        path = self._files[self._shards_of([index])[0]].path
+        path = self._files[int(np.searchsorted(self._starts, index, "right")) - 1].path
         return SampleLocation(
             path, os.fsdecode(self._keys[index]), int(self._spans[index, 0]) or None
         )
@@ -195,7 +191,8 @@ class TarShards(StoredSource):
             parts.append(part := copy.copy(self))
             part._path, part._files = self._files[n].path, [self._files[n]]
             part._seeks, part._image_endings = [self._seeks[n]], [self._image_endings[n]]
-            part._starts = np.array([0, stop - start])
+            part._starts = np.array([0, stop - start], np.int64)
+            part._others, part._columns = [self._others[n]], {}
             part._keys, part._spans = self._keys.between(start, stop), self._spans[start:stop]
             part._note_single()
         return parts

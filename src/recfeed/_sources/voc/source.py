@@ -14,11 +14,11 @@ from recfeed._core import validate
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import Storage, absolute, join
 from recfeed._sources.annotated import AnnotatedSource, chosen_split
-from recfeed._sources.box_table import BoxTable
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.folders import IMAGE_SUFFIXES, Remembering, files_under, having, stem
 from recfeed._sources.issues import Issue, quoted
 from recfeed._sources.layouts import VocTree, voc_trees
+from recfeed._sources.object_table import ObjectTable
 from recfeed._sources.objects import DIFFICULT, Collector
 from recfeed._sources.strings import Strings, lines_of
 from recfeed._sources.voc import voc_xml
@@ -126,12 +126,12 @@ class _Reader:
                 if image not in used
             ]
 
-    def table(self) -> tuple[BoxTable, list[str]]:
+    def table(self) -> tuple[ObjectTable, list[str]]:
         objects, names = self._collector.objects(), sorted(self._numbers)
         # Many tools count from 0, and their 0 is no mistake. What is below it is reported.
         xyxy = np.where(objects.xyxy < 0, objects.xyxy, np.maximum(objects.xyxy - 1, 0))
         sizes, files = np.array(self._sizes, np.int32), Strings(self._files)
-        table = BoxTable(
+        table = ObjectTable(
             objects._replace(xyxy=xyxy), sizes, files, "line {}".format, self._problems
         )
         number_of = {name: number for number, name in enumerate(names)}

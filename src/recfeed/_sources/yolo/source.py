@@ -11,9 +11,9 @@ import numpy as np
 from recfeed._core import validate
 from recfeed._core.errors import FormatError, printable
 from recfeed._sources.annotated import AnnotatedSource, chosen_split
-from recfeed._sources.box_table import BoxTable
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.issues import Issue
+from recfeed._sources.object_table import ObjectTable
 from recfeed._sources.objects import Collector
 from recfeed._sources.strings import Strings
 from recfeed._sources.yolo import label_file
@@ -72,7 +72,9 @@ class YOLO(AnnotatedSource):
         self._fill(files.root, list(map(files.relative, images)), table, names, files.strays)
         self._use_seek_file_beside(files.seek_stem)
 
-    def _read(self, labels: list[str], class_count: int | None, keypoint_numbers: int) -> BoxTable:
+    def _read(
+        self, labels: list[str], class_count: int | None, keypoint_numbers: int
+    ) -> ObjectTable:
         def read(path: str) -> tuple[list[label_file.Object], list[Issue]]:
             try:
                 return label_file.read(self._storage.file(path), class_count, keypoint_numbers)
@@ -90,4 +92,4 @@ class YOLO(AnnotatedSource):
                 if bad:
                     problems[sample] = bad
         sizes, files = np.zeros((len(labels), 2), np.int32), Strings(map(os.fsencode, labels))
-        return BoxTable(collector.objects(), sizes, files, "line {}".format, problems, True)
+        return ObjectTable(collector.objects(), sizes, files, "line {}".format, problems, True)

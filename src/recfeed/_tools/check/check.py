@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError
+from recfeed._core.ranks import usable_cores
 from recfeed._core.threads import Progress, Runner, advancing, on_threads
-from recfeed._loader.workers.executor import usable_cores
 from recfeed._sources import open_paths
 from recfeed._sources.base import Source
 from recfeed._sources.face_pairs.source import FacePairs

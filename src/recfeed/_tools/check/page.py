@@ -18,12 +18,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from recfeed._core.arrays import as_image
 from recfeed._core.errors import RecfeedError, SampleFault, printable
-from recfeed._core.targets import Parts
+from recfeed._core.targets import SpatialTargets
 from recfeed._core.text import byte_size, counted
 from recfeed._io.byte_range import in_memory
-from recfeed._loader.eager_plan import as_image
-from recfeed._sources.base import Source
+from recfeed._sources.base import TARGET, Source
 from recfeed._sources.chunk import Chunk
 from recfeed._tools.check import summary
 from recfeed._tools.check.problems import KINDS, Problem, where_text
@@ -365,13 +365,13 @@ def thumbnail(source: Source, index: int) -> Thumbnail | None:
                 return Thumbnail(_encoded(pixels), pixels.shape[0], pixels.shape[1], [])
         return None
     with contextlib.suppress(SampleFault, RecfeedError):
-        chunk, (target,) = source._fetch([index])
-        parts = Parts(None if chunk.faults else target)
+        chunk = source._fetch([index])
+        parts = SpatialTargets(None if chunk.faults else chunk.values[TARGET][0])
         boxes = parts.xyxy().tolist() if parts.boxes else []
         with contextlib.suppress(SampleFault):
             return _of(chunk, boxes)
         # With an end marker appended, a truncated JPEG decodes as far as it goes.
-        return _of(Chunk([in_memory(chunk.encoded(0) + END_MARKER)], source._decoding), boxes)
+        return _of(Chunk.of([in_memory(chunk.encoded(0) + END_MARKER)], source._decoding), boxes)
     return None
 
 

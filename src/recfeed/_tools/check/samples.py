@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from recfeed._core import user_code
 from recfeed._core._native import SeekEntry
+from recfeed._core.arrays import as_image, described
 from recfeed._core.errors import SampleFault
-from recfeed._core.spatial_targets import follow
+from recfeed._core.plan import is_numeric
+from recfeed._core.targets import SpatialTargets
 from recfeed._loader.builder import CHUNK_SAMPLES
-from recfeed._loader.eager_plan import as_image, described
 from recfeed._sources import pillow
-from recfeed._sources.base import Source
+from recfeed._sources.base import TARGET, Source
 from recfeed._sources.chunk import Chunk
 from recfeed._tools.check.problems import ProblemList, of_sample
 from recfeed._tools.check.targets import TargetCounts
@@ -82,17 +83,15 @@ class _RangeChecker:
         self._source, self._result = source, result
 
     def encoded(self, indices: list[int]) -> None:
-        chunk, targets = self._source._fetch(indices)
-        found = inspect(chunk)
+        chunk = self._source._fetch(indices)
+        found, targets = inspect(chunk), chunk.values[TARGET]
         sizes = {}
         for slot, (_, height, width, orientation, _) in enumerate(chunk.probes):
             if slot not in chunk.faults:
                 if not height or orientation != 1:
                     plan = chunk.plan(slot)
                     height, width = plan.height, plan.width
-                if type(targets[slot]) is not int and (
-                    fault := _target_fault(targets[slot], height, width)
-                ):
+                if fault := _target_fault(targets[slot], height, width):
                     chunk.faults[slot] = fault
                 else:
                     sizes[slot] = height, width
@@ -169,10 +168,7 @@ class _RangeChecker:
 
 def _target_fault(target: Any, height: int, width: int) -> SampleFault | None:
     """Return why a loader would refuse this target with an image of this size under any steps."""
-    if type(target) is float or (type(target) is np.ndarray and target.ndim < 2):
-        return None
-    follower = follow(target, height, width)
-    obstacle = follower and follower.obstacle
+    obstacle = None if is_numeric(target) else SpatialTargets(target).obstacle(height, width)
     return obstacle if obstacle and obstacle.stage == "label" else None
 
 
@@ -195,7 +191,7 @@ def inspect(chunk: Chunk) -> Inspection:
         except SampleFault as fault:
             chunk.faults[slot], entries[slot] = fault, b""
             continue
-        if chunk.probes[slot][1]:
+        if chunk.probes[slot].height:
             suspect[slot] = "its JPEG data breaks the format's rules"
     for slot, (entry, length) in enumerate(zip(entries, fingerprints[:, 0].tolist(), strict=True)):
         if len(entry) > _ENTRY_HEADER:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core.collate import as_numpy
-from recfeed._core.targets import Boxes, Mask, Parts, own_copy
+from recfeed._core.arrays import as_numpy
+from recfeed._core.targets import Boxes, Mask, SpatialTargets, own_copy
 from recfeed._core.trees import leaves
 
 _RARE = 100  # a label is odd if at most one sample in this many has a label like it
@@ -65,7 +65,7 @@ class TargetCounts:
             self.kinds["vector"] += 1
             is_finite = np.isfinite(target).all()
             return _digest([target.tobytes()]), None if is_finite else "its labels hold NaN or inf"
-        parts = Parts(target)
+        parts = SpatialTargets(target)
         self.kinds["boxes" if parts.boxes else "mask" if parts.masks else "other"] += 1
         pieces, labels = [], []
         for boxes in parts.boxes:

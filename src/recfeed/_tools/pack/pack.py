@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from recfeed._core import randomness, validate
 from recfeed._core.errors import ConfigError, SampleError, printable
+from recfeed._core.ranks import usable_cores
 from recfeed._core.threads import Progress, Runner, advancing, on_threads
 from recfeed._loader.builder import CHUNK_SAMPLES
-from recfeed._loader.workers.executor import usable_cores
 from recfeed._sources import open_paths
 from recfeed._sources.base import Source
 from recfeed._sources.formats import are_paths

@@ -73,7 +73,7 @@ class RecordMaker:
 
     def _entry(self, sample: Sample, is_new: bool) -> bytes:
         """Make the `.seek` entry. That finds a truncated JPEG; other formats are decoded."""
-        chunk = Chunk([in_memory(sample.encoded)], self.source._decoding)
+        chunk = Chunk.of([in_memory(sample.encoded)], self.source._decoding)
         (entry,) = chunk.entries()
         if chunk.faults:
             raise chunk.faults[0]
@@ -129,7 +129,7 @@ class Recoder:
             return sample
 
         mode = _mode_of(image, decoding.mode, encoding)
-        chunk = Chunk([in_memory(sample.encoded)], Decoding(mode, decoding.max_pixels, False))
+        chunk = Chunk.of([in_memory(sample.encoded)], Decoding(mode, decoding.max_pixels, False))
         plan = chunk.plan(0)
         if turn != 1:
             plan.turn_upright(turn)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,10 +14,9 @@ from recfeed._core import randomness, user_code
 from recfeed._core.errors import FormatError, SampleError, SampleFault, printable, warn
 from recfeed._core.targets import Boxes
 from recfeed._sources import rotation
-from recfeed._sources.base import Source, Subset
+from recfeed._sources.base import TARGET, Source, Subset
 from recfeed._sources.chunk import Chunk
 from recfeed._sources.coco.source import COCO
-from recfeed._sources.fetching import fetch
 from recfeed._sources.joined import Joined
 from recfeed._sources.location import location_text
 from recfeed._sources.recordio import packed_boxes
@@ -80,45 +78,39 @@ class SampleLog:
 def read_samples(
     source: Source, indices: list[int], seed: int
 ) -> tuple[list[Sample | SampleFault], SampleLog]:
-    chunk, targets = _fetch(source, indices, seed)
+    chunk = _fetch(source, indices, seed)
     samples: list[Sample | SampleFault] = []
     for slot, index in enumerate(indices):
         try:
-            samples.append(chunk.faults.get(slot) or _sample(source, index, chunk, slot, targets))
+            samples.append(chunk.faults.get(slot) or _sample(source, index, chunk, slot))
         except SampleFault as fault:
             samples.append(fault)
-    warnings = source._remarks(chunk, indices)
+    warnings = source._warnings(chunk, indices)
     warnings.pop("exif", None)  # the orientation stays in the image
     return samples, SampleLog(warnings=warnings)
 
 
-def _fetch(source: Source, indices: list[int], seed: int) -> tuple[Chunk, Sequence[Any]]:
+def _fetch(source: Source, indices: list[int], seed: int) -> Chunk:
     if not source._runs_user_code():
         return source._fetch(indices)
-    places, targets = [], []
+    seeds = [randomness.key(seed, randomness.Purpose.READ, index) for index in indices]
     with _USER_CODE, user_code.seeding_globals():
-        for index in indices:
-            (place,), (target,) = source._locate(
-                [index], randomness.key(seed, randomness.Purpose.READ, index)
-            )
-            places.append(place)
-            targets.append(target)
-    return fetch(places, targets, source._decoding)
+        return source._fetch(indices, seed_for=seeds.__getitem__)
 
 
-def _sample(source: Source, index: int, chunk: Chunk, slot: int, targets: Sequence[Any]) -> Sample:
-    sample = Sample(index, chunk.encoded(slot), targets[slot])
+def _sample(source: Source, index: int, chunk: Chunk, slot: int) -> Sample:
+    sample = Sample(index, chunk.encoded(slot), chunk.values[TARGET][slot])
     if isinstance(sample.target, (Boxes, np.ndarray)):
         sample.numbers = _stored_numbers(source, index, chunk, slot)
     if isinstance(sample.target, Boxes):
         sample.has_fractions = has_fractions(_origin_of(source, index)[0])
         sample.height, sample.width, orientation = chunk.header(slot)
-        sample.turn = chunk.turns.get(slot, 1)
+        sample.turn = chunk.rotation(slot)
         if sample.numbers is not None and sample.has_foreign_boxes:
             # Go by the picture that the stored label describes, whichever one the source shows.
             width, height = sample.numbers[2:4].tolist() if sample.numbers[0] >= 4 else (0, 0)
             told = rotation.told_by_size((height, width), orientation, sample.height, sample.width)
-            sample.turn = orientation if (chunk.exif if told is None else told) else 1
+            sample.turn = orientation if (chunk.decoding.exif if told is None else told) else 1
     return sample
 
 
@@ -179,7 +171,7 @@ def _stored_numbers(source: Source, index: int, chunk: Chunk, slot: int) -> NDAr
         return None
     if isinstance(origin, ImageList):
         return origin._labels.renumbered(np.atleast_1d(origin._label(inner)))
-    label = chunk.probes[slot][4]
+    label = chunk.probes[slot].label
     if isinstance(origin, RecordIO) and isinstance(label, bytes):
         return origin._labels.renumbered(np.frombuffer(label, "<f4"))
     return None

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 
 from recfeed._core import randomness, validate
-from recfeed._core.collate import as_numpy
+from recfeed._core.arrays import as_image, as_numpy, described
 from recfeed._core.errors import ConfigError, SampleError
 from recfeed._core.plan import Plan
-from recfeed._core.targets import Boxes, Parts, as_numbers
+from recfeed._core.targets import Boxes, SpatialTargets, as_numbers
 from recfeed._loader.config import length_of
-from recfeed._loader.eager_plan import as_image, described
 from recfeed._loader.error_policy import going_on
 from recfeed._loader.loader import Loader
 from recfeed._loader.pipeline import Pipeline, _in_line, _walk
@@ -190,7 +189,7 @@ def _views(sample: Any, pipeline: Pipeline) -> list[_Picture]:
     images = images if pipeline.has_views else (images,)
     # Boxes and masks differ from view to view, and any other target is shared.
     is_split = pipeline.has_views and isinstance(target, tuple) and len(target) == len(images)
-    is_split = is_split and all(Parts(part) or np.ndim(part) > 1 for part in target)
+    is_split = is_split and all(SpatialTargets(part) or np.ndim(part) > 1 for part in target)
     return [
         _Picture(
             f"view {view + 1}" if pipeline.has_views else "after",

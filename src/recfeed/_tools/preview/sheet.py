@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from recfeed._core.collate import as_numpy
+from recfeed._core.arrays import as_numpy
 from recfeed._core.errors import printable
-from recfeed._core.targets import Boxes, Parts, own_copy
+from recfeed._core.targets import Boxes, SpatialTargets, own_copy
 
 _BACKGROUND, _CARD, _TEXT, _FAINT = "#14161c", "#1f232c", "#eef0f4", "#9aa3b2"
 _GAP, _PAD, _LINE, _FONT = 10, 6, 22, 13
@@ -166,7 +166,7 @@ def tile_of(
     scale = side / max(height, width)
     size = max(round(width * scale), 1), max(round(height * scale), 1)
     tile = Tile(_scaled(pixels, size, scale), size=f"{height} x {width}")
-    parts, words = Parts(target), []
+    parts, words = SpatialTargets(target), []
     # A loader delivers a mask as its bare array.
     bare = [leaf for leaf in map(as_numpy, parts.others) if np.shape(leaf)[:2] == (height, width)]
     for mask in [*(mask.array for mask in parts.masks), *bare]:

@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from recfeed._core.errors import ConfigError, FormatError, printable, warn
+from recfeed._core.ranks import usable_cores
 from recfeed._core.text import counted
 from recfeed._core.threads import on_threads
 from recfeed._io import File, Storage, is_url, writing
 from recfeed._loader.builder import CHUNK_SAMPLES
-from recfeed._loader.workers.executor import usable_cores
 from recfeed._sources import issues
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Decoding
 from recfeed._sources.recordio import faces, idx, meta, rec

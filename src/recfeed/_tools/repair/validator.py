@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recfeed._core._native import RangeKind, Status
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import File
-from recfeed._io.byte_range import records_in
+from recfeed._io.byte_range import ByteRange
 from recfeed._sources import seek
 from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._tools.check.samples import inspect
 from recfeed._tools.writer.sets import Record
 
 # A disk that fails is no reason to call a record lost.
-_SYSTEM_FAULTS = ("os_error", "replaced", "out_of_memory")
+_SYSTEM_FAULTS = (Status.os_error, Status.missing, Status.replaced, Status.out_of_memory)
 
 
 class Verdict(NamedTuple):
@@ -36,13 +37,14 @@ class RecordValidator:
     checksums: Checksums | None = None
 
     def verdicts(self, offsets: Sequence[int]) -> list[Verdict]:
-        places = records_in(self.file, list(offsets), None, [0] * len(offsets))
-        chunk = Chunk(places, self.decoding)
-        for slot, (problem, *_) in enumerate(chunk.probes):
-            if problem and problem[0].name in _SYSTEM_FAULTS:
+        data, identity = self.file.core, self.file.identity
+        ranges = [ByteRange(RangeKind.record, data, at, identity=identity) for at in offsets]
+        chunk = Chunk.of(ranges, self.decoding)
+        for slot, probe in enumerate(chunk.probes):
+            if probe.status in _SYSTEM_FAULTS:
                 raise FormatError(
                     f"{printable(self.file.path)}, at byte {offsets[slot]}: "
-                    f"{chunk.faults[slot].reason}. Copy the file to a sound disk, and repair that."
+                    f"{chunk.faults[slot].reason}. Copy the file to another disk, and repair that."
                 )
         found = inspect(chunk)
         return [

@@ -18,7 +18,7 @@ from recfeed._io.byte_range import in_memory
 from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._sources.recordio import idx, rec
 from recfeed._sources.recordio.source import beside
-from recfeed._sources.rotation import Turned
+from recfeed._sources.rotation import Rotated
 from recfeed._tools.writer.labels import box_label, stored_label
 from recfeed._tools.writer.sets import COMPANIONS, remove, require_disk
 
@@ -66,7 +66,7 @@ class RecordWriter(validate.Checked):
             name = self._new_key(key)
             record_id = name if isinstance(name, int) and 0 <= name < 2**64 else self._count
             body = _body(encoded)
-            label = _label(target, body, isinstance(encoded, Turned))
+            label = _label(target, body, isinstance(encoded, Rotated))
             record = rec.frames(rec.pack(label, record_id, body))
         except ValueError as error:
             raise ConfigError(f"{printable(self._path)}, record {self._count}: {error}.") from None
@@ -159,7 +159,7 @@ def _body(encoded: Any) -> bytes:
 def _label(target: Any, body: bytes, is_rotated: bool) -> float | NDArray[np.float32]:
     if not isinstance(target, Boxes):
         return stored_label(target)
-    chunk = Chunk([in_memory(body)], Decoding())
+    chunk = Chunk.of([in_memory(body)], Decoding())
     try:
         height, width, orientation = chunk.header(0)
     except SampleFault as fault:

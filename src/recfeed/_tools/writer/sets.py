@@ -16,8 +16,8 @@ from typing import BinaryIO, NamedTuple
 
 from recfeed._core import _native, system
 from recfeed._core.errors import ConfigError, printable
+from recfeed._core.threads import uninterrupted
 from recfeed._io import is_url
-from recfeed._loader.workers.executor import uninterrupted
 from recfeed._sources import seek
 from recfeed._sources.recordio import idx, meta, rec
 from recfeed._sources.recordio.source import beside

@@ -42,7 +42,7 @@ class Conversion:
         if channels == 4 and not is_png:
             channels = 3
         decoding = Decoding(_decoding.MODES[channels], exif=self.color >= 0)
-        chunk = _decoding.CvChunk([in_memory(encoded)], decoding)
+        chunk = _decoding.CvChunk.of([in_memory(encoded)], decoding)
         plan = chunk.plan(0)
         side = min(plan.height, plan.width)
         window = _verbs.centred(

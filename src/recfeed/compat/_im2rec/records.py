@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from recfeed._core.errors import SampleError, SampleFault, printable, warn
 from recfeed._core.threads import on_threads
 from recfeed._io import MissingFileError, Storage, read_text
-from recfeed._io.byte_range import whole_files
+from recfeed._io.byte_range import whole_file
 from recfeed._loader.builder import CHUNK_SAMPLES
 from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._sources.recordio import rec
@@ -134,8 +134,8 @@ def write(
 def _records(
     root: str, conversion: Conversion | None, lines: list[Line]
 ) -> list[tuple[Line, Record | SampleFault, bool]]:
-    paths = [os.fsencode(_located(root, line.path)) for line in lines]
-    chunk = Chunk(whole_files(Storage(), paths, None, [0] * len(lines)), Decoding())
+    files = [whole_file(Storage(), _located(root, line.path)) for line in lines]
+    chunk = Chunk.of(files, Decoding())
     made: list[tuple[Line, Record | SampleFault, bool]] = []
     for slot, line in enumerate(lines):
         try:

@@ -7,8 +7,7 @@ from collections.abc import Callable, Sized
 from typing import Any
 
 from recfeed._core.errors import SampleFault
-from recfeed._sources.ahead import Held
-from recfeed._sources.chunk import WHOLE, Chunk, Decoding
+from recfeed._sources.chunk import Chunk, Decoding
 from recfeed.compat.gluoncv._labels import Label
 from recfeed.compat.mxnet._sources import Files
 
@@ -31,16 +30,11 @@ class LabelledFiles(Files):
     def _path_of(self, index: int) -> Any:
         return self._path_at(index)
 
-    def _targets_of(self, indices: list[int]) -> list[Any]:
-        return [None] * len(indices)
-
-    def _fetch(
-        self, indices: list[int], limit: int = WHOLE, held: list[Held] | None = None
-    ) -> tuple[Chunk, list[Any]]:
-        chunk, labels = super()._fetch(indices, limit, held)
+    def _labels_of(self, chunk: Chunk, indices: list[int]) -> list[Any]:
+        labels: list[Any] = [None] * len(indices)
         for slot, index in enumerate(indices):
             try:
                 labels[slot] = self._label_at(index)
             except SampleFault as fault:
                 chunk.faults.setdefault(slot, fault)
-        return chunk, labels
+        return labels

@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import validate
-from recfeed._core.collate import Allocate
+from recfeed._core.arrays import Allocate
 from recfeed._core.errors import SampleFault
-from recfeed._core.plan import Plan
+from recfeed._core.plan import Plan, draw
 from recfeed._core.randomness import Rng
-from recfeed._loader.eager_plan import draw
 from recfeed.compat.gluoncv._labels import Label, checked_rows
 from recfeed.compat.gluoncv.data import batchify
 from recfeed.compat.gluoncv.data.base import _Detection

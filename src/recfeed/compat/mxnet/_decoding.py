@@ -33,7 +33,7 @@ class CvChunk(Chunk):
         return plan
 
     def _decoded(self, slot: int) -> NDArray[np.uint8]:
-        if self._decoding.mode != "L":
+        if self.decoding.mode != "L":
             return super()._decoded(slot)
         self.by_pillow.add(slot)
         return _grey(self.encoded(slot))
@@ -65,7 +65,7 @@ def with_end_marker(encoded: bytes) -> bytes | None:
 
 def decode(encoded: bytes, channels: int, upright: bool = False) -> NDArray[np.uint8]:
     """Grey, RGB or RGBA. Raises `SampleFault`."""
-    chunk = CvChunk([in_memory(encoded)], Decoding(MODES[channels], exif=upright))
+    chunk = CvChunk.of([in_memory(encoded)], Decoding(MODES[channels], exif=upright))
     if chunk.faults:
         raise chunk.faults[0]
     plan = chunk.plan(0)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core.errors import ConfigError, SampleFault
-from recfeed._sources.ahead import Held
+from recfeed._sources.base import TARGET
 from recfeed._sources.chunk import HEAD_BYTES, WHOLE, Chunk
 from recfeed._sources.recordio import lst, packed_boxes
 from recfeed.compat.mxnet import _objects
@@ -37,13 +37,11 @@ class DetLabel:
 class DetRecords(Records):
     """MXNet turns every picture upright, but the boxes that recfeed packs lie on the stored one."""
 
-    def _fetch(
-        self, indices: list[int], limit: int = WHOLE, held: list[Held] | None = None
-    ) -> tuple[Chunk, list[Any]]:
-        chunk, labels = super()._fetch(indices, limit, held)
+    def _labels_of(self, chunk: Chunk, indices: list[int]) -> list[Any]:
+        labels = super()._labels_of(chunk, indices)
         packed = {slot for slot, label in enumerate(labels) if label and label.is_packed}
         cast(CvChunk, chunk).as_stored = packed
-        return chunk, labels
+        return labels
 
 
 def labeller(k: DetKeywords) -> Labeller:
@@ -78,9 +76,9 @@ def padded_width(k: DetKeywords, records: Records) -> int:
     longest = 0
     for start in range(0, len(records), _SCANNED_AT_ONCE):
         indices = list(range(start, min(start + _SCANNED_AT_ONCE, len(records))))
-        labels = records._fetch(indices, HEAD_BYTES)[1]
+        labels = records._fetch(indices, HEAD_BYTES).values[TARGET]
         for index, label in zip(indices, labels, strict=True):
-            if whole := label or records._fetch([index], WHOLE)[1][0]:
+            if whole := label or records._fetch([index], WHOLE).values[TARGET][0]:
                 longest = max(longest, whole.length())
     if 0 < k.label_pad_width < longest:
         raise ConfigError(

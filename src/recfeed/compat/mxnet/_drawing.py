@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from recfeed._core import _native
 from recfeed._core._native import Op
+from recfeed._core.arrays import described
 from recfeed._core.errors import RecfeedError, SampleFault
-from recfeed._core.plan import Plan
-from recfeed._loader.eager_plan import described, draw
+from recfeed._core.plan import Plan, draw
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed.compat.mxnet import _verbs
 

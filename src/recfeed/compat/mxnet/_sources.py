@@ -10,11 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from recfeed._core._native import RangeKind
 from recfeed._core.errors import RecfeedError, SampleFault
 from recfeed._io import DiskFile
-from recfeed._io.byte_range import WHOLE_FILE, ByteRange
-from recfeed._sources.ahead import Held
+from recfeed._io.byte_range import ByteRange
+from recfeed._sources.base import TARGET
 from recfeed._sources.chunk import WHOLE, Chunk, Decoding
+from recfeed._sources.columns import Column, Listed, Located, Schema
 from recfeed._sources.location import SampleLocation
 from recfeed._sources.recordio import idx, rec
 from recfeed._sources.recordio.source import RecordIO, beside
@@ -37,7 +39,37 @@ def _seek_rows(path: str, offsets: NDArray[np.int64]) -> tuple[bytes | None, NDA
     return indexed._seek, np.where(indexed._index.offsets[found] == offsets, found, rows)
 
 
-class Records(StoredSource):
+class _CvSource(StoredSource):
+    """A subclass defines `_ranges` and `_labels_of`."""
+
+    _chunk_type = CvChunk
+    _python_reason = "MXNet's labels and decoding are written in Python"
+
+    def _ranges(self, indices: list[int]) -> list[ByteRange]:
+        raise NotImplementedError
+
+    def _labels_of(self, chunk: Chunk, indices: list[int]) -> list[Any]:
+        """The targets. It adds the faults of those that have none to the chunk."""
+        raise NotImplementedError
+
+    def _images(self, seek: Any) -> Column:
+        return Listed(len(self), self._ranges)
+
+    def _field_kinds(self) -> dict[str, str]:
+        return {TARGET: "other"}
+
+    def _schema(self, fields: Sequence[str] = (), reads_image: bool = True) -> Schema:
+        return super()._schema(())
+
+    def _stored(
+        self, indices: list[int], limit: int = WHOLE, held: Located | None = None, **wanted: Any
+    ) -> Chunk:
+        chunk = super()._stored(indices, limit, held)
+        chunk.values[TARGET] = self._labels_of(chunk, indices)
+        return chunk
+
+
+class Records(_CvSource):
     """Chosen records of some files. `offsets` count through the files as if they were one."""
 
     def __init__(
@@ -65,29 +97,24 @@ class Records(StoredSource):
     def __len__(self) -> int:
         return len(self._table)
 
-    def _places(self, indices: list[int]) -> list[ByteRange]:
-        files, seeks = self._files, self._seeks
-        return [
-            (files[n].core, offset, files[n].identity, None if row < 0 else seeks[n], row)
-            for n, offset, row in self._table[indices].tolist()
-        ]
+    def _ranges(self, indices: list[int]) -> list[ByteRange]:
+        ranges = []
+        for n, offset, row in self._table[indices].tolist():
+            file, in_seek = self._files[n], (None, 0) if row < 0 else (self._seeks[n], row)
+            ranges.append(
+                ByteRange(RangeKind.record, file.core, offset, 0, file.identity, *in_seek)
+            )
+        return ranges
 
-    def _targets_of(self, indices: list[int]) -> list[Any]:
-        return [None] * len(indices)
-
-    def _fetch(
-        self, indices: list[int], limit: int = WHOLE, held: list[Held] | None = None
-    ) -> tuple[Chunk, list[Any]]:
-        places = [place for place, _ in held] if held else self._places(indices)
-        chunk = CvChunk(places, self._decoding, limit)
-        targets = self._targets_of(indices)
-        for slot, record_id in enumerate(chunk._native.record_ids()):
+    def _labels_of(self, chunk: Chunk, indices: list[int]) -> list[Any]:
+        targets: list[Any] = [None] * len(indices)
+        for slot, record_id in enumerate(chunk.record_ids()):
             try:
                 if slot not in chunk.faults:
-                    targets[slot] = self._labeller(chunk.probes[slot][4], record_id)
+                    targets[slot] = self._labeller(chunk.probes[slot].label, record_id)
             except SampleFault as fault:
                 chunk.faults[slot] = fault
-        return chunk, targets
+        return targets
 
     def _location(self, index: int) -> SampleLocation:
         number, offset, _ = self._table[index].tolist()
@@ -101,7 +128,7 @@ class Records(StoredSource):
         return SampleLocation(file.path, None, offset)
 
 
-class Files(StoredSource):
+class Files(_CvSource):
     """Image files, given as (path, label). It sees later changes to that list."""
 
     def __init__(self, items: Sequence[tuple[str, Any]], decoding: Decoding) -> None:
@@ -110,20 +137,14 @@ class Files(StoredSource):
     def __len__(self) -> int:
         return len(self._items)
 
-    def _places(self, indices: list[int]) -> list[ByteRange]:
-        return [(os.fsencode(self._path_of(i)), WHOLE_FILE, None, None, 0) for i in indices]
+    def _ranges(self, indices: list[int]) -> list[ByteRange]:
+        return [ByteRange(RangeKind.file, os.fsencode(self._path_of(i))) for i in indices]
 
     def _path_of(self, index: int) -> Any:
         return self._items[index][0]
 
-    def _targets_of(self, indices: list[int]) -> list[Any]:
+    def _labels_of(self, chunk: Chunk, indices: list[int]) -> list[Any]:
         return [self._items[index][1] for index in indices]
-
-    def _fetch(
-        self, indices: list[int], limit: int = WHOLE, held: list[Held] | None = None
-    ) -> tuple[Chunk, list[Any]]:
-        places = [place for place, _ in held] if held else self._places(indices)
-        return CvChunk(places, self._decoding, limit), self._targets_of(indices)
 
     def _location(self, index: int) -> SampleLocation:
         return SampleLocation(os.fsdecode(self._path_of(index)))

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from recfeed._core import randomness
 from recfeed._core.errors import ConfigError, printable
+from recfeed._core.ranks import usable_cores
 from recfeed._loader.loader import Loader
-from recfeed._loader.workers.executor import usable_cores
 from recfeed.compat import _absent
 from recfeed.compat.mxnet import _augment, _det_augment, _det_labels, _mean_image, _parts
 from recfeed.compat.mxnet._det_keywords import DetKeywords
@@ -140,7 +140,7 @@ class _RecordIter(DataIter):
             dtype="float32" if k.dtype == "float32" else "uint8",
         )
         if k.on_error != "raise":
-            self._rounds.bad = self._loader._ledger.errors
+            self._rounds.bad = self._loader._policy.errors
         self._start(0)
         self._ready = self._take()
         if self._ready is None:

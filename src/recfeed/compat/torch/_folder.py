@@ -2,45 +2,58 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 import torch.utils.data as data
+from numpy.typing import NDArray
 
+from recfeed._core._native import RangeKind
 from recfeed._core.errors import ConfigError
-from recfeed._io.byte_range import WHOLE_FILE, ByteRange
+from recfeed._io.byte_range import ByteRange
 from recfeed._loader.image_builder import ImageBuilder
-from recfeed._loader.order import BatchRequest
 from recfeed._loader.output import OutputSpec
-from recfeed._loader.partial_batch import BatchResult, WorkerContext
+from recfeed._loader.partial_batch import NO_INDICES, BatchResult
+from recfeed._loader.pictures import Host
 from recfeed._loader.pipeline import Pipeline
+from recfeed._sources.columns import Column, Listed, Numbers
 from recfeed._sources.location import SampleLocation
 from recfeed._sources.stored import StoredSource
 from recfeed.transforms._torchvision import Holding, translated
 from recfeed.transforms._user import is_torchvision
 
-_ROWS = 2**24  # positions set aside for each batch
-
 
 class _Samples(StoredSource):
-    """It reads the folder's own list, which scripts are known to edit."""
+    """It reads the folder's own list, which scripts are known to edit.
+
+    A sample's target is its position, by which its class is looked up in that list.
+    """
 
     def __init__(self, folder: Any) -> None:
         super().__init__(exif=False)
-        self._folder = folder
+        self._folder, self._length = folder, len(folder.samples)
 
     def __len__(self) -> int:
-        return len(self._folder.samples)
+        return self._length
 
-    def _places(self, indices: list[int]) -> list[ByteRange]:
-        samples = self._folder.samples
-        return [(os.fsencode(samples[i][0]), WHOLE_FILE, None, self._seek, i) for i in indices]
+    def _images(self, seek: Any) -> Column:
+        return Listed(len(self), functools.partial(self._ranges, seek))
 
-    def _targets_of(self, indices: list[int]) -> list[Any]:
-        return [self._folder.samples[index][1] for index in indices]
+    def _ranges(self, seek: Any, rows: list[int]) -> list[ByteRange]:
+        samples, kind = self._folder.samples, RangeKind.file
+        return [ByteRange(kind, os.fsencode(samples[i][0]), 0, 0, None, seek, i) for i in rows]
+
+    @functools.cached_property
+    def _positions(self) -> Column:
+        return Numbers(np.arange(len(self), dtype=np.int64))
+
+    def _column(self, name: str) -> Column:
+        return self._positions
 
     def _location(self, index: int) -> SampleLocation:
         return SampleLocation(str(self._folder.samples[index][0]))
@@ -70,7 +83,7 @@ def _obstacle(folder: Any) -> str | None:
 
 @dataclass(frozen=True)
 class NativeFolder:
-    job: ImageBuilder
+    builder: ImageBuilder
     subsets: list[Any]  # the `Subset`s around the folder, outermost first
 
     @classmethod
@@ -85,47 +98,67 @@ class NativeFolder:
         step = translated([folder.transform])
         if loader.batch_sampler is None or step.holding is Holding.PILLOW:
             return "its samples are not batched as tensors"
-        form = OutputSpec("torch", "uint8" if step.holding is Holding.BYTES else "float32", "NCHW")
+        output = OutputSpec(
+            "torch", "uint8" if step.holding is Holding.BYTES else "float32", "NCHW"
+        )
         try:
-            chain = Pipeline.checked(step, 3, form.dtype)
+            pipeline = Pipeline.checked(step, 3, output.dtype)
         except ConfigError as error:
             return str(error)
-        stacks = loader.collate_fn is data.default_collate and not chain.runs_user_code
-        collate = "stack" if stacks else _as_they_are
-        return cls(
-            ImageBuilder(_Samples(folder), form, collate, seed, 0, "raise", 0, True, chain), subsets
+        stacks = loader.collate_fn is data.default_collate and not pipeline.runs_user_code
+        builder = ImageBuilder(
+            source=_Samples(folder),
+            output=output,
+            collate="stack" if stacks else _as_they_are,
+            fields=None,
+            seed=seed,
+            pad_to=0,
+            on_error="raise",
+            max_errors=0,
+            is_sampled=True,
+            pipeline=pipeline,
+            device=Host(output, 1, stacks),
         )
+        return cls(builder, subsets)
 
     def use_seek_file(self) -> None:
-        source = self.job.source
+        source = self.builder.source
         source._use_seek_file(os.path.abspath(source._folder.root) + ".dir.seek", len(source))
 
     @property
     def stacks(self) -> bool:
-        """Whether `make` gives the collated batch, and not a list of samples."""
-        return self.job.collate == "stack"
+        """Whether a result has the collated batch, and not a list of samples."""
+        return self.builder.collate == "stack"
 
-    def positions(self, indices: Any) -> list[int] | None:
-        """In the folder's list. None if an index is bad, which the data set itself should say."""
+    def positions(self, indices: Any) -> NDArray[np.int64]:
+        """In the folder's list. There are none if the data set itself should make the batch."""
+        source = self.builder.source
         try:
             for subset in self.subsets:
                 indices = [subset.indices[index] for index in indices]
-            return [range(len(self.job.source))[index] for index in indices] or None
+            samples, known = source._folder.samples, range(len(source))
+            positions = [known[index] for index in indices]
+            # torch collates any other targets in ways of its own.
+            is_plain = len(samples) == len(known) and {type(samples[i][1]) for i in positions} == {
+                int
+            }
         except (IndexError, TypeError):
-            return None
+            return NO_INDICES
+        return np.array(positions, np.int64) if is_plain else NO_INDICES
 
-    def make(
-        self, indices: Any, epoch: int, number: int, tables: Any, bench: WorkerContext
-    ) -> BatchResult | None:
-        """None if anything is amiss. The data set's own code then decides, as it would in torch."""
-        if (positions := self.positions(indices)) is None:
-            return None
-        if any(type(target) is not int for target in self.job.source._targets_of(positions)):
-            return None  # torch collates others in ways of its own
-        task = BatchRequest.of(epoch, number * _ROWS, positions)
-        task.tables = tables or [None] * len(positions)
-        made = self.job.make(task, bench)
-        if made.errors or made.failure:
-            return None
-        made.data = self.job.present(made)
-        return made
+    def present(self, result: BatchResult) -> None:
+        """Make its data what torch's collating gives, or the samples for another collate function.
+
+        If anything is amiss it has no data. The data set's own code then decides, as in torch.
+        """
+        result.has_data &= not result.errors and result.failure is None
+        if not result.has_data:
+            return
+        builder, samples = self.builder, self.builder.source._folder.samples
+        classes = [samples[position][1] for position in result.indices.tolist()]
+        if self.stacks:
+            result.data = [builder.present(result, builder.output).images, torch.tensor(classes)]
+        else:
+            result.data = [
+                (image, own) for (image, _), own in zip(result.data, classes, strict=True)
+            ]

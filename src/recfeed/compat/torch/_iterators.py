@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import multiprocessing
 import weakref
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -15,199 +15,229 @@ import torch.utils.data as data
 from torch.utils.data import dataloader
 from torch.utils.data._utils.pin_memory import pin_memory
 
+from recfeed._core import _native
 from recfeed._core.errors import ConfigError, RecfeedError, warn
 from recfeed._loader.error_policy import ErrorPolicy
-from recfeed._loader.order import replicas_of
-from recfeed._loader.partial_batch import NO_SAMPLE, WorkerContext
-from recfeed._loader.seek_tables import SeekTableCache
+from recfeed._loader.order import Run, replicas_of
+from recfeed._loader.partial_batch import NO_INDICES, NO_SAMPLE, BatchResult, WorkerContext
+from recfeed._loader.prefetch import InFlight, Prefetcher
+from recfeed._loader.workers.executor import CallingThread, Executor
 from recfeed._loader.workers.launch import Launcher
 from recfeed._loader.workers.process_pool import ProcessPool, WorkerError
-from recfeed._loader.workers.processes import batch_error
-from recfeed._loader.workers.worker import Ticket
-from recfeed.compat.torch._fetching import Fetched, Fetcher, Request
+from recfeed._loader.workers.processes import ProcessExecutor
+from recfeed._loader.workers.threads import ThreadExecutor
+from recfeed.compat.torch._builder import DatasetBuilder, TorchRequest, catchable
+from recfeed.compat.torch._folder import NativeFolder
 from recfeed.compat.torch._program import Program
-from recfeed.compat.torch._raising import also, judge
 
 _PATIENCE_S = 120  # with no timeout, how long a wait goes without a word
+_ROWS = 2**24  # positions set aside for each batch of a folder that is read natively
+
+
+def suits_threads(loader: Any) -> bool:
+    """Whether none of the user's code runs. Starting processes, and the first touch of their shared
+    memory, cost more than a short epoch's decoding does."""
+    folder = NativeFolder.recognise(loader, 0)
+    needs_process = loader.worker_init_fn or loader.timeout or loader.multiprocessing_context
+    return not (isinstance(folder, str) or needs_process) and folder.stacks
+
+
+def _pin(device: int | None, result: BatchResult) -> None:
+    if device is not None:  # or another thread would make a context on the first GPU
+        torch.cuda.set_device(device)
+    result.data = pin_memory(result.data)
+
+
+def _in_turn(*steps: Callable[[BatchResult], None] | None) -> Callable[[BatchResult], None]:
+    def apply(result: BatchResult) -> None:
+        for step in filter(None, steps):
+            step(result)
+
+    return apply
 
 
 class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
+    """Batches go to worker processes in turn, as in torch, so that each makes the same draws."""
+
     def __init__(self, loader: Any) -> None:
         super().__init__(loader)
-        self._ledger: ErrorPolicy = loader._ledger
-        self._tables: SeekTableCache = loader._tables
-        self._fetcher = Fetcher.of(loader, self._dataset, self._base_seed)
-        self._numbers = itertools.count()
-        self._shared_seed: int | None
-
-    def _next_request(self, epoch: int) -> Request:
-        """Raises `StopIteration` at the sampler's end."""
-        indices = self._next_index()
-        if self._auto_collation and not hasattr(indices, "__len__"):
-            indices = list(indices)
-        positions = self._fetcher.folder and self._fetcher.folder.positions(indices)
-        tables = self._tables.look_up(positions) if positions else None
-        return Request(epoch, next(self._numbers), indices, self._shared_seed, tables)
-
-    def _account_for(self, fetched: Fetched) -> None:
-        self._ledger.enter(fetched.reports, self._tables)
-        judge(fetched, self._ledger)
-        if fetched.bad_samples and not fetched.has_data and replicas_of(self._index_sampler) > 1:
-            message = (
-                f"{fetched.bad_samples[-1].error} Nothing is left of its batch, and a rank that "
-                "left out a step would leave the others waiting. Mend the data"
-                + (", or use on_error='replace'." if self._fetcher.on_error == "skip" else ".")
-            )
-            raise also(RecfeedError(message), [])
-
-
-class InProcess(Epoch):
-    def __init__(self, loader: Any) -> None:
-        super().__init__(loader)
-        if loader.timeout:
+        if loader.timeout and not self._num_workers:
             raise ConfigError("timeout conflicts with num_workers=0: only a worker can be stopped.")
-        self._bench = WorkerContext(loader._pool.allocate)
-        if isinstance(self._dataset, (data.IterDataPipe, data.MapDataPipe)):
-            data.graph_settings.apply_sharding(self._dataset, self._world_size, self._rank)
-        if isinstance(self._dataset, data.IterableDataset):
-            self._fetcher.open_stream(0)
-
-    def _next_data(self) -> Any:
-        while True:
-            fetched = self._fetcher.fetch(self._next_request(0), self._bench)
-            if fetched.is_end:
-                raise StopIteration
-            self._account_for(fetched)
-            if fetched.has_data:
-                return pin_memory(fetched.data) if self._pin_memory else fetched.data
-
-
-def _pinned(device: int | None, fetched: Fetched) -> Fetched:
-    if device is not None:  # or this thread would make a context on the first GPU
-        torch.cuda.set_device(device)
-    fetched.data = pin_memory(fetched.data)
-    return fetched
-
-
-def pinner() -> Callable[[Fetched], Fetched]:
-    """Pins a batch on another thread, for this thread's device."""
-    return functools.partial(
-        _pinned, torch.cuda.current_device() if torch.cuda.is_available() else None
-    )
-
-
-class InWorkers(Epoch):
-    """Batches go to the workers in turn, as in torch, so that each makes the same random draws."""
-
-    def __init__(self, loader: Any) -> None:
-        super().__init__(loader)
-        if not loader.prefetch_factor:
+        self._on_threads = bool(self._num_workers) and suits_threads(loader)
+        self._in_processes = bool(self._num_workers) and not self._on_threads
+        if self._in_processes and not loader.prefetch_factor:
             raise ConfigError("prefetch_factor must be at least 1.")
-        self._in_order = loader.in_order
-        self._ahead = loader.prefetch_factor * self._num_workers
+        self._policy: ErrorPolicy = loader._policy
+        self._tables: _native.SeekTableCache = loader._tables
+        self._builder = DatasetBuilder.of(loader, self._dataset, self._base_seed)
+        self._depth = max(loader.prefetch_factor or 0, 1) * self._num_workers
+        self._in_order = loader.in_order or not self._in_processes
         self._is_stream = isinstance(self._dataset, data.IterableDataset)
-        self._pending: deque[tuple[Ticket, Request]] = deque()
+        self._is_pipe = isinstance(self._dataset, (data.IterDataPipe, data.MapDataPipe))
+        self._pin = None
+        if self._pin_memory:
+            device = torch.cuda.current_device() if torch.cuda.is_available() else None
+            self._pin = functools.partial(_pin, device)
         self._epoch = -1
-        self._crew = self._hire(loader)
-        self._dismiss = weakref.finalize(self, self._crew.close)
-        self._reset(loader, first_iter=True)
+        self._shared_seed: int | None
+        self._start_workers(loader)
+        if self._num_workers:
+            self._reset(loader, first_iter=True)
+            return
+        if self._is_pipe:
+            data.graph_settings.apply_sharding(self._dataset, self._world_size, self._rank)
+        if self._is_stream:
+            self._builder.open_stream(0)
+        self._begin()
 
-    def _hire(self, loader: Any) -> ProcessPool:
-        init = loader.worker_init_fn
-        if isinstance(self._dataset, (data.IterDataPipe, data.MapDataPipe)):
-            init = functools.partial(
-                dataloader._sharding_worker_init_fn, init, self._world_size, self._rank
-            )
-        program = Program(self._fetcher, init, self._num_workers)
-        context = loader.multiprocessing_context or multiprocessing.get_context()
-        launcher = Launcher(program, context, self._dataset, loader._packer)
-        # A stream cannot be taken up where a dead worker left it.
-        return ProcessPool(
-            launcher,
-            self._num_workers,
-            self._timeout or None,
-            retries=not self._is_stream,
-            finish=pinner() if self._pin_memory else None,
+    def _start_workers(self, loader: Any) -> None:
+        builder, count, executor = self._builder, self._num_workers, None
+        if self._on_threads and (folder := builder.folder):
+            after = _in_turn(folder.present, self._pin)
+            executor = ThreadExecutor(folder.builder, self._tables, count, self._depth, after)
+        self._prefetcher = Prefetcher(
+            executor or (self._processes(loader) if count else CallingThread(builder, self._tables))
         )
+        self._stop = weakref.finalize(self, self._prefetcher.close)
+
+    def _processes(self, loader: Any) -> Executor:
+        init = loader.worker_init_fn
+        if self._is_pipe:
+            sharding = dataloader._sharding_worker_init_fn
+            init = functools.partial(sharding, init, self._world_size, self._rank)
+        context = loader.multiprocessing_context or multiprocessing.get_context()
+        launcher = Launcher(Program(self._builder, init, self._num_workers), context)
+        # A stream cannot be taken up where a dead worker left it.
+        pool = functools.partial(
+            ProcessPool, launcher, self._num_workers, self._timeout or None, not self._is_stream
+        )
+        tables = self._tables if self._builder.folder else None
+        return ProcessExecutor(pool, (self._depth, self._depth), tables, self._pin)
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
         first_seed = self._shared_seed
         super()._reset(loader, first_iter)
         if first_iter:  # torch draws it twice, and its workers start with the first
             self._shared_seed = first_seed
-        if not self._crew.is_at_work:  # persistent workers that failed, or a parent's
-            self._crew = self._hire(loader)
-            self._dismiss = weakref.finalize(self, self._crew.close)
-        while self._pending:
-            self._crew.cancel(self._pending.pop()[0])
+        if not self._prefetcher.is_open:  # persistent workers that failed, or a parent's
+            self._start_workers(loader)
+        self._begin()
+
+    def _begin(self) -> None:
         self._epoch += 1
         self._numbers = itertools.count()
         self._turns = itertools.cycle(range(self._num_workers))
         self._active = set(range(self._num_workers))
-        for _ in range(self._ahead):
-            self._submit()
+        self._freed: int | None = None
+        # The prefetcher must not keep this iterator alive, since dropping it stops the workers.
+        next_request = weakref.WeakMethod(self._next_request)
+        self._prefetcher.restart(iter(lambda: next_request()(), None))  # type: ignore[misc]
+        self._prefetcher.fill(self._depth)
 
-    def _submit(self, freed: int | None = None) -> None:
-        if not self._active:
-            return
-        try:
-            request = self._next_request(self._epoch)
-        except StopIteration:
-            return
-        if self._in_order or freed not in self._active:
-            freed = next(worker for worker in self._turns if worker in self._active)
-        self._pending.append((self._crew.submit(request, freed), request))
+    def _next_request(self) -> TorchRequest | None:
+        """Raises `StopIteration` at the sampler's end."""
+        if self._in_processes and not self._active:
+            return None
+        given = self._next_index()
+        keys = given if self._auto_collation else [given]
+        keys = keys if hasattr(keys, "__len__") else list(keys)
+        number, folder, worker = next(self._numbers), self._builder.folder, None
+        if self._in_processes:
+            worker = self._freed
+            if self._in_order or worker not in self._active:
+                worker = next(each for each in self._turns if each in self._active)
+        positions = folder.positions(keys) if folder else NO_INDICES
+        return TorchRequest(
+            positions,
+            [Run(self._epoch, number * _ROWS, len(positions))],
+            worker=worker,
+            keys=keys,
+            epoch=self._epoch,
+            number=number,
+            shared_seed=self._shared_seed,
+        )
 
     def _next_data(self) -> Any:
-        while self._pending:
-            ticket, request = self._take()
-            fetched = ticket.result
-            if fetched is not None and fetched.is_end:
-                self._active.discard(ticket.worker or 0)
-            self._submit(ticket.worker)
-            if ticket.error is not None:
-                indices = request.indices if self._auto_collation else [request.indices]
-                raise also(batch_error(list(indices), ticket.error), [])
-            self._account_for(fetched)
-            if fetched.has_data:
-                return fetched.data
+        prefetcher = self._prefetcher
+        while prefetcher.is_open:
+            if not self._num_workers:
+                prefetcher.fill(1)
+            if not prefetcher.pending:
+                break
+            result = self._take()
+            is_end = self._is_stream and not (result.has_data or result.errors or result.failure)
+            if is_end and not self._num_workers:
+                break
+            self._freed = result.request.worker
+            if is_end:
+                self._active.discard(self._freed or 0)
+            prefetcher.fill(self._depth)
+            if self._on_threads and not result.has_data:
+                result = self._by_dataset(result)
+            if self._pin and result.has_data and not self._num_workers:
+                self._pin(result)
+            self._apply_policy(result)
+            if result.has_data:
+                return result.data
         if not self._persistent_workers:
             self._shutdown_workers()
         raise StopIteration
 
-    def _take(self) -> tuple[Ticket, Request]:
-        tickets = [
-            item[0] for item in itertools.islice(self._pending, 1 if self._in_order else None)
-        ]
+    def _take(self) -> BatchResult:
+        prefetcher, item = self._prefetcher, self._prefetcher.pending[0]
         try:
-            done = self._crew.wait(tickets, _PATIENCE_S)
-            if done is None and not self._timeout:
-                self._say_what_is_slow()
-            done = done or self._crew.wait(tickets)
+            if isinstance(prefetcher.executor, ProcessExecutor) and item.failure is None:
+                item = self._wait(prefetcher.executor.pool)
         except RecfeedError as error:
-            self._dismiss()
+            self._stop()
             if isinstance(error, WorkerError):
                 name = type(self._dataset).__name__
                 error.args = (
                     f"DataLoader {error} in {name}, which cannot be taken up from there.",
                 )
-            raise also(error, []) from error.__cause__
-        item = next(item for item in self._pending if item[0] is done)
-        self._pending.remove(item)
-        return item
+            raise catchable(error) from error.__cause__
+        result = prefetcher.take(item)
+        assert result is not None
+        return result
 
-    def _say_what_is_slow(self) -> None:
-        ticket, request = self._pending[0]
-        row, what = self._crew.row_under_way(ticket), f"batch {request.number}"
-        if row != NO_SAMPLE and not self._is_stream:
-            what = f"sample {request.indices[row] if self._auto_collation else request.indices}"
-        message = (
-            f"DataLoader has waited {_PATIENCE_S} s for {what}, and goes on waiting. "
-            "Pass timeout= to make that an error."
-        )
-        warn(message, UserWarning)
+    def _wait(self, pool: ProcessPool) -> InFlight:
+        items = itertools.islice(self._prefetcher.pending, 1 if self._in_order else None)
+        tasks: dict[Any, InFlight] = {item.build: item for item in items if item.build}
+        done = pool.wait(list(tasks), _PATIENCE_S)
+        if done is None and not self._timeout:
+            first = next(iter(tasks))
+            row, what = pool.row_under_way(first), f"batch {first.request.number}"
+            if row != NO_SAMPLE and not self._is_stream:
+                what = f"sample {first.request.keys[row]}"
+            warn(
+                f"DataLoader has waited {_PATIENCE_S} s for {what}, and goes on waiting. "
+                "Pass timeout= to make that an error.",
+                UserWarning,
+            )
+        return tasks[done or pool.wait(list(tasks))]
+
+    def _by_dataset(self, failed: BatchResult) -> BatchResult:
+        """A batch that the engine could not make. It is made here, on the consumer's thread, since
+        torchvision's own code draws from global generators."""
+        context = WorkerContext(_native.BufferPool(0), self._tables)
+        result = dataclasses.replace(self._builder, folder=None).build(failed.request, context)
+        if self._pin and result.has_data:
+            self._pin(result)
+        return result
+
+    def _apply_policy(self, result: BatchResult) -> None:
+        result.errors = list(map(catchable, result.errors))
+        if isinstance(result.failure, RecfeedError):
+            result.failure = catchable(result.failure)
+        advice = ", or use on_error='replace'" * (self._builder.on_error == "skip")
+        has_peers = result.errors and replicas_of(self._index_sampler) > 1
+        try:
+            self._policy.apply(result, advice if has_peers else None)
+        except RecfeedError as error:
+            if type(error) is not RecfeedError:
+                raise
+            raise catchable(error) from None
 
     def _shutdown_workers(self) -> None:
         """The name is torch's, which trainers call."""
-        self._pending.clear()
-        self._dismiss()
+        self._stop()

@@ -9,13 +9,10 @@ import torch.utils.data
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError, SampleError
 from recfeed._core.text import counted
-from recfeed._loader.buffer_pool import Pool
 from recfeed._loader.error_policy import ErrorPolicy, explanation
-from recfeed._loader.seek_tables import DEFAULT_CAP_MB, SeekTableCache
-from recfeed._loader.workers.long_lists import Packer
+from recfeed._loader.seek_tables import SeekTables
 from recfeed.compat.torch._folder import NativeFolder
-from recfeed.compat.torch._iterators import InProcess, InWorkers
-from recfeed.compat.torch._threads import InThreads, suits_threads
+from recfeed.compat.torch._iterators import Epoch, suits_threads
 
 _Sample = TypeVar("_Sample", covariant=True)
 
@@ -75,15 +72,13 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
         except ValueError as error:
             raise ConfigError(str(error)) from None
         self.in_order = in_order  # which older versions of torch do not take
-        self._ledger = ErrorPolicy(on_error, max_errors)
-        self._packer = Packer()
-        self._tables = SeekTableCache(DEFAULT_CAP_MB)
-        self._pool = Pool(2 + num_workers * (self.prefetch_factor or 0))
+        self._tables = SeekTables()
+        self._policy = ErrorPolicy(on_error, max_errors, self._tables)
 
     @property
     def errors(self) -> list[SampleError]:
         """The different bad samples met so far."""
-        return list(self._ledger.errors.values())
+        return list(self._policy.errors.values())
 
     def explain(self) -> str:
         """What runs where, for a person to read."""
@@ -93,15 +88,13 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
         if isinstance(folder, str):
             lines = [("read", f"user code: {type(self.dataset).__name__}, since {folder}")]
         else:
-            count = self._ledger.counts["decoded_natively"]
+            count = self._policy.counts["decoded_natively"]
             lines = [("read", f"native: ImageFolder, {count} decoded natively so far")]
-            lines += folder.job.chain.describe()
+            lines += folder.builder.pipeline.describe()
         return explanation([*lines, ("workers", place)])
 
     def _get_iterator(self) -> Any:
-        if not self.num_workers:
-            return InProcess(self)
-        return InThreads(self) if suits_threads(self) else InWorkers(self)
+        return Epoch(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_iterator": None, "_packer": Packer()}
+        return {**self.__dict__, "_iterator": None}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import pickle
 import random
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,25 +11,26 @@ import torch
 import torch.utils.data as data
 from torch.utils.data._utils import collate, worker
 
-from recfeed._core.collate import Allocate
-from recfeed._loader.partial_batch import WorkerContext
-from recfeed.compat.torch._fetching import Fetched, Fetcher, Request
+from recfeed._core.arrays import Allocate
+from recfeed._loader.workers.child import TaskContext
+from recfeed._loader.workers.processes import BuildProgram
+from recfeed.compat.torch._builder import DatasetBuilder
 
 
-@dataclass
-class Program:
-    fetcher: Fetcher
-    worker_init_fn: Any
-    count: int
-    _allocate: Allocate | None = field(default=None, init=False)
-    _pipe_seed: int | None = field(default=None, init=False)
+class Program(BuildProgram):
+    def __init__(self, builder: DatasetBuilder, worker_init_fn: Any, count: int) -> None:
+        super().__init__(builder)
+        self.worker_init_fn, self.count = worker_init_fn, count
+        self._allocate: Allocate | None = None
+        self._pipe_seed: int | None = None
 
-    def start(self, number: int, memento: bytes | None) -> None:
-        seed = self.fetcher.seed + number
+    def start(self, number: int, state: bytes | None) -> None:
+        super().start(number, state)
+        seed = self.builder.seed + number
         random.seed(seed)
         torch.manual_seed(seed)
-        np.random.seed(worker._generate_state(self.fetcher.seed, number))
-        dataset = self.fetcher.dataset
+        np.random.seed(worker._generate_state(self.builder.seed, number))
+        dataset = self.builder.source
         worker._worker_info = worker.WorkerInfo(
             id=number, num_workers=self.count, seed=seed, dataset=dataset
         )
@@ -39,22 +39,23 @@ class Program:
             collate.default_collate_fn_map[torch.Tensor] = self._stack
         if self.worker_init_fn is not None:
             self.worker_init_fn(number)
-        if memento is not None:
-            python_state, numpy_state, torch_state = pickle.loads(memento)
+        if state is not None:
+            python_state, numpy_state, torch_state = pickle.loads(state)
             random.setstate(python_state)
             np.random.set_state(numpy_state)
             torch.set_rng_state(torch.from_numpy(torch_state))
 
-    def run(self, request: Request, bench: WorkerContext) -> tuple[Fetched, bytes]:
+    def run(self, task: Any, given: TaskContext) -> tuple[Any, bytes]:
+        request, _ = task
         if request.shared_seed not in (None, self._pipe_seed):
             self._pipe_seed = request.shared_seed
             generator = torch.Generator().manual_seed(request.shared_seed)
-            data.graph_settings.apply_random_seed(self.fetcher.dataset, generator)
-        self._allocate = bench.allocate
-        fetched = self.fetcher.fetch(request, bench)
+            data.graph_settings.apply_random_seed(self.builder.source, generator)
+        self._allocate = given.shared_memory
+        reply, _ = super().run(task, given)
         # With these a replacement goes on with the draws that this worker would have made.
         states = random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()
-        return fetched, pickle.dumps(states, pickle.HIGHEST_PROTOCOL)
+        return reply, pickle.dumps(states, pickle.HIGHEST_PROTOCOL)
 
     def _stack(self, tensors: Any, *, collate_fn_map: Any = None) -> Any:
         first = tensors[0]

@@ -10,9 +10,8 @@ import numpy as np
 
 from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
-from recfeed._sources.ahead import Held
 from recfeed._sources.base import Source, Subset
-from recfeed._sources.chunk import CHANNELS, WHOLE, Chunk
+from recfeed._sources.chunk import CHANNELS
 from recfeed.compat.mxnet import _verbs
 from recfeed.compat.mxnet.gluon.data.dataset import _Chosen, _Mapped, _OnFirst
 from recfeed.compat.mxnet.gluon.data.vision import transforms as V
@@ -68,7 +67,7 @@ def fuse(dataset: Any, batchify_fn: Any, stacks: bool) -> Fused | None:
     positions = np.arange(len(fused.source))
     for indices in reversed(choices):
         positions = positions[np.asarray(indices, np.int64)]
-    return fused._replace(source=_Some(fused.source, positions))
+    return fused._replace(source=Subset(fused.source, positions))
 
 
 def _on_images(dataset: Any, functions: list[Any]) -> Fused | None:
@@ -106,13 +105,6 @@ def _standardizing(transforms: list[Any], channels: int) -> tuple[Step, str] | N
         return None
     columns = np.broadcast_arrays(normalize._mean, normalize._std, np.zeros(channels))
     return _Standardize(np.stack(columns, 1).ravel().tolist()), dtype
-
-
-class _Some(Subset):
-    def _fetch(
-        self, indices: list[int], limit: int = WHOLE, held: list[Held] | None = None
-    ) -> tuple[Chunk, Sequence[Any]]:
-        return self._whole._fetch(self._positions[indices].tolist(), limit, held)
 
 
 @dataclass(frozen=True)

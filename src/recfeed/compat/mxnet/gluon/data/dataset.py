@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core import _native, kernels, validate
+from recfeed._core import _native, status, validate
 from recfeed._io import DiskFile
 from recfeed._sources.lazy import position_in
 from recfeed._sources.location import SampleLocation, sample_error
@@ -158,7 +158,7 @@ class RecordFileDataset(Dataset):
             raise sample_error(
                 position,
                 SampleLocation(self.filename, self._index.key(position), offset),
-                kernels.fault_of(*problem),
+                status.fault_of(*problem),
             )
         return payload
 

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from recfeed._core import _native, validate
 from recfeed._core._native import MAX_SIDE
+from recfeed._core.arrays import described
 from recfeed._core.errors import ConfigError, RecfeedError, SampleFault
-from recfeed._core.plan import Plan
+from recfeed._core.plan import Plan, draw
 from recfeed._core.randomness import Rng
-from recfeed._loader.eager_plan import described, draw
 from recfeed.compat import _absent
 from recfeed.compat.mxnet import _chance, _drawing, _verbs
 from recfeed.compat.mxnet.ndarray import _wrap

@@ -1,0 +1,178 @@
+#include "engine/batch.h"
+
+#include "engine/reader.h"
+
+namespace rf::engine {
+namespace {
+
+// Of the bytes that a thread keeps for its next sample, and for each of the rest of a slow chunk.
+constexpr std::size_t kKeptBytes = std::size_t{32} << 20, kKeptBytesOfOthers = 512 << 10;
+
+std::uint64_t warnings_of(const Sample& sample) {
+  const auto bit = [](bool is_set, int kind) { return std::uint64_t{is_set} << kind; };
+  const Image& image = sample.image;
+  std::uint64_t kinds = bit(image.is_rotation_ignored(), kRotationIgnored) |
+                        bit(image.seek_entry() == SeekEntry::stale, kStaleEntry) |
+                        bit(image.seek_entry() == SeekEntry::damaged, kDamagedEntry);
+  for (const Value& value : sample.values) {
+    for (const Issue& issue : value.issues)
+      kinds |= bit(!issue.is_known, static_cast<int>(issue.kind));
+  }
+  return kinds;
+}
+
+}  // namespace
+
+Batch::Batch(std::shared_ptr<const BatchSpec> spec, std::vector<std::int64_t> indices,
+             std::vector<Run> runs, Located located, std::shared_ptr<Output> output)
+    : spec_(std::move(spec)),
+      rows_{spec_->schema, std::move(indices), std::move(located)},
+      runs_(std::move(runs)),
+      output_(std::move(output)) {
+  rows_.check();
+  std::size_t keyed = 0;
+  for (const Run& run : runs_) keyed += run.count;
+  const bool has_room =
+      !output_ || (output_->rows >= size() && output_->views == spec_->views.size());
+  if (!size() || keyed != size() || !has_room)
+    throw std::invalid_argument("the batch's rows differ");
+}
+
+void Batch::look_up_tables(Chunk& chunk) const {
+  chunk.tables.assign(chunk.count, nullptr);
+  if (output_)
+    spec_->tables->look_up(&rows_.indices[chunk.first], chunk.count, chunk.tables.data());
+}
+
+void Batch::build(const Chunk& chunk) noexcept {
+  thread_local std::vector<Sample> samples;
+  if (is_cancelled_) return;
+  try {
+    std::call_once(allocating_, [&] {
+      const std::size_t views = std::max<std::size_t>(spec_->views.size(), 1);
+      cells_.resize((spec_->schema->fields.size() + spec_->wants_geometry) * views * size());
+      states_.resize(size());
+    });
+    Renderer& renderer = Renderer::of_thread(spec_->isa);
+    const auto use = [&](std::size_t row, Sample& sample) {
+      Row& state = states_[row];
+      state.is_done = build_row(row, sample, bytes_of(chunk.tables[row - chunk.first]), renderer);
+      if (state.is_done) state.warnings = warnings_of(sample);
+      if (const Bytes entry = sample.image.built_entry(); state.is_done && entry.size) {
+        spec_->tables->add(rows_.indices[row], entry);
+        state.has_built_table = true;
+      }
+      return !is_cancelled_;
+    };
+    slow_reads_ += read_samples(rows_, chunk.first, chunk.count, {SIZE_MAX, false}, samples, use);
+  } catch (const std::exception&) {
+    // Out of memory. Python meets the rest of the rows, and says what is wrong.
+  }
+  for (Sample& sample : samples)
+    sample.trim(&sample == samples.data() ? kKeptBytes : kKeptBytesOfOthers);
+}
+
+// False if Python must take the row. It then meets the same obstacle, and can name it.
+bool Batch::build_row(std::size_t row, Sample& sample, Bytes cached_table, Renderer& renderer) {
+  Image& image = sample.image;
+  image.examine(spec_->isa, spec_->schema->exif);
+  if (image.problem() || (!spec_->views.empty() && !image.decoder())) return false;
+  try {
+    rows_.resolve(row, sample);
+    for (std::size_t field = 0; field < sample.values.size(); field++) {
+      const Value& value = sample.values[field];
+      if (!value.is_usable() || (value.is_spatial() && spec_->views.empty())) return false;
+      if (!value.is_spatial()) cell(field, {0, row}) = value.bytes;
+    }
+    for (std::size_t view = 0; view < spec_->views.size(); view++) {
+      if (!build_view({view, row}, sample, cached_table, renderer)) return false;
+    }
+  } catch (const std::exception&) {  // a step's refusal, or a lack of memory
+    return false;
+  }
+  return true;
+}
+
+bool Batch::build_view(Picture picture, Sample& sample, Bytes cached_table, Renderer& renderer) {
+  thread_local plan::Plan plan({1, 1}, 1);
+  const auto fits = [&] { return plan.height() * plan.width() <= spec_->max_pixels; };
+  Image& image = sample.image;
+  plan.restart({image.info()->shape.height, image.info()->shape.width}, spec_->channels);
+  if (!fits()) return false;
+  plan.turn_upright(image.rotation());
+  plan.start_tracking();
+  for (const Value& value : sample.values) {
+    if (value.type == Value::Type::objects) plan.boxes = boxes_of(value.objects);
+  }
+  Rng rng = rng_of(picture.row);
+  spec_->views[picture.view].describe(plan, rng);
+  if (!fits()) return false;
+
+  const auto draw = [&](Bytes table) {
+    return output_->draw(picture, {*image.decoder(), table, plan}, renderer);
+  };
+  if (output_ && image.with_table(renderer, cached_table, draw) != Status::ok) return false;
+  for (std::size_t field = 0; field < sample.values.size(); field++) {
+    const Value& value = sample.values[field];
+    if (value.is_spatial() &&
+        serialise(value, &plan, renderer, cell(field, picture)) != Status::ok) {
+      return false;
+    }
+  }
+  if (spec_->wants_geometry) {
+    const Geometry geometry(plan);
+    cell(sample.values.size(), picture)
+        .assign(reinterpret_cast<const char*>(&geometry), sizeof geometry);
+  }
+  return true;
+}
+
+Rng Batch::rng_of(std::size_t row) const {
+  const Run* run = runs_.data();
+  for (; row >= run->count; run++) row -= run->count;
+  return Rng::of_sample(spec_->key, static_cast<std::uint64_t>(run->epoch), run->position + row);
+}
+
+std::string& Batch::cell(std::size_t field, Picture picture) {
+  const std::size_t views = std::max<std::size_t>(spec_->views.size(), 1);
+  return cells_[(field * views + picture.view) * size() + picture.row];
+}
+
+void Batch::finish() noexcept {
+  try {
+    gather();
+  } catch (const std::exception&) {
+    outcome = {};
+    outcome.is_out_of_memory = true;
+  }
+  states_ = std::vector<Row>();
+  cells_ = std::vector<std::string>();
+}
+
+void Batch::gather() {
+  states_.resize(size());
+  std::uint64_t warned = 0;
+  for (std::size_t row = 0; row < size(); row++) {
+    const Row& state = states_[row];
+    if (!state.is_done) outcome.left.push_back(row);
+    outcome.tables_built += state.has_built_table;
+    for (int kind = 0; kind < kWarningKinds && state.warnings & ~warned; kind++) {
+      if ((state.warnings & ~warned) >> kind & 1) outcome.warnings.emplace_back(kind, row);
+    }
+    warned |= state.warnings;
+  }
+  outcome.slow_reads = slow_reads_;
+  const std::vector<ColumnPointer>& fields = spec_->schema->fields;
+  for (std::size_t field = 0; field < fields.size() + spec_->wants_geometry; field++) {
+    const bool follows_steps = field == fields.size() || fields[field]->is_spatial();
+    std::vector<Values>& views =
+        outcome.values.emplace_back(follows_steps ? spec_->views.size() : 1);
+    for (std::size_t view = 0; view < views.size(); view++) {
+      for (std::size_t row = 0; row < size(); row++) {
+        if (states_[row].is_done) views[view].add(cell(field, {view, row}));
+      }
+    }
+  }
+}
+
+}  // namespace rf::engine

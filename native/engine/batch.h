@@ -1,0 +1,94 @@
+// One batch in the engine. Each of its rows is read, planned and drawn, or else left to Python.
+#pragma once
+
+#include <atomic>
+
+#include "engine/output.h"
+#include "engine/sample.h"
+#include "engine/seek_table_cache.h"
+#include "plan/step_spec.h"
+
+namespace rf::engine {
+
+// What is the same for every batch of a loader.
+struct BatchSpec {
+  std::shared_ptr<const Schema> schema;
+  // The steps of each view. With none, no field depends on them and nothing is planned.
+  std::vector<plan::StepSpec> views;
+  std::uint64_t key = 0;  // of the steps' draws
+  int channels = 3;
+  double max_pixels = 0;
+  bool wants_geometry = false;
+  std::shared_ptr<SeekTableCache> tables;
+  Isa isa = Isa::portable;
+};
+
+// Consecutive rows, whose draws are keyed by an epoch and by consecutive positions in it.
+struct Run {
+  std::int64_t epoch;
+  std::uint64_t position;
+  std::size_t count;
+};
+
+// The reasons to warn of a sample that are no `IssueKind`.
+enum Warning { kRotationIgnored = 32, kStaleEntry, kDamagedEntry, kWarningKinds };
+
+struct Outcome {
+  std::vector<std::size_t> left;  // the rows that Python must finish
+  // Of the other rows. For each field, and then for their `Geometry`: one for each view if it
+  // depends on the steps, and otherwise one.
+  std::vector<std::vector<Values>> values;
+  bool is_out_of_memory = false;  // if so, there is nothing else
+  std::size_t tables_built = 0, slow_reads = 0;
+  std::vector<std::pair<int, std::size_t>> warnings;  // the first row with each kind
+};
+
+class Batch {
+ public:
+  // Without an `output`, no image is decoded. Throws std::logic_error if the arguments do not fit.
+  Batch(std::shared_ptr<const BatchSpec> spec, std::vector<std::int64_t> indices,
+        std::vector<Run> runs, Located located, std::shared_ptr<Output> output);
+
+  std::size_t size() const { return rows_.indices.size(); }
+
+  // A run of rows that one thread builds, with the seek tables that were known when it began.
+  struct Chunk {
+    std::size_t first = 0, count = 0;
+    std::vector<SeekTableCache::Entry> tables;
+  };
+  void look_up_tables(Chunk& chunk) const;
+
+  // Threads may build different chunks at once. Whoever builds the last calls `finish`.
+  void build(const Chunk& chunk) noexcept;
+  void finish() noexcept;
+
+  // Threads then pass over the rows that they have not begun.
+  void cancel() { is_cancelled_ = true; }
+
+  Outcome outcome;
+
+ private:
+  struct Row {
+    bool is_done = false, has_built_table = false;
+    std::uint64_t warnings = 0;  // a bit for each kind
+  };
+
+  bool build_row(std::size_t row, Sample& sample, Bytes cached_table, Renderer& renderer);
+  bool build_view(Picture picture, Sample& sample, Bytes cached_table, Renderer& renderer);
+  Rng rng_of(std::size_t row) const;
+  std::string& cell(std::size_t field, Picture picture);
+  void gather();
+
+  std::shared_ptr<const BatchSpec> spec_;
+  Rows rows_;
+  std::vector<Run> runs_;
+  std::shared_ptr<Output> output_;
+  std::atomic<bool> is_cancelled_{false};
+  std::atomic<std::size_t> slow_reads_{0};
+  // Made and freed by the engine's threads, so that the thread which holds the GIL does neither.
+  std::once_flag allocating_;
+  std::vector<Row> states_;
+  std::vector<std::string> cells_;  // serialised values, by field, view and row
+};
+
+}  // namespace rf::engine

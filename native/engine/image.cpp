@@ -1,0 +1,80 @@
+#include "engine/image.h"
+
+#include "io/checksum.h"
+
+namespace rf::engine {
+
+void Image::examine(Isa isa, Exif exif) noexcept {
+  isa_ = isa;
+  exif_ = exif;
+  is_upright_ = exif == Exif::apply;
+  encoded_ = labels_ = table_ = {};
+  has_label_vector_ = false;
+  seek_entry_ = SeekEntry::absent;
+  probed_.clear();
+  info_.reset();
+  built_.clear();
+  if ((problem_ = stored.problem())) return;
+  const Bytes bytes = stored.bytes();
+  fingerprint_ = {static_cast<std::uint32_t>(bytes.size), io::crc32c(bytes, 0, isa)};
+  if ((problem_ = check_against_entry())) return;
+  encoded_ = bytes;
+  if (stored.is_record() && (problem_ = split_record())) return;
+  probed_.probe(encoded_);
+  if (decoder()) info_ = decoder()->info();
+}
+
+io::Problem Image::check_against_entry() {
+  if (stored.entry().size == 0) return {};
+  seek_entry_ = SeekEntry::damaged;
+  io::Fingerprint recorded;
+  Bytes table;
+  if (!io::open_entry(stored.entry(), isa_, recorded, table)) return {};
+  // Damage keeps a sample's length, and an edit hardly ever does.
+  seek_entry_ = SeekEntry::stale;
+  if (recorded.length != fingerprint_.length) return {};
+  // Not stale: the remedy for that, indexing again, would accept the damage.
+  seek_entry_ = SeekEntry::absent;
+  if (recorded.checksum != fingerprint_.checksum) return {Status::checksum};
+  seek_entry_ = SeekEntry::valid;
+  table_ = table;
+  return {};
+}
+
+io::Problem Image::split_record() {
+  constexpr std::uint64_t kImageHeader = 24;
+  const Bytes record = stored.bytes();
+  const std::uint64_t count = record.size < kImageHeader ? 0 : load_le32(record.data);
+  const std::uint64_t start = kImageHeader + 4 * count;
+  if (start > record.size) return {Status::bad_header, start, record.size};
+  const auto size = static_cast<std::size_t>(start);
+  has_label_vector_ = count > 0;
+  labels_ =
+      count ? Bytes{record.data + kImageHeader, size - kImageHeader} : Bytes{record.data + 4, 4};
+  encoded_ = {record.data + size, record.size - size};
+  return {};
+}
+
+Bytes Image::table_in(Bytes entry) const noexcept {
+  io::Fingerprint recorded;
+  Bytes table;
+  const bool fits = io::open_entry(entry, isa_, recorded, table) &&
+                    recorded.length == fingerprint_.length &&
+                    recorded.checksum == fingerprint_.checksum;
+  return fits ? table : Bytes{};
+}
+
+Status Image::build_entry(Renderer& renderer) noexcept {
+  try {
+    built_.assign(io::kEntryHeader, 0);
+  } catch (const std::bad_alloc&) {
+    return Status::out_of_memory;
+  }
+  const Status status = decoder() ? renderer.build_table(*decoder(), built_) : Status::foreign;
+  if (status != Status::ok) built_.resize(io::kEntryHeader);
+  io::seal_entry(built_, fingerprint_, isa_);
+  table_ = {built_.data() + io::kEntryHeader, built_.size() - io::kEntryHeader};
+  return status;
+}
+
+}  // namespace rf::engine

@@ -1,0 +1,88 @@
+// One stored image on its way through the core: read, checked, probed, and then drawn.
+#pragma once
+
+#include <optional>
+
+#include "engine/renderer.h"
+#include "io/byte_range.h"
+#include "io/seek.h"
+
+namespace rf::engine {
+
+// What became of a sample's entry in its .seek file.
+enum class SeekEntry { absent, valid, stale, damaged };
+
+// The source's option `exif`.
+enum class Exif { automatic, ignore, apply };
+
+class Image {
+ public:
+  // Call after `stored` has been read: checks the bytes, splits a record and reads the header.
+  void examine(Isa isa, Exif exif) noexcept;
+
+  const io::Problem& problem() const { return problem_; }
+  SeekEntry seek_entry() const { return seek_entry_; }
+  Bytes encoded() const { return encoded_; }
+  // Null if only Pillow reads the format.
+  const codecs::Decoder* decoder() const { return probed_.get(); }
+  // From the decoder, or from Pillow by `set_info`.
+  const std::optional<codecs::ImageInfo>& info() const { return info_; }
+  void set_info(const codecs::ImageInfo& info) { info_ = info; }
+
+  // A record's float32 labels, and whether they are stored as a vector.
+  Bytes labels() const { return labels_; }
+  bool has_label_vector() const { return has_label_vector_; }
+  // The id in a record's header, or 0.
+  std::uint64_t record_id() const { return labels_.size ? load_le64(stored.bytes().data + 8) : 0; }
+
+  Exif exif() const { return exif_; }
+  // For an annotation that describes the upright picture.
+  void show_upright() { is_upright_ = true; }
+  // The EXIF orientation that its plans start by undoing, or 1.
+  int rotation() const { return is_upright_ && info_ ? info_->orientation : 1; }
+  bool is_rotation_ignored() const {
+    return exif_ == Exif::automatic && info_ && info_->orientation != rotation();
+  }
+
+  // Makes the .seek entry anew. Unless this gives `ok`, the entry has no table.
+  Status build_entry(Renderer& renderer) noexcept;
+  // The entry, if this image had to make its own.
+  Bytes built_entry() const { return {built_.data(), built_.size()}; }
+
+  // Calls `draw(seek_table)` with a table that fits, and builds one if need be. `cached` is an
+  // earlier `built_entry()`, perhaps of other bytes, or empty. Gives `foreign` or `irregular` for
+  // an image that Pillow must decode.
+  template <class Draw>
+  [[nodiscard]] Status with_table(Renderer& renderer, Bytes cached, const Draw& draw) noexcept {
+    if (!decoder()) return Status::foreign;
+    if (!decoder()->needs_table()) return draw(Bytes{});
+    if (const Bytes table = table_.size ? table_ : table_in(cached); table.size) {
+      const Status status = draw(table);
+      if (status != Status::bad_table) return status;
+      if (seek_entry_ == SeekEntry::valid) seek_entry_ = SeekEntry::damaged;
+    }
+    Status status = build_entry(renderer);
+    if (status == Status::ok) status = draw(table_);
+    return status == Status::bad_table ? Status::irregular : status;
+  }
+
+  io::StoredBytes stored;
+
+ private:
+  io::Problem check_against_entry();
+  io::Problem split_record();
+  Bytes table_in(Bytes entry) const noexcept;
+
+  Isa isa_ = Isa::portable;
+  Exif exif_ = Exif::automatic;
+  io::Problem problem_;
+  Bytes encoded_, labels_, table_;
+  bool has_label_vector_ = false, is_upright_ = false;
+  io::Fingerprint fingerprint_;
+  SeekEntry seek_entry_ = SeekEntry::absent;
+  codecs::Probed probed_;
+  std::optional<codecs::ImageInfo> info_;
+  std::vector<std::uint8_t> built_;
+};
+
+}  // namespace rf::engine

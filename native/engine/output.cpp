@@ -1,0 +1,51 @@
+#include "engine/output.h"
+
+#include "plan/program.h"
+
+namespace rf::engine {
+
+std::size_t Format::bytes_of(Shape shape) const {
+  using output::Dtype;
+  const std::size_t each = dtype == Dtype::uint8 ? 1 : dtype == Dtype::float32 ? 4 : 2;
+  return each * static_cast<std::size_t>(shape.height) * shape.width * shape.channels;
+}
+
+HostOutput::HostOutput(Format given, std::size_t view_count, std::size_t row_count,
+                       std::shared_ptr<BufferPool> pool, std::vector<Lease> offered)
+    : Output(view_count, row_count), format(given), pool_(std::move(pool)), views_(view_count) {
+  for (std::size_t view = 0; view < std::min(views, offered.size()); view++) {
+    views_[view].offered = std::move(offered[view]);
+  }
+}
+
+Status HostOutput::draw(Picture picture, const Drawing& drawing, Renderer& renderer) noexcept {
+  return ops::attempt([&] {
+    const Shape shape = drawing.plan.shape();
+    if (std::max(shape.height, shape.width) > ops::kMaxSide) return Status::bad_plan;
+    const output::Target target{memory_for(picture, shape), shape, format.dtype,
+                                format.interleaved};
+    return renderer.render(drawing.image, drawing.seek_table, drawing.plan.numbers, target);
+  });
+}
+
+std::uint8_t* HostOutput::memory_for(Picture picture, Shape shape) {
+  const std::size_t bytes = format.bytes_of(shape);
+  const std::lock_guard lock(mutex_);
+  View& view = views_[picture.view];
+  if (pool_ && !view.stacked.memory.data) {
+    const std::size_t total = bytes > SIZE_MAX / rows ? SIZE_MAX : rows * bytes;
+    try {
+      view.stacked = {view.offered.size >= total ? view.offered : pool_->lease(total), shape};
+    } catch (const std::bad_alloc&) {
+      refused_bytes = total;
+      throw;
+    }
+  }
+  if (!view.unstacked.empty()) view.unstacked[picture.row] = {};
+  if (pool_ && view.stacked.shape == shape) return view.stacked.memory.data + picture.row * bytes;
+  view.unstacked.resize(rows);
+  view.unstacked[picture.row] = {allocate(bytes), shape};
+  return view.unstacked[picture.row].memory.data;
+}
+
+}  // namespace rf::engine

@@ -1,0 +1,69 @@
+#include "engine/value.h"
+
+#include "plan/placement.h"
+
+namespace rf::engine {
+namespace {
+
+template <class Item>
+void append(const Item& item, std::string& out) {
+  out.append(reinterpret_cast<const char*>(&item), sizeof item);
+}
+
+void serialise_objects(const std::vector<Object>& objects, const plan::Plan* plan,
+                       std::string& out) {
+  if (!plan) {
+    for (const Object& object : objects) append(object, out);
+    return;
+  }
+  for (const plan::Box& box : plan->boxes.value().rows) {
+    Object moved = objects[static_cast<std::size_t>(box.row)];
+    box.store(moved.xyxy);
+    append(moved, out);
+  }
+}
+
+Status serialise_mask(const Value& value, const plan::Plan* plan, Renderer& renderer,
+                      std::string& out) {
+  std::vector<plan::Move> moves = value.mask_turns;
+  if (plan) moves.insert(moves.end(), plan->moves.begin(), plan->moves.end());
+  const plan::Size size = moves.empty() ? value.mask.size : moves.back().size;
+  for (const std::int64_t number : {value.mask_row, size.height, size.width}) append(number, out);
+  const std::size_t start = out.size();
+  out.resize(start + static_cast<std::size_t>(size.height * size.width) * value.mask.fill.size);
+  return renderer.move_mask(value.mask, moves, reinterpret_cast<std::uint8_t*>(&out[start]));
+}
+
+}  // namespace
+
+Status serialise(const Value& value, const plan::Plan* plan, Renderer& renderer, std::string& out) {
+  out.clear();
+  if (value.type == Value::Type::mask) return serialise_mask(value, plan, renderer, out);
+  if (value.type == Value::Type::objects) {
+    serialise_objects(value.objects, plan, out);
+  } else {
+    out = value.bytes;
+  }
+  return Status::ok;
+}
+
+plan::Boxes boxes_of(const std::vector<Object>& objects) {
+  plan::Boxes boxes;
+  for (const Object& object : objects) {
+    const float* const at = object.xyxy;
+    boxes.rows.push_back(
+        {at[0], at[1], at[2], at[3], static_cast<std::int64_t>(boxes.rows.size())});
+  }
+  return boxes;
+}
+
+Geometry::Geometry(const plan::Plan& plan)
+    : original_size{plan.tracked_from().height, plan.tracked_from().width} {
+  const plan::Size corner = plan::crop_top_left(plan);
+  crop_top_left[0] = corner.height;
+  crop_top_left[1] = corner.width;
+  const plan::Matrix exact = plan::matrix_of(plan);
+  for (int at = 0; at < 9; at++) matrix[at / 3][at % 3] = static_cast<float>(exact[at]);
+}
+
+}  // namespace rf::engine

@@ -1,0 +1,64 @@
+#include "io/byte_range.h"
+
+#include "io/record.h"
+#include "io/seek.h"
+
+namespace rf::io {
+
+void StoredBytes::read(const ByteRange& range, std::size_t limit, OpenFiles& files) noexcept {
+  // Too short for an entry, so it is found damaged.
+  static constexpr std::uint8_t kUnreadable[1] = {};
+  bytes_ = entry_ = {};
+  try {
+    if ((problem_ = read_bytes(range, limit, files.data))) bytes_ = {};
+    if (problem_ || bytes_.size >= limit) return;
+    entry_ = range.entry;
+    if (range.seek_path.empty()) return;
+    const bool is_read = !files.seek.open({}, range.seek_path) &&
+                         read_entry(files.seek, range.seek_row, entry_blob_);
+    entry_ = is_read ? entry_blob_.bytes() : Bytes{kUnreadable, 1};
+  } catch (const std::bad_alloc&) {
+    problem_ = {Status::out_of_memory};
+  }
+}
+
+void StoredBytes::trim(std::size_t kept_bytes) noexcept {
+  if (blob_.capacity() + entry_blob_.capacity() > kept_bytes) *this = {};
+}
+
+Problem StoredBytes::read_bytes(const ByteRange& range, std::size_t limit, File& file) {
+  using Kind = ByteRange::Kind;
+  const Kind kind = range.kind;
+  is_record_ = kind == Kind::record || kind == Kind::payload || kind == Kind::frames;
+  if (kind == Kind::none || kind == Kind::failed) return range.problem;
+  if (kind == Kind::memory || kind == Kind::payload) {
+    bytes_ = {range.memory.data, std::min(range.memory.size, limit)};
+    return {range.memory.size > kMaxEncodedBytes ? Status::oversized : Status::ok,
+            range.memory.size};
+  }
+  Problem problem;
+  if (kind == Kind::frames) {
+    const Held frames(range.memory, range.offset, range.count);
+    problem = read_record(frames, range.offset, limit, blob_);
+    bytes_ = blob_.bytes();
+    return problem;
+  }
+  if ((problem = file.open(range.folder, range.path))) return problem;
+  if (kind != Kind::file && file.replaces(range.identity)) return {Status::replaced};
+  if (kind == Kind::record) {
+    if (range.count < limit && read_small_record(file, range.offset, range.count, blob_, bytes_)) {
+      return {};
+    }
+    problem = read_record(file, range.offset, limit, blob_);
+  } else {
+    const std::uint64_t count = kind == Kind::file ? file.size() : range.count;
+    if (count > kMaxEncodedBytes) return {Status::oversized, count};
+    blob_.clear();
+    blob_.resize(std::min(static_cast<std::size_t>(count), limit));
+    problem = file.read(range.offset, blob_.size(), blob_.data());
+  }
+  bytes_ = blob_.bytes();
+  return problem;
+}
+
+}  // namespace rf::io

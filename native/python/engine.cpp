@@ -1,0 +1,123 @@
+// The engine, and the seek tables that it keeps.
+#include "engine/engine.h"
+
+#include "python/columns.h"
+#include "python/handles.h"
+#include "python/steps.h"
+
+namespace rf::python {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Between looks at Python's signals, and for a thread whose storage has hung.
+constexpr std::chrono::milliseconds kWaitSlice = 100ms, kClosing = 10s;
+
+// Dropping it cancels the batch.
+struct Job {
+  explicit Job(std::shared_ptr<engine::Engine::Job> given) : own(std::move(given)) {}
+  Job(Job&&) = default;
+  ~Job() {
+    if (own) own->batch.cancel();
+  }
+
+  std::shared_ptr<engine::Engine::Job> own;
+};
+
+class Engine {
+ public:
+  Engine(std::size_t threads, const Schema& schema, const nb::list& views, std::uint64_t key,
+         int channels, double max_pixels, bool wants_geometry, const Tables& tables)
+      : engine_(threads) {
+    engine::BatchSpec spec{schema.own,     {},         key,         channels, max_pixels,
+                           wants_geometry, tables.own, chosen_isa()};
+    for (const nb::handle view : views) spec.views.push_back(step_spec_of(view));
+    spec_ = std::make_shared<const engine::BatchSpec>(std::move(spec));
+  }
+
+  Job submit(const Integers& indices, const nb::list& runs, nb::handle located,
+             const Output* output) {
+    release_dropped();
+    std::vector<engine::Run> keys;
+    for (const nb::handle run : runs) {
+      keys.push_back({nb::cast<std::int64_t>(run[0]), nb::cast<std::uint64_t>(run[1]),
+                      nb::cast<std::size_t>(run[2])});
+    }
+    auto job = std::make_shared<engine::Engine::Job>(
+        spec_, std::vector<std::int64_t>(indices.data(), indices.data() + indices.size()),
+        std::move(keys), located_of(located), output ? output->own : nullptr);
+    engine_.submit(job);
+    return Job(std::move(job));
+  }
+
+  // A batch that is ready costs no release of the GIL, which another thread might keep for long.
+  nb::object wait(Job& job) {
+    if (!job.own->is_done) {
+      const WithoutGil released;
+      engine_.wait(*job.own, kWaitSlice);
+    }
+    if (!job.own->is_done) return nb::none();
+    const engine::Outcome& outcome = job.own->batch.outcome;
+    if (outcome.is_out_of_memory) throw std::bad_alloc();
+    nb::list fields, warnings;
+    for (const std::vector<engine::Values>& views : outcome.values) {
+      nb::list own;
+      for (const engine::Values& values : views) own.append(Values{values});
+      fields.append(own);
+    }
+    for (const auto& [kind, row] : outcome.warnings) warnings.append(nb::make_tuple(kind, row));
+    return nb::make_tuple(outcome.left, fields, outcome.tables_built, outcome.slow_reads, warnings);
+  }
+
+  void close() {
+    {
+      const WithoutGil released;
+      engine_.close(kClosing);
+    }
+    release_dropped();
+  }
+
+ private:
+  engine::Engine engine_;
+  std::shared_ptr<const engine::BatchSpec> spec_;
+};
+
+void bind_tables(nb::module_& m) {
+  nb::class_<Tables>(m, "SeekTableCache")
+      .def("__init__",
+           [](Tables* self, double cap_bytes) {
+             new (self) Tables{std::make_shared<engine::SeekTableCache>(cap_bytes)};
+           })
+      .def("usage",
+           [](const Tables& self) {
+             const auto [count, bytes, is_full] = self.own->usage();
+             return nb::make_tuple(count, bytes, is_full);
+           })
+      .def("indices", [](const Tables& self) { return self.own->indices(); })
+      .def("dump",
+           [](const Tables& self, const std::vector<std::int64_t>& indices) {
+             const std::string dumped = self.own->dump(indices);
+             return nb::bytes(dumped.data(), dumped.size());
+           })
+      .def("load", [](Tables& self, const nb::bytes& dumped) { self.own->load(view_of(dumped)); })
+      .def("take_over", [](Tables& self, const Tables& other) { self.own->take_over(*other.own); })
+      .def("clear", [](Tables& self) { self.own->clear(); });
+}
+
+}  // namespace
+
+void bind_engine(nb::module_& m) {
+  bind_tables(m);
+  nb::class_<Job>(m, "Job").def("cancel", [](Job& self) { self.own->batch.cancel(); });
+  nb::class_<Engine>(m, "Engine")
+      .def(nb::init<std::size_t, const Schema&, const nb::list&, std::uint64_t, int, double, bool,
+                    const Tables&>(),
+           "threads"_a, "schema"_a, "views"_a, "key"_a, "channels"_a, "max_pixels"_a,
+           "wants_geometry"_a, "tables"_a)
+      .def("submit", &Engine::submit, "indices"_a.noconvert(), "runs"_a, "located"_a.none(),
+           "output"_a.none())
+      .def("wait", &Engine::wait)
+      .def("close", &Engine::close);
+}
+
+}  // namespace rf::python

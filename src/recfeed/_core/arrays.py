@@ -1,0 +1,63 @@
+"""The arrays that samples and batches are made of, whichever library they come from."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+# Gives an uninitialised array of a shape and a dtype.
+Allocate: TypeAlias = Callable[[tuple[int, ...], DTypeLike], NDArray[Any]]
+Pixels: TypeAlias = NDArray[np.uint8]
+
+# NumPy has no bfloat16, so a tensor of it travels as its bits.
+BFLOAT16 = np.dtype([("bfloat16", "<i2")])
+
+
+class Padded(NamedTuple):
+    """Arrays of unequal shape as one.
+
+    Attributes:
+        data: each sample in the leading corner of its row, with zeros after it, or a mask's
+            fill. For boxes it is one `Boxes` with a row for each image, and label -1 after them.
+        sizes: int64 (batch, dimensions), the shape of each sample. For boxes, their count.
+    """
+
+    data: Any
+    sizes: Any
+
+
+def as_numpy(leaf: Any) -> Any:
+    """A torch tensor or a Pillow image as an array. Anything else stays as it is."""
+    if type(leaf) is np.ndarray:
+        return leaf
+    torch, pillow = sys.modules.get("torch"), sys.modules.get("PIL.Image")
+    if torch and isinstance(leaf, torch.Tensor):
+        if leaf.layout is not torch.strided or leaf.is_nested or leaf.is_quantized or leaf.is_meta:
+            return leaf  # NumPy has nothing like it
+        if leaf.dtype is torch.bfloat16:
+            return leaf.detach().cpu().view(torch.int16).numpy().view(BFLOAT16)
+        return leaf.numpy(force=True)
+    return np.array(leaf) if pillow and isinstance(leaf, pillow.Image) else leaf
+
+
+def as_image(value: Any) -> Pixels | None:
+    """`value` as contiguous height x width x channels, if it is an 8-bit image."""
+    if getattr(value, "mode", "L") not in ("L", "RGB", "RGBA") and hasattr(value, "getbands"):
+        value = value.convert("RGB")  # a palette's indices, or inks, are not levels
+    array = as_numpy(value)
+    if not isinstance(array, np.ndarray) or array.dtype != np.uint8 or array.size == 0:
+        return None
+    if array.ndim == 2:
+        array = array[..., None]
+    return np.ascontiguousarray(array) if array.shape[2:] in ((1,), (3,), (4,)) else None
+
+
+def described(value: Any) -> str:
+    """What kind of value it is, for a message."""
+    if hasattr(value, "shape") and hasattr(value, "dtype"):
+        return f"{str(value.dtype).removeprefix('torch.')} of shape {tuple(value.shape)}"
+    return "None" if value is None else f"a {type(value).__name__}"

@@ -1,0 +1,295 @@
+"""Plans samples one by one in Python, where the user's code runs or the engine leaves a row.
+
+It calls the same native steps as the engine does, so a sample comes out the same either way.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recfeed._core import randomness
+from recfeed._core.arrays import Pixels, as_image, described
+from recfeed._core.errors import SampleFault
+from recfeed._core.plan import Plan, draw
+from recfeed._core.status import require_ok
+from recfeed._core.targets import SpatialTargets
+from recfeed._loader import mix
+from recfeed._loader.fields import IMAGE, PLACEMENT, Fields
+from recfeed._loader.partial_batch import PartialBatch
+from recfeed._loader.pictures import HostPictures, RawOutput
+from recfeed._loader.pipeline import Pipeline
+from recfeed._sources.base import TARGET, Source
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Chunk, Drawing
+
+
+class NoTarget:
+    """The target of a data set that returns bare images."""
+
+
+class EagerPlan(Plan):
+    """A plan that can stop for the user's code, and go on from its result.
+
+    It starts from `pixels`, or while those are None from the encoded image, by `decode`.
+    """
+
+    _unusual: tuple[Any, str] | None = None  # a result that is no plain image, and its maker
+    _restarted_at = -1
+
+    def __init__(
+        self, start: Plan, source: Pixels | Callable[[Plan], Pixels], target: Any, max_pixels: int
+    ) -> None:
+        super().__init__(start)
+        self.pixels: Pixels | None = None if callable(source) else source
+        self._decode = source
+        self._max_pixels = max_pixels
+        self.carry(target)
+
+    def require_size(self) -> None:
+        if self.height * self.width > self._max_pixels:
+            raise SampleFault(
+                "steps",
+                f"the steps make it {self.height} x {self.width} pixels, and the limit is "
+                f"max_pixels={self._max_pixels}. Cap the size, or raise that option",
+            )
+
+    def take_pixels(self) -> Pixels:
+        self.require_image()
+        self.require_size()
+        if self.pixels is None:
+            assert callable(self._decode)
+            return self._decode(self)
+        images = np.empty((1, self.height, self.width, self.channels), np.uint8)
+        draw(self.pixels, self, images, 0, interleaved=True)
+        image: Pixels = images[0]
+        return image
+
+    def go_on_from(self, result: Any, what: str) -> None:
+        size, target = (self.height, self.width), self.target
+        self.go_on_with(result, target, what)
+        shape = tuple(getattr(result if self.pixels is None else self.pixels, "shape", ()))
+        if len(shape) == 3 and size not in (shape[:2], shape[1:]) and SpatialTargets(target):
+            raise SampleFault(
+                "steps",
+                f"{what} turned {size[0]} x {size[1]} pixels into shape {shape}, and the boxes or "
+                "mask cannot follow a plain callable. Use T.Map, which gets the target too",
+            )
+
+    def go_on_with(self, result: Any, target: Any, what: str, is_final: bool = False) -> None:
+        if result is None:
+            raise SampleFault("steps", f"{what} returned None. It must return the image")
+        self.pixels = None if is_final else as_image(result)
+        # A flat array is a grey image only if a step follows.
+        is_flat = getattr(result, "ndim", 3) == 2
+        self._unusual = (result, what) if self.pixels is None or is_flat else None
+        self.restart(*((1, 1, self.channels) if self.pixels is None else self.pixels.shape))
+        self._restarted_at = len(self.numbers)
+        self.carry(target, follows=self.pixels is not None)
+
+    def require_image(self) -> None:
+        """Call before each step."""
+        if self._unusual is not None and self.pixels is None:
+            raise SampleFault(
+                "steps",
+                f"{self._unusual[1]} returned {described(self._unusual[0])}, but another step "
+                "follows, so it must return uint8 height x width x channels",
+            )
+        self._unusual = None
+
+    def raw_output(self) -> RawOutput | None:
+        """The last step's result, if that is to be delivered unchanged."""
+        # A step inside the same container may have come after it.
+        if self._unusual is not None and len(self.numbers) != self._restarted_at:
+            self.require_image()
+        return None if self._unusual is None else RawOutput(self._unusual[0])
+
+
+@dataclass(frozen=True)
+class PythonPlanner:
+    """
+    Attributes:
+        key: of the steps' draws.
+        columns: of the source, that are read.
+        plans: whether any field depends on the steps.
+        draws: whether the image is one of them.
+        places: whether one says where the steps have put the image.
+    """
+
+    source: Any
+    pipeline: Pipeline
+    fields: Fields | None
+    key: int
+    columns: list[str]
+    plans: bool
+    draws: bool
+    places: bool
+
+    def fill_encoded(
+        self,
+        partial: PartialBatch,
+        rows: Sequence[int],
+        attempt: int,
+        seed_for: Callable[[int], int | None],
+    ) -> dict[int, SampleFault]:
+        """Read, plan and draw some rows of a source. Returns the faults, by row."""
+        context, indices = partial.context, [partial.indices[row] for row in rows]
+        chunk = self._fetch(partial, rows, not attempt, lambda slot: seed_for(rows[slot]))
+        context.leave()
+        drawings: list[Drawing] = []
+        for slot, (row, index) in enumerate(zip(rows, indices, strict=True)):
+            if slot in chunk.faults:
+                continue
+            try:
+                sample = {name: chunk.values[name][slot] for name in self.columns}
+                if self.plans:
+                    if self.pipeline.runs_user_code:
+                        context.enter(row, attempt)
+                    decode = functools.partial(
+                        chunk.pixels, slot, tables=context.tables, index=index
+                    )
+                    undrawn = self._plan(partial, row, sample, chunk.plan(slot), decode)
+                    drawings += [Drawing(slot, index, view, row, plan) for view, plan in undrawn]
+                for name, value in self.accepted(sample).items():
+                    partial.values[name][row] = value
+            except SampleFault as fault:
+                chunk.faults[slot] = fault
+        if drawings and partial.pictures:
+            context.leave()
+            chunk.draw(partial.pictures.native, drawings, context.tables)
+        by_pillow, good = (
+            len(chunk.by_pillow.difference(chunk.faults)),
+            len(rows) - len(chunk.faults),
+        )
+        counts = {
+            "decoded_natively": (good - by_pillow) * self.draws,
+            "decoded_by_pillow": by_pillow,
+            "without_table": len(chunk.scanned),
+        }
+        # The engine has counted its own reads of these rows.
+        partial.counts += [counts, chunk.read_counts] if attempt or not partial.job else [counts]
+        for topic, warning in self.source._warnings(chunk, indices).items():
+            partial.result.warnings.setdefault(topic, warning)
+        return {rows[slot]: fault for slot, fault in chunk.faults.items()}
+
+    def fill_item(self, partial: PartialBatch, row: int, item: Any) -> None:
+        """Plan and draw what a data set's `__getitem__` has returned. Raises the sample's fault."""
+        is_pair = isinstance(item, (tuple, list)) and len(item) == 2
+        image, target = item if is_pair else (item, NoTarget)
+        if is_record := bool(self.fields) and isinstance(item, Mapping) and IMAGE in item:
+            image, target = item[IMAGE], {key: item[key] for key in item if key != IMAGE}
+        if (pixels := as_image(image)) is None:
+            raise SampleFault(
+                "read",
+                f"{type(self.source).__name__}.__getitem__ gave {described(image)} as its image. "
+                "Steps need (image, target), a bare image, or with `fields` a dict that has an "
+                "'image', as a Pillow image or as uint8 height x width x channels",
+            )
+        sample = {TARGET: target}
+        self._plan(partial, row, sample, Plan(*pixels.shape), pixels)
+        for name, value in self.accepted(sample, is_record).items():
+            partial.values[name][row] = value
+
+    def accepted(self, sample: dict[str, Any], is_record: bool = False) -> dict[str, Any]:
+        """A sample's columns after the steps, with the fields that lie inside them.
+
+        Raises the sample's fault if the batch cannot take them. With `is_record` the target is a
+        dict of the data set's own fields.
+        """
+        for value in sample.values():
+            if type(value) is SampleFault:
+                raise value
+        if self.pipeline.mixing:
+            sample[TARGET] = mix.checked_target(sample[TARGET], self.pipeline.mixing)
+        if self.pipeline.encoder:
+            self.pipeline.encoder._accept(sample[TARGET])
+        if not (self.fields and self.fields.picked_names):
+            return sample
+        target = sample.get(TARGET)
+        is_by_view = type(target) is tuple and self.pipeline.has_views and SpatialTargets(target)
+        records: list[Any] = [
+            own if is_record else {} if own is NoTarget else sample | {TARGET: own}
+            for own in (target if type(target) is tuple and is_by_view else [target])
+        ]
+        views = [self.fields.pick(record) for record in records]
+        picked = {name: self._of_views(None, [view[name] for view in views]) for name in views[0]}
+        return sample | picked
+
+    def warnings_of(self, partial: PartialBatch, row: int) -> dict[str, str]:
+        """The words for what the engine has found in a row that it finished."""
+        chunk = self._fetch(partial, [row], True, None)
+        if self.plans and not chunk.faults:
+            with contextlib.suppress(SampleFault):
+                chunk.pixels(0, chunk.plan(0))  # which shows a damaged seek table
+        warnings: dict[str, str] = self.source._warnings(chunk, [partial.indices[row]])
+        return warnings
+
+    def _fetch(
+        self, partial: PartialBatch, rows: Sequence[int], is_first: bool, seed_for: Any
+    ) -> Chunk:
+        source: Source = self.source
+        held = partial.request.held if is_first else None
+        return source._fetch(
+            [partial.indices[row] for row in rows],
+            fields=self.columns,
+            reads_image=self.plans,
+            held=held and [ranges and [ranges[row] for row in rows] for ranges in held],
+            seed_for=seed_for,
+        )
+
+    def _plan(
+        self,
+        partial: PartialBatch,
+        row: int,
+        sample: dict[str, Any],
+        start: Plan,
+        source: Pixels | Callable[[Plan], Pixels],
+    ) -> list[tuple[int, Plan]]:
+        """Run each view's steps, and move the sample's target.
+
+        Returns the views that are still to be drawn from the encoded image, with their plans.
+        """
+        rng = randomness.Rng(self.key)
+        rng.start(self.key, *partial.request.place(row))
+        is_source, pictures = isinstance(self.source, Source), partial.pictures
+        max_pixels = self.source._decoding.max_pixels if is_source else DEFAULT_MAX_PIXELS
+        given, targets, placements, undrawn = sample.get(TARGET, NoTarget), [], [], []
+        for view, steps in enumerate(self.pipeline.views):
+            plan = EagerPlan(start, source, None if given is NoTarget else given, max_pixels)
+            # With no user code to fix it, a mask of another size is wrong whatever the steps draw.
+            is_fixed = callable(source) and not self.pipeline.runs_user_code
+            if is_fixed and plan.obstacle and plan.obstacle.stage == "label":
+                raise plan.obstacle
+            placement = self.places and plan.geometry()
+            for stream, step in steps:
+                plan.require_image()
+                rng.select(stream)
+                step.describe(plan, rng)
+            if self.places:
+                placements.append(placement if self.pipeline.runs_user_code else plan.geometry())
+            raw = plan.raw_output()
+            if isinstance(pictures, HostPictures):
+                pictures.raw.pop((view, row), None)  # of an earlier attempt
+                if raw:
+                    pictures.raw[view, row] = raw
+            if not raw:
+                plan.require_size()
+                if plan.pixels is None:
+                    undrawn.append((view, plan))
+                elif pictures:
+                    require_ok(pictures.native.draw_pixels(view, row, plan.pixels, plan))
+            targets.append(plan.target)
+        if TARGET in sample and (given is not NoTarget or targets[0] is not None):
+            sample[TARGET] = self._of_views(given, targets)
+        if self.places:
+            sample[PLACEMENT] = tuple(placements)
+        return list(undrawn)
+
+    def _of_views(self, given: Any, targets: Sequence[Any]) -> Any:
+        """A sample's target, from those of its views. Boxes and masks differ from view to view."""
+        differ = self.pipeline.has_views and (SpatialTargets(given) or SpatialTargets(targets))
+        return tuple(targets) if differ else targets[0]
