@@ -9,6 +9,7 @@ later ones are timed.
 
 import hashlib
 import json
+import os
 import subprocess
 import sys
 import time
@@ -23,7 +24,7 @@ import recfeed as rf
 import run_recfeed
 from recfeed import transforms as T
 
-ROUNDS, SECONDS = 5, 1.5
+ROUNDS, SECONDS = int(os.environ.get("ROUNDS", 5)), 1.5
 NORMALIZE = T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD)
 FLIP = [T.RandomHorizontalFlip(), NORMALIZE]
 CIFAR = [T.RandomCrop(32, padding=4), *FLIP]
@@ -127,7 +128,7 @@ JOBS = {
     "heavy": loader("photos.rec", steps_of("heavy"), 64),
     "mixup": loader("photos.rec", [*steps_of("train"), T.MixUp(num_classes=1000)], 64),
     "faces": loader("faces.rec", FLIP),
-    "ssd": loader("boxes.rec", steps_of("ssd"), 32, collate="pad"),
+    "ssd": loader("boxes.rec", steps_of("ssd"), 32),
     "ssd, anchors": loader("boxes.rec", steps_of("ssd", "targets")[:-1], 32),
     "masks": masks,
     "rotated photos": loader("rotated.rec", steps_of("train"), 64, {"exif": True}),

@@ -3,6 +3,7 @@
 // Saved loader states depend on every constant here: changing one changes the batches of a resume.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
@@ -53,22 +54,31 @@ class Rng {
   std::uint64_t key_, counter_;
 };
 
-// The item at `position` in the shuffle of [0, count) that `key` picks: a Feistel network over
-// the next power of four, applied again until it lands in range. Needs position < count < 2^62.
-inline std::uint64_t shuffled(std::uint64_t key, std::uint64_t count, std::uint64_t position) {
+// Replaces each position with the item that it has in the shuffle of [0, count) that `key` picks: a
+// Feistel network over the next power of four, applied again until it lands in range. Needs every
+// position < count < 2^62. Taking all through one round before the next lets their work overlap.
+inline void shuffle(std::uint64_t key, std::uint64_t count, std::uint64_t* positions,
+                    std::size_t size) {
   int half = 4;  // narrower networks are visibly far from uniform
   while (count > std::uint64_t{1} << 2 * half) half++;
   const std::uint64_t mask = (std::uint64_t{1} << half) - 1;
-  do {
-    std::uint64_t left = position >> half, right = position & mask;
-    for (std::uint64_t round = 1; round <= 8; round++) {
-      const std::uint64_t mixed = left ^ (scramble(key + round * kGoldenRatio + right) & mask);
-      left = right;
-      right = mixed;
+  constexpr std::size_t kTogether = 64;
+  for (std::size_t first = 0; first < size; first += kTogether) {
+    std::uint64_t* pending[kTogether];
+    std::size_t left = std::min(kTogether, size - first);
+    for (std::size_t i = 0; i < left; i++) pending[i] = positions + first + i;
+    while (left) {
+      for (std::uint64_t round = 1; round <= 8; round++) {
+        for (std::size_t i = 0; i < left; i++) {
+          const std::uint64_t high = *pending[i] >> half, low = *pending[i] & mask;
+          *pending[i] = low << half | (high ^ (scramble(key + round * kGoldenRatio + low) & mask));
+        }
+      }
+      std::size_t outside = 0;
+      for (std::size_t i = 0; i < left; i++) outside += *(pending[outside] = pending[i]) >= count;
+      left = outside;
     }
-    position = left << half | right;
-  } while (position >= count);
-  return position;
+  }
 }
 
 }  // namespace rf

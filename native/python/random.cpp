@@ -11,19 +11,19 @@ std::uint64_t key_of(const nb::args& parts) {
   return key;
 }
 
-void shuffle(std::uint64_t key, std::uint64_t count, const Integers& positions) {
+void shuffle_positions(std::uint64_t key, std::uint64_t count, const Integers& positions) {
   if (count >> 62) throw nb::value_error("too many items to shuffle");
   for (std::int64_t *p = positions.data(), *end = p + positions.size(); p < end; p++) {
     if (static_cast<std::uint64_t>(*p) >= count) throw nb::value_error("position out of range");
-    *p = static_cast<std::int64_t>(shuffled(key, count, static_cast<std::uint64_t>(*p)));
   }
+  shuffle(key, count, reinterpret_cast<std::uint64_t*>(positions.data()), positions.size());
 }
 
 }  // namespace
 
 void bind_random(nb::module_& m) {
   m.def("key", key_of);
-  m.def("shuffle", shuffle, "key"_a, "count"_a, "positions"_a.noconvert());
+  m.def("shuffle", shuffle_positions, "key"_a, "count"_a, "positions"_a.noconvert());
   nb::class_<Rng>(m, "Rng")
       .def(nb::init<std::uint64_t>())
       .def("start", [](Rng& rng, std::uint64_t key, std::uint64_t epoch,

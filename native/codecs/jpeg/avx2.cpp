@@ -91,6 +91,7 @@ void inverse_dct(const BlockRow& row) {
 }  // namespace
 
 int run_lanes_avx2(Lanes& lanes) { return run_lanes(lanes); }
+int run_pair_avx2(Lanes& lanes, int first, int second) { return run_pair(lanes, first, second); }
 int run_skim_avx2(Skim& skim) { return run_lanes(skim); }
 
 bool run_band_avx2(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count) {
@@ -115,7 +116,7 @@ void upsample_avx2(const std::uint8_t* nearer, const std::uint8_t* farther, int 
   }
 }
 
-void to_rgb_avx2(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count) {
+RF_INLINE void row_to_rgb(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count) {
   // The whole part of each factor is added apart, so that the rest fits in 16 bits.
   const __m256i red = _mm256_set1_epi16(kRedRest), blue = _mm256_set1_epi16(kBlueRest);
   const __m256i green = factors(kGreenFromCb, kGreenFromCr + 65536);
@@ -146,7 +147,11 @@ void to_rgb_avx2(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int 
   }
 }
 
-const Kernels kAvx2{unstuff,     run_lanes_avx2, run_skim_avx2, run_band_avx2,
-                    inverse_dct, upsample_avx2,  to_rgb_avx2};
+void to_rgb_avx2(const Planes& image) {
+  by_rows(image, [](auto... rows) { row_to_rgb(rows...); });
+}
+
+const Kernels kAvx2{unstuff,       run_lanes_avx2, run_pair_avx2, run_skim_avx2,
+                    run_band_avx2, inverse_dct,    upsample_avx2, to_rgb_avx2};
 
 }  // namespace rf::jpeg

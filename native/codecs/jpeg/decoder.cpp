@@ -1,11 +1,23 @@
 #include "codecs/jpeg/decoder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "codecs/jpeg/segments.h"
 
 namespace rf::jpeg {
 namespace {
+
+constexpr int kBandPixels = 2048;
+
+void load_quantisers(const Component& component, Quantisers& loaded) {
+  const Bytes given = component.quantisers;
+  if (given.size == loaded.definition_size &&
+      !std::memcmp(given.data, loaded.definition, given.size))
+    return;
+  std::memcpy(loaded.definition, given.data, loaded.definition_size = given.size);
+  for (int k = 0; k < 64; k++) loaded.values[kPlaces[k]] = quantiser(component, k);
+}
 
 // Feeds the segments under a rectangle of MCUs to the lanes, and turns what they decode into the
 // samples of each component.
@@ -25,16 +37,12 @@ class Scheduler {
         next_y_(mcus.top),
         next_segment_(mcus.left / kSegmentMcus) {
     load_codes(header, lanes.codes);
-    for (std::uint32_t at = 0; at < end_; at += 64) {
-      const int c = header.component_of(static_cast<int>(at / 64) % header.mcu_blocks);
-      std::fill_n(lanes.table_at + at, 64, lanes.codes.ac_slot[c] * kLookupSize);
-      lanes.table_at[at] = static_cast<std::uint16_t>(lanes.codes.dc_slot[c] * kLookupSize);
+    lay_out_tables();
+    for (int lane = 0; lane < kLanes; lane++) {
+      std::fill_n(lanes.coefficients[lane], std::exchange(lanes.dirty[lane], end_), 0);
     }
-    lanes.table_at[end_] = kMaxCodes * kLookupSize;
-    for (std::int16_t* coefficients : lanes.coefficients) std::fill_n(coefficients, end_, 0);
-    for (int c = 0; c < header.components; c++) {
-      for (int k = 0; k < 64; k++) quantisers_[c][kPlaces[k]] = quantiser(header.component[c], k);
-    }
+    for (int c = 0; c < header.components; c++)
+      load_quantisers(header.component[c], lanes.quantisers[c]);
   }
 
   // False if the table and the scan disagree.
@@ -43,32 +51,58 @@ class Scheduler {
       if (!start_segment(lane)) return false;
     }
     for (;;) {
-      int leader = 0;
-      while (leader < kLanes && !work_[leader].busy) leader++;
-      if (leader == kLanes) return true;
-      // A lane with nothing left copies a busy one: that costs no time and needs no second loop.
+      int busy[kLanes], count = 0;
       for (int lane = 0; lane < kLanes; lane++) {
-        if (work_[lane].busy) continue;
-        lanes_.bit[lane] = lanes_.bit[leader];
-        lanes_.at[lane] = lanes_.at[leader];
+        if (work_[lane].busy) busy[count++] = lane;
       }
-      const int stopped = kernels_.run_lanes(lanes_);
-      if (lanes_.at[stopped] != end_) return false;
-      // A copy can only be first to stop in a round that the leader has yet to begin, so the two
-      // are at the same place.
-      if (!finish_run(work_[stopped].busy ? stopped : leader)) return false;
+      if (!count) break;
+      const int stopped =
+          count > 2 ? run_all(busy[0]) : kernels_.run_pair(lanes_, busy[0], busy[count - 1]);
+      if (lanes_.at[stopped] != end_ || !finish_run(stopped)) return false;
     }
+    for (int lane = 0; lane < kLanes; lane++) {
+      if (!work_[lane].has_copied) lanes_.dirty[lane] = 0;
+    }
+    return true;
   }
 
  private:
   // A lane decodes its segment in runs, which restart markers divide.
   struct Work {
-    bool busy = false;
+    bool busy = false, has_copied = false;
     int y = 0, x = 0, count = 0;  // the MCUs of this run
     int segment_end = 0;          // the column after the segment's last MCU
     std::int16_t dc[kMaxComponents] = {};
     Checkpoint goal{};  // the next checkpoint, with its bit as a position in the lane's stream
   };
+
+  // Most images of a collection have the same layout.
+  void lay_out_tables() {
+    const Codes& codes = lanes_.codes;
+    int layout = header_.mcu_blocks;
+    for (int c = 0; c < header_.components; c++)
+      layout = layout << 8 | codes.dc_slot[c] << 4 | codes.ac_slot[c];
+    if (std::exchange(lanes_.layout, layout) == layout) return;
+    for (std::uint32_t at = 0; at < end_; at += 64) {
+      const int c = header_.component_of(static_cast<int>(at / 64) % header_.mcu_blocks);
+      std::fill_n(lanes_.table_at + at, 64, codes.ac_slot[c] * kLookupSize);
+      lanes_.table_at[at] = static_cast<std::uint16_t>(codes.dc_slot[c] * kLookupSize);
+    }
+    lanes_.table_at[end_] = kMaxCodes * kLookupSize;
+  }
+
+  // A lane with nothing left copies a busy one, which costs no time. A copy can only be first to
+  // stop in a round that the leader has yet to begin, so the two are then at the same place.
+  int run_all(int leader) {
+    for (int lane = 0; lane < kLanes; lane++) {
+      if (work_[lane].busy) continue;
+      work_[lane].has_copied = true;
+      lanes_.bit[lane] = lanes_.bit[leader];
+      lanes_.at[lane] = lanes_.at[leader];
+    }
+    const int stopped = kernels_.run_lanes(lanes_);
+    return work_[stopped].busy ? stopped : leader;
+  }
 
   bool start_segment(int lane) {
     Work& work = work_[lane];
@@ -143,8 +177,8 @@ class Scheduler {
       const int left = 8 * (work.x + skipped - mcus_.left) * across;
       kernels_.inverse_dct({coefficients + skipped * mcu_coefficients_ + 64 * b,
                             (work.count - skipped) * across, mcu_coefficients_, across == 2,
-                            quantisers_[c], planes_[c].origin + top * planes_[c].stride + left,
-                            planes_[c].stride});
+                            lanes_.quantisers[c].values,
+                            planes_[c].origin + top * planes_[c].stride + left, planes_[c].stride});
     }
   }
 
@@ -160,10 +194,9 @@ class Scheduler {
   const std::uint32_t end_;
   int next_y_, next_segment_;
   Work work_[kLanes];
-  alignas(32) std::int16_t quantisers_[kMaxComponents][64];
 };
 
-// Brings the chroma of `inner` to full size in planes 1 and 2 of `image`, a row at a time.
+// Brings the chroma of `inner` to full size in planes 1 and 2 of `image`.
 class Upsampler {
  public:
   Upsampler(const Kernels& kernels, const Header& header, Rect mcus, Rect inner)
@@ -183,18 +216,24 @@ class Upsampler {
     }
   }
 
-  void row(Plane plane, int y, std::uint8_t* out) const {
-    const bool both_axes = header_.luma_y == 2;
-    const int near_y = both_axes ? y / 2 : y;
-    const int far_y = both_axes ? std::clamp(near_y + (y % 2 ? 1 : -1), 0, rows_ - 1) : y;
-    const std::uint8_t* nearer = plane.origin + near_y * plane.stride + first_;
-    out += 2 * first_;
-    if (!smooths_chroma(header_)) {
-      for (int x = 0; x < 2 * count_; x++) out[x] = nearer[x / 2];
-      return;
+  // Makes the rows of `out` from `top` up to `bottom`.
+  void rows(Plane in, int top, int bottom, Plane out) const {
+    const int count = count_, last = rows_ - 1;
+    const bool both_axes = header_.luma_y == 2, smooths = smooths_chroma(header_);
+    const Rounding rounding = both_axes ? kRounding420 : kRounding422;
+    const auto upsample = kernels_.upsample;
+    const std::uint8_t* from = in.origin + first_;
+    std::uint8_t* to = out.origin + top * out.stride + 2 * first_;
+    for (int y = top; y < bottom; y++, to += out.stride) {
+      const int near_y = y >> both_axes;
+      const int far_y = both_axes ? std::clamp(near_y + 2 * (y & 1) - 1, 0, last) : y;
+      const std::uint8_t* nearer = from + near_y * in.stride;
+      if (smooths) {
+        upsample(nearer, from + far_y * in.stride, count, rounding, to);
+      } else {
+        for (int x = 0; x < 2 * count; x++) to[x] = nearer[x / 2];
+      }
     }
-    kernels_.upsample(nearer, plane.origin + far_y * plane.stride + first_, count_,
-                      both_axes ? kRounding420 : kRounding422, out);
   }
 
  private:
@@ -255,11 +294,14 @@ Status RegionDecoder::decode(Bytes file, const Header& header, Bytes table, Rect
   if (out.channels == 1) return Status::ok;
   const Upsampler upsampler(kernels_, header, mcus, inner);
   for (int c = 1; subsampled && c < 3; c++) upsampler.extend_edges(planes[c]);
-  for (int y = 0; y < region.height; y++) {
+  // A band of rows stays in the fastest cache between the two stages.
+  const int band = std::max(kBandPixels / region.width, 1);
+  for (int y = 0; y < region.height; y += band) {
+    const int top = inner.top + y, rows = std::min(band, region.height - y);
     for (int c = 1; subsampled && c < 3; c++) {
-      upsampler.row(planes[c], inner.top + y, image.row(c, inner.top + y));
+      upsampler.rows(planes[c], top, top + rows, {image.plane[c], image.stride});
     }
-    kernels_.to_rgb(out.row(0, y), out.row(1, y), out.row(2, y), region.width);
+    kernels_.to_rgb(out.view({y, 0, rows, region.width}));
   }
   return Status::ok;
 }

@@ -8,8 +8,8 @@ namespace rf::jpeg {
 
 constexpr int kLookupBits = 11;
 constexpr int kLookupSize = 1 << kLookupBits;
-// The longest symbol, code and value together, that a look-up may give. Four then fit in one peek.
-constexpr int kQuickBits = 14;
+// The longest symbol, code and value together, that a look-up may give. Three then fit in one peek.
+constexpr int kQuickBits = 18;
 constexpr int kMaxSymbolBits = 16 + 15;
 constexpr int kMaxCodes = 2 * kMaxComponents;
 

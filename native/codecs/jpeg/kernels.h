@@ -3,7 +3,9 @@
 
 #include "codecs/jpeg/arithmetic.h"
 #include "codecs/jpeg/bands.h"
+#include "codecs/jpeg/pair.h"
 #include "codecs/jpeg/scanner.h"
+#include "core/planes.h"
 
 namespace rf::jpeg {
 
@@ -33,6 +35,7 @@ struct Kernels {
   std::size_t (*unstuff)(const std::uint8_t* from, std::size_t size, std::size_t readable,
                          std::uint8_t* out);
   int (*run_lanes)(Lanes& lanes);
+  int (*run_pair)(Lanes& lanes, int first, int second);
   int (*run_skim)(Skim& skim);
   bool (*run_band)(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count);
   // Leaves the coefficients zeroed for the next segment.
@@ -41,7 +44,7 @@ struct Kernels {
   void (*upsample)(const std::uint8_t* nearer, const std::uint8_t* farther, int count,
                    Rounding rounding, std::uint8_t* out);
   // Turns Y, Cb and Cr into R, G and B in place.
-  void (*to_rgb)(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count);
+  void (*to_rgb)(const Planes& image);
 };
 
 RF_DECLARE_KERNELS_WITH(kAvx512, kNeon)
@@ -49,6 +52,15 @@ RF_DECLARE_KERNELS_WITH(kAvx512, kNeon)
 // Red's and blue's factors without their whole parts, in units of 2^-15. They lose a bit, but round
 // as the full ones do for all 256 inputs.
 constexpr std::int16_t kRedRest = 13173, kBlueRest = -7471;
+
+// Calls `convert` with the three planes' rows, and their width.
+template <class Convert>
+RF_INLINE void by_rows(const Planes& given, Convert convert) {
+  const Planes image = given;  // a copy, which the stores cannot alias
+  for (std::ptrdiff_t y = 0, at = 0; y < image.height; y++, at += image.stride) {
+    convert(image.plane[0] + at, image.plane[1] + at, image.plane[2] + at, image.width);
+  }
+}
 
 // `copy(in, to)` copies `Width` bytes, and gives the place of the first 0xFF among them, or
 // `Width`.
@@ -72,13 +84,15 @@ RF_INLINE std::size_t unstuff_by(const std::uint8_t* from, std::size_t size, std
 
 // Other vectors do little or nothing for these, so more than one table has them.
 int run_lanes_portable(Lanes& lanes);
+int run_pair_portable(Lanes& lanes, int first, int second);
 int run_skim_portable(Skim& skim);
 bool run_band_portable(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count);
 int run_lanes_avx2(Lanes& lanes);
+int run_pair_avx2(Lanes& lanes, int first, int second);
 int run_skim_avx2(Skim& skim);
 bool run_band_avx2(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count);
 void upsample_avx2(const std::uint8_t* nearer, const std::uint8_t* farther, int count,
                    Rounding rounding, std::uint8_t* out);
-void to_rgb_avx2(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count);
+void to_rgb_avx2(const Planes& image);
 
 }  // namespace rf::jpeg

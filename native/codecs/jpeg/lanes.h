@@ -19,6 +19,13 @@ constexpr std::size_t kMaxSegmentBytes =
 // start. That bound stands in for a check on each step.
 constexpr std::size_t kStreamBytes = 2 * kMaxSegmentBytes + 64;
 
+// A component's quantisers. Most collections share theirs, so they are kept from image to image.
+struct Quantisers {
+  alignas(32) std::int16_t values[64];  // in the order of a block's coefficients
+  std::uint8_t definition[128];         // as in the file
+  std::size_t definition_size;
+};
+
 // One structure, so that one register reaches all of it. It must start zeroed.
 struct Lanes {
   // A lane's `at` counts the coefficients of a segment in the order of the scan. A short run starts
@@ -31,6 +38,9 @@ struct Lanes {
   alignas(64) std::int16_t coefficients[kLanes][kSegmentCoefficients];
   RF_FENCE(after_coefficients);
   Codes codes;
+  Quantisers quantisers[kMaxComponents];
+  std::uint32_t dirty[kLanes];  // how many of a lane's first coefficients may not be zero
+  int layout;                   // of the image that `table_at` was filled for
   RF_FENCE(after_codes);
   std::uint8_t stream[kLanes * kStreamBytes];
 };
@@ -86,7 +96,7 @@ RF_INLINE bool step(Lanes& lanes, int lane, Cursor& cursor) {
 // Runs all lanes until one stops, and returns which. They are `Lanes` or a `Skim`.
 template <class State>
 RF_INLINE int run_lanes(State& lanes) {
-  static_assert(kLanes == 4 && 4 * kQuickBits < 57);
+  static_assert(kLanes == 4 && 3 * kQuickBits < 57);
   Cursor a{1, lanes.at[0]}, b{1, lanes.at[1]}, c{1, lanes.at[2]}, d{1, lanes.at[3]};
   int stopped;
   for (;;) {
@@ -99,7 +109,6 @@ RF_INLINE int run_lanes(State& lanes) {
   if (stopped = 1, !step(lanes, 1, b)) break; \
   if (stopped = 2, !step(lanes, 2, c)) break; \
   if (stopped = 3, !step(lanes, 3, d)) break
-    RF_STEP_ALL;
     RF_STEP_ALL;
     RF_STEP_ALL;
     RF_STEP_ALL;

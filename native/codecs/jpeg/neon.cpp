@@ -96,7 +96,7 @@ void upsample(const std::uint8_t* nearer, const std::uint8_t* farther, int count
   }
 }
 
-void to_rgb(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count) {
+void row_to_rgb(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count) {
   const auto centred = [](const std::uint8_t* p) {
     return vreinterpretq_s16_u16(vsubl_u8(vld1_u8(p), vdup_n_u8(128)));
   };
@@ -115,10 +115,11 @@ void to_rgb(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count
   }
 }
 
+void to_rgb(const Planes& image) { by_rows(image, row_to_rgb); }
+
 }  // namespace
 
-const Kernels kNeon{
-    unstuff, run_lanes_portable, run_skim_portable, run_band_portable, inverse_dct, upsample,
-    to_rgb};
+const Kernels kNeon{unstuff,           run_lanes_portable, run_pair_portable, run_skim_portable,
+                    run_band_portable, inverse_dct,        upsample,          to_rgb};
 
 }  // namespace rf::jpeg

@@ -44,7 +44,7 @@ void upsample(const std::uint8_t* nearer, const std::uint8_t* farther, int count
   }
 }
 
-void to_rgb(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count) {
+void row_to_rgb(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count) {
   for (int x = 0; x < count; x++) {
     const int luma = y_r[x], cb = cb_g[x] - 128, cr = cr_b[x] - 128;
     y_r[x] = static_cast<std::uint8_t>(add_chroma(luma, kRedFromCr * cr));
@@ -53,17 +53,21 @@ void to_rgb(std::uint8_t* y_r, std::uint8_t* cb_g, std::uint8_t* cr_b, int count
   }
 }
 
+void to_rgb(const Planes& image) { by_rows(image, row_to_rgb); }
+
 }  // namespace
 
 int run_lanes_portable(Lanes& lanes) { return run_lanes(lanes); }
+int run_pair_portable(Lanes& lanes, int first, int second) {
+  return run_pair(lanes, first, second);
+}
 int run_skim_portable(Skim& skim) { return run_lanes(skim); }
 
 bool run_band_portable(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count) {
   return run_band(band, masks, blocks, count);
 }
 
-const Kernels kPortable{
-    unstuff, run_lanes_portable, run_skim_portable, run_band_portable, inverse_dct, upsample,
-    to_rgb};
+const Kernels kPortable{unstuff,           run_lanes_portable, run_pair_portable, run_skim_portable,
+                        run_band_portable, inverse_dct,        upsample,          to_rgb};
 
 }  // namespace rf::jpeg

@@ -30,37 +30,38 @@ RF_INLINE void store(std::uint8_t* out, __m256 values) {
 }
 
 template <Dtype Type, bool Streaming>
-void convert_to(const std::uint8_t* levels, std::size_t count, const Pattern& pattern,
-                std::uint8_t* out) {
+void convert_to(Rows rows, const Pattern& pattern, std::uint8_t* out) {
   constexpr std::size_t kSize = Type == Dtype::float32 ? 4 : 2;
-  const auto values = [&](std::size_t at, std::size_t phase) {
-    const __m256 eight = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(levels + at)));
-    return _mm256_add_ps(_mm256_mul_ps(eight, _mm256_loadu_ps(pattern.scale + phase)),
-                         _mm256_loadu_ps(pattern.bias + phase));
-  };
-  std::size_t at = 0, phase = 0;
-  for (; at + 8 <= count; at += 8, phase = phase + 8 == kPeriod ? 0 : phase + 8) {
-    store<Type, Streaming>(out + at * kSize, values(at, phase));
-  }
-  if (at < count) {
-    std::uint8_t last[32];
-    store<Type, false>(last, values(at, phase));
-    std::memcpy(out + at * kSize, last, (count - at) * kSize);
+  for (int y = 0; y < rows.height; y++, out += rows.count * kSize) {
+    const std::uint8_t* levels = rows.levels + y * rows.stride;
+    const auto values = [&](std::size_t at, std::size_t phase) {
+      const __m256 eight = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(levels + at)));
+      return _mm256_add_ps(_mm256_mul_ps(eight, _mm256_loadu_ps(pattern.scale + phase)),
+                           _mm256_loadu_ps(pattern.bias + phase));
+    };
+    std::size_t at = 0, phase = 0;
+    for (; at + 8 <= rows.count; at += 8, phase = phase + 8 == kPeriod ? 0 : phase + 8) {
+      store<Type, Streaming>(out + at * kSize, values(at, phase));
+    }
+    if (at < rows.count) {
+      std::uint8_t last[32];
+      store<Type, false>(last, values(at, phase));
+      std::memcpy(out + at * kSize, last, (rows.count - at) * kSize);
+    }
   }
 }
 
 template <Dtype Type>
-void convert_to(const std::uint8_t* levels, std::size_t count, const Pattern& pattern, void* out) {
-  const bool aligned = reinterpret_cast<std::uintptr_t>(out) % 32 == 0 && count % 16 == 0;
-  (aligned ? convert_to<Type, true> : convert_to<Type, false>)(levels, count, pattern,
+void convert_to(Rows rows, const Pattern& pattern, void* out) {
+  const bool aligned = reinterpret_cast<std::uintptr_t>(out) % 32 == 0 && rows.count % 16 == 0;
+  (aligned ? convert_to<Type, true> : convert_to<Type, false>)(rows, pattern,
                                                                static_cast<std::uint8_t*>(out));
 }
 
-void convert(const std::uint8_t* levels, std::size_t count, const Pattern& pattern, Dtype dtype,
-             void* out) {
-  if (dtype == Dtype::float32) return convert_to<Dtype::float32>(levels, count, pattern, out);
-  if (dtype == Dtype::float16) return convert_to<Dtype::float16>(levels, count, pattern, out);
-  convert_to<Dtype::bfloat16>(levels, count, pattern, out);
+void convert(Rows rows, const Pattern& pattern, Dtype dtype, void* out) {
+  if (dtype == Dtype::float32) return convert_to<Dtype::float32>(rows, pattern, out);
+  if (dtype == Dtype::float16) return convert_to<Dtype::float16>(rows, pattern, out);
+  convert_to<Dtype::bfloat16>(rows, pattern, out);
 }
 
 // Sixteen pixels are three vectors either way. For each vector made and each one read, which byte

@@ -15,10 +15,16 @@ struct Pattern {
   float scale[kPeriod], bias[kPeriod];
 };
 
+struct Rows {
+  const std::uint8_t* levels;
+  std::ptrdiff_t stride;
+  int height;
+  std::size_t count;  // of the levels in each
+};
+
 struct Kernels {
-  // Writes exactly `count` floats of `dtype`.
-  void (*convert)(const std::uint8_t* levels, std::size_t count, const Pattern& pattern,
-                  Dtype dtype, void* out);
+  // Writes exactly `count` floats of `dtype` for each row, with no gaps.
+  void (*convert)(Rows rows, const Pattern& pattern, Dtype dtype, void* out);
   // Both touch exactly 3 * count bytes of `pixels`.
   void (*interleave3)(const std::uint8_t* const* rows, int count, std::uint8_t* pixels);
   void (*separate3)(const std::uint8_t* pixels, int count, std::uint8_t* const* rows);

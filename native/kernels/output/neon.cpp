@@ -39,11 +39,15 @@ void convert_to(const std::uint8_t* levels, std::size_t count, const Pattern& pa
   }
 }
 
-void convert(const std::uint8_t* levels, std::size_t count, const Pattern& pattern, Dtype dtype,
-             void* out) {
-  (dtype == Dtype::float32   ? convert_to<Dtype::float32>
-   : dtype == Dtype::float16 ? convert_to<Dtype::float16>
-                             : convert_to<Dtype::bfloat16>)(levels, count, pattern, out);
+void convert(Rows rows, const Pattern& pattern, Dtype dtype, void* out) {
+  const auto convert_row = dtype == Dtype::float32   ? convert_to<Dtype::float32>
+                           : dtype == Dtype::float16 ? convert_to<Dtype::float16>
+                                                     : convert_to<Dtype::bfloat16>;
+  const std::size_t row_bytes = rows.count * (dtype == Dtype::float32 ? 4 : 2);
+  for (int y = 0; y < rows.height; y++) {
+    convert_row(rows.levels + y * rows.stride, rows.count, pattern,
+                static_cast<std::uint8_t*>(out) + y * row_bytes);
+  }
 }
 
 void interleave3(const std::uint8_t* const* rows, int count, std::uint8_t* pixels) {

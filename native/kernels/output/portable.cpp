@@ -12,25 +12,26 @@ unsigned bits_of(float value) {
 }
 
 template <class T, class Narrow>
-void convert_to(const std::uint8_t* levels, std::size_t count, const Pattern& pattern, T* out,
-                Narrow narrow) {
-  for (std::size_t start = 0; start < count; start += kPeriod) {
-    const std::size_t run = count - start < kPeriod ? count - start : kPeriod;
-    for (std::size_t i = 0; i < run; i++) {
-      out[start + i] = narrow(scaled(levels[start + i], pattern.scale[i], pattern.bias[i]));
+void convert_to(Rows rows, const Pattern& pattern, T* out, Narrow narrow) {
+  for (int y = 0; y < rows.height; y++, out += rows.count) {
+    const std::uint8_t* levels = rows.levels + y * rows.stride;
+    for (std::size_t start = 0; start < rows.count; start += kPeriod) {
+      const std::size_t run = rows.count - start < kPeriod ? rows.count - start : kPeriod;
+      for (std::size_t i = 0; i < run; i++) {
+        out[start + i] = narrow(scaled(levels[start + i], pattern.scale[i], pattern.bias[i]));
+      }
     }
   }
 }
 
-void convert(const std::uint8_t* levels, std::size_t count, const Pattern& pattern, Dtype dtype,
-             void* out) {
+void convert(Rows rows, const Pattern& pattern, Dtype dtype, void* out) {
   auto* words = static_cast<std::uint16_t*>(out);
   if (dtype == Dtype::float32) {
-    convert_to(levels, count, pattern, static_cast<float*>(out), [](float v) { return v; });
+    convert_to(rows, pattern, static_cast<float*>(out), [](float v) { return v; });
   } else if (dtype == Dtype::float16) {
-    convert_to(levels, count, pattern, words, [](float v) { return to_float16(bits_of(v)); });
+    convert_to(rows, pattern, words, [](float v) { return to_float16(bits_of(v)); });
   } else {
-    convert_to(levels, count, pattern, words, [](float v) { return to_bfloat16(bits_of(v)); });
+    convert_to(rows, pattern, words, [](float v) { return to_bfloat16(bits_of(v)); });
   }
 }
 

@@ -8,9 +8,9 @@ namespace {
 
 Pattern pattern_for(const Scaling& scaling, int first_channel, int channels) {
   Pattern pattern;
-  for (int i = 0; i < kPeriod; i++) {
-    pattern.scale[i] = scaling.scale[first_channel + i % channels];
-    pattern.bias[i] = scaling.bias[first_channel + i % channels];
+  for (int i = 0, c = 0; i < kPeriod; i++, c = c + 1 == channels ? 0 : c + 1) {
+    pattern.scale[i] = scaling.scale[first_channel + c];
+    pattern.bias[i] = scaling.bias[first_channel + c];
   }
   return pattern;
 }
@@ -100,13 +100,19 @@ void write(const Planes& image, const Scaling& scaling, const Target& target, Is
   auto* out = static_cast<std::uint8_t*>(target.data);
   for (int c = 0; c < image.channels; c += together) {
     const Pattern pattern = pattern_for(scaling, c, together);
+    if (together == 1 && target.dtype != Dtype::uint8) {
+      kernels.convert({image.plane[c], image.stride, image.height, count}, pattern, target.dtype,
+                      out);
+      out += image.height * count * size;
+      continue;
+    }
     for (int y = 0; y < image.height; y++, out += count * size) {
       if (together > 1) interleave(image, y, kernels, pixels);
       const std::uint8_t* levels = together > 1 ? pixels : image.row(c, y);
       if (target.dtype == Dtype::uint8) {
         std::memcpy(out, levels, count);
       } else {
-        kernels.convert(levels, count, pattern, target.dtype, out);
+        kernels.convert({levels, 0, 1, count}, pattern, target.dtype, out);
       }
     }
   }
