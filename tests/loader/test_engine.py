@@ -45,7 +45,7 @@ def epochs(source, steps):
         with pytest.warns(UserWarning, match="ends before its last pixel"):
             batches = [*loader, *loader]
         assert [error.index for error in loader.errors] == [11]
-        counts = [loader.stats()[name] for name in ("decoded_by_pillow", "without_table", "tables")]
+        counts = [loader.stats()[name] for name in ("decoded_by_pillow", "tables")]
         planned = loader.stats()["planned_in_python"]
     views = [batch.images if type(batch.images) is tuple else [batch.images] for batch in batches]
     return planned, (counts, [view.tobytes() for each in views for view in each])

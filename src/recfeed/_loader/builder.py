@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -220,9 +221,12 @@ class BatchBuilder:
 
     def _item(self, partial: PartialBatch, row: int, attempt: int) -> Any:
         """`source[index]`, by the user's own code."""
-        source, seed = self.source, self._read_seed(partial, row, attempt)
-        what = f"{type(source).__name__}.__getitem__"
-        return user_code.call("read", what, seed, source.__getitem__, partial.indices[row])
+        seed, index = self._read_seed(partial, row, attempt), partial.indices[row]
+        return user_code.call("read", self._getitem_name, seed, self.source.__getitem__, index)
+
+    @functools.cached_property
+    def _getitem_name(self) -> str:
+        return f"{type(self.source).__name__}.__getitem__"
 
     def _substitutes(self, request: BatchRequest, row: int) -> Iterator[Any]:
         key = randomness.key(self.seed, Purpose.SUBSTITUTE, *request.place(row))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,12 +36,14 @@ class ItemBuilder(BatchBuilder):
     def _value_names(self) -> list[str]:
         return self.fields.picked_names if self.fields else [SAMPLE]
 
-    def _attempt(self, partial: PartialBatch, rows: Sequence[int], attempt: int) -> None:
+    def _attempt(self, partial: PartialBatch, rows: Iterable[int], attempt: int) -> None:
         for row in rows:
             try:
                 item = self._item(partial, row, attempt)
-                picked = self.fields.pick(as_record(item)) if self.fields else {SAMPLE: item}
-                for name, value in picked.items():
+                if self.fields is None:
+                    partial.values[SAMPLE][row] = item
+                    continue
+                for name, value in self.fields.pick(as_record(item)).items():
                     partial.values[name][row] = value
             except SampleFault as fault:
                 self._fail(partial, row, fault)

@@ -81,9 +81,20 @@ class BatchResult:
     indices: NDArray[np.int64] = field(default_factory=lambda: NO_INDICES)
     samples: int = 0
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a worker's reply, which leaves out the request. Plain values are pickled fastest."""
+        fields = self.counts, self.warnings, self.errors, self.failure, self.has_data, self.data
+        return _replied, (self.indices.tobytes(), self.samples, *fields)
+
     def count(self, counts: Mapping[str, float]) -> None:
         for name, number in counts.items():
             self.counts[name] = self.counts.get(name, 0) + number
+
+
+def _replied(indices: bytes, samples: int, *fields: Any) -> BatchResult:
+    result = BatchResult(None, *fields)  # type: ignore[arg-type]
+    result.indices, result.samples = np.frombuffer(indices, np.int64).copy(), samples
+    return result
 
 
 class PartialBatch:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -47,6 +49,11 @@ class BatchRequest:
     host_rows: Sequence[int] = ()
     worker: int | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Plain values are pickled much faster than an array and named tuples are."""
+        _, runs, *others = _fields_of(type(self))(self)
+        return _rebuilt, (type(self), self.indices.tobytes(), list(map(tuple, runs)), *others)
+
     def named(self) -> list[Any]:
         """Its samples, for a message."""
         return list(self.indices.tolist())
@@ -58,3 +65,14 @@ class BatchRequest:
                 return epoch, position + row
             row -= rows
         raise IndexError(row)
+
+
+@functools.cache
+def _fields_of(kind: type[BatchRequest]) -> operator.attrgetter[tuple[Any, ...]]:
+    return operator.attrgetter(*(field.name for field in fields(kind)))
+
+
+def _rebuilt(
+    kind: type[BatchRequest], indices: bytes, runs: list[Any], *others: Any
+) -> BatchRequest:
+    return kind(np.frombuffer(indices, np.int64).copy(), [*map(Run._make, runs)], *others)

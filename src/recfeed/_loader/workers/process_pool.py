@@ -105,8 +105,9 @@ class ProcessPool:
                     "Iterate again to start new ones."
                 )
             self._start_missing()
-            if done := next((task for task in tasks if task.is_done), None):
-                return done
+            for task in tasks:
+                if task.is_done:
+                    return task
             if time.monotonic() > deadline:
                 return None
             self._event.wait(_TICK_S)

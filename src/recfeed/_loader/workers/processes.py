@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -37,11 +36,11 @@ class BuildProgram:
     def start(self, number: int, state: Any) -> None:
         tables = _native.SeekTableCache(math.inf)
         engine = self.builder.new_engine(0, tables)
-        self._context = WorkerContext(_native.BufferPool(0), tables, engine)
+        self._resources = _native.BufferPool(0), tables, engine
 
     def run(self, task: tuple[BatchRequest, bytes], given: TaskContext) -> tuple[_Reply, Any]:
         request, known_tables = task
-        context = dataclasses.replace(self._context, **given._asdict())
+        context = WorkerContext(*self._resources, *given)
         context.tables.clear()
         context.tables.load(known_tables)
         seeds = self.builder.seeds_globals
@@ -50,7 +49,6 @@ class BuildProgram:
         has_built = result.counts.get("without_table")
         tables = context.tables.dump(context.tables.indices()) if has_built else b""
         cause = result.failure and result.failure.__cause__
-        result.request = None  # type: ignore[assignment]  # the parent has it
         return _Reply(result, tables, traceback_text(cause) if cause else None), None
 
 
@@ -89,15 +87,16 @@ class ProcessExecutor:
         return self.pool.submit(Task(request, tensors.dumps((request, tables))))
 
     def result(self, task: Task) -> BatchResult:
-        self.pool.wait([task])
+        if not task.is_done:
+            self.pool.wait([task])
         result = task.result or BatchResult(task.request, {}, {})
         if task.error is not None:
             message = f"The batch of samples {listed(task.request.named())} failed: {task.error}."
             result.failure = RecfeedError(printable(message))
             result.failure.__cause__ = task.error.__cause__
-        replaced = self.pool.replaced
-        result.count({"workers_replaced": replaced - self._replacements_told})
-        self._replacements_told = replaced
+        if (replaced := self.pool.replaced) > self._replacements_told:
+            result.count({"workers_replaced": replaced - self._replacements_told})
+            self._replacements_told = replaced
         return result
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import pickle
 import sys
@@ -30,6 +31,10 @@ def reduce_tensor(value: Any) -> Any:
     has_storage = kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
     if not (is_dense and has_storage and value.device.type == "cpu"):
         return NotImplemented
+    if kind is torch.Tensor and value.is_contiguous() and value.numel() and not value.__dict__:
+        # NumPy refuses a gradient, a conjugate and a dtype that it lacks.
+        with contextlib.suppress(RuntimeError, TypeError):
+            return _from_numpy, (value.numpy(),)
     plain = value.as_subclass(torch.Tensor).detach().resolve_conj().resolve_neg()
     # Going through the axes in the order of their strides keeps a layout such as channels-last.
     axes = sorted(range(plain.dim()), key=lambda axis: -plain.stride(axis))
@@ -38,6 +43,12 @@ def reduce_tensor(value: Any) -> Any:
     data = ordered.as_strided((ordered.numel(),), (1,)).view(torch.uint8).numpy()
     arguments = (data, str(value.dtype), tuple(ordered.shape), axes, kind, value.requires_grad)
     return _rebuild, (*arguments, value.__dict__)
+
+
+def _from_numpy(array: Any) -> Any:
+    import torch
+
+    return torch.from_numpy(array)
 
 
 def _rebuild(

@@ -6,7 +6,7 @@ import contextlib
 import os
 import pickle
 import sys
-from collections import Counter, deque
+from collections import defaultdict, deque
 from typing import Any
 
 from recfeed._core.system import memory
@@ -36,7 +36,7 @@ class Task(Future):
     def __init__(self, request: BatchRequest, pickled: bytes) -> None:
         super().__init__(request)
         self.pickled = pickled
-        self.deaths: Counter[tuple[int, int]] = Counter()
+        self.deaths: dict[tuple[int, int], int] = defaultdict(int)
         self.poisoned: dict[tuple[int, int], str] = {}
 
     @property

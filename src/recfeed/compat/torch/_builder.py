@@ -196,10 +196,16 @@ class DatasetBuilder(ItemBuilder):
 
     def _one_by_one(self, partial: PartialBatch) -> None:
         """A bad sample is replaced at once, so that the data set's draws keep torch's order."""
-        for row in self.collect(partial):
-            self.fill(partial, [row])
-            if partial.errors and self.on_error == "raise":
-                break
+
+        def rows() -> Iterator[int]:
+            for row in self.collect(partial):
+                yield row
+                if row in partial.failed and self.on_error == "raise":
+                    return
+                if row in partial.failed and self.on_error == "replace":
+                    self._substitute(partial, row)
+
+        self._attempt(partial, rows(), 0)
 
     def _read_seed(self, partial: PartialBatch, row: int, attempt: int) -> None:
         partial.context.enter(row, attempt)

@@ -201,7 +201,10 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
         return result
 
     def _wait(self, pool: ProcessPool) -> InFlight:
-        items = itertools.islice(self._prefetcher.pending, 1 if self._in_order else None)
+        pending = self._prefetcher.pending
+        if pending[0].build is not None and pending[0].build.is_done:
+            return pending[0]
+        items = itertools.islice(pending, 1 if self._in_order else None)
         tasks: dict[Any, InFlight] = {item.build: item for item in items if item.build}
         done = pool.wait(list(tasks), _PATIENCE_S)
         if done is None and not self._timeout:
@@ -226,6 +229,9 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
         return result
 
     def _apply_policy(self, result: BatchResult) -> None:
+        if result.has_data and not result.errors:
+            self._policy.apply(result)
+            return
         result.errors = list(map(catchable, result.errors))
         if isinstance(result.failure, RecfeedError):
             result.failure = catchable(result.failure)

@@ -17,6 +17,23 @@ from recfeed._loader.workers.processes import BuildProgram
 from recfeed.compat.torch._builder import DatasetBuilder
 
 
+def _generator_states() -> bytes:
+    """Of the three global generators. Their arrays go as bytes, which are pickled faster."""
+    numpy_state: Any = np.random.get_state(legacy=False)
+    if numpy_state["bit_generator"] == "MT19937":
+        numpy_state["state"]["key"] = numpy_state["state"]["key"].tobytes()
+    return pickle.dumps((random.getstate(), numpy_state, torch.get_rng_state().numpy().tobytes()))
+
+
+def _restore_generators(states: bytes) -> None:
+    python_state, numpy_state, torch_state = pickle.loads(states)
+    if numpy_state["bit_generator"] == "MT19937":
+        numpy_state["state"]["key"] = np.frombuffer(numpy_state["state"]["key"], np.uint32)
+    random.setstate(python_state)
+    np.random.set_state(numpy_state)
+    torch.set_rng_state(torch.frombuffer(bytearray(torch_state), dtype=torch.uint8))
+
+
 class Program(BuildProgram):
     def __init__(self, builder: DatasetBuilder, worker_init_fn: Any, count: int) -> None:
         super().__init__(builder)
@@ -40,10 +57,7 @@ class Program(BuildProgram):
         if self.worker_init_fn is not None:
             self.worker_init_fn(number)
         if state is not None:
-            python_state, numpy_state, torch_state = pickle.loads(state)
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
-            torch.set_rng_state(torch.from_numpy(torch_state))
+            _restore_generators(state)
 
     def run(self, task: Any, given: TaskContext) -> tuple[Any, bytes]:
         request, _ = task
@@ -54,8 +68,7 @@ class Program(BuildProgram):
         self._allocate = given.shared_memory
         reply, _ = super().run(task, given)
         # With these a replacement goes on with the draws that this worker would have made.
-        states = random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()
-        return reply, pickle.dumps(states, pickle.HIGHEST_PROTOCOL)
+        return reply, _generator_states()
 
     def _stack(self, tensors: Any, *, collate_fn_map: Any = None) -> Any:
         first = tensors[0]
