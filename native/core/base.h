@@ -14,9 +14,11 @@
 #if defined(_MSC_VER)
 #define RF_INLINE static __forceinline
 #define RF_UNLIKELY(condition) (condition)
+#define RF_PREFETCH(address) static_cast<void>(address)
 #else
 #define RF_INLINE static inline __attribute__((always_inline))
 #define RF_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define RF_PREFETCH(address) __builtin_prefetch(address)
 #endif
 
 namespace rf {

@@ -55,6 +55,9 @@ void Batch::build(const Chunk& chunk) noexcept {
     });
     Renderer& renderer = Renderer::of_thread(spec_->isa);
     const auto use = [&](std::size_t row, Sample& sample) {
+      if (const std::size_t next = row - chunk.first + 1; next < chunk.count) {
+        RF_PREFETCH(bytes_of(chunk.tables[next]).data);
+      }
       Row& state = states_[row];
       state.is_done = build_row(row, sample, bytes_of(chunk.tables[row - chunk.first]), renderer);
       if (state.is_done) state.warnings = warnings_of(sample);

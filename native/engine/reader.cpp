@@ -14,7 +14,7 @@ using Clock = std::chrono::steady_clock;
 
 // No disk answers sooner than the first. The second is well above the time to start a thread.
 constexpr std::chrono::microseconds kShortWait{25}, kLongWait{500};
-constexpr std::size_t kThreads = 16;
+constexpr std::size_t kThreads = 16, kTimedEvery = 4;
 constexpr std::size_t kMaxAdvised = 1 << 17;
 
 // Tells a thread that slept from one that was only kept off the processor.
@@ -72,6 +72,11 @@ class Reader {
 
   // Whether a disk kept it waiting.
   bool read(std::size_t at, io::OpenFiles& files, Sleeps& sleeps, Sample& sample) noexcept {
+    // The clock costs a tiny sample a twentieth of its time, so a fast disk is only checked on.
+    if (!waits_ && at >= kTimedEvery && at % kTimedEvery) {
+      rows_.read(first_ + at, options_.limit, files, sample);
+      return false;
+    }
     const Clock::time_point start = Clock::now();
     rows_.read(first_ + at, options_.limit, files, sample);
     const Clock::duration took = Clock::now() - start;

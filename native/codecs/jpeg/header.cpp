@@ -198,10 +198,10 @@ class Parser {
       if (body.data[1 + 2 * c] != frame_[3 * c] || dc > 3 || ac > 3 || quantisers > 3) return false;
       Component& component = header_.component[c];
       component = {codes_[0][dc], codes_[1][ac], quantisers_[quantisers]};
-      if (!component.quantisers.size || !is_usable_code(component.dc_codes, true) ||
-          !is_usable_code(component.ac_codes, false)) {
+      if (!component.quantisers.size) return false;
+      if (c > 0 && body.data[2 + 2 * c] == body.data[2 * c]) continue;  // the codes just checked
+      if (!is_usable_code(component.dc_codes, true) || !is_usable_code(component.ac_codes, false))
         return false;
-      }
     }
     return true;
   }

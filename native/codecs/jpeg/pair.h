@@ -15,6 +15,7 @@ struct PairedLane {
   std::uint32_t count;  // of the valid bits, in the low 6 bits
   std::uint32_t next;   // the byte of the stream that follows those
   const Symbol* ac_table;
+  std::int16_t* coefficients;
 };
 
 // To at least 56 bits.
@@ -24,9 +25,11 @@ RF_INLINE void refill(const Lanes& lanes, PairedLane& own) {
   own.count |= 56;
 }
 
-RF_INLINE PairedLane resume(const Lanes& lanes, int lane) {
+RF_INLINE PairedLane resume(Lanes& lanes, int lane) {
   const std::uint32_t bit = lanes.bit[lane];
-  return {lane, {peek(lanes.stream, bit), lanes.at[lane]}, 56 - (bit & 7), (bit >> 3) + 7, nullptr};
+  return {lane,           {peek(lanes.stream, bit), lanes.at[lane]},
+          56 - (bit & 7), (bit >> 3) + 7,
+          nullptr,        lanes.coefficients[lane]};
 }
 
 RF_INLINE void suspend(Lanes& lanes, const PairedLane& own) {
@@ -60,8 +63,17 @@ RF_INLINE bool reach_ac(Lanes& lanes, PairedLane& own) {
 }
 
 RF_INLINE bool step(Lanes& lanes, PairedLane& own) {
-  const Symbol symbol = own.ac_table[own.cursor.bits >> (64 - kLookupBits)];
-  return RF_UNLIKELY(!symbol || apply(lanes, own, symbol)) ? reach_ac(lanes, own) : true;
+  Cursor& cursor = own.cursor;
+  const Symbol symbol = own.ac_table[cursor.bits >> (64 - kLookupBits)];
+  const std::size_t next = cursor.at + run_of(symbol) + 1;
+  if (RF_UNLIKELY(!symbol || (next ^ cursor.at) > 63)) {
+    if (symbol) apply(lanes, own, symbol);
+    return reach_ac(lanes, own);
+  }
+  own.coefficients[lanes.place_at[next - 1]] = value_of(symbol, cursor.bits);
+  cursor = {cursor.bits << length_of(symbol), next};
+  own.count -= symbol;
+  return true;
 }
 
 // As `run_lanes`, for two of the lanes, or for one if they are the same.

@@ -32,20 +32,29 @@ RF_INLINE void store(std::uint8_t* out, __m256 values) {
 template <Dtype Type, bool Streaming>
 void convert_to(Rows rows, const Pattern& pattern, std::uint8_t* out) {
   constexpr std::size_t kSize = Type == Dtype::float32 ? 4 : 2;
+  static_assert(kPeriod == 24);
+  __m256 scale[3], bias[3];
+  for (int i = 0; i < 3; i++) {
+    scale[i] = _mm256_loadu_ps(pattern.scale + 8 * i);
+    bias[i] = _mm256_loadu_ps(pattern.bias + 8 * i);
+  }
   for (int y = 0; y < rows.height; y++, out += rows.count * kSize) {
     const std::uint8_t* levels = rows.levels + y * rows.stride;
     const auto values = [&](std::size_t at, std::size_t phase) {
       const __m256 eight = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(levels + at)));
-      return _mm256_add_ps(_mm256_mul_ps(eight, _mm256_loadu_ps(pattern.scale + phase)),
-                           _mm256_loadu_ps(pattern.bias + phase));
+      return _mm256_add_ps(_mm256_mul_ps(eight, scale[phase]), bias[phase]);
     };
-    std::size_t at = 0, phase = 0;
-    for (; at + 8 <= rows.count; at += 8, phase = phase + 8 == kPeriod ? 0 : phase + 8) {
+    std::size_t at = 0;
+    const auto put = [&](std::size_t phase) {
+      if (at + 8 > rows.count) return false;
       store<Type, Streaming>(out + at * kSize, values(at, phase));
-    }
+      at += 8;
+      return true;
+    };
+    while (put(0) && put(1) && put(2)) continue;
     if (at < rows.count) {
       std::uint8_t last[32];
-      store<Type, false>(last, values(at, phase));
+      store<Type, false>(last, values(at, at / 8 % 3));
       std::memcpy(out + at * kSize, last, (rows.count - at) * kSize);
     }
   }
