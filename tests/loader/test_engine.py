@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import encode, picture, write_rec
-from support.box_sets import put
+from support.box_sets import photo, put
 from support.step_examples import EXAMPLES
 
 import recfeed as rf
@@ -148,3 +148,34 @@ def test_more_threads_than_samples_change_nothing():
         for workers in (0, 12)
     )
     assert few == many
+
+
+def planned_in_python(source, steps=(), **options):
+    with rf.Loader(source, steps, batch_size=32, workers=2, collate="list", **options) as loader:
+        list(loader)
+        return loader.stats()["planned_in_python"], loader.explain()
+
+
+def test_rotated_photos_and_masks_are_planned_by_the_engine():
+    photos = [photo(orientation) for orientation in range(1, 9)]
+    sizes = rf.Images(photos, exif=True).sizes
+    masks = [picture(*size, channels=1)[..., 0].astype(np.int16) for size in sizes]
+    boxes = [rf.Boxes([[1, 2, 9, 9]], [0])] * 8
+    for targets in ({}, {"masks": masks}, {"targets": boxes}):
+        source = rf.Images(photos, exif=True, **targets)
+        assert planned_in_python(source, [T.RandomResizedCrop(9)])[0] == 0
+
+
+@pytest.mark.filterwarnings("ignore::recfeed.DataWarning")
+@pytest.mark.parametrize("on_error", ["skip", "replace"])
+def test_a_missing_file_takes_no_neighbour_to_python(tmp_path, on_error):
+    path = put(tmp_path / "a.jpg", photo())
+    source = rf.Images([path if n % 64 else tmp_path / "gone.jpg" for n in range(256)])
+    assert planned_in_python(source, on_error=on_error)[0] == 4
+
+
+def test_explain_says_why_python_plans(images):
+    source = rf.Images(images[1:6])
+    assert "in the engine" in planned_in_python(source)[1]
+    count, text = planned_in_python(source, [lambda image: image], isolation="thread")
+    assert (count, "in Python, since a step runs user code" in text) == (5, True)

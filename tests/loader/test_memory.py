@@ -10,6 +10,7 @@ from support.scripts import run_script
 import recfeed as rf
 from recfeed import transforms as T
 from recfeed._loader.partial_batch import PartialBatch
+from recfeed._loader.workers import processes
 from recfeed._sources.chunk import Chunk
 
 pytestmark = pytest.mark.filterwarnings("ignore::recfeed.DataWarning")
@@ -97,3 +98,18 @@ def test_a_batch_that_no_memory_can_hold_is_no_fault_of_its_samples(workers):
         with pytest.raises(MemoryError, match="20,280,000,000,000 bytes"):
             next(iter(loader))
         assert not loader.errors
+
+
+def test_many_workers_keep_no_more_batches_in_flight_than_fit_the_cap(monkeypatch):
+    batch_bytes = 2 * 3 * 200 * 200 * 4
+    steps = [T.Resize((200, 200)), lambda image: image]
+    with rf.Loader(
+        rf.Images(jpegs(1) * 80), steps, batch_size=2, workers=6, isolation="fork"
+    ) as loader:
+        for cap, ahead in ((processes.MAX_BYTES_IN_FLIGHT, 13), (6.5 * batch_bytes, 5), (1, 2)):
+            monkeypatch.setattr(processes, "MAX_BYTES_IN_FLIGHT", cap)
+            batches = iter(loader)
+            for _ in range(20):
+                next(batches)
+            assert f"{ahead} batches ahead" in loader.explain()
+            assert len(loader._workers.prefetcher.pending) == ahead

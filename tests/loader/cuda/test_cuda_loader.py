@@ -386,6 +386,18 @@ def test_what_the_device_finds_wrong_ends_as_on_the_cpu(device, torch, tmp_path,
     assert loader.stats()["without_table"] == twin.stats()["without_table"] >= 1
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("with_image", [True, False])
+def test_a_dict_of_fields_is_the_cpus(device, torch, workers, with_image):
+    fields = {"y": "target", "name": "name", "matrix": "matrix", "x": "image"}
+    fields = dict(list(fields.items())[: 3 + with_image])
+    options = {"batch_size": 4, "output": "torch", "workers": workers, "fields": fields}
+    loader, twin = (rf.Loader(SOURCE, TRAIN, device=d, **options) for d in ("cuda", None))
+    assert outcomes(loader) == outcomes(twin)
+    with loader:
+        assert_on(device, next(iter(loader)))
+
+
 def test_images_that_cannot_be_stacked_get_the_cpus_error(device, torch):
     loader, twin = (
         rf.Loader(SOURCE, batch_size=5, output="torch", device=d) for d in ("cuda", None)

@@ -68,7 +68,7 @@ class BatchRequest:
 
 
 @functools.cache
-def _fields_of(kind: type[BatchRequest]) -> operator.attrgetter[tuple[Any, ...]]:
+def _fields_of(kind: Any) -> operator.attrgetter[tuple[Any, ...]]:
     return operator.attrgetter(*(field.name for field in fields(kind)))
 
 
