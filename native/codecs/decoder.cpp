@@ -10,7 +10,7 @@ ImageInfo JpegDecoder::info() const {
 }
 
 Status JpegDecoder::build_table(Scratch& scratch, std::vector<std::uint8_t>& table) const {
-  return needs_table() ? scratch.jpeg.build_table(file_, header_, table) : Status::foreign;
+  return needs_table() ? scratch.jpeg.build_table(file_, header_, table) : Status::unsupported;
 }
 
 Status JpegDecoder::decode(const Request& request, Scratch& scratch, Planes& out) const {

@@ -45,7 +45,7 @@ class Decoder {
   virtual bool needs_table() const { return false; }
   // Goes through the whole image and appends its table. Gives `ok`, `cut` or `irregular`.
   [[nodiscard]] virtual Status build_table(Scratch&, std::vector<std::uint8_t>&) const {
-    return Status::foreign;
+    return Status::unsupported;
   }
 
   // Sets `out` to the region, in the scratch's workspace. A table is not trusted: one that does not

@@ -26,10 +26,10 @@ namespace rf {
 enum class Status : int {
   ok,
   // Images
-  foreign,    // not a JPEG that the native decoder covers
-  irregular,  // the header is covered, but the scan breaks the rules
-  cut,        // the bytes end before the scan does
-  bad_table,  // the seek table does not describe this scan
+  unsupported,  // not a JPEG that the native decoder covers
+  irregular,    // the header is covered, but the scan breaks the rules
+  cut,          // the bytes end before the scan does
+  bad_table,    // the seek table does not describe this scan
   // Plans
   bad_plan,
   out_of_memory,

@@ -14,7 +14,7 @@ constexpr std::size_t kLine = 128;
 constexpr std::size_t kMaxItems = INT_MAX;
 
 void require(bool condition) {
-  if (!condition) throw std::invalid_argument("the parcel cannot do that");
+  if (!condition) throw std::invalid_argument("the command buffer cannot do that");
 }
 
 std::size_t values_in(Shape shape) {

@@ -32,7 +32,7 @@ enum class Way { absent, from_jpeg, from_pixels, on_host };
 // Methods may throw std::bad_alloc, and std::invalid_argument if they are misused.
 class CommandBuffer {
  public:
-  // `memory` must last until the parcel is sealed. What does not fit in it is kept aside.
+  // `memory` must last until the command buffer is sealed. What does not fit in it is kept aside.
   CommandBuffer(std::uint8_t* memory, std::size_t capacity, std::size_t pictures,
                 output::Dtype dtype, bool interleaved, std::size_t wave_bytes = kWaveBytes);
 

@@ -67,7 +67,7 @@ class Recorder {
             const std::vector<float>& across, const std::vector<int>& columns, Rect part);
   void box(filter::Box box, bool goes_down);
 
-  // The parcel sets the targets of these stages.
+  // The command buffer sets the targets of these stages.
   void write(const output::Scaling& scaling);
   void overwrite(const output::Patch& patch);
 

@@ -41,7 +41,7 @@ int Recorder::put_segments(Bytes file, const jpeg::Header& header, Bytes table, 
   const std::size_t count = static_cast<std::size_t>(across) * mcus.height;
   scan.segments_at = put(nullptr, count * sizeof(Segment));
   scan.stream_at = put(nullptr, 0);
-  // Sound segments share a byte at most. A forged table could repeat the file many times over.
+  // Valid segments share a byte at most. A forged table could repeat the file many times over.
   const std::size_t most = std::min(file.size + count, kMaxPictureBytes - scan.stream_at);
   const jpeg::Kernels& kernels = jpeg::kernels_for(isa_);
   std::size_t size = 0;

@@ -70,7 +70,7 @@ Status Image::build_entry(Renderer& renderer) noexcept {
   } catch (const std::bad_alloc&) {
     return Status::out_of_memory;
   }
-  const Status status = decoder() ? renderer.build_table(*decoder(), built_) : Status::foreign;
+  const Status status = decoder() ? renderer.build_table(*decoder(), built_) : Status::unsupported;
   if (status != Status::ok) built_.resize(io::kEntryHeader);
   io::seal_entry(built_, fingerprint_, isa_);
   table_ = {built_.data() + io::kEntryHeader, built_.size() - io::kEntryHeader};

@@ -50,11 +50,11 @@ class Image {
   Bytes built_entry() const { return {built_.data(), built_.size()}; }
 
   // Calls `draw(seek_table)` with a table that fits, and builds one if need be. `cached` is an
-  // earlier `built_entry()`, perhaps of other bytes, or empty. Gives `foreign` or `irregular` for
-  // an image that Pillow must decode.
+  // earlier `built_entry()`, perhaps of other bytes, or empty. Gives `unsupported` or `irregular`
+  // for an image that Pillow must decode.
   template <class Draw>
   [[nodiscard]] Status with_table(Renderer& renderer, Bytes cached, const Draw& draw) noexcept {
-    if (!decoder()) return Status::foreign;
+    if (!decoder()) return Status::unsupported;
     if (!decoder()->needs_table()) return draw(Bytes{});
     if (const Bytes table = table_.size ? table_ : table_in(cached); table.size) {
       const Status status = draw(table);

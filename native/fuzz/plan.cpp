@@ -66,18 +66,17 @@ class PlanWriter {
   bool has_patches() const { return has_patches_; }
   bool has_ended() const { return has_ended_; }
 
-  void write(AnyOp verb) {
+  void write(AnyOp op) {
     // Little else may follow a patch.
-    if (has_patches_ && verb != AnyOp::mirror_x && verb != AnyOp::mirror_y &&
-        verb != AnyOp::normalize) {
-      verb = AnyOp::overwrite;
+    if (has_patches_ && op != AnyOp::mirror_x && op != AnyOp::mirror_y && op != AnyOp::normalize) {
+      op = AnyOp::overwrite;
     }
-    if (verb == AnyOp::float_resize && shape_.channels != 3) {
+    if (op == AnyOp::float_resize && shape_.channels != 3) {
       put(static_cast<int>(AnyOp::channels));
       put(shape_.channels = 3);
     }
-    put(static_cast<int>(verb));
-    switch (verb) {
+    put(static_cast<int>(op));
+    switch (op) {
       case AnyOp::channels:
         return put(shape_.channels = choices_.channels());
       case AnyOp::crop:
@@ -90,7 +89,7 @@ class PlanWriter {
         return std::swap(shape_.height, shape_.width);
       case AnyOp::affine:
       case AnyOp::perspective:
-        return warp(verb == AnyOp::perspective);
+        return warp(op == AnyOp::perspective);
       case AnyOp::brightness:
       case AnyOp::contrast:
       case AnyOp::saturation:
@@ -121,7 +120,7 @@ class PlanWriter {
         return put(choices_.below(256) / 16.0);
       case AnyOp::erase:
       case AnyOp::overwrite:
-        has_patches_ = verb == AnyOp::overwrite;
+        has_patches_ = op == AnyOp::overwrite;
         rect();
         put(choices_.one_of({0, 1, 77777, INT_MAX}));
         return fill();

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 import recfeed as rf
-from recfeed._sources.recordio import packed_boxes, rec
+from recfeed._sources.recordio import box_labels, rec
 from recfeed._tools.seek_index import write_seek_file
 
 CHOICE_BYTES = 32  # as in decoder.cpp
@@ -44,7 +44,7 @@ def jpegs() -> Iterator[bytes]:
     yield jpeg(16, 16, qtables=[[300] * 64] * 2)
     yield jpeg(64, 16, restart_marker_rows=1)
     yield jpeg(64, 128, noise=500, quality=100)  # the longest segments, in every lane
-    # Scans that cannot be learnt, with one segment just within the limit and one far beyond it.
+    # Scans that can have no table, with one segment just within the limit and one far beyond it.
     for size in (22_500, 60_000):
         yield jpeg(16, 128)[:-2] + bytes(rng.integers(0, 255, size, np.uint8)) + b"\xff\xc4"
 
@@ -105,7 +105,7 @@ def main(folder: Path) -> None:
     for number, file in enumerate(record_files()):
         (folder / "tar" / f"record{number}").write_bytes(file)
     objects = [3, 0.1, 0.2, 0.5, 1, 1, 0, *[-1] * 7]
-    for number, header in enumerate([[2, 7], [6, 7, 9, 9, packed_boxes.MARK, 1]]):
+    for number, header in enumerate([[2, 7], [6, 7, 9, 9, box_labels.MARK, 1]]):
         payload = rec.pack(np.array(header + objects, "<f4"), 0, b"")
         (folder / "columns" / f"boxes{number}").write_bytes(bytes([9, 9, 64]) + payload)
     member = tarfile.TarInfo("a.cls")

@@ -38,7 +38,7 @@ void check_members(Bytes bytes, std::size_t lost) {
 }
 
 // Otherwise nearly every change to a header would end at its checksum.
-void mend_checksums(std::vector<std::uint8_t>& tar) {
+void fix_checksums(std::vector<std::uint8_t>& tar) {
   for (std::size_t at = 0; at + 512 <= tar.size(); at += 512) {
     std::uint8_t* block = tar.data() + at;
     if (block[257] != 'u') continue;
@@ -79,9 +79,9 @@ void check_held_samples(Bytes bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace rf::io;
   check_members({data, size}, 0);
-  std::vector<std::uint8_t> mended(data, data + size);
-  mend_checksums(mended);
-  for (const std::size_t lost : {0, 2000}) check_members({mended.data(), size}, lost);
+  std::vector<std::uint8_t> fixed(data, data + size);
+  fix_checksums(fixed);
+  for (const std::size_t lost : {0, 2000}) check_members({fixed.data(), size}, lost);
   check_held_samples({data, size});
   return 0;
 }

@@ -34,7 +34,7 @@ Problem read_frame(const Readable& file, std::uint64_t offset, bool starts, Fram
 
 bool ends_record(const Frame& frame) { return frame.piece == kWhole || frame.piece == kLast; }
 
-// The writer cuts out every aligned magic word, so in a sound file each one begins a frame.
+// The writer cuts out every aligned magic word, so in a valid file each one begins a frame.
 std::size_t find_magic(Bytes bytes, std::size_t from) {
   for (std::size_t at = from; at + 4 <= bytes.size; at += 4) {
     if (load_le32(bytes.data + at) == kMagic) return at;

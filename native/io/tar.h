@@ -30,7 +30,7 @@ enum class TarEnd {
   marked,    // zeros end the file, as they should
   unmarked,  // the file ends after a member
   cut,       // the file ends inside the member at `offset`
-  damaged,   // no sound header is at `offset`
+  damaged,   // no valid header is at `offset`
   too_long,  // a name or an extended header is over its limit
 };
 

@@ -17,7 +17,7 @@ struct Size {
   }
 };
 
-// Where a geometric verb sends the pixels.
+// Where a geometric operation sends the pixels.
 struct Move {
   enum Kind { crop, pad, resize, mirror_x, mirror_y, transpose, warp } kind;
   Size size;  // of the result

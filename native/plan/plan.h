@@ -55,14 +55,14 @@ class Plan {
   // One value for each channel, from that many or from one.
   Values each(const Values& values) const;
 
-  // For a verb that neither moves pixels nor changes the channels.
+  // For an operation that neither moves pixels nor changes the channels.
   template <class... Numbers>
-  void add(Op verb, Numbers... given) {
-    numbers.push_back(static_cast<double>(verb));
+  void add(Op op, Numbers... given) {
+    numbers.push_back(static_cast<double>(op));
     (numbers.push_back(static_cast<double>(given)), ...);
   }
   void extend(const Values& more) { numbers.insert(numbers.end(), more.begin(), more.end()); }
-  // Call after adding the numbers of a geometric verb that has no method here.
+  // Call after adding the numbers of a geometric operation that has no method here.
   void note(Move move);
 
   // Makes another plan's move, by nearest neighbour.

@@ -28,18 +28,18 @@ Program read(const OpList& plan, Shape shape) {
   Program program;
   for (Arguments arguments(plan.data(), plan.size()); !arguments.empty();) {
     const int number = arguments.integer(0, 255);
-    const auto verb = static_cast<Op>(number);
-    if (verb >= Op::first_extension) {
+    const auto op = static_cast<Op>(number);
+    if (op >= Op::first_extension) {
       read_extension(number, arguments, shape, program);
-    } else if (verb == Op::normalize) {
+    } else if (op == Op::normalize) {
       const output::Scaling scaling = read_scaling(arguments, shape.channels);
       for (output::Patch& patch : program.patches) rescale(patch, program.scaling, scaling);
       program.scaling = scaling;
-    } else if (verb == Op::overwrite) {
+    } else if (op == Op::overwrite) {
       program.patches.push_back(read_patch(arguments, shape));
     } else {
-      for (output::Patch& patch : program.patches) follow(patch, verb, shape);
-      program.operations.push_back(kFactories[static_cast<int>(verb)](arguments, shape));
+      for (output::Patch& patch : program.patches) follow(patch, op, shape);
+      program.operations.push_back(kFactories[static_cast<int>(op)](arguments, shape));
     }
   }
   program.result = shape;

@@ -7,32 +7,32 @@
 namespace rf::plan {
 namespace {
 
-void compose(const StepSpec& recipe, Plan& plan, Rng& rng) {
-  for (const StepSpec& member : recipe.members) member.describe(plan, rng);
+void compose(const StepSpec& spec, Plan& plan, Rng& rng) {
+  for (const StepSpec& member : spec.members) member.describe(plan, rng);
 }
 
 // A view's own steps, each of which draws from the stream that the argument gives it.
-void view(const StepSpec& recipe, Plan& plan, Rng& rng) {
-  for (std::size_t at = 0; at < recipe.members.size(); at++) {
-    rng.select(static_cast<std::uint64_t>(recipe.arguments.at(0).at(at)));
-    recipe.members[at].describe(plan, rng);
+void view(const StepSpec& spec, Plan& plan, Rng& rng) {
+  for (std::size_t at = 0; at < spec.members.size(); at++) {
+    rng.select(static_cast<std::uint64_t>(spec.arguments.at(0).at(at)));
+    spec.members[at].describe(plan, rng);
   }
 }
 
-void random_apply(const StepSpec& recipe, Plan& plan, Rng& rng) {
-  if (rng.random() < recipe.arguments.at(0).at(0)) compose(recipe, plan, rng);
+void random_apply(const StepSpec& spec, Plan& plan, Rng& rng) {
+  if (rng.random() < spec.arguments.at(0).at(0)) compose(spec, plan, rng);
 }
 
-void random_choice(const StepSpec& recipe, Plan& plan, Rng& rng) {
-  recipe.members.at(by_weight(rng, recipe.arguments.at(0))).describe(plan, rng);
+void random_choice(const StepSpec& spec, Plan& plan, Rng& rng) {
+  spec.members.at(by_weight(rng, spec.arguments.at(0))).describe(plan, rng);
 }
 
-void random_order(const StepSpec& recipe, Plan& plan, Rng& rng) {
-  std::vector<std::size_t> waiting(recipe.members.size());
+void random_order(const StepSpec& spec, Plan& plan, Rng& rng) {
+  std::vector<std::size_t> waiting(spec.members.size());
   std::iota(waiting.begin(), waiting.end(), std::size_t{0});
   while (!waiting.empty()) {
     const auto next = waiting.begin() + static_cast<std::ptrdiff_t>(any_index(rng, waiting));
-    recipe.members[*next].describe(plan, rng);
+    spec.members[*next].describe(plan, rng);
     waiting.erase(next);
   }
 }

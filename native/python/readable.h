@@ -9,9 +9,9 @@
 namespace rf::python {
 
 // Reads through Python, taking the GIL for each read.
-class Relayed final : public io::Readable {
+class PythonFile final : public io::Readable {
  public:
-  explicit Relayed(nb::handle file)
+  explicit PythonFile(nb::handle file)
       : reader_(file.attr("open")()), size_(nb::cast<std::uint64_t>(file.attr("size"))) {}
 
   std::uint64_t size() const override { return size_; }
@@ -59,7 +59,7 @@ void parse_file(nb::handle core, const Parse& parse) {
     io::File file;
     if (!(problem = file.open({}, path))) problem = parse(file);
   } else {
-    const Relayed file(core);
+    const PythonFile file(core);
     {
       const WithoutGil released;
       problem = parse(file);

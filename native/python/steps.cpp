@@ -131,14 +131,14 @@ void raise_as_fault(const std::exception_ptr& thrown, void*) {
 
 plan::StepSpec step_spec_of(nb::handle given) {
   const auto fields = nb::cast<nb::tuple>(given);
-  plan::StepSpec recipe{plan::logic_of(nb::cast<std::string_view>(fields[0])), {}, {}};
+  plan::StepSpec spec{plan::logic_of(nb::cast<std::string_view>(fields[0])), {}, {}};
   for (const nb::handle each : nb::cast<nb::tuple>(fields[1])) {
-    recipe.arguments.push_back(values_of(each));
+    spec.arguments.push_back(values_of(each));
   }
   for (const nb::handle each : nb::cast<nb::tuple>(fields[2])) {
-    recipe.members.push_back(step_spec_of(each));
+    spec.members.push_back(step_spec_of(each));
   }
-  return recipe;
+  return spec;
 }
 
 void bind_steps(nb::module_& m) {
@@ -147,7 +147,7 @@ void bind_steps(nb::module_& m) {
   bind_state(plan);
   bind_operations(plan);
   m.def("describe",
-        [](nb::handle recipe, Plan& self, Rng& rng) { step_spec_of(recipe).describe(self, rng); });
+        [](nb::handle spec, Plan& self, Rng& rng) { step_spec_of(spec).describe(self, rng); });
   nb::list names;
   for (const char* const name : plan::timm_operations()) names.append(name);
   m.attr("TIMM_OPERATIONS") = nb::tuple(names);

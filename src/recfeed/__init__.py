@@ -6,6 +6,7 @@ from importlib import import_module as _import_module
 from recfeed import samplers, transforms
 from recfeed._core.arrays import Padded
 from recfeed._core.errors import ConfigError, DataWarning, FormatError, RecfeedError, SampleError
+from recfeed._core.targets import Boxes, Mask
 from recfeed._core.user_code import sample_seed
 from recfeed._loader.batch import Batch
 from recfeed._loader.loader import Loader
@@ -21,12 +22,10 @@ __version__ = "0.1.0"
 
 # Imported on first use, which keeps `import recfeed` quick.
 _MODULE_OF = {
-    "Boxes": "_core.targets",
-    "Mask": "_core.targets",
     "COCO": "_sources.coco.source",
-    "VOC": "_sources.voc.source",
+    "VOC": "_sources.voc",
     "YOLO": "_sources.yolo.source",
-    "FacePairs": "_sources.face_pairs.source",
+    "FacePairs": "_sources.face_pairs",
     "TarShards": "_sources.tar.source",
     "check": "_tools.check.check",
     "pack": "_tools.pack.pack",
@@ -35,11 +34,10 @@ _MODULE_OF = {
 
 if _typing.TYPE_CHECKING:
     from recfeed import detection
-    from recfeed._core.targets import Boxes, Mask
     from recfeed._sources.coco.source import COCO
-    from recfeed._sources.face_pairs.source import FacePairs
+    from recfeed._sources.face_pairs import FacePairs
     from recfeed._sources.tar.source import TarShards
-    from recfeed._sources.voc.source import VOC
+    from recfeed._sources.voc import VOC
     from recfeed._sources.yolo.source import YOLO
     from recfeed._tools.check.check import check
     from recfeed._tools.pack.pack import pack

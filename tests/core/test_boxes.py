@@ -15,7 +15,7 @@ from support.step_examples import EXAMPLES, each_example
 import recfeed as rf
 from recfeed import transforms as T
 from recfeed._core.plan import Plan
-from recfeed.compat.mxnet import _verbs
+from recfeed.compat.mxnet import _ops
 
 
 def test_boxes_hold_their_dtypes_and_select():
@@ -77,17 +77,17 @@ def assert_patches_stay(steps, seed):
         xyxy.append([left, top, right, bottom])
     given = rf.Boxes(xyxy, range(3), [0, 1, 0], [0, 0, 1])
     target = {"boxes": given, "masks": [rf.Mask(pixels > 0, fill=0)]}
-    image, target, reach, verbs = moved(steps, pixels, target, seed)
+    image, target, reach, operations = moved(steps, pixels, target, seed)
     boxes, (mask,) = target["boxes"], target["masks"]
     np.testing.assert_array_equal(mask.array, image > 0)
     assert boxes.difficult.tolist() == (boxes.labels == 1).tolist()
     assert boxes.crowd.tolist() == (boxes.labels == 2).tolist()
     assert (boxes.xyxy[:, 2:] > boxes.xyxy[:, :2]).all()
     assert ((boxes.xyxy >= 0) & (boxes.xyxy <= image.shape[1::-1] * 2)).all()
-    for channel in range(3) if "mirrored padding" not in verbs else ():
+    for channel in range(3) if "mirrored padding" not in operations else ():
         ys, xs = np.nonzero(image[..., channel])
         if channel not in boxes.labels:
-            assert not len(xs) or reach or "dropped" in verbs
+            assert not len(xs) or reach or "dropped" in operations
         elif len(xs):
             (box,) = boxes[boxes.labels == channel].xyxy
             lit = np.array([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1])
@@ -129,9 +129,9 @@ def test_boxes_and_masks_follow_the_verbs_of_the_mxnet_front():
     target = BOXES[:1], rf.Mask(pixels, fill=0)
     plan = Plan(*pixels.shape)
     plan.carry(target)
-    _verbs.resize(plan, 80, 112, _verbs.BILINEAR, None)
+    _ops.resize(plan, 80, 112, _ops.BILINEAR, None)
     # A quarter turn that triples the size. OpenCV's pixel centres are whole numbers.
-    _verbs.warp(plan, 250, 200, (0, -3, 180, 3, 0, 7), _verbs.BILINEAR, (0,), None)
+    _ops.warp(plan, 250, 200, (0, -3, 180, 3, 0, 7), _ops.BILINEAR, (0,), None)
     (boxes, mask), lit = plan.target, rendered(pixels, plan) > 127
     ys, xs, _ = np.nonzero(lit)
     assert boxes.xyxy.tolist() == [[xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]]

@@ -28,7 +28,7 @@ class Boxed(rf.Source):
         return self.image, self.given[index]
 
 
-class Foreign:
+class Untranslated:
     def __init__(self, values):
         self.values = np.asarray(values)
 
@@ -112,7 +112,7 @@ def test_targets_follow_the_steps_and_decode_back_to_the_boxes(options):
     source = Boxed([rf.Boxes(ref.random_boxes(rng, 3, 40, 56), range(3)) for _ in range(7)])
     anchors, stds = ssd_anchors((8, 16), 64, 48), (0.2, 0.1, 0.3, 0.4)
     steps = [T.RandomHorizontalFlip(), T.Resize((64, 48)), T.Normalize([0.5], [0.5])]
-    encoder = pickle.loads(pickle.dumps(SSDTargets(Foreign(anchors[None]), stds=stds)))
+    encoder = pickle.loads(pickle.dumps(SSDTargets(Untranslated(anchors[None]), stds=stds)))
     options = {"batch_size": 4, "last_batch": "pad", **options}
     plain, metric = rf.Loader(source, steps, **options), VOCMeanAP(iou_threshold=0.999)
     with plain, rf.Loader(source, [*steps, encoder], **options) as encoded:
@@ -136,7 +136,7 @@ def test_nms_keeps_what_the_plain_loop_keeps(with_labels):
     table, kept = ref.ious(boxes, boxes) * (labels[:, None] == labels), []
     for row in sorted(range(300), key=lambda row: -scores[row]):
         kept += [row] * (not (table[row, kept] > 0.3).any())
-    got = nms(Foreign(boxes), scores, 0.3, labels=labels if with_labels else None)
+    got = nms(Untranslated(boxes), scores, 0.3, labels=labels if with_labels else None)
     assert got.tolist() == kept
     assert nms([], []).shape == (0,)
 

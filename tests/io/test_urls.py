@@ -62,7 +62,7 @@ def loader_of(source, **options):
 
 
 def impatience(source):
-    """A short timeout_s only where reads must fail: on a busy machine it fails sound ones too."""
+    """A short timeout_s only where reads must fail: on a busy machine it fails valid ones too."""
     client = source._file.remote._client
     return mock.patch.object(client, "_settings", replace(client._settings, timeout_s=0.2))
 

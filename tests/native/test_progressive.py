@@ -11,7 +11,7 @@ from support.jpeg_regions import SAMPLINGS, cropped, jpeg, random_box
 import recfeed as rf
 from recfeed._core.errors import SampleFault
 
-SOUND = jpeg("4:2:0", 40, 50, progressive=True)
+VALID = jpeg("4:2:0", 40, 50, progressive=True)
 
 
 def region_of(encoded, box=None):
@@ -75,11 +75,11 @@ def test_photos(photos):
 
 
 def test_missing_and_repeated_scans_are_left_to_pillow():
-    starts = [found.start() for found in re.finditer(b"\xff\xda", SOUND)]
+    starts = [found.start() for found in re.finditer(b"\xff\xda", VALID)]
     assert len(starts) == 10
-    odd = [SOUND[:start] + b"\xff\xd9" for start in starts[1:]]
-    odd += [SOUND[:a] + SOUND[b:] for a, b in itertools.pairwise(starts)]
-    odd += [SOUND[:-2] + SOUND[starts[-1] :]]
+    odd = [VALID[:start] + b"\xff\xd9" for start in starts[1:]]
+    odd += [VALID[:a] + VALID[b:] for a, b in itertools.pairwise(starts)]
+    odd += [VALID[:-2] + VALID[starts[-1] :]]
     for encoded in odd:
         pixels, is_native = region_of(encoded)
         assert not is_native
@@ -87,8 +87,8 @@ def test_missing_and_repeated_scans_are_left_to_pillow():
 
 
 def test_a_cut_is_found_even_below_the_crop():
-    for size in range(len(SOUND) - 2):
-        assert region_of(SOUND[:size], (0, 0, 1, 1))[0] is None
+    for size in range(len(VALID) - 2):
+        assert region_of(VALID[:size], (0, 0, 1, 1))[0] is None
 
 
 def test_damage_gets_pillows_verdict_on_both_code_paths(monkeypatch):

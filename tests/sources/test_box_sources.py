@@ -37,7 +37,7 @@ from recfeed._cli.main import recfeed
 from recfeed._sources.issues import tolerant
 
 DET = DATA / "golden/det"
-SOUND = [2, 5, 1, 0.25, 0.25, 0.5, 0.75]
+VALID = [2, 5, 1, 0.25, 0.25, 0.5, 0.75]
 
 
 def write_lst(folder, labels, image=PHOTO):
@@ -91,33 +91,33 @@ def test_normalized_is_refused_where_there_are_no_boxes():
 
 
 def test_fillers_and_bare_headers_are_images_with_no_objects(stored):
-    source = rf.open(stored([2, 5], [2, 5, *[-1] * 5], [*SOUND, *[-1] * 5]))
+    source = rf.open(stored([2, 5], [2, 5, *[-1] * 5], [*VALID, *[-1] * 5]))
     assert [rows(boxes) for _, boxes in source] == [[], [], [[1, 12, 8, 24, 24]]]
 
 
 def test_many_boxes_are_read_past_the_head_of_a_record(stored):
-    assert len(rf.open(stored(SOUND + SOUND[2:] * 499)).targets[0]) == 500
+    assert len(rf.open(stored(VALID + VALID[2:] * 499)).targets[0]) == 500
 
 
 @pytest.mark.parametrize(
     ("label", "reason"),
     [
-        (SOUND[:-1], "6 labels that are not a header's width.*labels='vector'"),
-        ([2, 5, 1.5, *SOUND[3:]], "box 1: its class is 1.5"),
-        ([*SOUND, 2, *SOUND[3:]], "box 2: its class is 2, but `classes` names 2"),
+        (VALID[:-1], "6 labels that are not a header's width.*labels='vector'"),
+        ([2, 5, 1.5, *VALID[3:]], "box 1: its class is 1.5"),
+        ([*VALID, 2, *VALID[3:]], "box 2: its class is 2, but `classes` names 2"),
         ([2, 5, 1, 10, 10, 20, 20], "pass normalized=False"),
     ],
 )
 def test_a_bad_label_spoils_only_its_own_sample(stored, label, reason):
-    source = rf.open(stored(SOUND, label, SOUND), classes=["cat", "dog"])
+    source = rf.open(stored(VALID, label, VALID), classes=["cat", "dog"])
     assert rows(source[2][1]) == [[1, 12, 8, 24, 24]]
     with pytest.raises(rf.SampleError, match=reason):
         source[1]
 
 
 def test_a_repair_that_opening_did_not_see_warns_once_when_it_is_met(stored):
-    labels = [SOUND] * 600
-    labels[1] = labels[3] = [*SOUND, 0, 0.5, 0.5, 1.5, 1, 0, 0.5, 0.5, 0.5, 1]
+    labels = [VALID] * 600
+    labels[1] = labels[3] = [*VALID, 0, 0.5, 0.5, 1.5, 1, 0, 0.5, 0.5, 0.5, 1]
     source = rf.open(stored(*labels)).subset(range(4))
     with pytest.warns(rf.DataWarning, match="sample 1 .*box 2.* It is clipped") as heard:
         (batch,) = rf.Loader(source, batch_size=4, workers=0)

@@ -14,7 +14,7 @@ from support.sources import failed, write_seek
 
 import recfeed as rf
 from recfeed._cli.main import main
-from recfeed._sources.recordio import identities, rec
+from recfeed._sources.recordio import faces, rec
 from recfeed.compat import mxnet as mx
 
 EXPECTED = json.loads((GOLDEN / "face/expected.json").read_text())
@@ -101,7 +101,7 @@ def test_forms_of_the_indexed_layout(tmp_path, zero, pairs, found_by, body):
 def test_no_image_is_lost_and_no_identity_shown_however_float32_rounds(
     tmp_path, monkeypatch, start
 ):
-    monkeypatch.setattr(identities, "READ_WHOLE", 0)
+    monkeypatch.setattr(faces, "READ_WHOLE", 0)
     rng = random.Random(start)
     for first_key in range(start - 16, start + 8):
         sizes = [rng.choice([1, 1, 2, 3, 9, 20]) for _ in range(rng.randint(1, 6))]
@@ -309,8 +309,8 @@ class TestTargetsFromRanges:
 
     @pytest.fixture(autouse=True)
     def reads(self, monkeypatch):
-        monkeypatch.setattr(identities, "READ_WHOLE", 100)
-        monkeypatch.setattr(identities, "_SPOT_CHECKS", 40)
+        monkeypatch.setattr(faces, "READ_WHOLE", 100)
+        monkeypatch.setattr(faces, "_SPOT_CHECKS", 40)
         counts, heads = [], rec.heads
         monkeypatch.setattr(rec, "heads", lambda f, at: counts.append(len(at)) or heads(f, at))
         return counts

@@ -12,7 +12,7 @@ from support.files import contents
 import recfeed as rf
 from recfeed._core import _native
 from recfeed._sources import issues
-from recfeed._sources.recordio import identities, idx, packed_integers
+from recfeed._sources.recordio import faces, idx, packed_integers
 
 RNG = np.random.default_rng(0)
 COLUMNS = {
@@ -28,10 +28,10 @@ COLUMNS = {
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    for module in (packed_integers, idx, identities):
+    for module in (packed_integers, idx, faces):
         monkeypatch.setattr(module, "PIECE_ROWS", 5)
     monkeypatch.setattr(idx, "_READ_AT_ONCE", 16)
-    monkeypatch.setattr(identities, "READ_WHOLE", 0)
+    monkeypatch.setattr(faces, "READ_WHOLE", 0)
 
 
 def read(tmp_path, text):

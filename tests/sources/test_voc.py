@@ -195,7 +195,7 @@ def test_a_bad_file_spoils_only_its_own_sample(tmp_path, reason):
     assert caught.value.stage == "label"
     assert (len(source[1][1]), source.sizes[0]) == (1, (32, 48))
     (tmp_path / "Annotations/b.xml").unlink()
-    with pytest.raises(rf.FormatError, match="no sound annotation"):
+    with pytest.raises(rf.FormatError, match="no valid annotation"):
         rf.VOC(tmp_path)
 
 

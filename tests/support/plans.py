@@ -111,7 +111,7 @@ def assert_follows_reference(pixels, plan):
     """Each operation on the core's own image so far, since a later one may magnify an error."""
     image = pixels
     numbers = plan.numbers
-    for name, arguments, end in reference.verbs(numbers):
+    for name, arguments, end in reference.operations(numbers):
         if name == "normalize":
             rest = [*numbers[:1], image.shape[2], *numbers[end - len(arguments) - 1 :]]
             expected = reference.render(image, rest)

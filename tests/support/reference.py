@@ -1,4 +1,4 @@
-"""Carries out a plan the plain way: whole images, one verb after another, by Pillow and NumPy."""
+"""Carries out a plan the plain way: whole images, one operation after another, by Pillow and NumPy."""
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
@@ -6,7 +6,7 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from recfeed._core._native import Filter, Op, Padding
 from support import PILLOW_IS_EXACT, from_pillow, to_pillow
 
-# How many arguments each verb has, and how many more for each channel.
+# How many arguments each operation has, and how many more for each channel.
 ARGUMENTS = {
     **dict.fromkeys(["mirror_x", "mirror_y", "transpose", "autocontrast", "equalize"], (0, 0)),
     **dict.fromkeys(["channels", "brightness", "contrast", "saturation", "hue"], (1, 0)),
@@ -20,8 +20,8 @@ ARGUMENTS = {
 }
 
 
-def verbs(numbers):
-    """Each verb's name and arguments, and where in `numbers` it ends."""
+def operations(numbers):
+    """Each operation's name and arguments, and where in `numbers` it ends."""
     start = channels = 0
     while start < len(numbers):
         name = Op(numbers[start]).name
@@ -35,7 +35,7 @@ def verbs(numbers):
 def render(pixels, numbers):
     """From uint8 HWC to the same or, if the plan normalises, to float64."""
     scale, bias = 1, 0
-    for name, arguments, _ in verbs(numbers):
+    for name, arguments, _ in operations(numbers):
         if name == "normalize":
             levels = (pixels.astype(float) - bias) / scale
             scale, bias = np.array(arguments[::2]), np.array(arguments[1::2])

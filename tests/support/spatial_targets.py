@@ -44,7 +44,7 @@ def moved(steps, pixels, target, seed=0):
         step.describe(plan, rng)
         remarks |= {"dropped"} if "IoU" in repr(step) else set()
     numbers, reach, (height, width) = [], 0, pixels.shape[:2]
-    for name, arguments, _ in reference.verbs(plan.numbers):
+    for name, arguments, _ in reference.operations(plan.numbers):
         if name in _GEOMETRY:
             arguments = list(arguments)
             if name == "pad":

@@ -55,7 +55,7 @@ def is_blocked(process_id):
 class BlockedClock:
     """A mock of `time.monotonic` that stands still while any worker process is running.
 
-    On a busy machine a sound sample can overrun a short `timeout_s`, because its worker waits for
+    On a busy machine a valid sample can overrun a short `timeout_s`, because its worker waits for
     a processor. By this clock, time passes only while the workers sleep or are stopped.
     """
 

@@ -141,7 +141,7 @@ def test_torchvisions_ssd_preset_becomes_native():
 
 
 def test_a_dictionary_of_fills_goes_by_what_torchvision_would_hold():
-    from recfeed.transforms._lists import as_steps
+    from recfeed.transforms._user import as_steps
 
     pad = v2.Pad(1, fill={tv_tensors.Image: 10, torch.Tensor: 20, "others": 30})
     for before, level in [([v2.ToImage()], 10), ([v2.PILToTensor()], 20), ([], 30)]:

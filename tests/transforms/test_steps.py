@@ -43,8 +43,8 @@ def test_every_exported_step_is_listed_here():
 def test_the_examples_use_every_verb_of_the_reference_and_the_core():
     chains = [*EXAMPLES, [T.Normalize(0, 1), T.RandomErasing(1)]]
     plans = [plan_of(chain, (30, 40, 3), seed) for chain in chains for seed in range(12)]
-    used = {name for plan in plans for name, _, _ in reference.verbs(plan.numbers)}
-    assert used == set(reference.ARGUMENTS) == {verb.name for verb in _native.Op} - MXNET_VERBS
+    used = {name for plan in plans for name, _, _ in reference.operations(plan.numbers)}
+    assert used == set(reference.ARGUMENTS) == {op.name for op in _native.Op} - MXNET_VERBS
 
 
 @each_example

@@ -176,8 +176,8 @@ def test_blur_agrees_with_torchvisions(v2, images, size, sigma):
         assert_agree(run(T.GaussianBlur(size, sigma), pixels), expected, False, share=0.001)
 
 
-def arguments_of(plan, verb):
-    return next(given for name, given, _ in reference.verbs(plan.numbers) if name == verb)
+def arguments_of(plan, op):
+    return next(given for name, given, _ in reference.operations(plan.numbers) if name == op)
 
 
 def test_random_crops_equal_torchvisions_at_the_same_place(v2, images):

@@ -230,7 +230,11 @@ def picks(container, draws=3000):
     """How often each run of members is applied, with `Pad(n)` as member n."""
     plans = (plan_of(container, (1, 1, 1), seed) for seed in range(draws))
     runs = Counter(
-        tuple(arguments[0] for name, arguments, _ in reference.verbs(plan.numbers) if name == "pad")
+        tuple(
+            arguments[0]
+            for name, arguments, _ in reference.operations(plan.numbers)
+            if name == "pad"
+        )
         for plan in plans
     )
     return {run: count / draws for run, count in runs.items()}

@@ -92,7 +92,7 @@ void inverse_dct(const BlockRow& row) {
 
 int run_lanes_avx2(Lanes& lanes) { return run_lanes(lanes); }
 int run_pair_avx2(Lanes& lanes, int first, int second) { return run_pair(lanes, first, second); }
-int run_skim_avx2(Skim& skim) { return run_lanes(skim); }
+int run_scanner_avx2(Scanner& scanner) { return run_lanes(scanner); }
 
 bool run_band_avx2(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count) {
   return run_band(band, masks, blocks, count);
@@ -151,7 +151,7 @@ void to_rgb_avx2(const Planes& image) {
   by_rows(image, [](auto... rows) { row_to_rgb(rows...); });
 }
 
-const Kernels kAvx2{unstuff,       run_lanes_avx2, run_pair_avx2, run_skim_avx2,
+const Kernels kAvx2{unstuff,       run_lanes_avx2, run_pair_avx2, run_scanner_avx2,
                     run_band_avx2, inverse_dct,    upsample_avx2, to_rgb_avx2};
 
 }  // namespace rf::jpeg

@@ -166,9 +166,9 @@ RF_INLINE bool run_blocks(Band& shared, std::uint64_t* masks, std::int16_t* bloc
   for (int n = 0; n < count; n++) {
     std::uint64_t mask = masks[n];
     std::int16_t* block = Keeps ? blocks + 64 * n : nullptr;
-    const bool is_sound =
+    const bool is_valid =
         Refines ? refine_block<Keeps>(band, mask, block) : start_block<Keeps>(band, mask, block);
-    if (!is_sound || band.bit > band.end) return false;
+    if (!is_valid || band.bit > band.end) return false;
     masks[n] = mask;
   }
   shared = band;

@@ -260,7 +260,7 @@ std::size_t end_of_scan(Bytes file, std::size_t at) {
 
 Status parse(Bytes file, bool is_progressive, Header& header) {
   std::size_t at = 2;
-  return Parser(file, is_progressive, header).reach_scan(at) ? Status::ok : Status::foreign;
+  return Parser(file, is_progressive, header).reach_scan(at) ? Status::ok : Status::unsupported;
 }
 
 }  // namespace

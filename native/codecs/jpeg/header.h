@@ -34,7 +34,7 @@ struct Header {
 };
 
 // `ok` for one interleaved, sequential, 8-bit Huffman scan of grey or of YCbCr in 4:4:4, 4:2:2 or
-// 4:2:0. Everything else is `foreign`, sound or not: judging it is left to Pillow.
+// 4:2:0. Everything else is `unsupported`, valid or not: judging it is left to Pillow.
 [[nodiscard]] Status parse_header(Bytes file, Header& header) noexcept;
 
 // The same for a progressive JPEG, as far as its first scan. It can have no seek table.

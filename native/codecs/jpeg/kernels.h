@@ -36,7 +36,7 @@ struct Kernels {
                          std::uint8_t* out);
   int (*run_lanes)(Lanes& lanes);
   int (*run_pair)(Lanes& lanes, int first, int second);
-  int (*run_skim)(Skim& skim);
+  int (*run_scanner)(Scanner& scanner);
   bool (*run_band)(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count);
   // Leaves the coefficients zeroed for the next segment.
   void (*inverse_dct)(const BlockRow& blocks);
@@ -85,11 +85,11 @@ RF_INLINE std::size_t unstuff_by(const std::uint8_t* from, std::size_t size, std
 // Other vectors do little or nothing for these, so more than one table has them.
 int run_lanes_portable(Lanes& lanes);
 int run_pair_portable(Lanes& lanes, int first, int second);
-int run_skim_portable(Skim& skim);
+int run_scanner_portable(Scanner& scanner);
 bool run_band_portable(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count);
 int run_lanes_avx2(Lanes& lanes);
 int run_pair_avx2(Lanes& lanes, int first, int second);
-int run_skim_avx2(Skim& skim);
+int run_scanner_avx2(Scanner& scanner);
 bool run_band_avx2(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count);
 void upsample_avx2(const std::uint8_t* nearer, const std::uint8_t* farther, int count,
                    Rounding rounding, std::uint8_t* out);

@@ -12,7 +12,7 @@ namespace rf::jpeg {
 
 constexpr int kLanes = 4;
 constexpr int kSegmentCoefficients = kSegmentMcus * kMaxMcuBlocks * 64;
-// No sound segment is longer, even with every byte stuffed and a marker after every MCU.
+// No valid segment is longer, even with every byte stuffed and a marker after every MCU.
 constexpr std::size_t kMaxSegmentBytes =
     2 * (kSegmentCoefficients * kMaxSymbolBits / 8) + 4 * kSegmentMcus + 4;
 // Every symbol takes a coefficient, so a lane cannot read more than a segment's worth past any
@@ -93,7 +93,7 @@ RF_INLINE bool step(Lanes& lanes, int lane, Cursor& cursor) {
   return true;
 }
 
-// Runs all lanes until one stops, and returns which. They are `Lanes` or a `Skim`.
+// Runs all lanes until one stops, and returns which. They are `Lanes` or a `Scanner`.
 template <class State>
 RF_INLINE int run_lanes(State& lanes) {
   static_assert(kLanes == 4 && 3 * kQuickBits < 57);

@@ -61,13 +61,14 @@ int run_lanes_portable(Lanes& lanes) { return run_lanes(lanes); }
 int run_pair_portable(Lanes& lanes, int first, int second) {
   return run_pair(lanes, first, second);
 }
-int run_skim_portable(Skim& skim) { return run_lanes(skim); }
+int run_scanner_portable(Scanner& scanner) { return run_lanes(scanner); }
 
 bool run_band_portable(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count) {
   return run_band(band, masks, blocks, count);
 }
 
-const Kernels kPortable{unstuff,           run_lanes_portable, run_pair_portable, run_skim_portable,
-                        run_band_portable, inverse_dct,        upsample,          to_rgb};
+const Kernels kPortable{
+    unstuff,           run_lanes_portable, run_pair_portable, run_scanner_portable,
+    run_band_portable, inverse_dct,        upsample,          to_rgb};
 
 }  // namespace rf::jpeg

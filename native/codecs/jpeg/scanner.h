@@ -13,7 +13,7 @@ constexpr int kStrideTables = kMaxCodes + kMaxComponents + 1;
 constexpr int kEmptyStrides = (kStrideTables - 1) * kLookupSize;
 
 // It must start zeroed. `bit`, `at` and `table_at` are as in `Lanes`.
-struct Skim {
+struct Scanner {
   std::uint32_t bit[kLanes], at[kLanes];
   const std::uint8_t* stream;
   const Codes* codes;
@@ -30,32 +30,32 @@ RF_INLINE int slot_of(unsigned offset) {
   return table < kMaxCodes ? table : 2 * (table - kMaxCodes) + 1;
 }
 
-RF_INLINE void refill(Skim& skim, int lane, Cursor& cursor) {
-  skim.bit[lane] += trailing_zeros(cursor.bits);
-  cursor.bits = peek(skim.stream, skim.bit[lane]) | 1;
+RF_INLINE void refill(Scanner& scanner, int lane, Cursor& cursor) {
+  scanner.bit[lane] += trailing_zeros(cursor.bits);
+  cursor.bits = peek(scanner.stream, scanner.bit[lane]) | 1;
 }
 
-RF_INLINE void pass(Skim& skim, int lane, Cursor& cursor, unsigned stride) {
+RF_INLINE void pass(Scanner& scanner, int lane, Cursor& cursor, unsigned stride) {
   cursor.bits <<= length_of(stride);
   // Every symbol of a block writes here, and the last one stands.
-  skim.block_end[lane][cursor.at >> 6] = skim.bit[lane] + trailing_zeros(cursor.bits);
+  scanner.block_end[lane][cursor.at >> 6] = scanner.bit[lane] + trailing_zeros(cursor.bits);
   const std::size_t reached = cursor.at + run_of(stride), block_end = cursor.at | 63;
   cursor.at = (reached < block_end ? reached : block_end) + 1;
 }
 
-RF_INLINE bool step(Skim& skim, int lane, Cursor& cursor) {
-  const unsigned table = skim.table_at[cursor.at];
-  const unsigned stride = skim.strides[table + (cursor.bits >> (64 - kLookupBits))];
+RF_INLINE bool step(Scanner& scanner, int lane, Cursor& cursor) {
+  const unsigned table = scanner.table_at[cursor.at];
+  const unsigned stride = scanner.strides[table + (cursor.bits >> (64 - kLookupBits))];
   if (RF_UNLIKELY(!stride)) {
     if (table == kEmptyStrides) return false;
-    refill(skim, lane, cursor);
-    const Symbol symbol = search(skim.codes->code[slot_of(table)], cursor.bits);
+    refill(scanner, lane, cursor);
+    const Symbol symbol = search(scanner.codes->code[slot_of(table)], cursor.bits);
     if (!symbol) return false;
-    pass(skim, lane, cursor, symbol);
-    refill(skim, lane, cursor);
+    pass(scanner, lane, cursor, symbol);
+    refill(scanner, lane, cursor);
     return true;
   }
-  pass(skim, lane, cursor, stride);
+  pass(scanner, lane, cursor, stride);
   return true;
 }
 

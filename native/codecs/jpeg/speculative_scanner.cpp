@@ -48,24 +48,24 @@ void build_strides(const Symbol* symbols, Stride* out) {
 }  // namespace
 
 void SpeculativeScanner::prepare_tables() {
-  const Codes& codes = *skim_->codes;
+  const Codes& codes = *scanner_->codes;
   for (int slot = 0; slot < kMaxCodes; slot++) {
     if (versions_[slot] == codes.version[slot]) continue;
     versions_[slot] = codes.version[slot];
     const Symbol* symbols = codes.lookup + slot * kLookupSize;
-    std::transform(symbols, symbols + kLookupSize, skim_->strides + slot * kLookupSize,
+    std::transform(symbols, symbols + kLookupSize, scanner_->strides + slot * kLookupSize,
                    [](Symbol symbol) { return static_cast<Stride>(symbol); });
-    if (slot % 2) build_strides(symbols, skim_->strides + (kMaxCodes + slot / 2) * kLookupSize);
+    if (slot % 2) build_strides(symbols, scanner_->strides + (kMaxCodes + slot / 2) * kLookupSize);
   }
   end_ = static_cast<std::uint32_t>(most_run_mcus_ * header_->mcu_blocks * 64);
   for (std::uint32_t at = 0; at < end_; at += 64) {
     const int c = header_->component_of(static_cast<int>(at / 64) % header_->mcu_blocks);
-    std::uint16_t* tables = skim_->table_at + at;
+    std::uint16_t* tables = scanner_->table_at + at;
     std::fill_n(tables, 64, codes.ac_slot[c] * kLookupSize);
     std::fill_n(tables, 64 - kMaxLead, (kMaxCodes + codes.ac_slot[c] / 2) * kLookupSize);
     tables[0] = static_cast<std::uint16_t>(codes.dc_slot[c] * kLookupSize);
   }
-  skim_->table_at[end_] = kEmptyStrides;
+  scanner_->table_at[end_] = kEmptyStrides;
 }
 
 void SpeculativeScanner::divide() {
@@ -83,7 +83,7 @@ void SpeculativeScanner::divide() {
     part.stop = stop;
     part.until_restart = header_->restart_mcus ? header_->restart_mcus : INT_MAX;
     part.notes.clear();
-    stop = skim_->bit[lane] = start;
+    stop = scanner_->bit[lane] = start;
     start_run(lane);
   }
 }
@@ -91,18 +91,18 @@ void SpeculativeScanner::divide() {
 void SpeculativeScanner::start_run(int lane) {
   Part& part = parts_[lane];
   const auto mcus = static_cast<std::size_t>(header_->mcus_x) * header_->mcus_y;
-  const bool is_done = skim_->bit[lane] >= part.stop || part.notes.size() >= mcus;
-  part.run_start = skim_->bit[lane];
+  const bool is_done = scanner_->bit[lane] >= part.stop || part.notes.size() >= mcus;
+  part.run_start = scanner_->bit[lane];
   part.run_mcus = is_done ? 0 : std::min(most_run_mcus_, part.until_restart);
-  skim_->at[lane] = end_ - static_cast<std::uint32_t>(part.run_mcus * header_->mcu_blocks * 64);
+  scanner_->at[lane] = end_ - static_cast<std::uint32_t>(part.run_mcus * header_->mcu_blocks * 64);
 }
 
 SpeculativeScanner::Note SpeculativeScanner::note_of(std::uint32_t start,
                                                      const std::uint32_t* block_ends) const {
-  const Codes& codes = *skim_->codes;
+  const Codes& codes = *scanner_->codes;
   std::uint32_t bit = start;
   const auto dc_change = [&](int c) {
-    const std::uint64_t bits = peek(skim_->stream, bit);
+    const std::uint64_t bits = peek(scanner_->stream, bit);
     Symbol symbol = codes.lookup[codes.dc_slot[c] * kLookupSize + (bits >> (64 - kLookupBits))];
     if (RF_UNLIKELY(!symbol)) symbol = search(codes.code[codes.dc_slot[c]], bits);
     bit = *block_ends++;
@@ -121,7 +121,7 @@ SpeculativeScanner::Note SpeculativeScanner::note_of(std::uint32_t start,
 void SpeculativeScanner::finish_run(int lane) {
   Part& part = parts_[lane];
   const int blocks = header_->mcu_blocks;
-  const std::uint32_t* end = skim_->block_end[lane] + end_ / 64 - part.run_mcus * blocks;
+  const std::uint32_t* end = scanner_->block_end[lane] + end_ / 64 - part.run_mcus * blocks;
   std::uint32_t bit = part.run_start;
   for (int mcu = 0; mcu < part.run_mcus; mcu++, end += blocks) {
     part.notes.push_back(note_of(bit, end));
@@ -129,16 +129,16 @@ void SpeculativeScanner::finish_run(int lane) {
   }
   if ((part.until_restart -= part.run_mcus) == 0) {
     part.until_restart = header_->restart_mcus;
-    skim_->bit[lane] = (bit + 7) & ~7u;
+    scanner_->bit[lane] = (bit + 7) & ~7u;
   }
 }
 
 void SpeculativeScanner::survey(const Header& header, const Codes& codes, const Stream& stream) {
-  if (!skim_) skim_ = std::make_unique<Skim>();
+  if (!scanner_) scanner_ = std::make_unique<Scanner>();
   header_ = &header;
   stream_ = &stream;
-  skim_->codes = &codes;
-  skim_->stream = stream.data;
+  scanner_->codes = &codes;
+  scanner_->stream = stream.data;
   // A lane runs on into the next part by up to a run, which must stay a small share of the image.
   most_run_mcus_ = std::clamp(header.mcus_x * header.mcus_y / 32, 2, kSegmentMcus);
   next_part_ = 0;
@@ -152,15 +152,15 @@ void SpeculativeScanner::survey(const Header& header, const Codes& codes, const 
     // As in decoding, a lane with nothing left copies a busy one.
     for (int lane = 0; lane < kLanes; lane++) {
       if (parts_[lane].run_mcus) continue;
-      skim_->bit[lane] = skim_->bit[leader];
-      skim_->at[lane] = skim_->at[leader];
+      scanner_->bit[lane] = scanner_->bit[leader];
+      scanner_->at[lane] = scanner_->at[leader];
     }
-    const int stopped = kernels_.run_skim(*skim_);
+    const int stopped = kernels_.run_scanner(*scanner_);
     const int lane = parts_[stopped].run_mcus ? stopped : leader;
-    if (skim_->at[lane] == end_) {
+    if (scanner_->at[lane] == end_) {
       finish_run(lane);
     } else {  // bits that are no symbol: guess again
-      skim_->bit[lane]++;
+      scanner_->bit[lane]++;
     }
     start_run(lane);
   }
@@ -177,14 +177,14 @@ const SpeculativeScanner::Note* SpeculativeScanner::note_at(std::uint32_t bit) {
   return nullptr;
 }
 
-bool SpeculativeScanner::skim_alone(std::uint32_t bit, Note& note) {
+bool SpeculativeScanner::scan_alone(std::uint32_t bit, Note& note) {
   const std::size_t first = end_ - static_cast<std::size_t>(header_->mcu_blocks) * 64;
-  skim_->bit[0] = bit;
+  scanner_->bit[0] = bit;
   for (Cursor cursor{1, first}; cursor.at != end_;) {
-    refill(*skim_, 0, cursor);
-    if (!step(*skim_, 0, cursor)) return false;
+    refill(*scanner_, 0, cursor);
+    if (!step(*scanner_, 0, cursor)) return false;
   }
-  note = note_of(bit, skim_->block_end[0] + first / 64);
+  note = note_of(bit, scanner_->block_end[0] + first / 64);
   return true;
 }
 
@@ -192,7 +192,7 @@ bool SpeculativeScanner::walk(int count, std::uint32_t& bit, std::int16_t* dc) {
   for (int mcu = 0; mcu < count; mcu++) {
     Note own;
     const Note* note = note_at(bit);
-    if (!note && !skim_alone(bit, own)) return false;
+    if (!note && !scan_alone(bit, own)) return false;
     if (!note) note = &own;
     if (note->end > stream_->bits || note->end < bit) return false;
     bit = note->end;

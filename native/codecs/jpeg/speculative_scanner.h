@@ -1,9 +1,9 @@
-// Skims the MCUs of a scan, four parts of it at a time.
+// Scans the MCUs of a scan, four parts of it at a time.
 //
 // Nothing marks where an MCU starts, so the later parts start at a guess. A Huffman code soon falls
 // into step by itself. What a lane finds is only a note that says where an MCU would end if one
 // started at some bit. The true walk from the start uses a note when it comes to that very bit, and
-// otherwise skims the MCU itself, so a wrong guess costs time and nothing else.
+// otherwise scans the MCU itself, so a wrong guess costs time and nothing else.
 #pragma once
 
 #include <memory>
@@ -55,10 +55,10 @@ class SpeculativeScanner {
   void finish_run(int lane);
   Note note_of(std::uint32_t start, const std::uint32_t* block_ends) const;
   const Note* note_at(std::uint32_t bit);
-  bool skim_alone(std::uint32_t bit, Note& note);
+  bool scan_alone(std::uint32_t bit, Note& note);
 
   const Kernels& kernels_;
-  std::unique_ptr<Skim> skim_;
+  std::unique_ptr<Scanner> scanner_;
   std::uint64_t versions_[kMaxCodes] = {};
   const Header* header_ = nullptr;
   const Stream* stream_ = nullptr;

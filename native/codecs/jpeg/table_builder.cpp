@@ -33,8 +33,8 @@ TableBuilder::Ending TableBuilder::unstuff(Bytes scan) {
   return ending;
 }
 
-bool TableBuilder::skim(const Header& header, const Codes& codes,
-                        std::vector<std::uint8_t>& table) {
+bool TableBuilder::scan_all(const Header& header, const Codes& codes,
+                            std::vector<std::uint8_t>& table) {
   const int total = header.mcus_x * header.mcus_y;
   const int interval = header.restart_mcus ? header.restart_mcus : total;
   if (stream_.restarts.size() != static_cast<std::size_t>((total - 1) / interval)) return false;
@@ -69,7 +69,7 @@ Status TableBuilder::build(Bytes file, const Header& header, const Codes& codes,
                            std::vector<std::uint8_t>& table) {
   const Ending ending = unstuff({file.data + header.scan, file.size - header.scan});
   if (ending == Ending::other_marker) return Status::irregular;
-  if (skim(header, codes, table)) return Status::ok;
+  if (scan_all(header, codes, table)) return Status::ok;
   return ending == Ending::no_marker ? Status::cut : Status::irregular;
 }
 

@@ -1,4 +1,4 @@
-// Builds a seek table by skimming a whole scan, which also proves that the scan is sound.
+// Builds a seek table by reading a whole scan, which also proves that the scan is valid.
 #pragma once
 
 #include <vector>
@@ -25,7 +25,7 @@ class TableBuilder {
   enum class Ending { end_marker, no_marker, other_marker };
 
   Ending unstuff(Bytes scan);
-  bool skim(const Header& header, const Codes& codes, std::vector<std::uint8_t>& table);
+  bool scan_all(const Header& header, const Codes& codes, std::vector<std::uint8_t>& table);
 
   Buffer buffer_;
   Stream stream_;

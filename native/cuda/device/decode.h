@@ -69,14 +69,14 @@ struct Symbol {
   int meaning, value;
 };
 
-// Bits that are no symbol clear `is_sound` and end the block. Going on, and not returning, keeps
+// Bits that are no symbol clear `is_valid` and end the block. Going on, and not returning, keeps
 // the threads of a warp together.
 static inline Symbol read_symbol(BitReader& reader, const Code& code, const unsigned short* lookup,
-                                 bool& is_sound) {
+                                 bool& is_valid) {
   const unsigned bits = reader.peek();
   unsigned entry = lookup[bits >> (32 - kLookupBits)];
   if (!entry) entry = search<kLookupBits + 1, 16>(code, bits);
-  is_sound &= entry != 0;
+  is_valid &= entry != 0;
   const unsigned length = entry >> 8, size = entry & 15;
   const int raw = static_cast<int>(bits << length >> 1 >> (31 - size)), range = 1 << size;
   reader.drop(length + size);
@@ -149,21 +149,21 @@ static inline void run_decode(const Share& share, Block<Step> block) {
 
   BitReader reader(share.uploaded<unsigned>(scan.stream_at), scan.last_word, segment.bit);
   short luma_dc = segment.dc[0], blue_dc = segment.dc[1], red_dc = segment.dc[2];
-  bool is_sound = true;
+  bool is_valid = true;
   for (int x = start; x < end; x++) {
     for (int b = 0; b < mcu_blocks; b++) {
       const int c = b < luma_blocks ? 0 : b - luma_blocks + 1;
       const int dc_code = level_in(scan.dc_codes, c), ac_code = level_in(scan.ac_codes, c);
       block.clear();
       const int step =
-          read_symbol(reader, codes[dc_code], lookups + dc_code * kLookupSize, is_sound).value;
+          read_symbol(reader, codes[dc_code], lookups + dc_code * kLookupSize, is_valid).value;
       luma_dc = static_cast<short>(luma_dc + (c == 0 ? step : 0));
       blue_dc = static_cast<short>(blue_dc + (c == 1 ? step : 0));
       red_dc = static_cast<short>(red_dc + (c == 2 ? step : 0));
       block[0] = c == 0 ? luma_dc : c == 1 ? blue_dc : red_dc;
       for (int k = 1; k < 64; k++) {
         const Symbol symbol =
-            read_symbol(reader, codes[ac_code], lookups + ac_code * kLookupSize, is_sound);
+            read_symbol(reader, codes[ac_code], lookups + ac_code * kLookupSize, is_valid);
         const bool ends_block = (symbol.meaning & 15) == 0 && symbol.meaning != 0xF0;
         k = lesser(k + (ends_block ? 63 : symbol.meaning >> 4), 63);
         block[k] = static_cast<short>(symbol.value);
@@ -178,7 +178,7 @@ static inline void run_decode(const Share& share, Block<Step> block) {
       inverse_dct(block, share.uploaded<short>(scan.quantisers_at) + 64 * c,
                   plane + top * stride + left, stride);
     }
-    is_sound &= reader.position() <= segment.goal_bit;
+    is_valid &= reader.position() <= segment.goal_bit;
     const int done = (frame.mcus.top + row) * scan.mcus_x + x + 1;
     if (scan.restart_mcus && done % scan.restart_mcus == 0 && done < scan.mcu_count) {
       reader.peek();
@@ -187,10 +187,10 @@ static inline void run_decode(const Share& share, Block<Step> block) {
     }
   }
   if (end == segment_end) {
-    is_sound &= reader.position() == segment.goal_bit && luma_dc == segment.goal_dc[0] &&
+    is_valid &= reader.position() == segment.goal_bit && luma_dc == segment.goal_dc[0] &&
                 blue_dc == segment.goal_dc[1] && red_dc == segment.goal_dc[2];
   }
-  if (!is_sound) share.whole_upload[scan.verdict] = 1;
+  if (!is_valid) share.whole_upload[scan.verdict] = 1;
 }
 
 // The chroma at a pixel of the decoded MCUs.

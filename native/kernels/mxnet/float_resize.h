@@ -7,7 +7,7 @@
 
 namespace rf::ops {
 
-// The verb `float_resize`, which ends a plan. It turns RGB levels into floats, lays them on an
+// The operation `float_resize`, which ends a plan. It turns RGB levels into floats, lays them on an
 // endless canvas of zeros, and resizes a window of that as OpenCV does. Only the rows and columns
 // that show the image are worked on.
 //

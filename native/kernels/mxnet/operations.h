@@ -13,7 +13,7 @@ Factory make_cv_resize;
 // to the input's, whose centres are at whole numbers, and a fill for each channel.
 Factory make_cv_affine;
 
-// To one channel. As a plan's first verb, it makes a JPEG give its luma as it is stored.
+// To one channel. As a plan's first operation, it makes a JPEG give its luma as it is stored.
 Factory make_luma;
 
 // These three take a factor, and what to add before truncating: a half rounds.
@@ -25,7 +25,7 @@ Factory make_mx_hls;     // amounts for OpenCV's 8-bit hue, lightness and satura
 Factory make_mx_light;   // levels to add to red, green and blue, before truncating
 Factory make_mx_signed;  // for each channel, a level to subtract; the bytes are then int8
 
-// The verb `standardize`, which takes the place of `normalize`: mxnet::Formula, then a
+// The operation `standardize`, which takes the place of `normalize`: mxnet::Formula, then a
 // mxnet::Standard for each channel.
 class Standardizing final : public Writer {
  public:

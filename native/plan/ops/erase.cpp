@@ -77,12 +77,12 @@ output::Patch read_patch(Arguments& arguments, Shape shape) {
   return patch;
 }
 
-void follow(output::Patch& patch, Op verb, Shape shape) {
+void follow(output::Patch& patch, Op op, Shape shape) {
   Rect& rect = patch.rect;
-  if (verb == Op::mirror_x) {
+  if (op == Op::mirror_x) {
     rect.left = shape.width - rect.left - rect.width;
     patch.mirrored_x ^= true;
-  } else if (verb == Op::mirror_y) {
+  } else if (op == Op::mirror_y) {
     rect.top = shape.height - rect.top - rect.height;
     patch.mirrored_y ^= true;
   } else {

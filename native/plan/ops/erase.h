@@ -14,9 +14,9 @@ Factory make_erase;
 // The same arguments, with normalised values in place of levels.
 output::Patch read_patch(Arguments& arguments, Shape shape);
 
-// A patch is written last, so the verbs that come after it are applied to it instead. Only mirrors
-// and another `normalize` can be.
-void follow(output::Patch& patch, Op verb, Shape shape);
+// A patch is written last, so the operations that come after it are applied to it instead. Only
+// mirrors and another `normalize` can be.
+void follow(output::Patch& patch, Op op, Shape shape);
 void rescale(output::Patch& patch, const output::Scaling& from, const output::Scaling& to);
 
 }  // namespace rf::ops

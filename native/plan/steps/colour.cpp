@@ -5,12 +5,12 @@ namespace rf::plan {
 namespace {
 
 struct Change {
-  Op verb;
+  Op op;
   Range amounts;
 
   void make(Plan& plan, Rng& rng) const {
     const double amount = amounts.drawn(rng);
-    verb == Op::hue ? plan.hue(amount) : plan.add(verb, amount);
+    op == Op::hue ? plan.hue(amount) : plan.add(op, amount);
   }
 };
 
@@ -32,8 +32,8 @@ std::vector<Item> in_any_order(Rng& rng, std::vector<Item> items) {
 void color_jitter(Plan& plan, Rng& rng, const Values& brightness, const Values& contrast,
                   const Values& saturation, const Values& hue) {
   std::vector<Change> changes;
-  const auto want = [&](Op verb, const Values& bounds) {
-    if (!bounds.empty()) changes.push_back({verb, argument<Range>(bounds)});
+  const auto want = [&](Op op, const Values& bounds) {
+    if (!bounds.empty()) changes.push_back({op, argument<Range>(bounds)});
   };
   want(Op::brightness, brightness);
   want(Op::contrast, contrast);
@@ -88,7 +88,7 @@ void gaussian_blur(Plan& plan, Rng& rng, Size kernel, Range sigma) {
   plan.add(Op::gaussian_blur, kernel.height / 2, kernel.width / 2, sigma.drawn(rng));
 }
 
-// `change` is a verb and its arguments, or nothing.
+// `change` is an operation and its arguments, or nothing.
 void sometimes(Plan& plan, Rng& rng, double p, const Values& change) {
   if (rng.random() < p) plan.extend(change);
 }

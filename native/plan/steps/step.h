@@ -46,7 +46,7 @@ inline std::size_t by_weight(Rng& rng, const Values& running) {
                                   running.begin());
 }
 
-// A recipe's argument as the type that its step declares.
+// A spec's argument as the type that its step declares.
 template <class Type>
 decltype(auto) argument(const Values& given) {
   if constexpr (std::is_same_v<Type, const Values&>) {
@@ -73,11 +73,11 @@ void call(void (*step)(Plan&, Rng&, Types...), [[maybe_unused]] const std::vecto
 }
 
 template <class... Types>
-void call(void (*step)(Plan&, Rng&, Types...), const StepSpec& recipe, Plan& plan, Rng& rng) {
-  if (recipe.arguments.size() != sizeof...(Types)) {
-    throw std::invalid_argument("a recipe has the wrong number of arguments");
+void call(void (*step)(Plan&, Rng&, Types...), const StepSpec& spec, Plan& plan, Rng& rng) {
+  if (spec.arguments.size() != sizeof...(Types)) {
+    throw std::invalid_argument("a spec has the wrong number of arguments");
   }
-  call(step, recipe.arguments, plan, rng, std::index_sequence_for<Types...>{});
+  call(step, spec.arguments, plan, rng, std::index_sequence_for<Types...>{});
 }
 
 struct Named {
@@ -85,9 +85,9 @@ struct Named {
   StepSpec::Logic logic;
 };
 
-#define RF_STEP(step)                                                                          \
-  Named {                                                                                      \
-    #step, [](const StepSpec& recipe, Plan& plan, Rng& rng) { call(step, recipe, plan, rng); } \
+#define RF_STEP(step)                                                                      \
+  Named {                                                                                  \
+    #step, [](const StepSpec& spec, Plan& plan, Rng& rng) { call(step, spec, plan, rng); } \
   }
 
 // Each has a file here.

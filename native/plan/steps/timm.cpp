@@ -17,10 +17,8 @@ struct Turn {
   double either_way() const { return rng.below(2) ? -strength : strength; }
   int of(int most) const { return static_cast<int>(strength * most); }
 
-  void enhance(Op verb) const { plan.add(verb, strength * 1.8 + 0.1); }
-  void enhance_increasingly(Op verb) const {
-    plan.add(verb, std::max(1 + either_way() * 0.9, 0.1));
-  }
+  void enhance(Op op) const { plan.add(op, strength * 1.8 + 0.1); }
+  void enhance_increasingly(Op op) const { plan.add(op, std::max(1 + either_way() * 0.9, 0.1)); }
 
   // Warps by a matrix that differs from the identity in one entry.
   void warp(std::size_t entry, double share, double of_side = 1) const {

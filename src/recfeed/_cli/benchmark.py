@@ -168,7 +168,7 @@ def _later_epochs(source: Source, seconds: float) -> Rate:
     rate = Rate(usable_cores())
     with training_loader(source) as loader:
         counts = (len(batch.images) for _ in itertools.count() for batch in _or_fail(loader))
-        with terminal.progress("recfeed, learning tables", len(loader)) as advance:
+        with terminal.progress("recfeed, building tables", len(loader)) as advance:
             for _ in itertools.islice(counts, len(loader)):
                 advance(1)
         with terminal.progress("recfeed, later epochs", seconds) as advance:

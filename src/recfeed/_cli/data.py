@@ -18,7 +18,7 @@ from recfeed._core.validate import UnknownOptionError
 from recfeed._io import Storage, read_text
 from recfeed._sources import open_paths
 from recfeed._sources.chunk import CHANNELS
-from recfeed._sources.formats import COMPANION_SUFFIXES
+from recfeed._sources.open_paths import COMPANION_SUFFIXES
 from recfeed._sources.stored import StoredSource
 
 

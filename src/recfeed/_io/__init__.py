@@ -1,8 +1,15 @@
 """How everything else reaches files, on a disk or at a URL."""
 
 from recfeed._core.threads import in_parallel
-from recfeed._io.disk import DiskFile, PendingFile, file_status, writing
-from recfeed._io.file import File, MissingFileError, unreadable
+from recfeed._io.file import (
+    DiskFile,
+    File,
+    MissingFileError,
+    PendingFile,
+    file_status,
+    unreadable,
+    writing,
+)
 from recfeed._io.memo import opening, share_of
 from recfeed._io.paths import (
     absolute,

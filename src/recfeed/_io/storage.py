@@ -13,8 +13,7 @@ from recfeed._core import system
 from recfeed._core.errors import FormatError
 from recfeed._core.threads import in_parallel
 from recfeed._io import memo
-from recfeed._io.disk import Disk, writing
-from recfeed._io.file import File
+from recfeed._io.file import Disk, File, writing
 from recfeed._io.paths import folder_of, is_url, is_web
 from recfeed._io.settings import Settings
 

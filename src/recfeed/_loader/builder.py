@@ -20,7 +20,7 @@ from recfeed._loader.output import OutputSpec
 from recfeed._loader.partial_batch import BatchResult, PartialBatch, WorkerContext
 from recfeed._sources.base import Source
 from recfeed._sources.columns import Schema
-from recfeed._sources.location import SampleLocation, sample_error
+from recfeed._sources.issues import SampleLocation, sample_error
 
 CHUNK_SAMPLES = 64  # the most that Python reads at once
 _SPARE_ATTEMPTS = 2**30  # where their numbers start, clear of the substitutes'

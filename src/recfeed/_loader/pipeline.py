@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from recfeed._core.errors import ConfigError
-from recfeed.transforms._lists import as_steps
 from recfeed.transforms._mix import Mix
 from recfeed.transforms._step import Encoder, ImageSpec, Step, StepSpec, step_spec
-from recfeed.transforms._user import Map, UserStep
+from recfeed.transforms._user import Map, UserStep, as_steps
 from recfeed.transforms._views import Views
 
 _VIEW_STREAMS = 2**32  # the random streams set aside for each view

@@ -108,7 +108,7 @@ class ReadAhead:
         ]
 
     def note(self, reads: Reads | None, result: BatchResult) -> None:
-        """Learn from a batch that has been built, and add to its counts."""
+        """Adjust to a batch that has been built, and add to its counts."""
         request = result.request
         count = len(request.indices)
         if reads is not None:

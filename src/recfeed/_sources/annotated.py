@@ -50,7 +50,7 @@ class AnnotatedSource(FileSource):
                 self._number_by(list(wanted))
         bad = [found[0] for _, found in sorted(table.problems.items())]
         if len(bad) == len(paths) and not is_tolerant():
-            raise FormatError(f"{printable(name)} has no sound annotation. {first_of(bad)}.")
+            raise FormatError(f"{printable(name)} has no valid annotation. {first_of(bad)}.")
         if bad:
             summarise(
                 f"{name} has {counted(len(bad), 'sample')} whose annotation cannot be read, and "

@@ -25,8 +25,8 @@ from recfeed._sources.chunk import (
     Decoding,
 )
 from recfeed._sources.columns import Located, Schema, Selected
+from recfeed._sources.issues import SampleLocation, location_text, sample_error
 from recfeed._sources.lazy import Lazy, position_in
-from recfeed._sources.location import SampleLocation, location_text, sample_error
 from recfeed._sources.rotation import Rotated
 
 TARGET = "target"
@@ -64,7 +64,10 @@ class Source(validate.Checked):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._storage = Storage.of(storage_options)
+        self._configure(classes, mode, max_pixels, exif, storage_options)
+
+    def _configure(self, classes: Any, mode: str, max_pixels: Any, exif: Any, storage: Any) -> None:
+        self._storage = Storage.of(storage)
         if classes is not None:
             self.classes = _class_names(classes)
         if isinstance(exif, str):

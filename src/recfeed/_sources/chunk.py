@@ -194,7 +194,7 @@ class Chunk:
         for at, status in failures:
             slot, _, view, row, plan = drawings[at]
             try:
-                if status in (Status.foreign, Status.irregular):
+                if status in (Status.unsupported, Status.irregular):
                     status = output.draw_pixels(view, row, self._decoded(slot), plan)
                 require_ok(status)
             except SampleFault as fault:
@@ -225,9 +225,9 @@ class Chunk:
             except SampleFault as fault:
                 self.faults[slot] = fault
         for slot, (status, entry) in zip(slots, self._native.build_entries(slots), strict=True):
-            if status in (Status.foreign, Status.irregular):
+            if status in (Status.unsupported, Status.irregular):
                 self.by_pillow.add(slot)
-                if status is Status.foreign and self.probes[slot].height:
+                if status is Status.unsupported and self.probes[slot].height:
                     self.progressive.add(slot)
             elif status is not None:
                 self.faults[slot] = fault_of(status)

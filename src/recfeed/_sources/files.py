@@ -12,7 +12,7 @@ from recfeed._core.errors import without_secrets
 from recfeed._io import Storage, absolute, is_url, join
 from recfeed._io.byte_range import whole_file
 from recfeed._sources.columns import Column, Ranges
-from recfeed._sources.location import SampleLocation
+from recfeed._sources.issues import SampleLocation
 from recfeed._sources.stored import StoredSource
 from recfeed._sources.strings import Strings
 

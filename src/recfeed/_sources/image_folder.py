@@ -43,13 +43,7 @@ class ImageFolder(FileSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(
-            classes=classes,
-            mode=mode,
-            max_pixels=max_pixels,
-            exif=exif,
-            storage_options=storage_options,
-        )
+        self._configure(classes, mode, max_pixels, exif, storage_options)
         self._path = name = validate.path("root", root)
         found, self._issues = _images_by_class(self._storage, name)
         if self.classes is None:

@@ -49,13 +49,7 @@ class Images(FileSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(
-            classes=classes,
-            mode=mode,
-            max_pixels=max_pixels,
-            exif=exif,
-            storage_options=storage_options,
-        )
+        self._configure(classes, mode, max_pixels, exif, storage_options)
         paths, encoded = _sorted_out("items", items)
         self._set_files("" if root is None else validate.path("root", root), Strings(paths))
         self._encoded = None if all(paths) else Strings(encoded)

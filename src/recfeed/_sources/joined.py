@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._sources.columns import Column, Concatenated
-from recfeed._sources.location import SampleLocation
+from recfeed._sources.issues import SampleLocation
 from recfeed._sources.stored import StoredSource
 
 

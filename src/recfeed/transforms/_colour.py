@@ -132,9 +132,9 @@ class _Sometimes(Step):
 
     p: float
 
-    def _change_by(self, verb: Op | None, *arguments: float) -> None:
+    def _change_by(self, op: Op | None, *arguments: float) -> None:
         self._keep(p=_arguments.probability(self.p))
-        self._set_spec("sometimes", self.p, verb and (verb.value, *arguments))
+        self._set_spec("sometimes", self.p, op and (op.value, *arguments))
 
 
 @dataclass(frozen=True)

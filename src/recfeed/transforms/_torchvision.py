@@ -22,11 +22,10 @@ from recfeed.transforms import (
     _scaling,
     _warps,
 )
-from recfeed.transforms._erasing import RandomErasing
-from recfeed.transforms._lending import through_torchvision
-from recfeed.transforms._normalize import Normalize
+from recfeed.transforms._adapters import through_torchvision
 from recfeed.transforms._step import ImageSpec, Step
 from recfeed.transforms._user import Live, UserStep, as_pillow
+from recfeed.transforms._values import Normalize, RandomErasing
 
 # Each has torchvision's name, and keeps its arguments under torchvision's names too.
 _FLIPS = (_geometry.RandomHorizontalFlip, _geometry.RandomVerticalFlip)
@@ -195,7 +194,7 @@ def _native(transform: Any, holding: Holding, held: str, depth: int = 0) -> Step
 
 
 @dataclass(frozen=True, repr=False)
-class Foreign(UserStep):
+class Untranslated(UserStep):
     """Transforms that run as they are, starting from a Pillow image."""
 
     transforms: tuple[Any, ...]
@@ -248,7 +247,7 @@ class Translated(Step):
 
     def describe(self, plan: Plan, rng: Rng) -> None:
         for step in self.steps:
-            if not isinstance(step, Foreign):
+            if not isinstance(step, Untranslated):
                 step.describe(plan, rng)
             elif not step.goes_on(plan, rng):
                 return
@@ -275,10 +274,10 @@ def translated(transforms: Iterable[Any]) -> Translated:
                 if _own_name(transform) in ("Normalize", "RandomErasing"):
                     holding = Holding.NORMALIZED
         elif holding is Holding.PILLOW and _own_name(transform) not in _NEED_TENSORS:
-            steps.append(Foreign((transform,), tuple(chain[position + 1 :])))
+            steps.append(Untranslated((transform,), tuple(chain[position + 1 :])))
             exact = len(steps)
         else:
             return Translated(
-                (*steps[:exact], Foreign((*redone, *chain[position:]))), Holding.UNKNOWN
+                (*steps[:exact], Untranslated((*redone, *chain[position:]))), Holding.UNKNOWN
             )
     return Translated(tuple(steps), holding)

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import copy
 import importlib
+import itertools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core import user_code
+from recfeed._core import user_code, validate
 from recfeed._core.errors import ConfigError
 from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
 from recfeed._core.targets import SpatialTargets
-from recfeed.transforms._lending import through_albumentations, through_torchvision
+from recfeed.transforms._adapters import through_albumentations, through_torchvision
 from recfeed.transforms._step import ImageSpec, Step
 
 
@@ -174,3 +175,19 @@ def as_step(item: Any) -> Step:
     if _comes_from("albumentations.", item):
         return Albumentations(item)
     return Call(item, takes_pillow=is_torchvision(item))
+
+
+def as_steps(given: Any) -> list[Step]:
+    """One step or a list of them. Each run of torchvision's transforms is one chain of its own."""
+    validate.require_ordered("steps", given)
+    is_list = isinstance(given, Iterable) and not isinstance(given, str) and not callable(given)
+    steps: list[Step] = []
+    for is_theirs, group in itertools.groupby(given if is_list else [given], is_torchvision):
+        run = list(group)
+        if is_theirs:  # the translation imports every step there is
+            from recfeed.transforms._torchvision import translated
+
+            steps.append(translated(run))
+        else:
+            steps += map(as_step, run)
+    return steps

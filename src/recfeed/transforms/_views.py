@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from recfeed._core.errors import ConfigError
-from recfeed.transforms._lists import as_steps
 from recfeed.transforms._step import ImageSpec, Step
+from recfeed.transforms._user import as_steps
 
 MAX_VIEWS = 256
 

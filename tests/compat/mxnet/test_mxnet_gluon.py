@@ -15,7 +15,7 @@ from support.mxnet_crops import CROPS, assert_crops_match, ruler
 
 import recfeed as rf
 from recfeed.compat import mxnet as mx
-from recfeed.compat.mxnet import _verbs
+from recfeed.compat.mxnet import _ops
 from recfeed.compat.mxnet.gluon import data
 from recfeed.compat.mxnet.gluon.data import DataLoader, vision
 from recfeed.compat.mxnet.gluon.data.vision import transforms as V
@@ -135,7 +135,7 @@ def test_misused_transforms_say_what_to_do():
         lambda: V.CenterCrop(4, interpolation=5),
         lambda: V.RandomApply([V.ToTensor()]),
         lambda: V.Compose([V.ToTensor]),
-        lambda: V.RandomHue(_verbs.MAX_JITTER + 1),
+        lambda: V.RandomHue(_ops.MAX_JITTER + 1),
     ]:
         with pytest.raises(rf.ConfigError):
             call()

@@ -21,7 +21,7 @@ from recfeed._core import _native
 from recfeed._core.plan import Plan
 from recfeed._loader.cuda import allocators, gpu, self_test
 from recfeed._loader.cuda.command_buffer import CudaDevice, DevicePictures
-from recfeed._loader.cuda.stream import Stream
+from recfeed._loader.cuda.uploader import Stream
 from recfeed._loader.mix import _Pixels
 from recfeed._loader.output import OutputSpec
 from recfeed._loader.pictures import Host

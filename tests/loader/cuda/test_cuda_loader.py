@@ -366,8 +366,8 @@ def forge(path, row, change):
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("on_error", ["raise", "skip", "replace"])
 def test_what_the_device_finds_wrong_ends_as_on_the_cpu(device, torch, tmp_path, on_error, workers):
-    """Only the scan shows these faults: a table's wrong predictor, and a sound table with the right
-    checksum of a scan that is no longer sound."""
+    """Only the scan shows these faults: a table's wrong predictor, and a valid table with the right
+    checksum of a scan that is no longer valid."""
     path = write_rec(tmp_path / "a.rec", FILES)
     write_seek(rf.open(path))
     forge(path.with_suffix(".seek"), 1, lambda body: body[:22] + bytes([body[22] ^ 1]) + body[23:])

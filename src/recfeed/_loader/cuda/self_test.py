@@ -15,7 +15,7 @@ from recfeed._loader.cuda import kernels
 from recfeed._loader.cuda.allocators import DeviceAllocator
 from recfeed._loader.cuda.command_buffer import CudaDevice, DevicePictures
 from recfeed._loader.cuda.gpu import Gpu
-from recfeed._loader.cuda.stream import Stream
+from recfeed._loader.cuda.uploader import Stream
 from recfeed._loader.output import OutputSpec
 from recfeed._sources.chunk import Chunk, Decoding, Drawing
 

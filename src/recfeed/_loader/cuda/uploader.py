@@ -1,23 +1,170 @@
-"""The prefetcher's last stage on a GPU: it uploads batches while the consumer trains."""
+"""The prefetcher's last stage on a GPU: it puts batches on a stream while the consumer trains."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import struct
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from recfeed._core import _native
 from recfeed._core.errors import RecfeedError
 from recfeed._core.threads import DaemonPool, uninterrupted
 from recfeed._loader.builder import BatchBuilder
 from recfeed._loader.cuda.allocators import DeviceAllocator
-from recfeed._loader.cuda.command_buffer import DeviceArray, Recorded
-from recfeed._loader.cuda.gpu import Gpu
-from recfeed._loader.cuda.stream import Stream, Transfer
+from recfeed._loader.cuda.command_buffer import CommandBuffer, DeviceArray, Recorded
+from recfeed._loader.cuda.gpu import Gpu, PinnedPool, rounded_up
 from recfeed._loader.partial_batch import BatchResult
 from recfeed._loader.workers.executor import CLOSED, Future
+
+_ALIGNMENT = 64
+# Two batches are on their way at most. Each has two blocks, and their sizes may differ.
+_IDLE_STAGING_BLOCKS = 8
+
+
+@dataclass(eq=False)
+class Transfer:
+    """One batch on its way.
+
+    Attributes:
+        arrays: on the device. The command buffer's come first, by their numbers.
+        refused: once it is complete, the rows that the device could not decode.
+    """
+
+    arrays: list[Any] = field(default_factory=list)
+    refused: list[int] = field(default_factory=list)
+    uploaded_bytes: int = 0
+    value: Any = None
+    event: int = 0
+    verdicts: NDArray[np.uint8] | None = None  # by view and row
+    held: list[Any] = field(default_factory=list)  # memory that the stream may still touch
+
+
+@dataclass
+class _Commands:
+    """The arguments of `_native.enqueue`."""
+
+    staged: list[tuple[int, int, int]] = field(default_factory=list)
+    before: list[tuple[int, int, int]] = field(default_factory=list)
+    launches: list[tuple[int, ...]] = field(default_factory=list)
+    after: list[tuple[int, int, int]] = field(default_factory=list)
+
+
+class Stream:
+    """Call methods inside the driver's `current()`, and `send` from one thread at a time."""
+
+    def __init__(self, gpu: Gpu, allocator: DeviceAllocator) -> None:
+        self._gpu = gpu
+        self._allocator = allocator
+        self._staging = PinnedPool(gpu.driver, _IDLE_STAGING_BLOCKS)
+        # The stream does one batch after another, so all can use the same device memory.
+        self._work: dict[str, tuple[Any, int, int]] = {}
+
+    @property
+    def device_bytes(self) -> int:
+        return sum(size for _, _, size in list(self._work.values()))
+
+    def send(
+        self,
+        buffer: CommandBuffer | None,
+        dtype: str,
+        is_pinned: bool,
+        build: Callable[[list[Any], Callable[[Any], Any]], Any],
+    ) -> Transfer:
+        """`build(arrays, move)` gives the transfer's value, from the arrays that the commands
+        fill and a function that takes any other array to the device. `wait` must follow."""
+        allocator, transfer, commands = self._allocator, Transfer(), _Commands()
+        uploads: list[tuple[int, NDArray[Any]]] = []
+
+        def move(leaf: Any) -> Any:
+            return allocator.moved(leaf, lambda *upload: uploads.append(upload), transfer.arrays)
+
+        with allocator.using(self._gpu.stream):
+            if buffer:
+                at = self._add_kernels(buffer, dtype, transfer, commands)
+                if is_pinned:
+                    commands.before.append((at, buffer.memory.ctypes.data, len(buffer.memory)))
+                    transfer.held.append(buffer.memory)
+                else:
+                    uploads.append((at, buffer.memory))
+            transfer.value = build(list(transfer.arrays), move)
+            self._add_uploads(uploads, transfer, commands)
+            self._enqueue(commands, transfer)
+        return transfer
+
+    def wait(self, transfer: Transfer) -> None:
+        """Wait until the batch is complete. Any stream may then use it."""
+        self._gpu.driver.wait(transfer.event)
+        self._gpu.idle_events.append(transfer.event)
+        if transfer.verdicts is not None and 1 in transfer.verdicts.tobytes():
+            transfer.refused = np.flatnonzero(transfer.verdicts.any(axis=0)).tolist()
+        transfer.verdicts, transfer.held = None, []
+
+    def _add_kernels(
+        self, buffer: CommandBuffer, dtype: str, transfer: Transfer, commands: _Commands
+    ) -> int:
+        """Returns the address that the command buffer must go to."""
+        for number, shape in enumerate(buffer.shapes):
+            array, address = self._allocator.empty(shape, dtype)
+            transfer.arrays.append(array)
+            struct.pack_into("<Q", buffer.memory.data, buffer.addresses_at + 8 * number, address)
+        upload = self._work_area("upload", len(buffer.memory), transfer)
+        scratch = self._work_area("scratch", buffer.scratch_bytes, transfer)
+        commands.launches.extend(
+            (self._gpu.kernels[kernel], blocks, threads, upload, scratch, stages_at, count)
+            for kernel, blocks, threads, stages_at, count in buffer.launches
+        )
+        transfer.verdicts = verdicts = self._staging.allocate((buffer.views, buffer.rows), np.uint8)
+        commands.after.append((verdicts.ctypes.data, upload + buffer.verdicts_at, verdicts.size))
+        return upload
+
+    def _work_area(self, name: str, size: int, transfer: Transfer) -> int:
+        if name not in self._work or self._work[name][2] < size:
+            self._work.pop(name, None)
+            self._work[name] = (
+                *self._allocator.empty((rounded_up(size),), "uint8"),
+                rounded_up(size),
+            )
+        transfer.held.append(self._work[name][0])
+        return self._work[name][1]
+
+    def _add_uploads(
+        self, uploads: list[tuple[int, NDArray[Any]]], transfer: Transfer, commands: _Commands
+    ) -> None:
+        """They go by way of one pinned block."""
+        if not uploads:
+            return
+        size = sum(data.nbytes + _ALIGNMENT for _, data in uploads)
+        transfer.held.append(block := self._staging.allocate((size,), np.uint8))
+        at = block.ctypes.data
+        for address, data in uploads:
+            if data.nbytes:
+                commands.staged.append((at, data.ctypes.data, data.nbytes))
+                commands.before.append((address, at, data.nbytes))
+                at += data.nbytes + -data.nbytes % _ALIGNMENT
+
+    def _enqueue(self, commands: _Commands, transfer: Transfer) -> None:
+        gpu = self._gpu
+        transfer.uploaded_bytes = sum(size for _, _, size in commands.before)
+        try:
+            transfer.event = gpu.idle_events.pop()
+        except IndexError:
+            transfer.event = gpu.driver.new_event()
+        lists = commands.staged, commands.before, commands.launches, commands.after
+        try:
+            gpu.driver.check(_native.enqueue(gpu.driver.calls, gpu.handle, *lists, transfer.event))
+        except BaseException:  # a part may be on the stream, and its memory is about to be freed
+            with contextlib.suppress(RecfeedError):
+                gpu.driver.drain(gpu.handle)
+            raise
+
 
 _IN_FLIGHT = 2  # one batch is copied and launched while the device works on the other
 

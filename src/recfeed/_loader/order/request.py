@@ -51,8 +51,9 @@ class BatchRequest:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Plain values are pickled much faster than an array and named tuples are."""
-        _, runs, *others = _fields_of(type(self))(self)
-        return _rebuilt, (type(self), self.indices.tobytes(), list(map(tuple, runs)), *others)
+        kind: Any = type(self)
+        _, runs, *others = _fields_of(kind)(self)
+        return _rebuilt, (kind, self.indices.tobytes(), list(map(tuple, runs)), *others)
 
     def named(self) -> list[Any]:
         """Its samples, for a message."""

@@ -20,7 +20,7 @@ import numpy as np
 from recfeed._core import system, user_code
 from recfeed._core.errors import ConfigError, printable
 from recfeed._core.system import memory
-from recfeed._loader.workers import open_files
+from recfeed._core.system.descriptors import path_of
 from recfeed._loader.workers.module_globals import GlobalsCollector, is_importable
 from recfeed._loader.workers.tensors import reduce_tensor
 
@@ -105,8 +105,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return self._reduce_bytecode(value)
         if id(value) in self._generators:
             return _generator, (self._generators[id(value)],)
-        if isinstance(value, open_files.FILE_TYPES):
-            return open_files.reduce_file(value)
+        if isinstance(value, FILE_TYPES):
+            return reduce_file(value)
         return reduce_tensor(value)
 
     def _reduce_bytecode(self, code: CodeType) -> Any:
@@ -248,3 +248,40 @@ def unpack(descriptor: int) -> tuple[Any, list[Any]]:
 
         torch.set_default_dtype(getattr(torch, default_dtype.removeprefix("torch.")))
     return unpickler.load(), unpickler.load()
+
+
+FILE_TYPES = (io.FileIO, io.BufferedReader, io.BufferedRandom, io.BufferedWriter, io.TextIOWrapper)
+
+
+def reduce_file(file: Any) -> Any:
+    """A pickle reduction that opens the file again, or an error that names it.
+
+    Processes that shared an offset would read each other's records.
+    """
+    if any(file is stream for stream in (sys.stdout, sys.stderr)):
+        return NotImplemented
+    name = getattr(file, "name", None)
+    if file.closed:
+        return _closed, ()
+    options: dict[str, Any]
+    path: Any = path_of(file.fileno()) or name
+    raw = getattr(getattr(file, "buffer", file), "raw", file)
+    is_plain = isinstance(raw, io.FileIO) and isinstance(path, str) and os.path.isfile(path)
+    if not is_plain or not file.readable():
+        raise TypeError(f"the open file {name!r} is not a regular file that is open for reading")
+    if isinstance(file, io.TextIOWrapper):
+        mode, options = "r", {"encoding": file.encoding, "errors": file.errors}
+    else:
+        mode, options = "rb", {"buffering": 0 if file is raw else -1}
+    return _reopened, (os.path.abspath(path), mode, options, file.tell())
+
+
+def _reopened(path: str, mode: str, options: dict[str, Any], position: int) -> Any:
+    file = open(path, mode, **options)  # noqa: SIM115
+    file.seek(position)
+    return file
+
+
+def _closed() -> Any:
+    with open(os.devnull, "rb") as file:
+        return file

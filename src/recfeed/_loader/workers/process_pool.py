@@ -82,10 +82,6 @@ class ProcessPool:
                 self.close()
             raise
 
-    @property
-    def is_running(self) -> bool:
-        return self._thread.is_alive() and not self._is_closing  # no thread survives a fork
-
     def submit(self, task: Task) -> Task:
         self._submitted.append(task)
         self._wake()

@@ -52,7 +52,7 @@ def _from_numpy(array: Any) -> Any:
 
 
 def _rebuild(
-    data: Any, dtype: str, shape: Any, axes: Any, kind: Any, learns: bool, attributes: Any
+    data: Any, dtype: str, shape: Any, axes: Any, kind: Any, requires_grad: bool, attributes: Any
 ) -> Any:
     import torch
 
@@ -65,4 +65,4 @@ def _rebuild(
     if kind is not torch.Tensor:
         tensor = tensor.as_subclass(kind)
     tensor.__dict__.update(attributes)
-    return tensor.requires_grad_() if learns else tensor
+    return tensor.requires_grad_() if requires_grad else tensor

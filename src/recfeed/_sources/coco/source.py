@@ -46,13 +46,7 @@ class COCO(AnnotatedSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(
-            classes=classes,
-            mode=mode,
-            max_pixels=max_pixels,
-            exif=exif,
-            storage_options=storage_options,
-        )
+        self._configure(classes, mode, max_pixels, exif, storage_options)
         self._path = name = validate.path("annotations", annotations)
         given = None if images is None else validate.path("images", images)
         found = coco_json.read(self._storage.file(name))

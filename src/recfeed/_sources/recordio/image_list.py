@@ -12,7 +12,7 @@ from recfeed._io import Storage, folder_of, is_url, join, renamed
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.columns import Column
 from recfeed._sources.files import FileSource
-from recfeed._sources.location import SampleLocation
+from recfeed._sources.issues import SampleLocation
 from recfeed._sources.recordio import catalogue, lst, meta
 from recfeed._sources.recordio.labels import LabelColumn, Labels, Stored
 from recfeed._sources.strings import Strings
@@ -41,13 +41,7 @@ class ImageList(FileSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(
-            classes=classes,
-            mode=mode,
-            max_pixels=max_pixels,
-            exif=exif,
-            storage_options=storage_options,
-        )
+        self._configure(classes, mode, max_pixels, exif, storage_options)
         self._path = name = validate.path("path", path)
         folder = folder_of(name) if root is None else validate.path("root", root)
         storage, listing = self._storage, lst.read(self._storage.file(name))

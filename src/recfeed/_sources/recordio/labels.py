@@ -16,9 +16,8 @@ from recfeed._core.errors import ConfigError, FormatError, SampleFault, printabl
 from recfeed._core.targets import split_objects
 from recfeed._sources.box_issues import box_issue, find_repairs, report_repairs
 from recfeed._sources.columns import Column, CoreIssue
-from recfeed._sources.issues import Issue, quoted
-from recfeed._sources.location import location_text
-from recfeed._sources.recordio import box_labels, packed_boxes
+from recfeed._sources.issues import Issue, location_text, quoted
+from recfeed._sources.recordio import box_labels
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.recordio.meta import KINDS
 
@@ -72,7 +71,7 @@ def _are_boxes(vectors: list[NDArray[Any]]) -> bool:
 
 def _check_scale(vectors: list[NDArray[Any]], normalized: bool, path: str) -> None:
     """Nothing in the file says whether boxes are fractions, but taken wrongly they all vanish."""
-    others = [v for v in vectors if box_labels.has_layout(v) and not packed_boxes.is_packed(v)]
+    others = [v for v in vectors if box_labels.has_layout(v) and not box_labels.is_packed(v)]
     tables = [rows for rows in map(box_labels.rows_of, others) if (rows[:, 0] >= 0).any()]
     in_pixels = sum(map(box_labels.in_pixels, tables))
     if 2 * in_pixels > len(tables) if normalized else tables and not in_pixels:

@@ -16,9 +16,9 @@ from recfeed._io import File, renamed, share_of
 from recfeed._io.byte_range import ByteRange, Container
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, HEAD_BYTES
 from recfeed._sources.columns import Column, Ranges
+from recfeed._sources.issues import SampleLocation
 from recfeed._sources.lazy import Numerals
-from recfeed._sources.location import SampleLocation
-from recfeed._sources.recordio import catalogue, faces, identities, meta, rec
+from recfeed._sources.recordio import catalogue, faces, meta, rec
 from recfeed._sources.recordio.idx import Index
 from recfeed._sources.recordio.labels import LabelColumn, Labels, Stored, is_class
 from recfeed._sources.stored import StoredSource
@@ -92,13 +92,7 @@ class RecordIO(StoredSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(
-            classes=classes,
-            mode=mode,
-            max_pixels=max_pixels,
-            exif=exif,
-            storage_options=storage_options,
-        )
+        self._configure(classes, mode, max_pixels, exif, storage_options)
         validate.choice("labels", labels, meta.KINDS)
         validate.flag("normalized", normalized)
         storage, name = self._storage, validate.path("path", path)
@@ -194,14 +188,12 @@ class RecordIO(StoredSource):
         if stated is not None:
             warn(
                 f"The property file beside {name} gives {stated} classes, but the labels go up to "
-                f"{count - 1}. {count} classes are taken instead; mend its first number."
+                f"{count - 1}. {count} classes are taken instead; fix its first number."
             )
         return Numerals(count) if count else None
 
     def _first_labels(self) -> NDArray[np.float32]:
-        return identities.labels_of(
-            self._file, self._index, self._bookkeeping, leading=self._is_faces
-        )
+        return faces.labels_of(self._file, self._index, self._bookkeeping, leading=self._is_faces)
 
     def _example_labels(self) -> list[Stored]:
         examples: list[Stored] = []
@@ -230,5 +222,5 @@ def _are_identities(examples: list[Stored]) -> bool:
 
 
 def _class_count(labels: NDArray[Any]) -> int:
-    sound = (labels == np.floor(labels)) & (labels < faces.MAX_CLASSES)
-    return int(labels.max(initial=-1, where=sound)) + 1
+    is_valid = (labels == np.floor(labels)) & (labels < faces.MAX_CLASSES)
+    return int(labels.max(initial=-1, where=is_valid)) + 1

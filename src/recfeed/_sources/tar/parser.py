@@ -40,13 +40,6 @@ def is_tar(first_block: bytes) -> bool:
     return first_block[257:262] == b"ustar"
 
 
-def stated_size(header: bytes) -> int | None:
-    try:
-        return int(header[124:136].strip(b" \0"), 8)
-    except ValueError:
-        return None
-
-
 def scan(file: File) -> Contents:
     spans, names, offset, end = bytearray(), bytearray(), 0, TarEnd.more
     while end is TarEnd.more:

@@ -20,7 +20,7 @@ from recfeed._sources.base import TARGET
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.columns import Column, Numbers
 from recfeed._sources.folders import having, visible
-from recfeed._sources.location import SampleLocation
+from recfeed._sources.issues import SampleLocation
 from recfeed._sources.stored import StoredSource
 from recfeed._sources.strings import Strings
 from recfeed._sources.tar import members, parser, toc
@@ -61,13 +61,7 @@ class TarShards(StoredSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(
-            classes=classes,
-            mode=mode,
-            max_pixels=max_pixels,
-            exif=exif,
-            storage_options=storage_options,
-        )
+        self._configure(classes, mode, max_pixels, exif, storage_options)
         target = members.checked_target(target)
         with opening():
             names = expanded(self._storage, validate.paths("paths", paths), _without_companions)

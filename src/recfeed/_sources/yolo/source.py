@@ -45,13 +45,7 @@ class YOLO(AnnotatedSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(
-            classes=classes,
-            mode=mode,
-            max_pixels=max_pixels,
-            exif=exif,
-            storage_options=storage_options,
-        )
+        self._configure(classes, mode, max_pixels, exif, storage_options)
         self._path = name = validate.path("path", path)
         files = YoloFiles(self._storage, name)
         self._splits = list(files.splits)

@@ -17,8 +17,8 @@ from recfeed._core.ranks import usable_cores
 from recfeed._core.threads import Progress, Runner, advancing, on_threads
 from recfeed._sources import open_paths
 from recfeed._sources.base import Source
-from recfeed._sources.face_pairs.source import FacePairs
-from recfeed._sources.location import location_text
+from recfeed._sources.face_pairs import FacePairs
+from recfeed._sources.issues import location_text
 from recfeed._sources.recordio.source import RecordIO
 from recfeed._tools.check import files
 from recfeed._tools.check.files import Coverage

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from recfeed._core.errors import printable, without_secrets
-from recfeed._sources.location import SampleLocation, location_text
+from recfeed._sources.issues import SampleLocation, location_text
 
 LIMIT = 100_000  # the most problems of one kind that a report lists by default
 

@@ -21,7 +21,7 @@ from recfeed._core.threads import Progress, Runner, advancing, on_threads
 from recfeed._loader.builder import CHUNK_SAMPLES
 from recfeed._sources import open_paths
 from recfeed._sources.base import Source
-from recfeed._sources.formats import are_paths
+from recfeed._sources.open_paths import are_paths
 from recfeed._tools.pack import codec
 from recfeed._tools.pack.records import PackJob, PackResult, Recoder, RecordMaker
 from recfeed._tools.pack.samples import (

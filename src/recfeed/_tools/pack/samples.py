@@ -17,13 +17,13 @@ from recfeed._sources import rotation
 from recfeed._sources.base import TARGET, Source, Subset
 from recfeed._sources.chunk import Chunk
 from recfeed._sources.coco.source import COCO
+from recfeed._sources.issues import location_text
 from recfeed._sources.joined import Joined
-from recfeed._sources.location import location_text
-from recfeed._sources.recordio import packed_boxes
+from recfeed._sources.recordio import box_labels
 from recfeed._sources.recordio.image_list import ImageList
 from recfeed._sources.recordio.meta import Meta
 from recfeed._sources.recordio.source import RecordIO
-from recfeed._tools.writer.labels import box_label, rounding_of, stored_label
+from recfeed._tools.writer.record_writer import box_label, rounding_of, stored_label
 
 ON_ERROR = ("raise", "skip")
 _KEY_LIMIT = 10**18  # a .lst cannot hold a longer key
@@ -49,7 +49,7 @@ class Sample:
     def has_foreign_boxes(self) -> bool:
         """Whether its label is a detection label that another packer wrote."""
         is_stored = isinstance(self.target, Boxes) and self.numbers is not None
-        return is_stored and not packed_boxes.is_packed(np.asarray(self.numbers))
+        return is_stored and not box_labels.is_packed(np.asarray(self.numbers))
 
 
 @dataclass

@@ -14,7 +14,7 @@ from recfeed._io.byte_range import in_memory
 from recfeed._sources import pillow
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Decoding
 from recfeed._tools.pack import codec
-from recfeed.compat.mxnet import _decoding, _verbs
+from recfeed.compat.mxnet import _decoding, _ops
 
 _MAX_PNG_LEVEL = 9
 
@@ -45,12 +45,12 @@ class Conversion:
         chunk = _decoding.CvChunk.of([in_memory(encoded)], decoding)
         plan = chunk.plan(0)
         side = min(plan.height, plan.width)
-        window = _verbs.centred(
+        window = _ops.centred(
             plan, *((side, side) if self.center_crop else (plan.height, plan.width))
         )
         plan.crop(*window)
         if self.resize:
-            _verbs.resize_short(plan, self.resize, _verbs.BILINEAR, Rng(0))
+            _ops.resize_short(plan, self.resize, _ops.BILINEAR, Rng(0))
         if plan.height * plan.width > DEFAULT_MAX_PIXELS:
             raise SampleFault("steps", f"--resize makes it {plan.height} x {plan.width} pixels")
         if not is_png:
@@ -62,7 +62,7 @@ class Conversion:
         return codec.png(codec.picture(pixels), level=level)
 
 
-def _deep_grey(encoded: bytes, window: _verbs.Window, plan: Plan, level: int) -> bytes | None:
+def _deep_grey(encoded: bytes, window: _ops.Window, plan: Plan, level: int) -> bytes | None:
     """An image that is left unchanged keeps its 16 bits, which matters for depth maps."""
     from PIL.Image import fromarray
 
@@ -71,5 +71,5 @@ def _deep_grey(encoded: bytes, window: _verbs.Window, plan: Plan, level: int) ->
     top, left, height, width = window
     planes = np.array(np.asarray(image)[None, top : top + height, left : left + width], np.float32)
     out = np.empty((1, plan.height, plan.width), np.float32)
-    _native.resize_floats(planes, out, _verbs.BILINEAR)
+    _native.resize_floats(planes, out, _ops.BILINEAR)
     return codec.png(fromarray(np.rint(out[0]).astype(np.uint16)), level=level)

@@ -15,7 +15,7 @@ from recfeed._io.byte_range import whole_file
 from recfeed._loader.builder import CHUNK_SAMPLES
 from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._sources.recordio import rec
-from recfeed._tools.writer.labels import rounding_of, stored_label
+from recfeed._tools.writer.record_writer import rounding_of, stored_label
 from recfeed._tools.writer.sets import Record, writing_set
 from recfeed.compat._im2rec.images import Conversion
 

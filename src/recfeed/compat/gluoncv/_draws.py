@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from recfeed._core import _native
 from recfeed._core.randomness import Rng
-from recfeed.compat.mxnet._verbs import Window
+from recfeed.compat.mxnet._ops import Window
 
 OVERLAPS = [(least, math.inf) for least in (0.1, 0.3, 0.5, 0.7, 0.9, -math.inf)]
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from recfeed._core.errors import SampleFault
 from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
-from recfeed.compat.mxnet import _chance, _verbs
+from recfeed.compat.mxnet import _chance, _ops
 from recfeed.compat.mxnet._keywords import Keywords, Shared
 from recfeed.transforms._step import Step
 from recfeed.transforms._user import Live, UserStep
@@ -77,7 +77,7 @@ class _Keyed(Step):
 
 class _Resize(_Keyed):
     def describe(self, plan: Plan, rng: Rng) -> None:
-        _verbs.resize_short(plan, self.keywords.resize, self.keywords.inter_method, rng)
+        _ops.resize_short(plan, self.keywords.resize, self.keywords.inter_method, rng)
 
 
 class _Warp(_Keyed):
@@ -106,7 +106,7 @@ class _Warp(_Keyed):
         x = (width - a * plan.width - b * plan.height) / 2
         y = (height - c * plan.width - d * plan.height) / 2
         forward = array("f", (a, b, x, c, d, y))
-        _verbs.warp(plan, int(height), int(width), forward, k.inter_method, fill_of(k, plan), rng)
+        _ops.warp(plan, int(height), int(width), forward, k.inter_method, fill_of(k, plan), rng)
 
 
 class _Pad(_Keyed):
@@ -131,23 +131,23 @@ class _Crop(_Keyed):
             self._cut(plan, side, side, rng)
         else:
             # MXNet chooses by data_shape, and not by the sizes that it resizes to.
-            method = _verbs.filter_for(plan, height, width, k.inter_method, rng)
+            method = _ops.filter_for(plan, height, width, k.inter_method, rng)
             if plan.height < height:
                 grown = int(_single(_single(height / plan.height) * plan.width))
-                _verbs.resize(plan, height, grown, method, rng)
+                _ops.resize(plan, height, grown, method, rng)
             if plan.width < width:
                 grown = int(_single(_single(width / plan.width) * plan.height))
-                _verbs.resize(plan, grown, width, method, rng)
+                _ops.resize(plan, grown, width, method, rng)
             self._cut(plan, height, width, rng)
-        _verbs.resize(plan, height, width, k.inter_method, rng)
+        _ops.resize(plan, height, width, k.inter_method, rng)
 
     def _cut(self, plan: Plan, height: int, width: int, rng: Rng) -> None:
         if self.keywords.rand_crop:
-            plan.crop(*_verbs.anywhere(plan, height, width, rng))
+            plan.crop(*_ops.anywhere(plan, height, width, rng))
         else:
-            plan.crop(*_verbs.centred(plan, height, width))
+            plan.crop(*_ops.centred(plan, height, width))
 
-    def _random_window(self, plan: Plan, rng: Rng) -> _verbs.Window | None:
+    def _random_window(self, plan: Plan, rng: Rng) -> _ops.Window | None:
         k = self.keywords
         low, high = k.aspects
         if low == high == k.min_random_area == k.max_random_area == 1:
@@ -159,7 +159,7 @@ class _Crop(_Keyed):
             if rng.below(2):
                 height, width = width, height
             if 0 < height <= plan.height and 0 < width <= plan.width:
-                return _verbs.anywhere(plan, height, width, rng)
+                return _ops.anywhere(plan, height, width, rng)
         return None
 
 
@@ -167,18 +167,18 @@ class _Jitter(_Keyed):
     def describe(self, plan: Plan, rng: Rng) -> None:
         k = self.keywords
         kinds = [
-            (_verbs.BRIGHTNESS, k.brightness),
-            (_verbs.CONTRAST, k.contrast),
-            (_verbs.SATURATION, k.saturation),
+            (_ops.BRIGHTNESS, k.brightness),
+            (_ops.CONTRAST, k.contrast),
+            (_ops.SATURATION, k.saturation),
         ]
-        for verb, most in _chance.shuffled(kinds, rng):
+        for op, most in _chance.shuffled(kinds, rng):
             if most:
-                plan.add(verb, 1 + rng.uniform(-most, most), _verbs.ROUNDED)
+                plan.add(op, 1 + rng.uniform(-most, most), _ops.ROUNDED)
 
 
 class _ShiftHls(_Keyed):
     def describe(self, plan: Plan, rng: Rng) -> None:
-        plan.add(_verbs.HLS)
+        plan.add(_ops.HLS)
         for most in (self.keywords.random_h, self.keywords.random_l, self.keywords.random_s):
             share = (rng.random() + 4 * rng.random()) / 5
             plan.add(min(max(int(most * (2 * share - 1)), -255), 255))
@@ -186,7 +186,7 @@ class _ShiftHls(_Keyed):
 
 class _Light(_Keyed):
     def describe(self, plan: Plan, rng: Rng) -> None:
-        _verbs.light(plan, *(self.keywords.pca_noise * rng.normal() for _ in range(3)))
+        _ops.light(plan, *(self.keywords.pca_noise * rng.normal() for _ in range(3)))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -200,9 +200,9 @@ class _Finish(Step):
         if self._mirrors(rng):
             plan.mirror_x()
         if k.dtype == "int8":
-            plan.add(_verbs.SIGNED, *(min(max(_nearest(m), -512), 512) for m in k.means))
+            plan.add(_ops.SIGNED, *(min(max(_nearest(m), -512), 512) for m in k.means))
         elif k.dtype == "float32":
-            plan.add(_verbs.STANDARDIZE, _verbs.ITERATOR_FORMULA)
+            plan.add(_ops.STANDARDIZE, _ops.ITERATOR_FORMULA)
             gain, bias = self._gain_and_bias(rng)
             for mean, std in zip(k.means, array("f", k.stds), strict=True):
                 plan.add(mean, gain / std, bias / std)

@@ -13,7 +13,7 @@ from recfeed._core.plan import Plan
 from recfeed._io.byte_range import in_memory
 from recfeed._sources import pillow
 from recfeed._sources.chunk import Chunk, Decoding
-from recfeed.compat.mxnet import _verbs
+from recfeed.compat.mxnet import _ops
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
@@ -29,7 +29,7 @@ class CvChunk(Chunk):
         if slot in self.as_stored:
             plan = Plan(*self.header(slot)[:2], plan.channels)
         if plan.channels == 1:
-            plan.numbers = (_verbs.LUMA, *plan.numbers)
+            plan.numbers = (_ops.LUMA, *plan.numbers)
         return plan
 
     def _decoded(self, slot: int) -> NDArray[np.uint8]:

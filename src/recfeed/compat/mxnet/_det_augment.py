@@ -11,7 +11,7 @@ import numpy as np
 
 from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
-from recfeed.compat.mxnet import _chance, _verbs
+from recfeed.compat.mxnet import _chance, _ops
 from recfeed.compat.mxnet._augment import RequireShape, _single, fill_of
 from recfeed.compat.mxnet._det_keywords import DetKeywords, Sampler
 from recfeed.compat.mxnet._det_labels import DetLabel
@@ -50,7 +50,7 @@ class _Augment(Step):
         k = self.keywords
         label: DetLabel = plan.target
         if k.resize > 0:
-            _verbs.resize_short(plan, k.resize, k.inter_method, rng)
+            _ops.resize_short(plan, k.resize, k.inter_method, rng)
         label.objects = label.objects[(label.objects[:, 3:5] > label.objects[:, 1:3]).all(1)]
         self._colour(plan, rng)
         if rng.random() < k.rand_mirror_prob:
@@ -74,9 +74,9 @@ class _Augment(Step):
             int(drawn(k.max_random_saturation, k.random_saturation_prob)),
         )
         if any(amounts):
-            plan.add(_verbs.HLS, *(min(max(amount, -255), 255) for amount in amounts))
+            plan.add(_ops.HLS, *(min(max(amount, -255), 255) for amount in amounts))
         if abs(contrast := drawn(k.max_random_contrast, k.random_contrast_prob)) > _LEAST_CONTRAST:
-            plan.add(_verbs.BRIGHTNESS, 1 + contrast, _verbs.ROUNDED)
+            plan.add(_ops.BRIGHTNESS, 1 + contrast, _ops.ROUNDED)
 
     def _pad(self, plan: Plan, label: DetLabel, rng: Rng) -> None:
         if (scale := rng.uniform(1, self.keywords.max_pad_scale)) < _LEAST_PAD_SCALE:
@@ -119,7 +119,7 @@ class _Augment(Step):
                 return
             height = min(max(int(_single(ratio * plan.height)), 1), height)
             width = min(max(int(_single(ratio * plan.width)), 1), width)
-        _verbs.resize(plan, height, width, k.inter_method, rng)
+        _ops.resize(plan, height, width, k.inter_method, rng)
 
 
 def _any_frame(sampler: Sampler, aspect: float, rng: Rng) -> _Frame:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from recfeed._core.errors import ConfigError, SampleFault
 from recfeed._sources.base import TARGET
 from recfeed._sources.chunk import HEAD_BYTES, WHOLE, Chunk
-from recfeed._sources.recordio import lst, packed_boxes
+from recfeed._sources.recordio import box_labels, lst
 from recfeed.compat.mxnet import _objects
 from recfeed.compat.mxnet._decoding import CvChunk
 from recfeed.compat.mxnet._det_keywords import DetKeywords
@@ -27,7 +27,7 @@ class DetLabel:
 
     def __init__(self, values: NDArray[np.float32], record_id: int) -> None:
         self.header, self.objects = _objects.split(values)
-        self.record_id, self.is_packed = record_id, packed_boxes.is_packed(values)
+        self.record_id, self.is_packed = record_id, box_labels.is_packed(values)
         self.shape: tuple[int, ...] = ()  # channels, rows and columns of the image in the end
 
     def length(self) -> int:

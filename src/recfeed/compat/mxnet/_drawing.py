@@ -1,4 +1,4 @@
-"""Carries out a plan of MXNet's verbs on an array of any dtype."""
+"""Carries out a plan of MXNet's operations on an array of any dtype."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from recfeed._core.arrays import described
 from recfeed._core.errors import RecfeedError, SampleFault
 from recfeed._core.plan import Plan, draw
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
-from recfeed.compat.mxnet import _verbs
+from recfeed.compat.mxnet import _ops
 
 _GREY = np.array([0.299, 0.587, 0.114], np.float32)
 _ARGUMENTS = {
@@ -64,24 +64,24 @@ def drawn(image: NDArray[Any], plan: Plan) -> NDArray[Any]:
         return result
     planes, numbers, at = image.transpose(2, 0, 1), plan.numbers, 0
     while at < len(numbers):
-        verb = Op(numbers[at])
-        start, at = at + 1, at + 1 + _ARGUMENTS[verb]
-        planes = _applied(planes, verb, numbers[start:at])
+        op = Op(numbers[at])
+        start, at = at + 1, at + 1 + _ARGUMENTS[op]
+        planes = _applied(planes, op, numbers[start:at])
     return np.array(planes.transpose(1, 2, 0), order="C")
 
 
-def _applied(planes: NDArray[Any], verb: Op, arguments: Sequence[Any]) -> NDArray[Any]:
-    if verb is Op.channels:
+def _applied(planes: NDArray[Any], op: Op, arguments: Sequence[Any]) -> NDArray[Any]:
+    if op is Op.channels:
         return planes
-    if verb is Op.crop:
+    if op is Op.crop:
         top, left, height, width = arguments
         return planes[:, top : top + height, left : left + width]
-    if verb in (Op.mirror_x, Op.mirror_y):
-        return np.flip(planes, 2 if verb is Op.mirror_x else 1)
-    if verb is not Op.cv_resize:
-        return _as(_coloured(planes, verb, arguments), planes.dtype)
+    if op in (Op.mirror_x, Op.mirror_y):
+        return np.flip(planes, 2 if op is Op.mirror_x else 1)
+    if op is not Op.cv_resize:
+        return _as(_coloured(planes, op, arguments), planes.dtype)
     height, width, method = arguments
-    if method == _verbs.NEAREST:  # a mask's numbers may not fit in float32
+    if method == _ops.NEAREST:  # a mask's numbers may not fit in float32
         return planes[:, _nearest(planes.shape[1], height)][:, :, _nearest(planes.shape[2], width)]
     out = np.empty((len(planes), height, width), np.float32)
     _native.resize_floats(floats(planes), out, method)
@@ -103,20 +103,20 @@ def _as(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     return values.astype(dtype, copy=False)
 
 
-def _coloured(planes: NDArray[Any], verb: Op, arguments: Sequence[float]) -> NDArray[Any]:
-    if len(planes) == 1 and verb not in (Op.mx_brightness, Op.mx_contrast):
+def _coloured(planes: NDArray[Any], op: Op, arguments: Sequence[float]) -> NDArray[Any]:
+    if len(planes) == 1 and op not in (Op.mx_brightness, Op.mx_contrast):
         return planes
     result = np.array(planes, np.float32, order="C")
     colours = result[:3]
-    if verb is Op.mx_hue:
+    if op is Op.mx_hue:
         _native.turn_float_hue(colours, arguments[0])
-    elif verb is Op.mx_light:
+    elif op is Op.mx_light:
         colours += np.array(arguments, np.float32)[:, None, None]
-    elif verb is Op.mx_brightness:
+    elif op is Op.mx_brightness:
         colours *= arguments[0]
     else:
         grey = colours[0] if len(colours) == 1 else np.einsum("chw,c->hw", colours, _GREY)
-        rest = (grey.mean() if verb is Op.mx_contrast else grey) * (1 - arguments[0])
+        rest = (grey.mean() if op is Op.mx_contrast else grey) * (1 - arguments[0])
         colours *= arguments[0]
         colours += rest
     return result

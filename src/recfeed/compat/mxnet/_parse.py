@@ -14,7 +14,7 @@ from recfeed._core import validate
 from recfeed._core._native import MAX_SIDE
 from recfeed._core.errors import ConfigError
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
-from recfeed.compat.mxnet import _verbs
+from recfeed.compat.mxnet import _ops
 
 Parser = Callable[[str, Any], Any]  # from a keyword's name and its value
 LIMIT = 2**31 - 1
@@ -80,7 +80,7 @@ def text(name: str, value: Any) -> str:
 
 
 def method(name: str, value: Any) -> int:
-    return _verbs.checked_method(name, _number(int, value))
+    return _ops.checked_method(name, _number(int, value))
 
 
 def augmenters(only: str) -> Parser:
@@ -107,4 +107,4 @@ def keyword(default: Any, parse: Parser) -> Any:
     return dataclasses.field(default=default, metadata={"parse": parse})
 
 
-JITTER = real(0, _verbs.MAX_JITTER)
+JITTER = real(0, _ops.MAX_JITTER)

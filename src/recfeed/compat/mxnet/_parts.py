@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from recfeed._core.errors import ConfigError, FormatError, SampleFault, printable, warn
 from recfeed._io import DiskFile
 from recfeed._sources.chunk import Decoding
-from recfeed._sources.formats import COMPANION_SUFFIXES
+from recfeed._sources.open_paths import COMPANION_SUFFIXES
 from recfeed._sources.recordio import catalogue, idx, lst, rec
 from recfeed.compat.mxnet._decoding import MODES
 from recfeed.compat.mxnet._keywords import Shared

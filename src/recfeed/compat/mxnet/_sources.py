@@ -17,7 +17,7 @@ from recfeed._io.byte_range import ByteRange
 from recfeed._sources.base import TARGET
 from recfeed._sources.chunk import WHOLE, Chunk, Decoding
 from recfeed._sources.columns import Column, Listed, Located, Schema
-from recfeed._sources.location import SampleLocation
+from recfeed._sources.issues import SampleLocation
 from recfeed._sources.recordio import idx, rec
 from recfeed._sources.recordio.source import RecordIO, beside
 from recfeed._sources.stored import StoredSource
@@ -28,7 +28,7 @@ Labeller: TypeAlias = Callable[[Any, int], Any]
 
 
 def _seek_rows(path: str, offsets: NDArray[np.int64]) -> tuple[bytes | None, NDArray[np.int64]]:
-    """The `.seek` file, if it is sound, and each record's row in it or -1."""
+    """The `.seek` file, if it is valid, and each record's row in it or -1."""
     rows = np.full(len(offsets), -1, np.int64)
     try:
         indexed = RecordIO(path, labels="vector")

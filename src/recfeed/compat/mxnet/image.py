@@ -14,7 +14,7 @@ from recfeed._core.errors import ConfigError, printable
 from recfeed._core.plan import Plan
 from recfeed._io import file_status
 from recfeed.compat import _absent
-from recfeed.compat.mxnet import _chance, _decoding, _drawing, _verbs
+from recfeed.compat.mxnet import _chance, _decoding, _drawing, _ops
 from recfeed.compat.mxnet.ndarray import NDArray, _wrap
 
 __all__ = [
@@ -63,7 +63,7 @@ def imread(
 
 
 def imresize(src: Any, w: int, h: int, interp: int = 1, out: Any = None) -> NDArray:
-    def whole(plan: Plan) -> _verbs.Window:
+    def whole(plan: Plan) -> _ops.Window:
         return 0, 0, plan.height, plan.width
 
     return _into(out, _cropped("imresize", src, whole, (w, h), interp)[0])
@@ -72,25 +72,25 @@ def imresize(src: Any, w: int, h: int, interp: int = 1, out: Any = None) -> NDAr
 def resize_short(src: Any, size: int, interp: int = 2) -> NDArray:
     side, method = (
         validate.integer("size", size, 1, MAX_SIDE),
-        _verbs.checked_method("interp", interp),
+        _ops.checked_method("interp", interp),
     )
     with _drawing.faults_of("resize_short"):
         plan = _drawing.plan_for(image := np.asarray(src))
-        _verbs.resize_short(plan, side, method, _chance.generator())
+        _ops.resize_short(plan, side, method, _chance.generator())
         return _wrap(_drawing.drawn(image, plan))
 
 
 def _cropped(
-    name: str, src: Any, choose: Callable[[Plan], _verbs.Window], size: Any, interp: Any
+    name: str, src: Any, choose: Callable[[Plan], _ops.Window], size: Any, interp: Any
 ) -> _Cropped:
-    method = _verbs.checked_method("interp", interp)
+    method = _ops.checked_method("interp", interp)
     with _drawing.faults_of(name):
         plan = _drawing.plan_for(image := np.asarray(src))
         top, left, height, width = window = choose(plan)
-        _verbs.require_inside(plan, window)
+        _ops.require_inside(plan, window)
         plan.crop(*window)
         if size is not None:
-            _verbs.resize(plan, *_verbs.checked_size("size", size), method, _chance.generator())
+            _ops.resize(plan, *_ops.checked_size("size", size), method, _chance.generator())
         return _wrap(_drawing.drawn(image, plan)), (left, top, width, height)
 
 
@@ -104,32 +104,32 @@ def fixed_crop(
 
 def scale_down(src_size: Any, size: Any) -> tuple[int, int]:
     """`size`, shrunk in proportion until it fits in `src_size`."""
-    plan = Plan(*_verbs.checked_size("src_size", src_size), 1)
-    return _verbs.fitted(plan, *_verbs.checked_size("size", size))[::-1]
+    plan = Plan(*_ops.checked_size("src_size", src_size), 1)
+    return _ops.fitted(plan, *_ops.checked_size("size", size))[::-1]
 
 
 def center_crop(src: Any, size: Any, interp: int = 2) -> _Cropped:
     """The image, and its window as (x0, y0, width, height). The next two return the same."""
 
-    def choose(plan: Plan) -> _verbs.Window:
-        return _verbs.centred(plan, *_verbs.fitted(plan, *_verbs.checked_size("size", size)))
+    def choose(plan: Plan) -> _ops.Window:
+        return _ops.centred(plan, *_ops.fitted(plan, *_ops.checked_size("size", size)))
 
     return _cropped("center_crop", src, choose, size, interp)
 
 
 def random_crop(src: Any, size: Any, interp: int = 2) -> _Cropped:
-    def choose(plan: Plan) -> _verbs.Window:
-        height, width = _verbs.fitted(plan, *_verbs.checked_size("size", size))
-        return _verbs.anywhere(plan, height, width, _chance.generator())
+    def choose(plan: Plan) -> _ops.Window:
+        height, width = _ops.fitted(plan, *_ops.checked_size("size", size))
+        return _ops.anywhere(plan, height, width, _chance.generator())
 
     return _cropped("random_crop", src, choose, size, interp)
 
 
 def random_size_crop(src: Any, size: Any, area: Any, ratio: Any, interp: int = 2) -> _Cropped:
-    def choose(plan: Plan) -> _verbs.Window:
-        bounds = _verbs.checked_areas("area", area), _verbs.checked_ratios(ratio)
-        return _verbs.random_window(
-            plan, _verbs.checked_size("size", size), *bounds, _chance.generator()
+    def choose(plan: Plan) -> _ops.Window:
+        bounds = _ops.checked_areas("area", area), _ops.checked_ratios(ratio)
+        return _ops.random_window(
+            plan, _ops.checked_size("size", size), *bounds, _chance.generator()
         )
 
     return _cropped("random_size_crop", src, choose, size, interp)

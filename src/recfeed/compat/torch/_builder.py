@@ -23,7 +23,7 @@ from recfeed._loader.item_builder import SAMPLE, ItemBuilder
 from recfeed._loader.order import BatchRequest
 from recfeed._loader.output import OutputSpec
 from recfeed._loader.partial_batch import BatchResult, PartialBatch, WorkerContext
-from recfeed._sources.location import SampleLocation, sample_error
+from recfeed._sources.issues import SampleLocation, sample_error
 from recfeed.compat._joint_errors import also_as
 from recfeed.compat.torch._folder import NativeFolder
 

@@ -22,7 +22,7 @@ from recfeed._loader.partial_batch import NO_INDICES, BatchResult
 from recfeed._loader.pictures import Host
 from recfeed._loader.pipeline import Pipeline
 from recfeed._sources.columns import Column, Listed, Numbers
-from recfeed._sources.location import SampleLocation
+from recfeed._sources.issues import SampleLocation
 from recfeed._sources.stored import StoredSource
 from recfeed.transforms._torchvision import Holding, translated
 from recfeed.transforms._user import is_torchvision

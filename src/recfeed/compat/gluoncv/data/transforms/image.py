@@ -12,7 +12,7 @@ from recfeed._core.errors import ConfigError
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv import _draws
-from recfeed.compat.mxnet import _chance, _drawing, _verbs
+from recfeed.compat.mxnet import _chance, _drawing, _ops
 from recfeed.compat.mxnet import image as _image
 from recfeed.compat.mxnet.ndarray import NDArray as MXArray
 from recfeed.compat.mxnet.ndarray import _wrap
@@ -70,14 +70,14 @@ def random_pca_lighting(src: Any, alphastd: float, eigval: Any = None, eigvec: A
         return src
     if _checked(src).dtype.kind != "f":
         raise ConfigError("random_pca_lighting needs floats. Pass src.astype('float32').")
-    values = np.asarray(_verbs.EIGENVALUES if eigval is None else eigval)
-    vectors = np.asarray(_verbs.EIGENVECTORS if eigvec is None else eigvec)
+    values = np.asarray(_ops.EIGENVALUES if eigval is None else eigval)
+    vectors = np.asarray(_ops.EIGENVECTORS if eigvec is None else eigvec)
     rng = _chance.generator()
     src += vectors @ (values * [alphastd * rng.normal() for _ in range(3)])
     return src
 
 
-def _on_canvas(image: NDArray[Any], place: _verbs.Window, fill: Any) -> MXArray:
+def _on_canvas(image: NDArray[Any], place: _ops.Window, fill: Any) -> MXArray:
     top, left, height, width = place
     if height * width > DEFAULT_MAX_PIXELS:
         raise ConfigError(
@@ -114,7 +114,7 @@ def random_flip(
 
 def resize_contain(src: Any, size: Any, fill: Any = 0) -> _Placed:
     """The image, shrunk if need be, in the middle of a canvas; and its x, y, width and height."""
-    image, (height, width) = _checked(src), _verbs.checked_size("size", size)
+    image, (height, width) = _checked(src), _ops.checked_size("size", size)
     scale = min(height / image.shape[0], width / image.shape[1], 1)
     rows, columns = (max(int(side * scale), 1) for side in image.shape[:2])
     top, left = (height - rows) // 2, (width - columns) // 2
@@ -124,7 +124,7 @@ def resize_contain(src: Any, size: Any, fill: Any = 0) -> _Placed:
 
 def ten_crop(src: Any, size: Any) -> MXArray:
     """The centre, top left, bottom left, top right and bottom right; then their mirror images."""
-    image, (height, width) = _checked(src), _verbs.checked_size("size", size)
+    image, (height, width) = _checked(src), _ops.checked_size("size", size)
     down, across = image.shape[0] - height, image.shape[1] - width
     if min(down, across) < 0:
         raise ConfigError(f"size={size!r} does not fit in an image of {image.shape[1::-1]}.")

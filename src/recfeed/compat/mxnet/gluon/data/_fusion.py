@@ -12,7 +12,7 @@ from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
 from recfeed._sources.base import Source, Subset
 from recfeed._sources.chunk import CHANNELS
-from recfeed.compat.mxnet import _verbs
+from recfeed.compat.mxnet import _ops
 from recfeed.compat.mxnet.gluon.data.dataset import _Chosen, _Mapped, _OnFirst
 from recfeed.compat.mxnet.gluon.data.vision import transforms as V
 from recfeed.compat.mxnet.gluon.data.vision.datasets import ImageFolderDataset, ImageRecordDataset
@@ -120,7 +120,7 @@ class _Standardize(Step):
     numbers: list[float]
 
     def describe(self, plan: Plan, rng: Rng) -> None:
-        plan.add(_verbs.STANDARDIZE, _verbs.GLUON_FORMULA, *self.numbers)
+        plan.add(_ops.STANDARDIZE, _ops.GLUON_FORMULA, *self.numbers)
 
 
 @dataclass(frozen=True)

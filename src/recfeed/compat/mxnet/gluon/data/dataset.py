@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from recfeed._core import _native, status, validate
 from recfeed._io import DiskFile
+from recfeed._sources.issues import SampleLocation, sample_error
 from recfeed._sources.lazy import position_in
-from recfeed._sources.location import SampleLocation, sample_error
 from recfeed._sources.recordio import catalogue
 from recfeed._sources.recordio.idx import Index
 from recfeed._sources.recordio.source import beside

@@ -13,7 +13,7 @@ from recfeed.compat import _absent
 from recfeed.compat.gluoncv import _draws
 from recfeed.compat.gluoncv._labels import checked_rows
 from recfeed.compat.gluoncv.data.transforms.bbox import crop
-from recfeed.compat.mxnet import _chance, _verbs
+from recfeed.compat.mxnet import _chance, _ops
 
 __all__ = ["random_crop_with_constraints"]
 __getattr__ = _absent.attributes(__name__)
@@ -38,7 +38,7 @@ def random_crop_with_constraints(
     low = validate.real("min_scale", min_scale, 1e-6, 1)
     window = _draws.window(
         rows,
-        *_verbs.checked_size("size", size),
+        *_ops.checked_size("size", size),
         _chance.generator(),
         (low, validate.real("max_scale", max_scale, low, 1)),
         validate.real("max_aspect_ratio", max_aspect_ratio, 1),
@@ -56,7 +56,7 @@ def _bounds(constraint: Any) -> tuple[float, float]:
     )
 
 
-def _seen_through(rows: NDArray[Any], window: _verbs.Window) -> NDArray[Any]:
+def _seen_through(rows: NDArray[Any], window: _ops.Window) -> NDArray[Any]:
     """A window that keeps no box is the whole image, and then nothing changes."""
     top, left, height, width = window
     kept = crop(rows, (left, top, width, height), allow_outside_center=False)

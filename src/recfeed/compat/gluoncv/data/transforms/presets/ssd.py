@@ -19,7 +19,7 @@ from recfeed.compat.gluoncv._pairs import PairTransform, Rows
 from recfeed.compat.gluoncv.data.transforms import bbox
 from recfeed.compat.gluoncv.data.transforms.experimental.bbox import _seen_through
 from recfeed.compat.gluoncv.data.transforms.image import imresize, resize_short_within
-from recfeed.compat.mxnet import _verbs
+from recfeed.compat.mxnet import _ops
 from recfeed.compat.mxnet.gluon.data.vision.transforms import Normalize, ToTensor
 from recfeed.compat.mxnet.image import imread
 from recfeed.detection import _arrays
@@ -57,20 +57,20 @@ class SSDDefaultValTransform(_Resizing):
 
     def _describe(self, plan: Plan, rows: Rows, rng: Rng) -> Rows:
         moved = bbox.resize(rows, (plan.width, plan.height), (self._width, self._height))
-        _verbs.resize(plan, self._height, self._width, _verbs.BY_SIZE, rng)
-        plan.add(_verbs.STANDARDIZE, _verbs.GLUON_FORMULA, *self._standards)
+        _ops.resize(plan, self._height, self._width, _ops.BY_SIZE, rng)
+        plan.add(_ops.STANDARDIZE, _ops.GLUON_FORMULA, *self._standards)
         return moved
 
     def _in_floats(self, image: NDArray[Any], rows: Rows, rng: Rng) -> tuple[NDArray[Any], Rows]:
-        resized = imresize(image, self._width, self._height, _verbs.BY_SIZE)
+        resized = imresize(image, self._width, self._height, _ops.BY_SIZE)
         moved = bbox.resize(rows, image.shape[1::-1], (self._width, self._height))
         return Normalize(self._mean, self._std)(ToTensor()(resized)), moved
 
 
 class _Choices(NamedTuple):
-    """The arguments of the verb `float_resize`. The canvas has the mean colour, which becomes 0."""
+    """The arguments of the operation `float_resize`. The canvas has the mean colour, which becomes 0."""
 
-    window: _verbs.Window  # it counts from the image's corner, and may overhang
+    window: _ops.Window  # it counts from the image's corner, and may overhang
     method: int
     is_mirrored: int
     colours: NDArray[np.float64]  # 3 x 4, from levels to normalised values
@@ -120,7 +120,7 @@ class SSDDefaultTrainTransform(_Resizing):
         (window, method, is_mirrored, colours), rows = self._choose(
             plan.height, plan.width, rows, rng
         )
-        plan.add(_verbs.FLOAT_RESIZE, *window, self._height, self._width, method, is_mirrored)
+        plan.add(_ops.FLOAT_RESIZE, *window, self._height, self._width, method, is_mirrored)
         plan.add(*colours.ravel().tolist())
         plan.note_resize(self._height, self._width)
         return rows

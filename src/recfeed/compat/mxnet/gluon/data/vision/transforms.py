@@ -19,7 +19,7 @@ from recfeed._core.errors import ConfigError, RecfeedError, SampleFault
 from recfeed._core.plan import Plan, draw
 from recfeed._core.randomness import Rng
 from recfeed.compat import _absent
-from recfeed.compat.mxnet import _chance, _drawing, _verbs
+from recfeed.compat.mxnet import _chance, _drawing, _ops
 from recfeed.compat.mxnet.ndarray import _wrap
 
 __all__ = [
@@ -161,7 +161,7 @@ class ToTensor(_Transform):
             raise SampleFault("steps", f"ToTensor needs HWC or NHWC, not {described(values)}")
         if values.dtype == np.uint8 and values.shape[2:] in ((1,), (3,)) and values.size:
             plan = Plan(*values.shape)
-            plan.add(_verbs.STANDARDIZE, _verbs.GLUON_FORMULA, *(0, 1, 0) * plan.channels)
+            plan.add(_ops.STANDARDIZE, _ops.GLUON_FORMULA, *(0, 1, 0) * plan.channels)
             out = np.empty((1, plan.channels, plan.height, plan.width), np.float32)
             draw(np.ascontiguousarray(values), plan, out, 0, interleaved=False)
             return np.asarray(out[0])
@@ -302,27 +302,27 @@ class Resize(_Planned):
     _takes_batches = True
 
     def __init__(self, size: Any, keep_ratio: bool = False, interpolation: int = 1) -> None:
-        self._size = _verbs.checked_size("size", size)
+        self._size = _ops.checked_size("size", size)
         self._keeps_ratio = validate.flag("keep_ratio", keep_ratio) and np.size(size) == 1
-        self._method = _verbs.checked_method("interpolation", interpolation)
+        self._method = _ops.checked_method("interpolation", interpolation)
 
     def _describe(self, plan: Plan, rng: Rng) -> None:
         if self._keeps_ratio:
-            _verbs.resize_short(plan, self._size[0], self._method, rng)
+            _ops.resize_short(plan, self._size[0], self._method, rng)
         else:
-            _verbs.resize(plan, *self._size, self._method, rng)
+            _ops.resize(plan, *self._size, self._method, rng)
 
 
 class CenterCrop(_Planned):
     """If the image is too small, the window shrinks in proportion and is then enlarged."""
 
     def __init__(self, size: Any, interpolation: int = 1) -> None:
-        self._size = _verbs.checked_size("size", size)
-        self._method = _verbs.checked_method("interpolation", interpolation)
+        self._size = _ops.checked_size("size", size)
+        self._method = _ops.checked_method("interpolation", interpolation)
 
     def _describe(self, plan: Plan, rng: Rng) -> None:
-        plan.crop(*_verbs.centred(plan, *_verbs.fitted(plan, *self._size)))
-        _verbs.resize(plan, *self._size, self._method, rng)
+        plan.crop(*_ops.centred(plan, *_ops.fitted(plan, *self._size)))
+        _ops.resize(plan, *self._size, self._method, rng)
 
 
 class CropResize(_Planned):
@@ -345,15 +345,15 @@ class CropResize(_Planned):
             validate.integer("width", width, 1, MAX_SIDE),
         )
         self._window = (top, left, *sides)
-        self._size = sides if size is None else _verbs.checked_size("size", size)
-        self._method = _verbs.checked_method(
+        self._size = sides if size is None else _ops.checked_size("size", size)
+        self._method = _ops.checked_method(
             "interpolation", 1 if interpolation is None else interpolation
         )
 
     def _describe(self, plan: Plan, rng: Rng) -> None:
-        _verbs.require_inside(plan, self._window)
+        _ops.require_inside(plan, self._window)
         plan.crop(*self._window)
-        _verbs.resize(plan, *self._size, self._method, rng)
+        _ops.resize(plan, *self._size, self._method, rng)
 
 
 class RandomResizedCrop(_Planned):
@@ -366,16 +366,16 @@ class RandomResizedCrop(_Planned):
         ratio: Any = (3 / 4, 4 / 3),
         interpolation: int = 1,
     ) -> None:
-        self._size = _verbs.checked_size("size", size)
+        self._size = _ops.checked_size("size", size)
         self._areas, self._ratios = (
-            _verbs.checked_areas("scale", scale),
-            _verbs.checked_ratios(ratio),
+            _ops.checked_areas("scale", scale),
+            _ops.checked_ratios(ratio),
         )
-        self._method = _verbs.checked_method("interpolation", interpolation)
+        self._method = _ops.checked_method("interpolation", interpolation)
 
     def _describe(self, plan: Plan, rng: Rng) -> None:
-        plan.crop(*_verbs.random_window(plan, self._size, self._areas, self._ratios, rng))
-        _verbs.resize(plan, *self._size, self._method, rng)
+        plan.crop(*_ops.random_window(plan, self._size, self._areas, self._ratios, rng))
+        _ops.resize(plan, *self._size, self._method, rng)
 
 
 class _OnPixels(_Planned):
@@ -401,16 +401,16 @@ class RandomFlipTopBottom(_OnPixels):
             plan.mirror_y()
 
 
-def _adjust(plan: Plan, verb: int, factor: float) -> None:
-    plan.add(verb, *((factor % 1,) if verb == _verbs.HUE else (factor, _verbs.TRUNCATED)))
+def _adjust(plan: Plan, op: int, factor: float) -> None:
+    plan.add(op, *((factor % 1,) if op == _ops.HUE else (factor, _ops.TRUNCATED)))
 
 
 class _Adjustment(_OnPixels):
     """By a factor from 1 - `most` (0 at the least) to 1 + `most`. Floats are not clamped."""
 
-    def __init__(self, verb: int, name: str, most: float) -> None:
-        most = validate.real(name, most, 0, _verbs.MAX_JITTER)
-        self._verb, self._factors = verb, (max(1 - most, 0), 1 + most)
+    def __init__(self, op: int, name: str, most: float) -> None:
+        most = validate.real(name, most, 0, _ops.MAX_JITTER)
+        self._verb, self._factors = op, (max(1 - most, 0), 1 + most)
 
     def _describe(self, plan: Plan, rng: Rng) -> None:
         _adjust(plan, self._verb, rng.uniform(*self._factors))
@@ -418,24 +418,24 @@ class _Adjustment(_OnPixels):
 
 class RandomBrightness(_Adjustment):
     def __init__(self, brightness: float) -> None:
-        super().__init__(_verbs.BRIGHTNESS, "brightness", brightness)
+        super().__init__(_ops.BRIGHTNESS, "brightness", brightness)
 
 
 class RandomContrast(_Adjustment):
     def __init__(self, contrast: float) -> None:
-        super().__init__(_verbs.CONTRAST, "contrast", contrast)
+        super().__init__(_ops.CONTRAST, "contrast", contrast)
 
 
 class RandomSaturation(_Adjustment):
     def __init__(self, saturation: float) -> None:
-        super().__init__(_verbs.SATURATION, "saturation", saturation)
+        super().__init__(_ops.SATURATION, "saturation", saturation)
 
 
 class RandomHue(_Adjustment):
     """By up to `hue` of a whole turn, either way."""
 
     def __init__(self, hue: float) -> None:
-        super().__init__(_verbs.HUE, "hue", hue)
+        super().__init__(_ops.HUE, "hue", hue)
 
 
 class RandomColorJitter(_OnPixels):
@@ -445,26 +445,24 @@ class RandomColorJitter(_OnPixels):
         self, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0
     ) -> None:
         given = {
-            _verbs.BRIGHTNESS: ("brightness", brightness),
-            _verbs.CONTRAST: ("contrast", contrast),
-            _verbs.SATURATION: ("saturation", saturation),
-            _verbs.HUE: ("hue", hue),
+            _ops.BRIGHTNESS: ("brightness", brightness),
+            _ops.CONTRAST: ("contrast", contrast),
+            _ops.SATURATION: ("saturation", saturation),
+            _ops.HUE: ("hue", hue),
         }
-        kinds = [
-            (verb, validate.real(*named, 0, _verbs.MAX_JITTER)) for verb, named in given.items()
-        ]
-        self._kinds = [(verb, most) for verb, most in kinds if most]
+        kinds = [(op, validate.real(*named, 0, _ops.MAX_JITTER)) for op, named in given.items()]
+        self._kinds = [(op, most) for op, most in kinds if most]
 
     def _describe(self, plan: Plan, rng: Rng) -> None:
-        for verb, most in _chance.shuffled(self._kinds, rng):
-            _adjust(plan, verb, 1 + rng.uniform(-most, most))
+        for op, most in _chance.shuffled(self._kinds, rng):
+            _adjust(plan, op, 1 + rng.uniform(-most, most))
 
 
 class RandomLighting(_OnPixels):
     """Add ImageNet's principal colours, by normal amounts of deviation `alpha`, in levels."""
 
     def __init__(self, alpha: float) -> None:
-        self._alpha = validate.real("alpha", alpha, 0, _verbs.MAX_JITTER)
+        self._alpha = validate.real("alpha", alpha, 0, _ops.MAX_JITTER)
 
     def _describe(self, plan: Plan, rng: Rng) -> None:
-        _verbs.light(plan, *(self._alpha * rng.normal() for _ in range(3)))
+        _ops.light(plan, *(self._alpha * rng.normal() for _ in range(3)))

@@ -12,8 +12,8 @@ from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
 from recfeed._core.targets import as_numbers
 from recfeed.transforms import _arguments
-from recfeed.transforms._lists import as_steps
 from recfeed.transforms._step import ImageSpec, Step
+from recfeed.transforms._user import as_steps
 
 
 class _NotFixedError(Exception):

@@ -1,6 +1,6 @@
 """MXNet's words of a plan, and the geometry that the iterator and the transforms share.
 
-native/kernels/mxnet/operations.h says what each verb does. Sizes here are height, then width.
+native/kernels/mxnet/operations.h says what each operation does. Sizes here are height, then width.
 """
 
 from __future__ import annotations

@@ -1,1 +1,0 @@
-"""Face verification sets."""
