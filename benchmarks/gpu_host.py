@@ -54,7 +54,7 @@ class IdleDriver:
 def install():
     import torch
 
-    from recfeed._loader.cuda import allocators, driver, self_test
+    from recfeed._loader.cuda import allocators, driver, kernels
 
     class Meta(allocators.Torch):
         def __init__(self, device):
@@ -64,7 +64,7 @@ def install():
         using = staticmethod(contextlib.nullcontext)
 
     driver.Driver, allocators.ALLOCATORS["torch"] = IdleDriver, Meta
-    self_test.prepare = lambda gpu, allocator: gpu.kernels.extend([0, 0])
+    kernels.prepare = lambda gpu, allocator: gpu.kernels.extend([0, 0])
 
 
 def cpu_ns():

@@ -16,7 +16,7 @@ from recfeed._sources.images import Images
 from recfeed._sources.open_paths import open
 from recfeed._sources.recordio.image_list import ImageList
 from recfeed._sources.recordio.source import RecordIO
-from recfeed._tools.writer import RecordWriter
+from recfeed._tools.writer.record_writer import RecordWriter
 
 __version__ = "0.1.0"
 

@@ -12,7 +12,7 @@ from support.files import contents
 import recfeed as rf
 from recfeed._core import _native
 from recfeed._sources import issues
-from recfeed._sources.recordio import faces, idx, packed_integers
+from recfeed._sources.recordio import faces, idx
 
 RNG = np.random.default_rng(0)
 COLUMNS = {
@@ -28,7 +28,7 @@ COLUMNS = {
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    for module in (packed_integers, idx, faces):
+    for module in (idx, faces):
         monkeypatch.setattr(module, "PIECE_ROWS", 5)
     monkeypatch.setattr(idx, "_READ_AT_ONCE", 16)
     monkeypatch.setattr(faces, "READ_WHOLE", 0)
@@ -43,7 +43,7 @@ def read(tmp_path, text):
 @pytest.mark.parametrize("name", COLUMNS)
 def test_packing_keeps_every_value(name):
     values = COLUMNS[name]
-    packer = packed_integers.Packer(values.dtype)
+    packer = idx.Packer(values.dtype)
     for part in np.array_split(values, 7):
         packer.add(part)
     column = pickle.loads(pickle.dumps(packer.finish()))

@@ -1,4 +1,4 @@
-"""MXNet's operations the plain way, on whole images: by OpenCV where MXNet uses it, else by NumPy."""
+"""MXNet's operations, plainly, on whole images: by OpenCV where MXNet uses it, else by NumPy."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Carries out a plan the plain way: whole images, one operation after another, by Pillow and NumPy."""
+"""Carries out a plan the plain way: on whole images, step by step, by Pillow and NumPy."""
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps

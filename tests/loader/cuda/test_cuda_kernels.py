@@ -19,8 +19,9 @@ from native import test_decoder, test_resampler
 from recfeed import transforms as T
 from recfeed._core import _native
 from recfeed._core.plan import Plan
-from recfeed._loader.cuda import allocators, gpu, self_test
+from recfeed._loader.cuda import allocators, gpu
 from recfeed._loader.cuda.command_buffer import CudaDevice, DevicePictures
+from recfeed._loader.cuda.kernels import prepare
 from recfeed._loader.cuda.uploader import Stream
 from recfeed._loader.mix import _Pixels
 from recfeed._loader.output import OutputSpec
@@ -41,7 +42,7 @@ class RealGpu:
         self._torch = pytest.importorskip("torch", reason="needs PyTorch")
         self._allocator = allocators.Torch("cuda")
         self._gpu = gpu.gpu_of(self._allocator)
-        self_test.prepare(self._gpu, self._allocator)
+        prepare(self._gpu, self._allocator)
         assert self._gpu.kernels, self._gpu.fallback_reason
         self._stream = Stream(self._gpu, self._allocator)
 

@@ -15,7 +15,7 @@ from recfeed._cli.outputs import writing_to
 from recfeed._core._native import MAX_SIDE
 from recfeed._core.errors import warn
 from recfeed.compat._im2rec import lists, records
-from recfeed.compat._im2rec.images import Conversion
+from recfeed.compat._im2rec.records import Conversion
 
 _FOR_LISTS = ("exts", "chunks", "train_ratio", "test_ratio", "recursive", "no_shuffle")
 _FOR_IMAGES = ("color", "center_crop", "resize", "encoding", "quality")

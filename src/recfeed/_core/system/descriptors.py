@@ -8,8 +8,7 @@ import stat
 import sys
 from typing import NamedTuple
 
-from recfeed._core.system import memory
-from recfeed._core.system.machine import IS_LINUX
+from recfeed._core.system import IS_LINUX, memory
 
 if sys.platform != "win32":
     import fcntl

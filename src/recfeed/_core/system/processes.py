@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 
 from recfeed._core import _native
-from recfeed._core.system.machine import IS_LINUX
+from recfeed._core.system import IS_LINUX
 
 if sys.platform == "win32":
     from recfeed._core.system import windows

@@ -16,7 +16,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from recfeed._core.system.machine import IS_LINUX
+from recfeed._core.system import IS_LINUX
 
 MAX_DESCRIPTORS = 64  # in one message
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from recfeed._core.arrays import BFLOAT16, as_numpy
 from recfeed._core.errors import ConfigError
-from recfeed._loader import jax_arrays
 from recfeed._loader.cuda import driver
+from recfeed._loader.output import jax_put
 
 # Has contiguous bytes copied to an address on the device, in the order of the loader's stream.
 Upload = Callable[[int, NDArray[Any]], None]
@@ -180,7 +180,7 @@ class Jax:
 
     def put(self, leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray):
-            return jax_arrays.put(leaf, self._device)
+            return jax_put(leaf, self._device)
         return (
             self._jax.device_put(leaf, self._device) if isinstance(leaf, self._jax.Array) else leaf
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 from recfeed._core import _native, trees
 from recfeed._loader.builder import BatchBuilder
-from recfeed._loader.cuda import self_test
+from recfeed._loader.cuda import kernels
 from recfeed._loader.cuda.allocators import ALLOCATORS, DeviceAllocator
 from recfeed._loader.cuda.command_buffer import CudaDevice
 from recfeed._loader.cuda.gpu import PinnedPool, gpu_of
@@ -45,7 +45,7 @@ class CudaBackend:
         gpu = gpu_of(allocator)
         self._name = f"cuda:{allocator.ordinal}, {gpu.driver.name}"
         if isinstance(builder, ImageBuilder) and not self._fallback_reason:
-            self_test.prepare(gpu, allocator)
+            kernels.prepare(gpu, allocator)
             if not gpu.kernels:
                 self._fallback_reason = f"the kernels cannot be used. {gpu.fallback_reason}"
         on_host = self._on_host(config)

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from recfeed._core import system
 from recfeed._core.errors import RecfeedError
+from recfeed._core.system.memory import leased
 from recfeed._loader.cuda import driver
 from recfeed._loader.cuda.allocators import DeviceAllocator
 
@@ -67,7 +67,7 @@ class PinnedPool:
         # The release uses only C builtins, since Python drops a Ctrl-C raised in a finalizer. The
         # weak reference lets the pool die.
         putting_back = map(deque.append, iter(weakref.ref(self._idle), None), [block])
-        return system.leased(block, shape, dtype, functools.partial(any, putting_back))
+        return leased(block, shape, dtype, functools.partial(any, putting_back))
 
     def _take_idle(self, size: int) -> memoryview | None:
         for _ in range(len(self._idle)):

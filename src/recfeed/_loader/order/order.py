@@ -1,4 +1,8 @@
-"""The source's order, a shuffle or one of our samplers: pure functions of seed and epoch."""
+"""The source's order, a shuffle or one of our samplers, divided into steps and among the ranks.
+
+It is a pure function of the seed and the epoch. Each division depends only on what is left of the
+epoch, so a resume needs no more than a position.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import randomness
+from recfeed._core.errors import ConfigError
 from recfeed._core.ranks import ALONE, Shard
-from recfeed._loader.order import rank_shares
 from recfeed._loader.order.request import SPARES, BatchRequest, Run
 
 _BURST = 16
@@ -70,13 +74,13 @@ class Order:
             is_split = getattr(self.sampler, "_splits_batches", True)
             return (len(self.sampler) + is_split * (world - 1)) // world
         samples = self.rolled_into(epoch) + self.epoch_length()
-        return rank_shares.step_count(samples, self.batch_size, world, self.last_batch)
+        return step_count(samples, self.batch_size, world, self.last_batch)
 
     def require_divisible(self, epoch: int, position: int) -> None:
         """Raise now if the ranks cannot share the rest of the epoch, and not at its last step."""
         if self.batch_size is not None:
             left = self.rolled_into(epoch) + self.epoch_length() - position
-            rank_shares.require_divisible(left, self.batch_size, self.shard.world, self.last_batch)
+            require_divisible(left, self.batch_size, self.shard.world, self.last_batch)
 
     def requests_from(self, epoch: int, position: int) -> Iterator[BatchRequest | None]:
         """This rank's batches from that place on, with None at the end of each epoch."""
@@ -93,22 +97,20 @@ class Order:
         count, rolled = self.epoch_length(), 0
         if self.batch_size is None:
             count = len(self._sampled(epoch)[0])
-            shares = rank_shares.shares_of_batches(self._bounds(epoch, position), self.shard)
+            own = shares_of_batches(self._bounds(epoch, position), self.shard)
         else:
             rolled = self.rolled_into(epoch)
-            shares = rank_shares.shares(
-                position, rolled + count, self.batch_size, self.shard, self.last_batch
-            )
+            own = shares(position, rolled + count, self.batch_size, self.shard, self.last_batch)
         has_peers = self.shard.world > 1
         spares = self._indices(epoch, 0, min(count, SPARES)).tolist() if has_peers else []
-        for start, stop, end in shares:
+        for start, stop, end in own:
             is_blank, runs = start == stop, []
             start, stop = (0, 1) if is_blank else (start - rolled, stop - rolled)
             while start < stop:
                 back, first = divmod(start, count)
                 runs.append(Run(epoch + back, first, min(stop - start, count - first)))
                 start += runs[-1].rows
-            parts = [self._indices(own, first, first + rows) for own, first, rows in runs]
+            parts = [self._indices(its, first, first + rows) for its, first, rows in runs]
             indices = parts[0] if len(parts) == 1 else np.concatenate(parts)
             yield BatchRequest(indices, runs, end, spares, is_blank)
 
@@ -140,9 +142,9 @@ class Order:
         if not self.sampler._splits_batches:
             return rest
         # A resume on as many ranks gets the very batches that the first run would have had.
-        planned = rank_shares.whole_steps(bounds, world)
+        planned = whole_steps(bounds, world)
         is_planned = position in planned[::world]
-        return planned[planned >= position] if is_planned else rank_shares.whole_steps(rest, world)
+        return planned[planned >= position] if is_planned else whole_steps(rest, world)
 
     def _sampled(self, epoch: int) -> Any:
         if self._drawn[0] != epoch:
@@ -156,3 +158,66 @@ class Order:
             return np.arange(start, stop, dtype=np.int64)
         key = randomness.key(self.seed, randomness.Purpose.ORDER, epoch)
         return randomness.shuffled(key, self.length, start, stop)
+
+
+class Share(NamedTuple):
+    """One rank's run of positions in a step, which may be empty, and where the step ends."""
+
+    start: int
+    stop: int
+    end: int
+
+
+def step_count(samples: int, batch_size: int, world: int, last_batch: str) -> int:
+    step = batch_size * world
+    return samples // step if last_batch in ("discard", "rollover") else -(-samples // step)
+
+
+def require_divisible(samples: int, batch_size: int, world: int, last_batch: str) -> None:
+    if last_batch == "keep" and samples < world * step_count(samples, batch_size, world, "keep"):
+        raise ConfigError(
+            f"last_batch='keep' cannot give {world} ranks equally many batches, none of them "
+            f"empty, from {samples} samples with batch_size={batch_size}. Use last_batch='pad', "
+            "and mask the padding with `batch.valid`."
+        )
+
+
+def shares(
+    start: int, stop: int, batch_size: int, shard: Shard, last_batch: str
+) -> Iterator[Share]:
+    """A rank's part of each step that the positions from `start` to `stop` make."""
+    rank, world = shard
+    step = batch_size * world
+    require_divisible(stop - start, batch_size, world, last_batch)
+    for _ in range(step_count(stop - start, batch_size, world, last_batch)):
+        left = stop - start
+        # Evening the last two out leaves no rank without a sample, or with a tiny batch.
+        is_evened = last_batch == "keep" and world > 1 and step < left < 2 * step
+        size = -(-left // 2) if is_evened else min(step, left)
+        each, more = divmod(size, world)
+        first = start + rank * each + min(rank, more)
+        start += size
+        yield Share(first, first + each + (rank < more), start)
+
+
+def whole_steps(bounds: NDArray[np.int64], world: int) -> NDArray[np.int64]:
+    """The bounds of batches, with the largest halved until every rank gets equally many."""
+    batches = len(bounds) - 1
+    if bounds[-1] - bounds[0] < batches + -batches % world:
+        raise ConfigError(
+            f"The sampler's last {batches} batches hold {bounds[-1] - bounds[0]} samples, too few "
+            f"to give {world} ranks equally many batches. Use a sampler of single indices with "
+            "last_batch='pad', or fewer ranks."
+        )
+    for _ in range(-batches % world):
+        sizes = np.diff(bounds)
+        largest = len(sizes) - 1 - int(sizes[::-1].argmax())
+        bounds = np.insert(bounds, largest + 1, bounds[largest] + -(-sizes[largest] // 2))
+    return bounds
+
+
+def shares_of_batches(bounds: NDArray[np.int64], shard: Shard) -> Iterator[Share]:
+    """The ranks take whole batches in turn. Those that do not fill a step are left out."""
+    rank, world = shard
+    for first in range(0, len(bounds) - world, world):
+        yield Share(*bounds[[first + rank, first + rank + 1, first + world]].tolist())

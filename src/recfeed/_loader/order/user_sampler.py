@@ -11,7 +11,7 @@ import numpy as np
 
 from recfeed._core import ranks
 from recfeed._core.errors import ConfigError
-from recfeed._loader.order import rank_shares
+from recfeed._loader.order import order
 from recfeed._loader.order.order import Order
 from recfeed._loader.order.request import SPARES, BatchRequest, Run
 
@@ -73,9 +73,7 @@ class UserSamplerOrder(Order):
     def rolled_into(self, epoch: int) -> int:
         return len(self.carried.get(epoch, ()))
 
-    def _of_indices(
-        self, epoch: int, position: int
-    ) -> Iterator[tuple[list[Any], rank_shares.Share]]:
+    def _of_indices(self, epoch: int, position: int) -> Iterator[tuple[list[Any], order.Share]]:
         """For each step, the indices read and not yet used, and this rank's share of them."""
         assert self.batch_size is not None
         size, shard = self.batch_size, self.shard
@@ -84,7 +82,7 @@ class UserSamplerOrder(Order):
         indices = islice(chain(self.carried[epoch], self.sampler), position, None)
         read: list[Any] = []
         while read := read + list(islice(indices, wanted - len(read))):
-            share = next(rank_shares.shares(0, len(read), size, shard, self.last_batch), None)
+            share = next(order.shares(0, len(read), size, shard, self.last_batch), None)
             if share is None:
                 break
             yield read, share
@@ -92,9 +90,7 @@ class UserSamplerOrder(Order):
         if self.last_batch == "rollover":
             self.carried[epoch + 1] = self._checked(read)
 
-    def _of_batches(
-        self, epoch: int, position: int
-    ) -> Iterator[tuple[list[Any], rank_shares.Share]]:
+    def _of_batches(self, epoch: int, position: int) -> Iterator[tuple[list[Any], order.Share]]:
         world, batches = self.shard.world, self._batches(position)
         wanted = 2 * world if self.has_peers else 1
         ahead: list[list[Any]] = []
@@ -103,8 +99,8 @@ class UserSamplerOrder(Order):
             bounds = np.cumsum([0, *map(len, ahead)])
             # Where it can, the last step halves batches of its own, as it would after a resume.
             if len(ahead) < world or len(read) - bounds[min(world, len(ahead))] < world:
-                bounds = rank_shares.whole_steps(bounds, world)
-            yield read, next(rank_shares.shares_of_batches(bounds, self.shard))
+                bounds = order.whole_steps(bounds, world)
+            yield read, next(order.shares_of_batches(bounds, self.shard))
             ahead = [read[a:b] for a, b in pairwise(bounds[world:].tolist())]
 
     def _batches(self, position: int) -> Iterator[list[Any]]:

@@ -22,7 +22,8 @@ import cloudpickle
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from recfeed._core.system import leased, memory
+from recfeed._core.system import memory
+from recfeed._core.system.memory import leased
 from recfeed._core.system.sockets import MAX_DESCRIPTORS
 from recfeed._loader.workers.tensors import reduce_tensor
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from recfeed._core.errors import FormatError, printable, warn
 from recfeed._io import File, is_url, share_of
 from recfeed._sources.recordio import idx, rec
-from recfeed._sources.recordio.packed_integers import Packed, Packer
+from recfeed._sources.recordio.idx import Packed, Packer
 
 SPREAD = 256  # the most entries that opening looks at
 COUNTED_BYTES = 256 << 20  # smaller files are scanned for unlisted records on opening

@@ -20,8 +20,7 @@ from recfeed._io import File, Storage, join
 from recfeed._io.file import as_text
 from recfeed._sources.recordio import rec
 from recfeed._sources.recordio.catalogue import spread
-from recfeed._sources.recordio.idx import Index
-from recfeed._sources.recordio.packed_integers import PIECE_ROWS
+from recfeed._sources.recordio.idx import PIECE_ROWS, Index
 
 PROPERTY = "property"
 MAX_CLASSES = 2**32

@@ -14,9 +14,9 @@ from recfeed._core import _native, validate
 from recfeed._core._native import IssueKind
 from recfeed._core.errors import ConfigError, FormatError, SampleFault, printable
 from recfeed._core.targets import split_objects
-from recfeed._sources.box_issues import box_issue, find_repairs, report_repairs
 from recfeed._sources.columns import Column, CoreIssue
 from recfeed._sources.issues import Issue, location_text, quoted
+from recfeed._sources.object_table import box_issue, find_repairs, report_repairs
 from recfeed._sources.recordio import box_labels
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.recordio.meta import KINDS

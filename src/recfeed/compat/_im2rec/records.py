@@ -1,4 +1,4 @@
-"""Packs a `.lst` into the `.rec` and `.idx` that `im2rec.py` makes of it."""
+"""Packs a `.lst` into the `.rec` and `.idx` that `im2rec.py` makes of it, by OpenCV's rules."""
 
 from __future__ import annotations
 
@@ -6,18 +6,26 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from recfeed._core import _native
 from recfeed._core.errors import SampleError, SampleFault, printable, warn
+from recfeed._core.plan import Plan
+from recfeed._core.randomness import Rng
 from recfeed._core.threads import on_threads
 from recfeed._io import MissingFileError, Storage, read_text
-from recfeed._io.byte_range import whole_file
+from recfeed._io.byte_range import in_memory, whole_file
 from recfeed._loader.builder import CHUNK_SAMPLES
-from recfeed._sources.chunk import Chunk, Decoding
+from recfeed._sources import pillow
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Chunk, Decoding
 from recfeed._sources.recordio import rec
+from recfeed._tools.pack import codec
 from recfeed._tools.writer.record_writer import rounding_of, stored_label
 from recfeed._tools.writer.sets import Record, writing_set
-from recfeed.compat._im2rec.images import Conversion
+from recfeed.compat.mxnet import _decoding, _ops
 
 
 class Line(NamedTuple):
@@ -156,3 +164,62 @@ def _located(root: str, path: str) -> str:
     """A list made on Windows has backslashes."""
     full = os.path.join(root, path)
     return full if "\\" not in path or os.path.exists(full) else full.replace("\\", "/")
+
+
+_MAX_PNG_LEVEL = 9
+
+
+@dataclass(frozen=True)
+class Conversion:
+    color: int
+    center_crop: bool
+    resize: int
+    encoding: str
+    quality: int
+
+    def applied(self, encoded: bytes) -> tuple[bytes, bool]:
+        """The new image, and whether the old one was a cut JPEG. Raises `SampleFault`."""
+        try:
+            return self._converted(encoded), False
+        except SampleFault:
+            if (ended := _decoding.with_end_marker(encoded)) is None:
+                raise
+        return self._converted(ended), True
+
+    def _converted(self, encoded: bytes) -> bytes:
+        channels = _decoding.stored_channels(encoded) if self.color < 0 else 1 + 2 * self.color
+        is_png = self.encoding == ".png"
+        if channels == 4 and not is_png:
+            channels = 3
+        decoding = Decoding(_decoding.MODES[channels], exif=self.color >= 0)
+        chunk = _decoding.CvChunk.of([in_memory(encoded)], decoding)
+        plan = chunk.plan(0)
+        side = min(plan.height, plan.width)
+        window = _ops.centred(
+            plan, *((side, side) if self.center_crop else (plan.height, plan.width))
+        )
+        plan.crop(*window)
+        if self.resize:
+            _ops.resize_short(plan, self.resize, _ops.BILINEAR, Rng(0))
+        if plan.height * plan.width > DEFAULT_MAX_PIXELS:
+            raise SampleFault("steps", f"--resize makes it {plan.height} x {plan.width} pixels")
+        if not is_png:
+            return codec.jpeg(codec.rendered_for_jpeg(chunk, plan), self.quality)
+        pixels = chunk.pixels(0, plan)
+        level = min(self.quality, _MAX_PNG_LEVEL)
+        if self.color < 0 and (deep := _deep_grey(encoded, window, plan, level)):
+            return deep
+        return codec.png(codec.picture(pixels), level=level)
+
+
+def _deep_grey(encoded: bytes, window: _ops.Window, plan: Plan, level: int) -> bytes | None:
+    """An image that is left unchanged keeps its 16 bits, which matters for depth maps."""
+    from PIL.Image import fromarray
+
+    if not (image := pillow.open_image(encoded)).mode.startswith("I"):
+        return None
+    top, left, height, width = window
+    planes = np.array(np.asarray(image)[None, top : top + height, left : left + width], np.float32)
+    out = np.empty((1, plan.height, plan.width), np.float32)
+    _native.resize_floats(planes, out, _ops.BILINEAR)
+    return codec.png(fromarray(np.rint(out[0]).astype(np.uint16)), level=level)

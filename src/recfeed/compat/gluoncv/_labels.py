@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core.errors import ConfigError, SampleFault
-from recfeed.compat.mxnet._objects import split
+from recfeed.compat.mxnet._det_labels import split
 from recfeed.detection._arrays import as_array
 
 

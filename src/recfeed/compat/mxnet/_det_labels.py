@@ -1,4 +1,7 @@
-"""The labels of an `ImageDetRecordIter`: read from records or a list, and written as rows."""
+"""Detection labels: read from records or a list, and written as an `ImageDetRecordIter`'s rows.
+
+One is stored as `[A, B, more header..., B numbers for each object]`.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,6 @@ from recfeed._core.errors import ConfigError, SampleFault
 from recfeed._sources.base import TARGET
 from recfeed._sources.chunk import HEAD_BYTES, WHOLE, Chunk
 from recfeed._sources.recordio import box_labels, lst
-from recfeed.compat.mxnet import _objects
 from recfeed.compat.mxnet._decoding import CvChunk
 from recfeed.compat.mxnet._det_keywords import DetKeywords
 from recfeed.compat.mxnet._sources import Labeller, Records
@@ -26,7 +28,7 @@ class DetLabel:
     __slots__ = ("header", "is_packed", "objects", "record_id", "shape")
 
     def __init__(self, values: NDArray[np.float32], record_id: int) -> None:
-        self.header, self.objects = _objects.split(values)
+        self.header, self.objects = split(values)
         self.record_id, self.is_packed = record_id, box_labels.is_packed(values)
         self.shape: tuple[int, ...] = ()  # channels, rows and columns of the image in the end
 
@@ -53,7 +55,7 @@ def labeller(k: DetKeywords) -> Labeller:
 
     def label_of(stored: Any, record_id: int) -> DetLabel:
         if listed is None:
-            values = _objects.numbers_of(stored)
+            values = numbers_of(stored)
         elif record_id in listed:
             values = listed[record_id][: k.label_width if k.label_width > 0 else None]
         else:
@@ -95,3 +97,30 @@ def rows(labels: Sequence[DetLabel], count: int, width: int, padding: float) -> 
         row[:4] = (*label.shape, label.length())
         row[4:start], row[start:stop] = label.header, label.objects.ravel()
     return table
+
+
+def numbers_of(stored: Any) -> NDArray[np.float32]:
+    """From a record's label, which is a float or the bytes of several."""
+    return np.frombuffer(stored, "<f4") if isinstance(stored, bytes) else np.array([stored], "f4")
+
+
+def split(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The header, and a row of `[class, xmin, ymin, xmax, ymax, extras...]` for each object."""
+    if len(values) < 2:
+        raise _fault("its label is one number, not boxes. im2rec packs those with --pack-label")
+    if not box_labels.has_layout(values):
+        raise _fault(
+            f"its label has {len(values)} numbers, and opens with {values[0]:g} and {values[1]:g}. "
+            "Those must be the length of the header, 2 or more, and that of an object, 5 or more, "
+            "and whole objects must follow"
+        )
+    objects = box_labels.rows_of(values)
+    if not np.isfinite(objects[:, :5]).all():
+        raise _fault("its label has NaN or infinity for a class or a corner")
+    return values[: int(values[0])], objects
+
+
+def _fault(reason: str) -> SampleFault:
+    fault = SampleFault("label", reason)
+    fault.__cause__ = ValueError(reason)  # which is what scripts catch
+    return fault

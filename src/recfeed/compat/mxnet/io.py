@@ -20,7 +20,7 @@ from recfeed.compat import _absent
 from recfeed.compat.mxnet import _augment, _det_augment, _det_labels, _mean_image, _parts
 from recfeed.compat.mxnet._det_keywords import DetKeywords
 from recfeed.compat.mxnet._keywords import Keywords, Shared
-from recfeed.compat.mxnet._rounds import Rounds, Span
+from recfeed.compat.mxnet._parts import Rounds, Span
 from recfeed.compat.mxnet.ndarray import _batch
 
 __all__ = [

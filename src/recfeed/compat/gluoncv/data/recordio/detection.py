@@ -11,7 +11,7 @@ from recfeed.compat import _absent
 from recfeed.compat.gluoncv._files import RGB
 from recfeed.compat.gluoncv._labels import Label
 from recfeed.compat.gluoncv.data.base import _Detection, _Path
-from recfeed.compat.mxnet._objects import numbers_of
+from recfeed.compat.mxnet._det_labels import numbers_of
 from recfeed.compat.mxnet._sources import Records
 from recfeed.compat.mxnet.gluon.data import RecordFileDataset
 

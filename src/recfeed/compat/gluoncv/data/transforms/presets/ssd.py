@@ -68,7 +68,7 @@ class SSDDefaultValTransform(_Resizing):
 
 
 class _Choices(NamedTuple):
-    """The arguments of the operation `float_resize`. The canvas has the mean colour, which becomes 0."""
+    """The arguments of `float_resize`. The canvas has the mean colour, which becomes 0."""
 
     window: _ops.Window  # it counts from the image's corner, and may overhang
     method: int
