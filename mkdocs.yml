@@ -78,3 +78,4 @@ nav:
       - performance.md
       - architecture.md
       - contributing.md
+      - changelog.md

@@ -299,7 +299,7 @@ def targets(results):
     best_peer = max(filter(None, map(of, ("dataloader", "nvjpeg", "dali"))), default=None)
     memory = max(filter(None, (of(case, "other_mb") for case in ("train", "heavy"))), default=None)
     for how, suffix in (("threads", ""), ("processes", "-processes")):
-        yield f"train on {how}, images/s", of(f"train{suffix}"), 75_000
+        yield f"train on {how}, images/s", of(f"train{suffix}"), 150_000
         yield f"train on {how}, times the best peer", ratio(of(f"train{suffix}"), best_peer), 3
         yield f"heavy on {how}, images/s", of(f"heavy{suffix}"), 40_000
     yield "first epoch, times the DataLoader", ratio(of("first-epoch"), of("dataloader")), 2

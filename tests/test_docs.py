@@ -16,7 +16,7 @@ from support.doc_examples import FENCE, draw_data, script_of
 import recfeed as rf
 from recfeed._cli.main import recfeed
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 # What an example may use without recfeed's needing it.
 OPTIONAL = {
     *("torch", "torchvision", "timm", "lightning", "accelerate", "transformers", "jax"),

@@ -29,7 +29,7 @@ install() {
 demo() {
   echo "== $1: $("$1/bin/python" -V), $("$1/bin/pip" freeze | grep -iE '^(numpy|pillow)=' | xargs)"
   (cd "$1" && bin/recfeed demo)
-  "$1/bin/python" -c 'from recfeed import _native; assert "cuda/device/threads.h" in _native.kernel_sources()'
+  "$1/bin/python" -c 'from recfeed._core import _native; assert "cuda/device/threads.h" in _native.kernel_sources()'
 }
 
 # They come from the sdist, whose own src is not on the path.

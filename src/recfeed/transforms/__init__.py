@@ -13,8 +13,8 @@ from recfeed.transforms._geometry import (
     Resize,
 )
 from recfeed.transforms._mix import CutMix, MixUp
+from recfeed.transforms._normalize import IMAGENET_MEAN, IMAGENET_STD, Normalize
 from recfeed.transforms._user import Albumentations, Map
-from recfeed.transforms._values import IMAGENET_MEAN, IMAGENET_STD, Normalize, RandomErasing
 from recfeed.transforms._views import Views
 
 if _typing.TYPE_CHECKING:
@@ -34,6 +34,7 @@ if _typing.TYPE_CHECKING:
     )
     from recfeed.transforms._containers import Compose, RandomApply, RandomChoice, RandomOrder
     from recfeed.transforms._detection import RandomIoUCrop, RandomZoomOut
+    from recfeed.transforms._erasing import RandomErasing
     from recfeed.transforms._original import to_original
     from recfeed.transforms._policies import RandAugment, TrivialAugmentWide
     from recfeed.transforms._scaling import Letterbox, RandomResize, RandomShortestSize, ScaleJitter
@@ -41,7 +42,7 @@ if _typing.TYPE_CHECKING:
 else:
     # Each class takes a millisecond to make, in every worker too, and a loader uses few of them.
     def __getattr__(name: str) -> object:
-        homes = "colour containers policies warps detection scaling original"
+        homes = "colour containers erasing policies warps detection scaling original"
         for home in homes.split() if name in __all__ else ():
             if step := getattr(_importlib.import_module(f"{__name__}._{home}"), name, None):
                 globals()[name] = step

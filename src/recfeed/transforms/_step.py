@@ -21,7 +21,7 @@ _CODES = {**FILTERS, "random": -1, **PADDINGS}
 def step_spec(name: str, *arguments: Any, members: Sequence[Step] = ()) -> StepSpec | None:
     """None if a member has no spec. An argument is a number, several, None, or the name of a
     filter or a padding."""
-    inner = tuple(filter(None, (member._spec for member in members)))
+    inner = tuple(filter(None, (member._recipe for member in members)))
     return (name, tuple(map(_numbers, arguments)), inner) if len(inner) == len(members) else None
 
 
@@ -74,10 +74,11 @@ class Step(validate.Checked):
     _is_listed_by_members: ClassVar[bool] = False
 
     # The step as the core describes it, without the GIL. A step with none has its own `describe`.
-    _spec: StepSpec | None = None
+    # Users' checkpoints hold pickled steps, so this name and the steps' modules should stay.
+    _recipe: StepSpec | None = None
 
     def describe(self, plan: Plan, rng: Rng) -> None:
-        _native.describe(self._spec, plan, rng)
+        _native.describe(self._recipe, plan, rng)
 
     def _check(self, image_spec: ImageSpec) -> None:
         """Refuse images that this step cannot take, and note what it changes about them."""
@@ -98,14 +99,14 @@ class Step(validate.Checked):
             object.__setattr__(self, name, value)
 
     def _set_spec(self, name: str, *arguments: Any, members: Sequence[Step] = ()) -> None:
-        self._keep(_spec=step_spec(name, *arguments, members=members))
+        self._keep(_recipe=step_spec(name, *arguments, members=members))
 
 
 class Encoder(Step):
     """Makes a batch's targets from its samples' own, once every other step has moved those."""
 
     _may_follow_normalize = True
-    _spec = step_spec("compose")
+    _recipe = step_spec("compose")
 
     def _accept(self, target: Any) -> None:
         """Raise the sample's fault if its target cannot be encoded."""

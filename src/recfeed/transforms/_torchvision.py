@@ -23,9 +23,10 @@ from recfeed.transforms import (
     _warps,
 )
 from recfeed.transforms._adapters import through_torchvision
+from recfeed.transforms._erasing import RandomErasing
+from recfeed.transforms._normalize import Normalize
 from recfeed.transforms._step import ImageSpec, Step
 from recfeed.transforms._user import Live, UserStep, as_pillow
-from recfeed.transforms._values import Normalize, RandomErasing
 
 # Each has torchvision's name, and keeps its arguments under torchvision's names too.
 _FLIPS = (_geometry.RandomHorizontalFlip, _geometry.RandomVerticalFlip)

@@ -22,8 +22,8 @@ from recfeed._sources import open_paths
 from recfeed._sources.base import Source, _positions
 from recfeed._sources.open_paths import are_paths
 from recfeed._tools.preview.sheet import Column, error_tile, name_of, sheet_of, tile_of
+from recfeed.transforms._normalize import Normalize
 from recfeed.transforms._step import Encoder, Step
-from recfeed.transforms._values import Normalize
 
 MAX_SAMPLES = 256
 SIZES = (64, 1024)  # the allowed range of a picture's longer side
