@@ -1,10 +1,13 @@
 """Named fields, and batches that are dicts of them."""
 
 import copy
+import gc
 import json
 import pickle
 import random
+import weakref
 
+import fsspec
 import numpy as np
 import pytest
 from support import decode, encode, jpegs, picture, tar_shards, write_rec
@@ -12,6 +15,7 @@ from support.box_sets import patch_in, photo, put
 
 import recfeed as rf
 from recfeed import transforms as T
+from recfeed._loader.partial_batch import PartialBatch
 
 IMAGES = jpegs(6)
 CAPTIONS = ["a cat", "zwei Hünde", "", "三只鸟\n", "a\0b", "the last"]
@@ -241,6 +245,7 @@ def test_a_data_set_of_dicts_has_fields_too_and_its_own_win(steps, shape):
         (["txt.length"], {}, "nothing inside it"),
         ([("txt", len)], {"collate": list}, "conflicts with a collate function"),
         (["matrix"], {"steps": [lambda image: image]}, "your own code"),
+        (["image"], {"steps": [T.MixUp(num_classes=3)]}, "make the field 'target'"),
         (["cls"], {"steps": [T.MixUp(num_classes=3)]}, "need the field 'image'"),
     ],
 )
@@ -276,3 +281,78 @@ def test_names_are_no_part_of_jaxs_tree(tar):
     assert batch.names == list(tar.names)
     assert len(jax.tree_util.tree_leaves(batch)) == 3
     assert jax.jit(lambda batch: batch.targets.sum())(batch) == 6
+
+
+class Own(rf.Source):
+    def __init__(self):
+        self.fields, self.names = ["path", "label"], ["cat", "dog"]
+
+    def __len__(self):
+        return len(IMAGES)
+
+    def read(self, index):
+        return IMAGES[index], index
+
+
+def test_a_subclass_may_use_fields_and_names_for_its_own_purposes():
+    batch, _ = first(Own().subset(range(6)), ["target"])
+    assert batch["target"].tolist() == list(range(6))
+    batch, _ = first(source := Own(), None)
+    assert pickle.loads(pickle.dumps(batch)).names == list("012345")
+    gone = weakref.ref(source)
+    del source
+    gc.collect()
+    assert (gone(), batch.names) == (None, None)
+
+
+def test_a_step_changes_the_target_with_or_without_the_image(tar):
+    steps = [T.Map(lambda image, target: (image, target + 10))]
+    for fields in (["cls"], ["image", "cls"]):
+        assert first(tar, fields, steps)[0]["cls"].tolist() == [10, 11, 12] * 2
+
+
+def test_text_that_a_step_makes_numbers_of_is_padded_as_numbers(tmp_path):
+    write_tar(tmp_path / "a.tar")
+    source = rf.open(tmp_path / "a.tar", target="txt")
+    steps = [T.Map(lambda image, text: (image, np.full(2, len(text))))]
+    batch, _ = first(source, ["image", "txt"], steps, batch_size=7, last_batch="pad")
+    assert batch["txt"][:, 0].tolist() == [*map(len, CAPTIONS), 0]
+
+
+def test_two_keys_of_one_field_share_no_memory(tar):
+    fields = {"a": ("cls", lambda column: np.add(column, 100, out=column)), "b": "target"}
+    batch, _ = first(tar, fields | {"x": "image", "y": "image"})
+    assert (batch["a"].tolist(), batch["b"].tolist()) == ([100, 101, 102] * 2, [0, 1, 2] * 2)
+    assert not np.shares_memory(batch["x"], batch["y"])
+
+
+def test_the_target_of_a_dict_is_mixed_like_that_of_a_pair():
+    pairs = [(picture(8, 8, n), n) for n in range(4)]
+    records = [{"image": image, "target": target, "more": "x"} for image, target in pairs]
+    steps = [T.MixUp(num_classes=4)]
+    batch, _ = first(records, ["image", "target", "more"], steps)
+    np.testing.assert_array_equal(batch["target"], first(pairs, None, steps)[0].targets)
+
+
+def test_a_name_that_only_some_samples_have_is_an_error():
+    with pytest.raises(rf.RecfeedError, match="Sample 1 has no field 'name', as others do"):
+        first([{"name": "a"}, {}], ["name"])
+
+
+def test_a_bad_member_does_not_keep_its_batch_alive(tmp_path):
+    source = write_tar(tmp_path / "a.tar", n2_json=b"{")
+    gc.collect()
+    gc.disable()
+    try:
+        first(source, ["image", "json"], on_error="skip")
+        assert not any(type(each) is PartialBatch for each in gc.get_objects())
+    finally:
+        gc.enable()
+
+
+def test_a_subset_of_a_tar_at_a_url_has_the_same_fields(tar):
+    fsspec.filesystem("memory").put_file(tar._path, "/fields/a.tar")
+    source = rf.open(["memory://fields/a.tar"] * 2).subset([7, 3])
+    batch, _ = first(source, ["image", "txt", "json.id"], **PIXELS)
+    assert (batch["txt"], batch["json.id"].tolist()) == (CAPTIONS[1:4:2], [2**40 + 1, 2**40 + 3])
+    np.testing.assert_array_equal(batch["image"], [decode(IMAGES[1]), decode(IMAGES[3])])

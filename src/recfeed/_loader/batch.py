@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import sys
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterator, Sized
 from typing import Any, cast
 
 from recfeed._core import trees
@@ -20,22 +22,26 @@ def names_of(source: Any, indices: list[int]) -> list[str]:
     names = getattr(source, "names", None) if isinstance(source, Source) else None
     if isinstance(names, LazySequence):
         found = iter(names.take(real))
-    else:
-        found = (str(index if names is None else names[index]) for index in real)
+    else:  # a subclass may have `names` of its own, for its samples or for anything else
+        is_by_sample = isinstance(names, Sized) and len(names) == len(source)
+        found = (str(cast(Any, names)[index] if is_by_sample else index) for index in real)
     return [next(found) if index >= 0 else "" for index in indices]
 
 
 class _Names(tuple[Any, Any]):
     """A source and some indices in it. Copying or saving a batch must not take the source along."""
 
-    def looked_up(self) -> list[str]:
-        return names_of(self[0], self[1].tolist())
+    def looked_up(self) -> list[str] | None:
+        source = self[0]
+        if isinstance(source, weakref.ref) and (source := source()) is None:
+            return None
+        return names_of(source, self[1].tolist())
 
     def __deepcopy__(self, memo: Any) -> _Names:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return list, (self.looked_up(),)
+        return copy.copy, (self.looked_up(),)
 
 
 @dataclasses.dataclass(eq=False)
@@ -64,7 +70,8 @@ class Batch:
     def names(self) -> list[str] | None:
         """Each row's name in `source.names`, or "" for padding. They are looked up on demand.
 
-        None for a batch that was rebuilt from its arrays, as one is inside a jitted function.
+        None for a batch that was rebuilt from its arrays, as inside a jitted function, and once
+        a source with a `read` of its own has been dropped.
         """
         return self._names.looked_up() if type(self._names) is _Names else self._names
 

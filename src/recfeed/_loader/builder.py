@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -94,6 +95,13 @@ class BatchBuilder:
     @property
     def uses_seek_tables(self) -> bool:
         return False
+
+    @property
+    def _named(self) -> Any:
+        """What a batch looks its names up in. It must not keep the user's open files alive."""
+        if self.schema is not None:
+            return self.source
+        return weakref.ref(self.source) if isinstance(self.source, Source) else None
 
     def user_parts(self) -> list[Any]:
         """The objects in this builder that may be the user's own."""

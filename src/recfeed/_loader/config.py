@@ -91,6 +91,10 @@ def make_builder(
 def _check_fields(fields: Fields, pipeline: Pipeline, collate_of_items: Any) -> None:
     if pipeline.mixing and not fields.wants(IMAGE):
         raise ConfigError("MixUp and CutMix need the field 'image'. Add it, or remove them.")
+    if (pipeline.mixing or pipeline.encoder) and not fields.has_target:
+        raise ConfigError(
+            "MixUp, CutMix and SSDTargets make the field 'target'. Add it, or remove that step."
+        )
     if pipeline.runs_user_code and fields.wants("crop_top_left", "matrix"):
         raise ConfigError(
             "The fields 'crop_top_left' and 'matrix' conflict with a step that runs your own code, "

@@ -101,6 +101,18 @@ class Fields:
     def picked_names(self) -> list[str]:
         return list(dict.fromkeys(field.name for field in self.selected if field.is_picked))
 
+    @cached_property
+    def repeated_keys(self) -> list[Any]:
+        """Those whose field an earlier key has too. Each needs a copy of its own."""
+        origins = [(field.column or field.name, field.path) for field in self.selected]
+        return [field.key for at, field in enumerate(self.selected) if origins[at] in origins[:at]]
+
+    @cached_property
+    def has_target(self) -> bool:
+        return any(
+            (field.column or field.name, field.path) == (TARGET, ()) for field in self.selected
+        )
+
     def pick(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """The values of `picked_names`, from a sample's columns. Raises the sample's fault."""
         return {field.name: _picked(record, field) for field in self.selected if field.is_picked}
@@ -118,13 +130,14 @@ class Fields:
             name = field.name if field.is_picked else field.column
             if name is not None and name in joined:
                 batch[field.key] = joined[name]
-            elif name is None or any(partial.values[name][row] is UNKNOWN for row in kept[:1]):
+            elif name is None or self._is_lacking(field, partial, kept):
                 batch[field.key] = self._own(field.name, partial, kept, collator)
             else:
                 batch[field.key] = collator.column(
                     partial.values[name], kept, name, bool(partial.job)
                 )
-                if field.kind == "text" and collator.rows > len(collator.real(kept)):
+                is_padded = collator.rows > len(collator.real(kept))
+                if is_padded and type(partial.values[name][kept[0]]) is str:
                     batch[field.key] = [text or "" for text in batch[field.key]]
         return batch
 
@@ -150,6 +163,18 @@ class Fields:
                 name_or_true = field.name == "valid" or names_of(self.source, [index])[0]
                 sample[field.key] = index if field.name == "index" else name_or_true
         return sample
+
+    def _is_lacking(self, field: Field, partial: PartialBatch, kept: Sequence[int]) -> bool:
+        """Whether a data set's samples have no such field, so that the loader's own is meant."""
+        if field.kind != "unknown":
+            return False
+        lacking = [row for row in kept if partial.values[field.name][row] is UNKNOWN]
+        if 0 < len(lacking) < len(kept):
+            raise RecfeedError(
+                f"Sample {partial.indices[lacking[0]]} has no field {field.name!r}, as others do. "
+                "Give it to every sample or to none."
+            )
+        return bool(lacking)
 
     def _own(
         self, name: str, partial: PartialBatch, kept: Sequence[int], collator: Collator
@@ -235,8 +260,8 @@ def as_record(item: Any) -> Mapping[str, Any]:
 
 def _field_of(source: Source, key: Any, name: str) -> Field:
     """A field of a source, whose names may have dots too."""
-    kinds = source.fields
-    kinds.setdefault(TARGET, kinds.get(source._target_field, "other"))
+    own_kinds = source._field_kinds()
+    kinds = {TARGET: own_kinds.get(source._target_field, "other"), **own_kinds}
     if name not in kinds and name in LOADER_FIELDS:
         return Field(key, name, "array", None)
     parts = name.split(".")
@@ -254,7 +279,7 @@ def _field_of(source: Source, key: Any, name: str) -> Field:
         printable(
             f"fields has {name!r}, but the source has no such field. "
             + (f"Did you mean {close[0]!r}? " if close else "")
-            + f"It has {_listed(source.fields)}, and every loader adds {_listed(LOADER_FIELDS)}."
+            + f"It has {_listed(own_kinds)}, and every loader adds {_listed(LOADER_FIELDS)}."
         )
     )
 

@@ -85,11 +85,16 @@ class ImageBuilder(BatchBuilder):
         key = randomness.key(self.seed, randomness.Purpose.STEPS)
         if fields is None:
             return PythonPlanner(source, pipeline, None, key, [TARGET], True, True, False)
-        kind = source.fields.get(source._target_field) if self.reads_encoded else None
+        kind = source._field_kinds().get(source._target_field) if self.reads_encoded else None
         is_spatial = kind in ("objects", "mask")
         draws, places = fields.wants(IMAGE), fields.wants(*GEOMETRY_FIELDS)
-        # The user's own target may hold boxes too.
-        may_move = is_spatial or not self.reads_encoded or source._runs_user_code()
+        # The user's own target may hold boxes too, and the user's step may change any target.
+        may_move = (
+            is_spatial
+            or pipeline.maps_targets
+            or not self.reads_encoded
+            or source._runs_user_code()
+        )
         plans = draws or places or (may_move and (TARGET in fields.columns or kind is None))
         # Boxes and masks settle the EXIF rotation, and some steps draw by them or change them.
         uses_target = may_move or pipeline.runs_user_code or pipeline.mixing or pipeline.encoder
@@ -299,7 +304,7 @@ class ImageBuilder(BatchBuilder):
         if data[TARGET] is NoTarget:
             return images
         targets, indices = output.arrays(data[TARGET]), result.indices
-        return Batch._of(images, targets, output.arrays(indices), self.source, indices)
+        return Batch._of(images, targets, output.arrays(indices), self._named, indices)
 
     def _presented(self, views: _Views, output: OutputSpec) -> Any:
         shown = [

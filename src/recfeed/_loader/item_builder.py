@@ -30,7 +30,7 @@ class ItemBuilder(BatchBuilder):
         if not result.data.is_pair:
             return tree
         return Batch._of(
-            tree[0], tree[1], output.arrays(result.indices), self.source, result.indices
+            tree[0], tree[1], output.arrays(result.indices), self._named, result.indices
         )
 
     def _value_names(self) -> list[str]:

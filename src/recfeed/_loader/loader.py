@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 import time
 import weakref
@@ -340,6 +341,8 @@ class Loader(validate.Checked):
         self._last_indices = result.indices.copy()
         is_presented = self._cuda or callable(builder.collate)
         batch = result.data if is_presented else builder.present(result, builder.output)
+        if builder.fields and not callable(builder.collate):
+            batch.update({key: copy.deepcopy(batch[key]) for key in builder.fields.repeated_keys})
         if self._functions:
             convert = self._cuda.to_device if self._cuda else builder.output.arrays
             batch = self._functions.apply(batch, builder.batch_key(result.request), convert)

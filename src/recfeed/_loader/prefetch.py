@@ -55,7 +55,6 @@ class Prefetcher:
         self.place: tuple[int, int] | None = None
         self._read_ahead, self._uploader = read_ahead, uploader
         self._requests: Iterator[BatchRequest | None] = iter(())
-        self._batches = 0  # among the pending
         self._unsent: deque[InFlight] = deque()  # those that the executor does not have yet
         self._process = os.getpid()
         self._is_closed = False
@@ -68,7 +67,6 @@ class Prefetcher:
         """Drop what is in flight, and go on with these. None among them ends an epoch."""
         self.place, self._requests = None, requests
         self._unsent.clear()
-        self._batches = 0
         self._cancel(self.pending)
 
     def fill(self, batches: int) -> None:
@@ -76,26 +74,26 @@ class Prefetcher:
         place, self.place = self.place, None
         read_ahead = self._read_ahead if self._read_ahead and self._read_ahead.is_on else None
         pending, unsent = self.pending, self._unsent
+        count = len([item for item in pending if item.request])  # the rest are ends and failures
         window = read_ahead.window if read_ahead else 0
         if window:
             window -= sum([len(item.request.indices) for item in pending if item.request][batches:])
         # Epochs may be empty, so their number is bounded too.
-        while (self._batches < batches or window > 0) and len(pending) - self._batches <= batches:
+        while (count < batches or window > 0) and len(pending) - count <= batches:
             try:
                 request = next(self._requests, _EXHAUSTED)
             except Exception as error:  # a sampler's, which is raised when its turn comes
                 pending.append(InFlight(failure=error))
-                self._requests = iter(())
                 break
             if request is _EXHAUSTED:
                 break
             pending.append(item := InFlight(request))
             if request is not None:
-                self._batches += 1
-                window -= len(request.indices) * (self._batches > batches)
+                count += 1
+                window -= len(request.indices) * (count > batches)
                 item.reads = read_ahead.start(request) if read_ahead else None
                 unsent.append(item)
-        while unsent and self._batches - len(unsent) < batches and self._submit(unsent[0]):
+        while unsent and count - len(unsent) < batches and self._submit(unsent[0]):
             unsent.popleft()
         self.place = place
 
@@ -118,7 +116,8 @@ class Prefetcher:
                     self.fill(depth + 1)
         self._require_open()
         if item.failure is not None:
-            self.restart(iter(()))
+            self.place = None
+            self.pending.remove(item)
             raise item.failure
         try:
             result = self._result(item) if item.request else None
@@ -130,10 +129,8 @@ class Prefetcher:
         self.place = None
         if self.pending:
             self.pending.remove(item)
-        if result is not None:
-            self._batches -= 1
-            if self._read_ahead:
-                self._read_ahead.note(item.reads, result)
+        if result is not None and self._read_ahead:
+            self._read_ahead.note(item.reads, result)
         return result
 
     def is_at_end(self) -> bool:
@@ -167,7 +164,7 @@ class Prefetcher:
             except Exception as error:  # the storage's, which is raised when its turn comes
                 item.failure = error
                 return True
-        item.build = self.executor.submit(item.request)
+        item.build = item.build or self.executor.submit(item.request)
         return True
 
     def _result(self, item: InFlight) -> BatchResult:

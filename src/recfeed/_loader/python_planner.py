@@ -172,7 +172,7 @@ class PythonPlanner:
         }
         # The engine has counted its own reads of these rows.
         partial.counts += [counts, chunk.read_counts] if attempt or not partial.job else [counts]
-        for topic, warning in self.source._warnings(chunk, indices).items():
+        for topic, warning in self.source._chunk_warnings(chunk, indices).items():
             partial.result.warnings.setdefault(topic, warning)
         return {rows[slot]: fault for slot, fault in chunk.faults.items()}
 
@@ -201,23 +201,25 @@ class PythonPlanner:
         dict of the data set's own fields.
         """
         for value in sample.values():
-            if type(value) is SampleFault:
-                raise value
+            if type(value) is SampleFault:  # a copy, since a traceback would hold the whole batch
+                raise SampleFault(value.stage, value.reason)
+        if self.fields and self.fields.picked_names:
+            sample = sample | self._picked(self.fields, sample, is_record)
         if self.pipeline.mixing:
             sample[TARGET] = mix.checked_target(sample[TARGET], self.pipeline.mixing)
         if self.pipeline.encoder:
             self.pipeline.encoder._accept(sample[TARGET])
-        if not (self.fields and self.fields.picked_names):
-            return sample
+        return sample
+
+    def _picked(self, fields: Fields, sample: dict[str, Any], is_record: bool) -> dict[str, Any]:
         target = sample.get(TARGET)
         is_by_view = type(target) is tuple and self.pipeline.has_views and SpatialTargets(target)
         records: list[Any] = [
             own if is_record else {} if own is NoTarget else sample | {TARGET: own}
             for own in (target if type(target) is tuple and is_by_view else [target])
         ]
-        views = [self.fields.pick(record) for record in records]
-        picked = {name: self._of_views(None, [view[name] for view in views]) for name in views[0]}
-        return sample | picked
+        views = [fields.pick(record) for record in records]
+        return {name: self._of_views(None, [view[name] for view in views]) for name in views[0]}
 
     def warnings_of(self, partial: PartialBatch, row: int) -> dict[str, str]:
         """The words for what the engine has found in a row that it finished."""
@@ -225,7 +227,7 @@ class PythonPlanner:
         if self.plans and not chunk.faults:
             with contextlib.suppress(SampleFault):
                 chunk.pixels(0, chunk.plan(0))  # which shows a damaged seek table
-        warnings: dict[str, str] = self.source._warnings(chunk, [partial.indices[row]])
+        warnings: dict[str, str] = self.source._chunk_warnings(chunk, [partial.indices[row]])
         return warnings
 
     def _fetch(

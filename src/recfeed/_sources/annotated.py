@@ -29,7 +29,7 @@ class AnnotatedSource(FileSource):
     _splits: Sequence[str] = ()  # that the set has
     _split: str | None = None  # that this source is
 
-    def _column(self, name: str) -> Column:
+    def _field_column(self, name: str) -> Column:
         return self._table
 
     def _fill(

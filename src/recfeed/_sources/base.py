@@ -64,9 +64,11 @@ class Source(validate.Checked):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._configure(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
 
-    def _configure(self, classes: Any, mode: str, max_pixels: Any, exif: Any, storage: Any) -> None:
+    def _take_source_options(
+        self, classes: Any, mode: str, max_pixels: Any, exif: Any, storage: Any
+    ) -> None:
         self._storage = Storage.of(storage)
         if classes is not None:
             self.classes = _class_names(classes)
@@ -83,13 +85,13 @@ class Source(validate.Checked):
     def __len__(self) -> int:
         raise NotImplementedError(f"{type(self).__name__} must define __len__")
 
-    @property
+    @cached_property  # which a subclass can assign to, for a purpose of its own
     def fields(self) -> dict[str, str]:
         """The name and the kind of each field of a sample, for a loader's `fields`.
 
         A kind is "image", "mask", "objects", "class", "array", "text" or "other".
         """
-        return {"image": "image", TARGET: "other"}
+        return self._field_kinds()
 
     def read(self, index: int) -> tuple[bytes, Any]:
         """The encoded image and the target of one sample."""
@@ -105,7 +107,7 @@ class Source(validate.Checked):
             image = chunk.pixels(0, chunk.plan(0))
         except SampleFault as fault:
             raise self._error(position, fault) from fault.__cause__
-        self._warn_once(self._warnings(chunk, [position]))
+        self._warn_once(self._chunk_warnings(chunk, [position]))
         return image, chunk.values[TARGET][0]
 
     def __iter__(self) -> Iterator[tuple[NDArray[np.uint8], Any]]:
@@ -124,6 +126,9 @@ class Source(validate.Checked):
         )
         order = randomness.shuffled(key, count, 0, count)
         return Subset(self, np.sort(order[:first])), Subset(self, np.sort(order[first:]))
+
+    def _field_kinds(self) -> dict[str, str]:
+        return {"image": "image", TARGET: "other"}
 
     def _runs_user_code(self) -> bool:
         return True
@@ -212,7 +217,7 @@ class Source(validate.Checked):
             if slot not in chunk.faults
         }
 
-    def _warnings(self, chunk: Chunk, indices: list[int]) -> dict[str, str]:
+    def _chunk_warnings(self, chunk: Chunk, indices: list[int]) -> dict[str, str]:
         """What the user should hear about these samples, once for each kind."""
         warnings = self._target_warnings(chunk, indices)
         if chunk.rotation_ignored:
@@ -277,9 +282,8 @@ class Subset(Source):
     def __len__(self) -> int:
         return len(self._positions)
 
-    @property
-    def fields(self) -> dict[str, str]:
-        return self._whole.fields
+    def _field_kinds(self) -> dict[str, str]:
+        return self._whole._field_kinds()
 
     def read(self, index: int) -> tuple[bytes, Any]:
         return self._whole.read(int(self._positions[position_in(index, len(self))]))

@@ -293,6 +293,7 @@ class Chunk:
             if bad := [issue for issue in issues if issue.kind == "bad"]:
                 stage, reason = "label", first_of(bad)
                 if own := self.faults.get(slot):
+                    own.__traceback__ = None  # which holds this frame, and so the batch
                     stage, reason = own.stage, f"{own.reason.rstrip('.')}. Also, {reason}"
                 self.faults[slot] = SampleFault(stage, reason)
         return dict(zip(schema.fields, values, strict=True))

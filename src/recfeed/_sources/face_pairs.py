@@ -45,7 +45,7 @@ class FacePairs(StoredSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._configure(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
         self._path = validate.path("path", path)
         pairs = read(self._storage.file(self._path))
         no_paths = Paths.of(self._storage, "", Strings([b""] * len(pairs.images)))
@@ -56,10 +56,10 @@ class FacePairs(StoredSource):
     def __len__(self) -> int:
         return len(self._rows)
 
-    def _images(self, seek: Any) -> Column:
+    def _image_column(self, seek: Any) -> Column:
         return self._pictures
 
-    def _column(self, name: str) -> Column:
+    def _field_column(self, name: str) -> Column:
         return Numbers(self._same)
 
     def _location(self, index: int) -> SampleLocation:

@@ -77,7 +77,7 @@ class FileSource(StoredSource):
     def __len__(self) -> int:
         return len(self._files.paths)
 
-    def _images(self, seek: Any) -> Column:
+    def _image_column(self, seek: Any) -> Column:
         return Files(self._files, self._encoded, seek)
 
     def _location(self, index: int) -> SampleLocation:

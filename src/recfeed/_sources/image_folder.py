@@ -43,7 +43,7 @@ class ImageFolder(FileSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._configure(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
         self._path = name = validate.path("root", root)
         found, self._issues = _images_by_class(self._storage, name)
         if self.classes is None:
@@ -61,7 +61,7 @@ class ImageFolder(FileSource):
         self._set_files(name, Strings(os.fsencode(p) for paths in found.values() for p in paths))
         self._use_seek_file(renamed(absolute(name), "", ".dir.seek"), sum(counts))
 
-    def _column(self, name: str) -> Column:
+    def _field_column(self, name: str) -> Column:
         return Numbers(self._numbers)
 
     def _targets_array(self) -> NDArray[Any] | None:

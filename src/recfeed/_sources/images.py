@@ -49,7 +49,7 @@ class Images(FileSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._configure(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
         paths, encoded = _sorted_out("items", items)
         self._set_files("" if root is None else validate.path("root", root), Strings(paths))
         self._encoded = None if all(paths) else Strings(encoded)
@@ -77,7 +77,7 @@ class Images(FileSource):
             named = self.classes if targets is not None else None
             self._target = Numbers(_target_array(values, named))
 
-    def _column(self, name: str) -> Column:
+    def _field_column(self, name: str) -> Column:
         return self._target
 
 

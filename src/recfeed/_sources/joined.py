@@ -51,12 +51,15 @@ class Joined(StoredSource):
         return self._parts[part], index - self._starts[part]
 
     def _indexed_images(self) -> Column:
-        return self._column("image")
+        return self._field_column("image")
 
-    def _column(self, name: str) -> Column:
+    def _field_column(self, name: str) -> Column:
         if name not in self._columns:
             self._columns[name] = Concatenated(
-                [p._indexed_images() if name == "image" else p._column(name) for p in self._parts]
+                [
+                    p._indexed_images() if name == "image" else p._field_column(name)
+                    for p in self._parts
+                ]
             )
         return self._columns[name]
 

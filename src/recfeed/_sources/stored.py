@@ -21,17 +21,16 @@ _SEEK_SPREAD = 16  # the samples that opening compares with the .seek file
 
 
 class StoredSource(Source):
-    """A subclass defines `__len__`, `_images` and `_column`."""
+    """A subclass defines `__len__`, `_image_column` and `_field_column`."""
 
     _path: str | None = None  # as the user gave it
     _seek_path: str | None = None  # where `recfeed index` writes
     _seek: Any = None  # the `File.core` of that file, if it is in use
     _chunk_type: ClassVar[type[Chunk]] = Chunk
 
-    @property
-    def fields(self) -> dict[str, str]:
+    def _field_kinds(self) -> dict[str, str]:
         is_own = self._runs_user_code() or self._decodes_itself()
-        return super().fields if is_own else {"image": "image", **self._field_kinds()}
+        return super()._field_kinds() if is_own else {"image": "image", **self._column_kinds()}
 
     def read(self, index: int) -> tuple[bytes, Any]:
         position = position_in(index, len(self))
@@ -40,28 +39,30 @@ class StoredSource(Source):
             raise self._error(position, fault) from fault.__cause__
         self._warn_once(self._target_warnings(chunk, [position]))
         encoded, target = chunk.encoded(0), chunk.values[TARGET][0]
-        is_rotated = self._column(TARGET).kind in ("objects", "mask") and chunk.rotation(0) != 1
+        is_rotated = (
+            self._field_column(TARGET).kind in ("objects", "mask") and chunk.rotation(0) != 1
+        )
         return Rotated(encoded) if is_rotated else encoded, target
 
     def __repr__(self) -> str:
         return f"<{self._describe()}>"
 
-    def _images(self, seek: Any) -> Column:
+    def _image_column(self, seek: Any) -> Column:
         """The column of images, with that .seek file or with none."""
         raise NotImplementedError
 
-    def _column(self, name: str) -> Column:
-        """The column of the target, or of another of `_field_kinds`."""
+    def _field_column(self, name: str) -> Column:
+        """The column of the target, or of another of `_column_kinds`."""
         raise NotImplementedError
 
-    def _field_kinds(self) -> dict[str, str]:
-        return {TARGET: self._column(TARGET).kind}
+    def _column_kinds(self) -> dict[str, str]:
+        return {TARGET: self._field_column(TARGET).kind}
 
     def _indexed_images(self) -> Column:
-        return self._images(self._seek)
+        return self._image_column(self._seek)
 
     def _schema(self, fields: Sequence[str] = (TARGET,), reads_image: bool = True) -> Schema:
-        columns = {name: self._column(name) for name in fields}
+        columns = {name: self._field_column(name) for name in fields}
         reads_image = reads_image or any(column.native.needs_image for column in columns.values())
         return Schema(self._indexed_images() if reads_image else None, columns, self._decoding.exif)
 
@@ -99,7 +100,7 @@ class StoredSource(Source):
     def _use_seek_file(self, path: str, count: int) -> None:
         """Take tables and checksums from `path`, if it exists and belongs to these samples."""
         self._seek_path, self._seek = path, None
-        self._seek = self._usable_seek_file(path, count, self._images)
+        self._seek = self._usable_seek_file(path, count, self._image_column)
 
     def _usable_seek_file(self, path: str, count: int, images_with: Callable[[Any], Column]) -> Any:
         """The file's `core`, or None. `images_with` gives the images that it should describe."""

@@ -61,7 +61,7 @@ class VOC(AnnotatedSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._configure(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
         self._path = name = validate.path("root", root)
         storage = Remembering(self._storage)
         if not (trees := voc_trees(storage, name)):

@@ -59,7 +59,7 @@ def index_by(run: Runner, source: StoredSource, advance: Callable[[int], None]) 
 
 def _index(source: StoredSource, rows: range) -> _Indexed:
     # Ignore any earlier .seek file, so that the samples are indexed as they are now.
-    chunk = source._bare_chunk(source._images(None), list(rows))
+    chunk = source._bare_chunk(source._image_column(None), list(rows))
     entries = chunk.entries()
     errors = [source._error(rows[slot], fault) for slot, fault in sorted(chunk.faults.items())]
     return _Indexed(entries, len(chunk.by_pillow), errors)

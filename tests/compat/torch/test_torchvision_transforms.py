@@ -343,3 +343,13 @@ def test_a_folder_gives_torchs_dtypes(root):
         torch.set_default_dtype(torch.float32)
     folder.samples = [(path, label / 3) for path, label in folder.samples]
     both(folder)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_epoch_goes_on_after_a_batch_with_a_bad_index(root, workers):
+    folder = torchvision.datasets.ImageFolder(root, torchvision.transforms.ToTensor())
+    batches = iter(DataLoader(folder, batch_sampler=[[0], [99], [1], [2]], num_workers=workers))
+    next(batches)
+    with pytest.raises(IndexError):
+        next(batches)
+    assert len(list(batches)) == 2

@@ -398,6 +398,24 @@ def test_a_dict_of_fields_is_the_cpus(device, torch, workers, with_image):
         assert_on(device, next(iter(loader)))
 
 
+def test_what_a_fields_function_makes_goes_to_the_device_too(device, torch):
+    fields = {"x": "image", "lengths": ("name", lambda names: np.array([*map(len, names)]))}
+    moved, to = [], torch.Tensor.to
+    with (
+        rf.Loader(
+            SOURCE, TRAIN, batch_size=12, output="torch", device="cuda", fields=fields
+        ) as loader,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        if not IS_REAL:
+            patch.setattr(
+                torch.Tensor, "to", lambda own, place: moved.append(place) or to(own, "cpu")
+            )
+        lengths = next(iter(loader))["lengths"]
+    assert lengths.tolist() == [1] * 10 + [2] * 2
+    assert lengths.is_cuda if IS_REAL else [place.type for place in moved] == ["cuda"]
+
+
 def test_images_that_cannot_be_stacked_get_the_cpus_error(device, torch):
     loader, twin = (
         rf.Loader(SOURCE, batch_size=5, output="torch", device=d) for d in ("cuda", None)

@@ -199,7 +199,7 @@ def _read_stats(
         indices = positions[start : start + _AT_ONCE]
         chunk = source._fetch(indices)
         chunk.entries()  # finds cut files, and tells which decoder each image needs
-        warnings = source._warnings(chunk, indices) | warnings
+        warnings = source._chunk_warnings(chunk, indices) | warnings
         for slot, index in enumerate(indices):
             try:
                 if slot in chunk.faults:

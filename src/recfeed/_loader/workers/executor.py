@@ -62,7 +62,10 @@ class CallingThread:
     def result(self, future: Future) -> BatchResult:
         seeds = self._builder.seeds_globals
         with user_code.seeding_globals() if seeds else contextlib.nullcontext():
-            return self._builder.build(future.request, self._context)
+            try:
+                return self._builder.build(future.request, self._context)
+            except Exception as error:  # which, as on other workers, costs only this batch
+                return BatchResult(future.request, {}, {}, failure=error)
 
     def close(self) -> None:
         pass

@@ -46,7 +46,7 @@ class COCO(AnnotatedSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._configure(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
         self._path = name = validate.path("annotations", annotations)
         given = None if images is None else validate.path("images", images)
         found = coco_json.read(self._storage.file(name))

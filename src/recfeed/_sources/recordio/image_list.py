@@ -41,7 +41,7 @@ class ImageList(FileSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._configure(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
         self._path = name = validate.path("path", path)
         folder = folder_of(name) if root is None else validate.path("root", root)
         storage, listing = self._storage, lst.read(self._storage.file(name))
@@ -67,7 +67,7 @@ class ImageList(FileSource):
         values = self._values[self._bounds[index] : self._bounds[index + 1]]
         return float(values[0]) if len(values) == 1 else values
 
-    def _column(self, name: str) -> Column:
+    def _field_column(self, name: str) -> Column:
         return LabelColumn(self._labels, len(self._keys), (self._values, self._bounds))
 
     def _location(self, index: int) -> SampleLocation:

@@ -92,7 +92,7 @@ class RecordIO(StoredSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._configure(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
         validate.choice("labels", labels, meta.KINDS)
         validate.flag("normalized", normalized)
         storage, name = self._storage, validate.path("path", path)
@@ -120,10 +120,10 @@ class RecordIO(StoredSource):
     def __len__(self) -> int:
         return len(self._index)
 
-    def _images(self, seek: Any) -> Column:
+    def _image_column(self, seek: Any) -> Column:
         return Records(self._file, self._index, seek)
 
-    def _column(self, name: str) -> Column:
+    def _field_column(self, name: str) -> Column:
         return LabelColumn(self._labels, len(self._index))
 
     def _targets_array(self) -> NDArray[Any] | None:

@@ -61,7 +61,7 @@ class TarShards(StoredSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._configure(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
         target = members.checked_target(target)
         with opening():
             names = expanded(self._storage, validate.paths("paths", paths), _without_companions)
@@ -130,7 +130,7 @@ class TarShards(StoredSource):
             lambda seek: Members([file], _FROM_0, self._spans[start:stop], [seek], endings),
         )
 
-    def _images(self, seek: Any) -> Members:
+    def _image_column(self, seek: Any) -> Members:
         seeks = [seek] * len(self._files)
         return Members(self._files, self._starts, self._spans, seeks, self._image_endings)
 
@@ -141,7 +141,7 @@ class TarShards(StoredSource):
             )
         return self._columns.setdefault("", images)
 
-    def _field_kinds(self) -> dict[str, str]:
+    def _column_kinds(self) -> dict[str, str]:
         used = (names[n] for names, others in self._others for n in np.unique(others["ending"]))
         kinds = {ending: self._format_of(ending).field_kind for ending in used if ending != "image"}
         return kinds if self._labels else {TARGET: "class", **kinds}
@@ -150,7 +150,7 @@ class TarShards(StoredSource):
         is_target = name in (TARGET, self._target_field)
         return self._labels if self._labels and is_target else MemberFormat.of(name)
 
-    def _column(self, name: str) -> Column:
+    def _field_column(self, name: str) -> Column:
         if name not in self._columns:
             self._columns[name] = self._new_column(name)
         return self._columns[name]

@@ -45,7 +45,7 @@ class YOLO(AnnotatedSource):
         exif: bool | str = "auto",
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._configure(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
         self._path = name = validate.path("path", path)
         files = YoloFiles(self._storage, name)
         self._splits = list(files.splits)

@@ -85,7 +85,7 @@ def read_samples(
             samples.append(chunk.faults.get(slot) or _sample(source, index, chunk, slot))
         except SampleFault as fault:
             samples.append(fault)
-    warnings = source._warnings(chunk, indices)
+    warnings = source._chunk_warnings(chunk, indices)
     warnings.pop("exif", None)  # the orientation stays in the image
     return samples, SampleLog(warnings=warnings)
 

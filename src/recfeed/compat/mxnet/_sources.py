@@ -52,10 +52,10 @@ class _CvSource(StoredSource):
         """The targets. It adds the faults of those that have none to the chunk."""
         raise NotImplementedError
 
-    def _images(self, seek: Any) -> Column:
+    def _image_column(self, seek: Any) -> Column:
         return Listed(len(self), self._ranges)
 
-    def _field_kinds(self) -> dict[str, str]:
+    def _column_kinds(self) -> dict[str, str]:
         return {TARGET: "other"}
 
     def _schema(self, fields: Sequence[str] = (), reads_image: bool = True) -> Schema:

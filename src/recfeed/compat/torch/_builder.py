@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import sys
 from collections.abc import Iterator, Sequence
@@ -220,7 +221,9 @@ class DatasetBuilder(ItemBuilder):
     def _error(self, index: Any, fault: SampleFault) -> SampleError:
         index = index.item() if getattr(index, "ndim", None) == 0 else index
         is_folder = type(self.source).__module__ == "torchvision.datasets.folder"
-        path = str(self.source.samples[index][0]) if is_folder else None
+        path = None
+        with contextlib.suppress(IndexError, TypeError):  # the index itself may be the fault
+            path = str(self.source.samples[index][0]) if is_folder else None
         error = sample_error(index, SampleLocation(path), fault)
         _note_cause(error, fault.__cause__)
         return error

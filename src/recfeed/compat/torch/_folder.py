@@ -41,7 +41,7 @@ class _Samples(StoredSource):
     def __len__(self) -> int:
         return self._length
 
-    def _images(self, seek: Any) -> Column:
+    def _image_column(self, seek: Any) -> Column:
         return Listed(len(self), functools.partial(self._ranges, seek))
 
     def _ranges(self, seek: Any, rows: list[int]) -> list[ByteRange]:
@@ -52,7 +52,7 @@ class _Samples(StoredSource):
     def _positions(self) -> Column:
         return Numbers(np.arange(len(self), dtype=np.int64))
 
-    def _column(self, name: str) -> Column:
+    def _field_column(self, name: str) -> Column:
         return self._positions
 
     def _location(self, index: int) -> SampleLocation:

@@ -160,8 +160,8 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
     def _next_data(self) -> Any:
         prefetcher = self._prefetcher
         while prefetcher.is_open:
-            if not self._num_workers:
-                prefetcher.fill(1)
+            if not prefetcher.pending:
+                prefetcher.fill(max(self._depth, 1))
             if not prefetcher.pending:
                 break
             result = self._take()
@@ -185,6 +185,8 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
 
     def _take(self) -> BatchResult:
         prefetcher, item = self._prefetcher, self._prefetcher.pending[0]
+        if item.request and not item.build:  # after an interrupt
+            item.build = prefetcher.executor.submit(item.request)
         try:
             if isinstance(prefetcher.executor, ProcessExecutor) and item.failure is None:
                 item = self._wait(prefetcher.executor.pool)
