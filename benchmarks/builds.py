@@ -9,7 +9,6 @@ later ones are timed.
 
 import hashlib
 import json
-import os
 import subprocess
 import sys
 import time
@@ -24,7 +23,7 @@ import recfeed as rf
 import run_recfeed
 from recfeed import transforms as T
 
-ROUNDS, SECONDS = int(os.environ.get("ROUNDS", 5)), 1.5
+ROUNDS, SECONDS = 5, 1.5
 NORMALIZE = T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD)
 FLIP = [T.RandomHorizontalFlip(), NORMALIZE]
 CIFAR = [T.RandomCrop(32, padding=4), *FLIP]
