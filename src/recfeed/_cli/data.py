@@ -15,9 +15,10 @@ import click
 from recfeed._cli import terminal
 from recfeed._core.errors import ConfigError, RecfeedError
 from recfeed._core.validate import UnknownOptionError
-from recfeed._io import Storage, read_text
+from recfeed._io import DiskFile, Storage
 from recfeed._sources import open_paths
 from recfeed._sources.chunk import CHANNELS
+from recfeed._sources.class_file import read_class_names
 from recfeed._sources.open_paths import COMPANION_SUFFIXES
 from recfeed._sources.stored import StoredSource
 
@@ -32,10 +33,8 @@ class _Flag(NamedTuple):
 
 def _class_names(given: str) -> list[str]:
     if os.path.isfile(given) or given.lower().endswith((".txt", ".names")):
-        names = read_text(given).decode(errors="surrogateescape").split("\n")
-    else:
-        names = given.split(",")
-    return [name.strip() for name in names if name.strip()]
+        return read_class_names(DiskFile(given))
+    return [name.strip() for name in given.split(",") if name.strip()]
 
 
 def _storage_options(pairs: tuple[str, ...]) -> dict[str, Any]:

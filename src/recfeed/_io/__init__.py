@@ -21,7 +21,8 @@ from recfeed._io.paths import (
     suffix_of,
 )
 from recfeed._io.settings import cache_folder
-from recfeed._io.storage import Storage, read_text
+from recfeed._io.storage import Storage
+from recfeed._io.text import open_text, read_listing, read_text
 
 __all__ = [
     "DiskFile",
@@ -37,7 +38,9 @@ __all__ = [
     "is_pattern",
     "is_url",
     "join",
+    "open_text",
     "opening",
+    "read_listing",
     "read_text",
     "renamed",
     "share_of",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import glob
 import os
@@ -13,8 +12,6 @@ from typing import Any, BinaryIO
 
 from recfeed._core import system
 from recfeed._core.errors import FormatError, printable
-
-MAX_TEXT_BYTES = 2**32
 
 
 class MissingFileError(FormatError, FileNotFoundError):
@@ -50,25 +47,6 @@ class File(ABC):
 
     def read(self, offset: int = 0, count: int | None = None) -> bytes:
         return self.read_many([(offset, self.size if count is None else count)])[0]
-
-    def text(self) -> bytes:
-        if self.size > MAX_TEXT_BYTES:
-            raise FormatError(
-                f"{printable(self.path)} has {self.size:,} bytes, and the limit for a text file is "
-                f"{MAX_TEXT_BYTES:,}. Split the data set into several files."
-            )
-        return as_text(self.read())
-
-
-def as_text(data: bytes) -> bytes:
-    """Convert a text file to UTF-8 with LF line ends, however it was saved.
-
-    Bytes that are not UTF-8 are kept, since file names need not be UTF-8.
-    """
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16", "replace").encode()
-    data = data.removeprefix(codecs.BOM_UTF8)
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
 def file_status(path: str) -> os.stat_result:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from recfeed._io.protocols import FileStatus
     from recfeed._io.storage import Storage
+
+_T = TypeVar("_T")
 
 
 class _Opening(NamedTuple):
@@ -17,13 +19,14 @@ class _Opening(NamedTuple):
     statuses: dict[str, FileStatus | None]
     listings: dict[str, dict[str, FileStatus]]
     storages: list[tuple[object, Storage]]
+    results: dict[Hashable, Any]
 
 
 _current: ContextVar[_Opening] = ContextVar("opening")
 
 
 def _now() -> _Opening:
-    return _current.get(None) or _Opening(1, {}, {}, [])
+    return _current.get(None) or _Opening(1, {}, {}, [], {})
 
 
 @contextlib.contextmanager
@@ -39,6 +42,13 @@ def opening(parts: int = 1) -> Iterator[None]:
 def share_of(looks: int, least: int) -> int:
     """Return how many samples of one part to check, where a set in one file gets `looks`."""
     return min(max(4 * looks // _now().parts, least), looks)
+
+
+def remembered(key: Hashable, make: Callable[[], _T]) -> _T:
+    """Return `make()`, which the parts of one data set work out once and share."""
+    results = _now().results
+    result: _T = results[key] if key in results else results.setdefault(key, make())
+    return result
 
 
 def statuses() -> dict[str, FileStatus | None]:

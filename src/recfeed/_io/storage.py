@@ -71,10 +71,6 @@ class Storage:
         """Return the sorted matches. `**` goes into folders."""
         return sorted(self._backend_of(pattern).glob(pattern))
 
-    def read_text(self, path: str) -> bytes:
-        """Read a text file as UTF-8 with LF line ends, however it was saved."""
-        return self.file(path).text()
-
     def each(self, function: Callable[[str], _T], paths: Sequence[str]) -> list[_T]:
         """Return `function` of each path, in order. Threads are used if the storage is slow."""
         if len(paths) > 1 and any(map(is_url, paths)):
@@ -124,7 +120,3 @@ class Storage:
 
     def _backend_of(self, path: str) -> Disk | Store:
         return self._store_of(path) if is_url(path) else _DISK
-
-
-def read_text(path: str) -> bytes:
-    return Storage().read_text(path)

@@ -12,11 +12,11 @@ import numpy as np
 from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._core.text import counted
 from recfeed._io import renamed
+from recfeed._sources.classes import class_name
 from recfeed._sources.columns import Column
 from recfeed._sources.files import FileSource
 from recfeed._sources.issues import Issue, first_of, is_tolerant, quoted, summarise
 from recfeed._sources.object_table import ObjectTable
-from recfeed._sources.objects import class_name
 from recfeed._sources.recordio.labels import Labels
 from recfeed._sources.strings import Strings
 

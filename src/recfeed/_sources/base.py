@@ -16,7 +16,6 @@ from recfeed._core.errors import ConfigError, SampleError, SampleFault, warn
 from recfeed._io import Storage
 from recfeed._io.byte_range import ByteRange, failed, in_memory
 from recfeed._sources.chunk import (
-    CHANNELS,
     DEFAULT_MAX_PIXELS,
     HEAD_BYTES,
     UNKNOWN,
@@ -40,7 +39,9 @@ class Source(validate.Checked):
         mode: "RGB", "L" or "RGBA", which give 3, 1 and 4 channels.
         max_pixels: a larger image is refused before anything is allocated for it.
         exif: True turns images upright by their EXIF orientation, and False ignores it. "auto"
-            ignores it with one warning.
+            turns them too, unless an annotation describes the stored picture.
+        value_range: the (low, high) values of an image deeper than 8 bits that become 0 and 255.
+        background: the colour that transparent pixels are composited on.
         storage_options: for data at a URL, the arguments of its fsspec file system.
     """
 
@@ -62,25 +63,28 @@ class Source(validate.Checked):
         mode: str = "RGB",
         max_pixels: float = DEFAULT_MAX_PIXELS,
         exif: bool | str = "auto",
+        value_range: Sequence[float] | None = None,
+        background: int | Sequence[int] | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(
+            classes, mode, max_pixels, exif, value_range, background, storage_options
+        )
 
     def _take_source_options(
-        self, classes: Any, mode: str, max_pixels: Any, exif: Any, storage: Any
+        self,
+        classes: Any,
+        mode: str,
+        max_pixels: Any,
+        exif: Any,
+        value_range: Any,
+        background: Any,
+        storage: Any,
     ) -> None:
         self._storage = Storage.of(storage)
         if classes is not None:
             self.classes = _class_names(classes)
-        if isinstance(exif, str):
-            validate.choice("exif", exif, ["auto"])
-        if isinstance(max_pixels, float) and max_pixels.is_integer():
-            max_pixels = int(max_pixels)
-        self._decoding = Decoding(
-            validate.choice("mode", mode, CHANNELS),
-            validate.integer("max_pixels", max_pixels, 1),
-            None if exif == "auto" else validate.flag("exif", exif),
-        )
+        self._decoding = Decoding.of(mode, max_pixels, exif, value_range, background)
 
     def __len__(self) -> int:
         raise NotImplementedError(f"{type(self).__name__} must define __len__")
@@ -340,8 +344,8 @@ class Subset(Source):
 
 def _class_names(classes: Any) -> list[str]:
     names = validate.names("classes", classes)
-    if not names or len(set(names)) < len(names):
-        raise ConfigError("classes must name at least one class, and none twice.")
+    if not names:
+        raise ConfigError("classes must name at least one class.")
     return names
 
 

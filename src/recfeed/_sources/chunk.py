@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core import _native
+from recfeed._core import _native, validate
 from recfeed._core._native import IssueKind, SeekEntry, Status
 from recfeed._core.errors import SampleFault
 from recfeed._core.plan import Plan
@@ -39,6 +39,25 @@ class Decoding:
     mode: str = "RGB"
     max_pixels: int = DEFAULT_MAX_PIXELS
     exif: bool | None = None  # None: ignore the orientation, but say so
+    value_range: tuple[float, float] | None = None
+    background: tuple[int, ...] | None = None
+
+    @classmethod
+    def of(
+        cls, mode: str, max_pixels: Any, exif: Any, value_range: Any, background: Any
+    ) -> Decoding:
+        """Check the options of a source."""
+        if isinstance(exif, str):
+            validate.choice("exif", exif, ["auto"])
+        if isinstance(max_pixels, float) and max_pixels.is_integer():
+            max_pixels = int(max_pixels)
+        return cls(
+            validate.choice("mode", mode, CHANNELS),
+            validate.integer("max_pixels", max_pixels, 1),
+            None if exif == "auto" else validate.flag("exif", exif),
+            value_range,
+            background,
+        )
 
     def require_size(self, height: int, width: int) -> None:
         if not 0 < height * width <= self.max_pixels:

@@ -12,7 +12,7 @@ import pickle
 import pickletools
 import re
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,9 +43,13 @@ class FacePairs(StoredSource):
         mode: str = "RGB",
         max_pixels: int = DEFAULT_MAX_PIXELS,
         exif: bool | str = "auto",
+        value_range: Sequence[float] | None = None,
+        background: int | Sequence[int] | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(
+            classes, mode, max_pixels, exif, value_range, background, storage_options
+        )
         self._path = validate.path("path", path)
         pairs = read(self._storage.file(self._path))
         no_paths = Paths.of(self._storage, "", Strings([b""] * len(pairs.images)))

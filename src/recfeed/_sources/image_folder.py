@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,9 +41,13 @@ class ImageFolder(FileSource):
         mode: str = "RGB",
         max_pixels: int = DEFAULT_MAX_PIXELS,
         exif: bool | str = "auto",
+        value_range: Sequence[float] | None = None,
+        background: int | Sequence[int] | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(
+            classes, mode, max_pixels, exif, value_range, background, storage_options
+        )
         self._path = name = validate.path("root", root)
         found, self._issues = _images_by_class(self._storage, name)
         if self.classes is None:

@@ -47,9 +47,13 @@ class Images(FileSource):
         mode: str = "RGB",
         max_pixels: int = DEFAULT_MAX_PIXELS,
         exif: bool | str = "auto",
+        value_range: Sequence[float] | None = None,
+        background: int | Sequence[int] | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(
+            classes, mode, max_pixels, exif, value_range, background, storage_options
+        )
         paths, encoded = _sorted_out("items", items)
         self._set_files("" if root is None else validate.path("root", root), Strings(paths))
         self._encoded = None if all(paths) else Strings(encoded)

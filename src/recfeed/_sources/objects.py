@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -71,13 +70,6 @@ def coordinate(name: str, value: Any) -> float:
     if not abs(number) <= MAX_COORDINATE:
         raise ValueError(f"its {name}, {quoted(value)}, is no place in a picture")
     return number
-
-
-def class_name(text: str) -> str:
-    """Names that look the same are one class, however a system stores accents and spaces."""
-    return (
-        text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
-    ).strip()
 
 
 def side(value: Any) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._io import File
+from recfeed._io import File, read_listing
 
 
 def unquoted(field: bytes) -> bytes:
@@ -22,7 +22,7 @@ def unquoted(field: bytes) -> bytes:
 
 def lines_of(file: File) -> list[str]:
     """Those that are not blank, without the spaces or quotes around them."""
-    rows = (unquoted(row.strip()) for row in file.text().split(b"\n"))
+    rows = (unquoted(row.strip()) for row in read_listing(file).split(b"\n"))
     return [os.fsdecode(row) for row in rows if row]
 
 

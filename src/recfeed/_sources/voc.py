@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -17,6 +17,7 @@ from recfeed._core.errors import FormatError, printable
 from recfeed._io import File, Storage, absolute, join
 from recfeed._sources.annotated import AnnotatedSource, chosen_split
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
+from recfeed._sources.classes import class_name
 from recfeed._sources.folders import IMAGE_SUFFIXES, Remembering, files_under, having, stem
 from recfeed._sources.issues import Issue, quoted
 from recfeed._sources.layouts import VocTree, voc_trees
@@ -26,7 +27,6 @@ from recfeed._sources.objects import (
     MAX_DEPTH,
     MAX_IMAGE_ANNOTATION_BYTES,
     Collector,
-    class_name,
     coordinate,
     limit_size,
     side,
@@ -59,9 +59,13 @@ class VOC(AnnotatedSource):
         mode: str = "RGB",
         max_pixels: int = DEFAULT_MAX_PIXELS,
         exif: bool | str = "auto",
+        value_range: Sequence[float] | None = None,
+        background: int | Sequence[int] | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(
+            classes, mode, max_pixels, exif, value_range, background, storage_options
+        )
         self._path = name = validate.path("root", root)
         storage = Remembering(self._storage)
         if not (trees := voc_trees(storage, name)):

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import File
+from recfeed._sources.classes import class_name
 from recfeed._sources.coco import json_stream
 from recfeed._sources.issues import Issue, first_of, quoted
 from recfeed._sources.objects import (
@@ -20,7 +21,6 @@ from recfeed._sources.objects import (
     MAX_COORDINATE,
     Collector,
     Objects,
-    class_name,
     coordinate,
     side,
 )

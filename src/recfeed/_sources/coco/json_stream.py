@@ -5,14 +5,13 @@
 
 from __future__ import annotations
 
-import io
 import json
 import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
 from recfeed._core.errors import FormatError, printable
-from recfeed._io import File, unreadable
+from recfeed._io import File, open_text
 from recfeed._sources.issues import quoted
 from recfeed._sources.objects import MAX_DEPTH, limit_size
 
@@ -27,17 +26,8 @@ _COMMA = re.compile(r"[ \t\n\r]*,[ \t\n\r]*")
 def members(file: File) -> Iterator[tuple[str, Any]]:
     """Yield each key of the outer object with its value, or with each item if that is a list."""
     limit_size(file, MAX_BYTES, "a JSON file")
-    encoding = json.detect_encoding(file.read(0, 4))
-    try:
-        with io.TextIOWrapper(file.open(), encoding) as text:
-            yield from _JsonScanner(text, file.path).members()
-    except UnicodeError as error:
-        raise FormatError(
-            f"{printable(file.path)} is not valid {encoding.upper()}: {error.args[-1]}. "
-            "Save it as UTF-8."
-        ) from None
-    except OSError as error:
-        raise unreadable(file.path, error) from error
+    with open_text(file) as text:
+        yield from _JsonScanner(text, file.path).members()
 
 
 def _depth(value: Any) -> int:

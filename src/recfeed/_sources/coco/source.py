@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from recfeed._core import validate
@@ -11,10 +11,10 @@ from recfeed._core.errors import FormatError, printable
 from recfeed._io import Storage, absolute, folder_of, join
 from recfeed._sources.annotated import AnnotatedSource
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
+from recfeed._sources.classes import class_name
 from recfeed._sources.coco import coco_json
 from recfeed._sources.folders import visible
 from recfeed._sources.object_table import ObjectTable
-from recfeed._sources.objects import class_name
 from recfeed._sources.recordio.catalogue import spread
 
 _PROBES = 8  # images looked for in each folder
@@ -44,9 +44,13 @@ class COCO(AnnotatedSource):
         mode: str = "RGB",
         max_pixels: int = DEFAULT_MAX_PIXELS,
         exif: bool | str = "auto",
+        value_range: Sequence[float] | None = None,
+        background: int | Sequence[int] | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(
+            classes, mode, max_pixels, exif, value_range, background, storage_options
+        )
         self._path = name = validate.path("annotations", annotations)
         given = None if images is None else validate.path("images", images)
         found = coco_json.read(self._storage.file(name))

@@ -16,8 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core.errors import FormatError, printable, warn
-from recfeed._io import File, Storage, join
-from recfeed._io.file import as_text
+from recfeed._io import File, Storage, join, read_listing
 from recfeed._sources.recordio import rec
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.recordio.idx import PIECE_ROWS, Index
@@ -195,7 +194,7 @@ def stated_classes(storage: Storage, path: str) -> int | None:
         return None
     if not name.startswith("train") and _main_rec(storage.entries(folder or ".").files) != name:
         return None
-    text = as_text(storage.file(where).read(0, 256))
+    text = read_listing(storage.file(where))[:256]
     if (found := _PROPERTY_LINE.match(text)) and 0 < int(found[1]) <= MAX_CLASSES:
         return int(found[1])
     first_line = os.fsdecode(text.split(b"\n")[0][:40])

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
 import functools
-import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -16,13 +14,13 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from recfeed._core import _native
 from recfeed._core.errors import FormatError, printable
-from recfeed._io import File, Storage, unreadable
-from recfeed._io.file import MAX_TEXT_BYTES
+from recfeed._io import File, Storage
+from recfeed._io.text import open_text, path_bytes, require_text_size
 from recfeed._sources.issues import Issue, is_tolerant
 from recfeed._sources.recordio.rec import NO_ID, file_at
 from recfeed._sources.strings import Strings, unquoted
 
-MAX_LINE = 1 << 16  # characters
+MAX_LINE = 1 << 16  # bytes
 MAX_BAD_LINES = 100_000  # with more bad lines, even a tolerant caller gets an error
 _READ_AT_ONCE = 1 << 19
 
@@ -152,29 +150,29 @@ def _wide_keys(keys: list[bytes]) -> NDArray[Any] | Strings:
 
 def _parts(file: File) -> Iterator[tuple[int, bytes]]:
     """Yield runs of whole lines as UTF-8 with LF line ends, each with its first line's number."""
-    if file.size > MAX_TEXT_BYTES:
-        raise FormatError(
-            f"{printable(file.path)} has {file.size:,} bytes, and the limit for an index is "
-            f"{MAX_TEXT_BYTES:,}. Split the data set into several files."
-        )
-    is_wide = file.read(0, 2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    encoding, errors = ("utf-16", "replace") if is_wide else ("utf-8-sig", "surrogateescape")
+    require_text_size(file)
     number = 1
-    try:
-        with io.TextIOWrapper(file.open(), encoding, errors) as stream:
-            while text := stream.read(_READ_AT_ONCE):
-                rest = stream.readline(MAX_LINE)
-                part = (text + rest).encode("utf-8", "surrogateescape")
-                last = number + part.count(b"\n")
-                if len(rest) == MAX_LINE and not rest.endswith("\n"):
-                    raise FormatError(
-                        f"{printable(file.path)}, line {last}: it has more than {MAX_LINE:,} "
-                        "characters, so this is no index. Remove the file to have the .rec scanned."
-                    )
-                yield number, part
-                number = last
-    except OSError as error:
-        raise error if isinstance(error, FormatError) else unreadable(file.path, error) from None
+    with open_text(file, has_paths=True) as stream:
+        while text := stream.read(_READ_AT_ONCE):
+            part = path_bytes(text + stream.readline(MAX_LINE + 1))
+            if line := _long_line(part):
+                raise FormatError(
+                    f"{printable(file.path)}, line {number + line - 1}: it has more than "
+                    f"{MAX_LINE:,} bytes, so this is no index. Remove the file to have the .rec "
+                    "scanned."
+                )
+            yield number, part
+            number += part.count(b"\n")
+
+
+def _long_line(text: bytes) -> int | None:
+    """Return the number of the first line that is over the limit."""
+    start = 0
+    while start + MAX_LINE < len(text):
+        if (end := text.rfind(b"\n", start, start + MAX_LINE + 1)) < 0:
+            return text.count(b"\n", 0, start) + 1
+        start = end + 1
+    return None
 
 
 def _read_lines(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from recfeed._core import validate
@@ -39,9 +39,13 @@ class ImageList(FileSource):
         mode: str = "RGB",
         max_pixels: int = DEFAULT_MAX_PIXELS,
         exif: bool | str = "auto",
+        value_range: Sequence[float] | None = None,
+        background: int | Sequence[int] | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(
+            classes, mode, max_pixels, exif, value_range, background, storage_options
+        )
         self._path = name = validate.path("path", path)
         folder = folder_of(name) if root is None else validate.path("root", root)
         storage, listing = self._storage, lst.read(self._storage.file(name))

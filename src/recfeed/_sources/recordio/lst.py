@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core.errors import FormatError, printable
-from recfeed._io import File, Storage
+from recfeed._io import File, Storage, read_listing
 from recfeed._sources.issues import Issue, is_tolerant
 from recfeed._sources.strings import Strings, unquoted
 
@@ -57,7 +57,7 @@ def read(file: File | str) -> Listing:
     file = Storage().file(file) if isinstance(file, str) else file
     path, lines, bad = file.path, array("I"), []
     keys, paths, labels, bounds = array("q"), [], array("d"), array("q", [0])
-    for number, row in enumerate(file.text().split(b"\n"), 1):
+    for number, row in enumerate(read_listing(file).split(b"\n"), 1):
         if not (row := row.rstrip(b" \t")):
             continue
         try:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from recfeed._core.errors import FormatError, warn
-from recfeed._io import Storage
+from recfeed._io import Storage, read_text
 
 VERSION = 1
 MAX_BYTES = 256 << 20  # several million names
@@ -71,7 +71,7 @@ def _fields(path: str, storage: Storage) -> dict[str, Any]:
     if file.size > MAX_BYTES:
         raise FormatError(f"{path} has {file.size:,} bytes, and the limit is {MAX_BYTES:,}.")
     try:
-        fields = json.loads(file.text())
+        fields = json.loads(read_text(file))
     except (ValueError, RecursionError) as error:
         raise FormatError(f"{path} is not JSON: {error}.") from None
     version = fields.get("version") if isinstance(fields, dict) else None

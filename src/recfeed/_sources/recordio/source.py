@@ -90,9 +90,13 @@ class RecordIO(StoredSource):
         mode: str = "RGB",
         max_pixels: int = DEFAULT_MAX_PIXELS,
         exif: bool | str = "auto",
+        value_range: Sequence[float] | None = None,
+        background: int | Sequence[int] | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._take_source_options(classes, mode, max_pixels, exif, storage_options)
+        self._take_source_options(
+            classes, mode, max_pixels, exif, value_range, background, storage_options
+        )
         validate.choice("labels", labels, meta.KINDS)
         validate.flag("normalized", normalized)
         storage, name = self._storage, validate.path("path", path)

@@ -16,6 +16,7 @@ from recfeed._core._native import IssueKind, RangeKind, Status
 from recfeed._core.errors import ConfigError, SampleFault
 from recfeed._io import File
 from recfeed._io.byte_range import ByteRange, Container, failed
+from recfeed._io.text import decoded
 from recfeed._sources.columns import Column, CoreIssue, Ranges
 from recfeed._sources.folders import IMAGE_SUFFIXES
 from recfeed._sources.tar import parser
@@ -226,7 +227,7 @@ class FieldMembers(Members):
     def _decode_one(self, data: bytes) -> Any:
         is_json = self._format.kind == "json"
         try:
-            text = data.decode("utf-8-sig")
+            text = decoded(data)
             return json.loads(text) if is_json else text
         except (ValueError, RecursionError) as error:
             return self._fault(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from recfeed._core.errors import FormatError, printable
-from recfeed._io import File
+from recfeed._io import File, read_text
 from recfeed._sources.issues import quoted
 from recfeed._sources.objects import MAX_DEPTH, limit_size
 from recfeed._sources.yolo.label_file import MAX_CLASSES
@@ -32,12 +32,10 @@ class Description(NamedTuple):
 
 def read(file: File) -> Description:
     limit_size(file, MAX_BYTES, "a data.yaml")
+    text = read_text(file)
     try:
-        text = file.text().decode()
         _check_limits(text)
         return _description(_plain(yaml.compose(text, _LOADER)))
-    except UnicodeError:
-        reason = "it is not valid UTF-8"
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         reason = f"line {mark.line + 1 if mark else 1} is not valid YAML ({error.problem})"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from recfeed._core.errors import FormatError
 from recfeed._core.text import counted
-from recfeed._io import File
+from recfeed._io import File, read_text
 from recfeed._sources.issues import Issue, quoted
 from recfeed._sources.objects import (
     MAX_FRACTION,
@@ -31,7 +31,7 @@ def read(
     """Return the objects, and an issue for each line that cannot be read."""
     try:
         limit_size(file, MAX_IMAGE_ANNOTATION_BYTES, "the annotation of one image")
-        text = file.text().decode(errors="replace")
+        text = read_text(file)
     except FormatError as error:
         return [], [Issue("bad", str(error))]
     objects, problems = [], []

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import MissingFileError, Storage, absolute, is_url, join
 from recfeed._sources import layouts
+from recfeed._sources.classes import class_name
 from recfeed._sources.folders import (
     IMAGE_SUFFIXES,
     UNREADABLE_SUFFIXES,
@@ -20,7 +21,6 @@ from recfeed._sources.folders import (
     visible,
 )
 from recfeed._sources.issues import Issue, quoted, summarise
-from recfeed._sources.objects import class_name
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.strings import lines_of
 

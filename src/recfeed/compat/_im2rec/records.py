@@ -16,7 +16,7 @@ from recfeed._core.errors import SampleError, SampleFault, printable, warn
 from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
 from recfeed._core.threads import on_threads
-from recfeed._io import MissingFileError, Storage, read_text
+from recfeed._io import DiskFile, MissingFileError, Storage, read_listing
 from recfeed._io.byte_range import in_memory, whole_file
 from recfeed._loader.builder import CHUNK_SAMPLES
 from recfeed._sources import pillow
@@ -59,7 +59,7 @@ def lists_under(prefix: str) -> list[str]:
 def read(path: str, pack_label: bool) -> Listed:
     """Raises for a label that float32 cannot hold, which MXNet would change without a word."""
     listed, cut, rounded = Listed(path, [], []), 0, []
-    for number, row in enumerate(os.fsdecode(read_text(path)).split("\n"), 1):
+    for number, row in enumerate(os.fsdecode(read_listing(DiskFile(path))).split("\n"), 1):
         if not row.strip():
             continue
         try:

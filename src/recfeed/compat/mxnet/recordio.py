@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from recfeed._core import system, validate
 from recfeed._core.errors import ConfigError, FormatError, RecfeedError, SampleFault, printable
-from recfeed._io import file_status, read_text, unreadable
+from recfeed._io import DiskFile, file_status, read_listing, unreadable
 from recfeed._sources.recordio import idx, rec
 from recfeed._tools.pack import codec
 from recfeed.compat import _absent
@@ -223,7 +223,7 @@ class MXIndexedRecordIO(MXRecordIO):
         if self.writable:
             self._index_file = _opened(self.idx_path, "w")
             return
-        for number, line in enumerate(read_text(self.idx_path).split(b"\n"), 1):
+        for number, line in enumerate(read_listing(DiskFile(self.idx_path)).split(b"\n"), 1):
             if not (line := line.strip()):
                 continue
             try:

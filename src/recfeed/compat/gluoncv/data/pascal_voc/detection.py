@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError, FormatError, SampleFault, warn
 from recfeed._core.text import counted
-from recfeed._io import Storage, read_text
+from recfeed._io import DiskFile, Storage, read_listing
 from recfeed._sources import voc
 from recfeed._sources.base import Source
 from recfeed._sources.issues import Issue, first_of
@@ -83,7 +83,8 @@ class VOCDetection(_Detection, VisionDataset):
                 raise ConfigError(f"splits={splits!r} must be pairs, as in [(2007, 'test')].")
             year, name = split
             folder = os.path.join(self._root, f"VOC{year}" if isinstance(year, int) else year)
-            text = os.fsdecode(read_text(os.path.join(folder, "ImageSets", "Main", f"{name}.txt")))
+            listing = DiskFile(os.path.join(folder, "ImageSets", "Main", f"{name}.txt"))
+            text = os.fsdecode(read_listing(listing))
             items += [(folder, line.strip()) for line in text.split("\n") if line.strip()]
         return items
 
