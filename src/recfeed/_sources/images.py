@@ -28,7 +28,7 @@ class Images(FileSource):
     Args:
         items: paths, or encoded images as bytes. They are taken in order, whatever their index.
         targets: for each item a class number, a class name, a float, a vector or `Boxes`. Names
-            are numbered in sorted order unless `classes` gives another. Without targets all are 0.
+            are numbered in sorted order unless `classes` gives another. Without targets all are -1.
         root: the folder that relative paths start from. By default the working directory.
         masks: for each item the path or the bytes of an image whose values are classes, such as a
             PNG with a palette, or an array. It becomes the target as a `Mask`.
@@ -57,7 +57,7 @@ class Images(FileSource):
         paths, encoded = _sorted_out("items", items)
         self._set_files("" if root is None else validate.path("root", root), Strings(paths))
         self._encoded = None if all(paths) else Strings(encoded)
-        values = [0] * len(paths) if targets is None else _listed("targets", targets)
+        values = [-1] * len(paths) if targets is None else _listed("targets", targets)
         if len(values) != len(paths):
             raise ConfigError(f"There are {len(paths)} items but {len(values)} targets.")
         if masks is not None and targets is not None:
