@@ -11,8 +11,7 @@ constexpr std::size_t kKeptBytes = std::size_t{32} << 20, kKeptBytesOfOthers = 5
 std::uint64_t warnings_of(const Sample& sample) {
   const auto bit = [](bool is_set, int kind) { return std::uint64_t{is_set} << kind; };
   const Image& image = sample.image;
-  std::uint64_t kinds = bit(image.is_rotation_ignored(), kRotationIgnored) |
-                        bit(image.seek_entry() == SeekEntry::stale, kStaleEntry) |
+  std::uint64_t kinds = bit(image.seek_entry() == SeekEntry::stale, kStaleEntry) |
                         bit(image.seek_entry() == SeekEntry::damaged, kDamagedEntry);
   for (const Value& value : sample.values) {
     for (const Issue& issue : value.issues)

@@ -31,7 +31,7 @@ struct Run {
 };
 
 // The reasons to warn of a sample that are no `IssueKind`.
-enum Warning { kRotationIgnored = 32, kStaleEntry, kDamagedEntry, kWarningKinds };
+enum Warning { kStaleEntry = 32, kDamagedEntry, kWarningKinds };
 
 struct Outcome {
   std::vector<std::size_t> left;  // the rows that Python must finish

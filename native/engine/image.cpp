@@ -7,7 +7,7 @@ namespace rf::engine {
 void Image::examine(Isa isa, Exif exif) noexcept {
   isa_ = isa;
   exif_ = exif;
-  is_upright_ = exif == Exif::apply;
+  is_upright_ = exif != Exif::ignore;
   encoded_ = labels_ = table_ = {};
   has_label_vector_ = false;
   seek_entry_ = SeekEntry::absent;

@@ -36,13 +36,10 @@ class Image {
   std::uint64_t record_id() const { return labels_.size ? load_le64(stored.bytes().data + 8) : 0; }
 
   Exif exif() const { return exif_; }
-  // For an annotation that describes the upright picture.
-  void show_upright() { is_upright_ = true; }
+  // An image is shown upright unless `exif` is `ignore`, or its annotation decides otherwise here.
+  void set_upright(bool is_upright) { is_upright_ = is_upright; }
   // The EXIF orientation that its plans start by undoing, or 1.
   int rotation() const { return is_upright_ && info_ ? info_->orientation : 1; }
-  bool is_rotation_ignored() const {
-    return exif_ == Exif::automatic && info_ && info_->orientation != rotation();
-  }
 
   // Makes the .seek entry anew. Unless this gives `ok`, the entry has no table.
   Status build_entry(Renderer& renderer) noexcept;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "codecs/orientation.h"
 #include "cuda/emulator.h"
 #include "fuzz/require.h"
 
@@ -110,7 +111,11 @@ void damage(Table& table, Bytes file, Choices& choices) {
 
 void fuzz(Bytes file, Choices choices) {
   Header header;
+  // Inside a JPEG, a read past the metadata would stay within the file and go unnoticed.
+  for (const int stated : {codecs::exif_orientation(file, true), codecs::xmp_orientation(file)})
+    RF_REQUIRE(codecs::kUnusualOrientation <= stated && stated <= 8);
   if (parse_header(file, header) != Status::ok) return;
+  RF_REQUIRE(1 <= header.orientation && header.orientation <= 8);
   if (std::int64_t{header.height} * header.width > kMaxPixels) return;
   Rect region{choices.below(header.height), choices.below(header.width), 0, 0};
   region.height = 1 + choices.below(header.height - region.top);

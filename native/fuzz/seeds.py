@@ -40,6 +40,11 @@ def jpegs() -> Iterator[bytes]:
     for endian in "<>":
         exif.endian = endian
         yield jpeg(8, 8, exif=exif)
+        yield exif.tobytes()[6:]
+    for xmp in (b'<a tiff:Orientation="6"/>', b"<tiff:Orientation>3</tiff:Orientation>"):
+        yield xmp
+        segment = b"http://ns.adobe.com/xap/1.0/\0" + xmp
+        yield b"\xff\xd8\xff\xe1" + (len(segment) + 2).to_bytes(2, "big") + segment + jpeg(8, 8)[2:]
     yield jpeg(8, 8, keep_rgb=True)
     yield jpeg(16, 16, qtables=[[300] * 64] * 2)
     yield jpeg(64, 16, restart_marker_rows=1)

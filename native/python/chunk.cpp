@@ -289,9 +289,8 @@ void bind_chunk(nb::module_& m) {
       .def("issues", &Chunk::issues)
       .def("values", &Chunk::values)
       .def("rotation", [](Chunk& self, std::size_t slot) { return self.image(slot).rotation(); })
-      .def("show_upright", [](Chunk& self, std::size_t slot) { self.image(slot).show_upright(); })
-      .def("is_rotation_ignored",
-           [](Chunk& self, std::size_t slot) { return self.image(slot).is_rotation_ignored(); })
+      .def("set_upright", [](Chunk& self, std::size_t slot,
+                             bool is_upright) { self.image(slot).set_upright(is_upright); })
       .def("encoded",
            [](Chunk& self, std::size_t slot) {
              const Bytes encoded = self.image(slot).encoded();

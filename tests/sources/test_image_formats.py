@@ -3,12 +3,14 @@
 import io
 import struct
 import warnings
+import zlib
 
 import numpy as np
 import PIL
 import pytest
 from PIL import Image, ImageFile, ImageOps
 from support import AWKWARD, decode, encode, from_pillow, load_all, outside, picture
+from support.image_files import png_chunk
 from support.sources import outcomes
 
 import recfeed as rf
@@ -155,7 +157,7 @@ KINDS = {
 def test_exif_orientation(kernels, orientation, kind):
     encoded = oriented(orientation, **KINDS[kind])
     upright = from_pillow(ImageOps.exif_transpose(Image.open(io.BytesIO(encoded))))
-    for exif, expected in [(True, upright), (False, decode(encoded))]:
+    for exif, expected in [("auto", upright), (True, upright), (False, decode(encoded))]:
         source = rf.Images([encoded], exif=exif)
         np.testing.assert_array_equal(source[0][0], expected)
         assert source.sizes[0] == expected.shape[:2]
@@ -171,13 +173,87 @@ def test_a_tiff_is_upright_as_in_pillow_and_is_turned_only_once(orientation):
         np.testing.assert_array_equal(rf.Images([encoded], exif=exif)[0][0], decode(encoded))
 
 
-def test_by_default_a_rotation_is_ignored_with_one_warning():
-    files = [oriented(1), oriented(6), oriented(3, "PNG")]
-    for load in (load_all, lambda source: [image for image, _ in source]):
-        with pytest.warns(rf.DataWarning, match="sample 1 has an EXIF rotation") as told:
-            images = load(rf.Images(files))
-        assert len(told) == 1
-        np.testing.assert_array_equal(images, list(map(decode, files)))
+def app1(body):
+    return b"\xff\xe1" + struct.pack(">H", len(body) + 2) + body
+
+
+def xmp_segment(text):
+    return app1(b"http://ns.adobe.com/xap/1.0/\0" + text)
+
+
+def exif_directory(tag=0x0112, kind=3, value=6, offset=8):
+    entry = struct.pack("<HHHIII", 1, tag, kind, 1, value, 0)
+    return b"II*\0" + struct.pack("<I", offset) + bytes(offset - 8) + entry
+
+
+def exif_segment(**entry):
+    return app1(b"Exif\0\0" + exif_directory(**entry))
+
+
+ATTRIBUTE = b'<rdf:Description tiff:Orientation="8"/>'
+LONG_EXIF = exif_directory(offset=70_000)
+# The segments, the orientation that they state, and whether the core reads it.
+JPEG_METADATA = {
+    "XMP attribute": (xmp_segment(ATTRIBUTE), 8, True),
+    "XMP element": (xmp_segment(b"tiff:Orientation <tiff:Orientation>3</"), 3, True),
+    "XMP cut short": (xmp_segment(b'tiff:Orientation="'), 1, True),
+    "XMP twice": (xmp_segment(b"tiff:Orientation>3") + xmp_segment(ATTRIBUTE), 8, True),
+    "EXIF after XMP": (xmp_segment(ATTRIBUTE) + exif_segment(), 6, True),
+    "EXIF says upright": (exif_segment(value=1) + xmp_segment(ATTRIBUTE), 1, True),
+    "EXIF says nothing": (exif_segment(tag=0x0128) + xmp_segment(ATTRIBUTE), 8, True),
+    "EXIF long": (exif_segment(kind=4), 6, True),
+    "EXIF signed": (exif_segment(kind=8), 6, False),
+    "EXIF in two segments": (
+        app1(b"Exif\0\0" + LONG_EXIF[:60_000]) + app1(b"Exif\0\0" + LONG_EXIF[60_000:]),
+        6,
+        False,
+    ),
+}
+
+
+def assert_turned_as_by_pillow(encoded, orientation):
+    image = Image.open(io.BytesIO(encoded))
+    assert image.getexif().get(0x0112, 1) == orientation
+    upright = from_pillow(ImageOps.exif_transpose(image))
+    source = rf.Images([encoded])
+    assert source.sizes[0] == upright.shape[:2]
+    np.testing.assert_array_equal(source[0][0], upright)
+    with rf.Loader(source, batch_size=1, dtype="uint8", layout="NHWC") as loader:
+        np.testing.assert_array_equal(next(iter(loader)).images[0], upright)
+        return loader.stats()
+
+
+@pytest.mark.skipif(PIL.__version__.startswith("10."), reason="does not read a JPEG's XMP")
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("name", JPEG_METADATA)
+def test_a_jpegs_orientation_is_found_where_pillow_finds_it(name, progressive):
+    segments, orientation, is_native = JPEG_METADATA[name]
+    plain = encode(picture(27, 42), progressive=progressive)
+    stats = assert_turned_as_by_pillow(plain[:2] + segments + plain[2:], orientation)
+    assert (stats["planned_in_python"] == 0) == is_native
+
+
+RAW_PROFILE = b"\nexif\n 32\n" + (b"Exif\0\0" + exif_directory()).hex().encode() + b"\n"
+PNG_METADATA = {
+    "eXIf": (b"eXIf", exif_directory(), 6),
+    "XMP": (b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + ATTRIBUTE, 8),
+    "packed XMP": (b"iTXt", b"XML:com.adobe.xmp\0\1\0en\0\0" + zlib.compress(ATTRIBUTE), 8),
+    "raw profile": (b"tEXt", b"Raw profile type exif\0" + RAW_PROFILE, 6),
+    "packed raw profile": (b"zTXt", b"Raw profile type exif\0\0" + zlib.compress(RAW_PROFILE), 6),
+}
+
+
+@pytest.mark.parametrize("at", [33, -12], ids=["before the pixels", "after the pixels"])
+@pytest.mark.parametrize("name", PNG_METADATA)
+def test_a_pngs_orientation_is_found_where_pillow_finds_it(name, at):
+    kind, body, orientation = PNG_METADATA[name]
+    plain = encode(picture(27, 42), "PNG")
+    assert_turned_as_by_pillow(plain[:at] + png_chunk(kind, body) + plain[at:], orientation)
+
+
+@pytest.mark.skipif(PIL.__version__.startswith("10."), reason="does not read a WebP's XMP")
+def test_a_webps_orientation_is_found_in_its_xmp():
+    assert_turned_as_by_pillow(encode(picture(27, 42), "WEBP", xmp=ATTRIBUTE), 8)
 
 
 @pytest.mark.parametrize("progressive", [False, True])

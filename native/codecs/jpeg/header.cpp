@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "codecs/orientation.h"
+
 namespace rf::jpeg {
 namespace {
 
@@ -20,7 +22,7 @@ enum Marker {
   kQuantisers = 0xDB,
   kRestartInterval = 0xDD,
   kJfif = 0xE0,
-  kExif = 0xE1,
+  kExifOrXmp = 0xE1,
   kAdobe = 0xEE,
   kLastApplication = 0xEF,
   kComment = 0xFE,
@@ -31,28 +33,6 @@ int load_be16(const std::uint8_t* p) { return p[0] << 8 | p[1]; }
 template <std::size_t N>
 bool starts_with(Bytes bytes, const char (&prefix)[N]) {
   return bytes.size >= N - 1 && std::memcmp(bytes.data, prefix, N - 1) == 0;
-}
-
-// The orientation tag in the first directory of a TIFF structure, or 1.
-int exif_orientation(Bytes tiff) {
-  const bool little = starts_with(tiff, "II*\0");
-  if (tiff.size < 8 || !(little || starts_with(tiff, "MM\0*"))) return 1;
-  const auto word = [&](std::uint64_t at) -> std::uint64_t {
-    const std::uint8_t* p = tiff.data + at;
-    return static_cast<std::uint64_t>(little ? p[1] << 8 | p[0] : load_be16(p));
-  };
-  const auto long_word = [&](std::uint64_t at) {
-    return little ? word(at + 2) << 16 | word(at) : word(at) << 16 | word(at + 2);
-  };
-  std::uint64_t at = long_word(4);
-  if (at + 2 > tiff.size) return 1;
-  std::uint64_t entries = word(at);
-  for (at += 2; entries > 0 && at + 12 <= tiff.size; entries--, at += 12) {
-    if (word(at) != 0x0112) continue;
-    const std::uint64_t value = word(at + 2) == 4 ? long_word(at + 8) : word(at + 8);
-    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
-  }
-  return 1;
 }
 
 // Whether libjpeg accepts the code: it leaves the all-ones word of every length unused.
@@ -118,15 +98,14 @@ class Parser {
         header_.restart_mcus = load_be16(body.data);
         return true;
       case kStartOfScan:
-        return (header_.is_progressive ? progressive_scan(body) : scan(body)) && is_ycbcr();
+        return (header_.is_progressive ? progressive_scan(body) : scan(body)) && is_ycbcr() &&
+               (header_.scan || orientation());
       case kJfif:
         jfif_ |= body.size >= 14 && starts_with(body, "JFIF\0");
         return true;
-      case kExif:
-        if (!exif_ && starts_with(body, "Exif\0\0")) {
-          exif_ = true;
-          header_.orientation = exif_orientation({body.data + 6, body.size - 6});
-        }
+      case kExifOrXmp:
+        if (starts_with(body, "http://ns.adobe.com/xap/1.0/\0")) xmp_ = body;
+        if (starts_with(body, "Exif\0\0") && !exif_parts_++) exif_ = {body.data + 6, body.size - 6};
         return true;
       case kAdobe:
         if (body.size >= 12 && starts_with(body, "Adobe")) adobe_transform_ = body.data[11];
@@ -134,6 +113,14 @@ class Parser {
       default:
         return (marker > kJfif && marker <= kLastApplication) || marker == kComment;
     }
+  }
+
+  // XMP counts only where EXIF has no orientation.
+  bool orientation() {
+    const int stated = codecs::exif_orientation(exif_, exif_parts_ > 1);
+    if (stated == codecs::kUnusualOrientation) return false;
+    header_.orientation = stated == codecs::kNoOrientation ? codecs::xmp_orientation(xmp_) : stated;
+    return true;
   }
 
   bool frame(Bytes body) {
@@ -243,7 +230,9 @@ class Parser {
   Scan scan_;
   const std::uint8_t* frame_ = nullptr;  // id, sampling and quantiser table of each component
   Bytes codes_[2][4], quantisers_[4];
-  bool jfif_ = false, exif_ = false;
+  Bytes exif_, xmp_;
+  std::size_t exif_parts_ = 0;
+  bool jfif_ = false;
   int adobe_transform_ = -1;
 };
 

@@ -21,16 +21,14 @@ plan::Plan settle_rotation(Image& image, Evidence evidence, std::vector<Issue>& 
   const codecs::ImageInfo& info = *image.info();
   if (info.orientation == 1) return plan::Plan(stored_size(info), 1);
   const bool is_automatic = image.exif() == Exif::automatic;
-  const bool is_asked_for = image.exif() == Exif::apply;
+  const bool is_asked_for = image.exif() != Exif::ignore;
   if (evidence.fits_both && is_automatic) {
-    evidence.is_usually = true;  // as labelling tools show it
     issues.push_back({IssueKind::assumed_upright, {static_cast<double>(info.orientation)}});
   }
-  const bool described =
-      evidence.is_upright.value_or(is_automatic ? evidence.is_usually : is_asked_for);
+  const bool described = evidence.is_upright.value_or(is_asked_for);
   const bool shown = is_automatic ? described : is_asked_for;
   plan::Plan turn(described ? upright_size(info) : stored_size(info), 1);
-  if (shown) image.show_upright();
+  image.set_upright(shown);
   if (shown != described)
     turn.turn_upright(shown ? info.orientation : inverse_of(info.orientation));
   if (described && !shown)

@@ -20,8 +20,8 @@ struct Evidence {
 };
 
 // Decides which picture the annotation describes and which is shown, for an image that has a
-// header. Without evidence the annotation describes the picture that `exif` asks for. Returns an
-// empty plan of the first picture's size, or one that turns it into the second.
+// header. Without evidence the annotation describes the upright picture, unless `exif` is `ignore`.
+// Returns an empty plan of the first picture's size, or one that turns it into the second.
 plan::Plan settle_rotation(Image& image, Evidence evidence, std::vector<Issue>& issues);
 
 // The orientation that undoes another.

@@ -224,13 +224,6 @@ class Source(validate.Checked):
     def _chunk_warnings(self, chunk: Chunk, indices: list[int]) -> dict[str, str]:
         """What the user should hear about these samples, once for each kind."""
         warnings = self._target_warnings(chunk, indices)
-        if chunk.rotation_ignored:
-            index = indices[chunk.rotation_ignored[0]]
-            warnings["exif"] = (
-                f"{self._cite(index)} has an EXIF rotation, which is ignored "
-                "here and in any other sample, as in torchvision. Pass exif=True to apply it, or "
-                "exif=False to silence this."
-            )
         for state in (SeekEntry.stale, SeekEntry.damaged):
             for slot in chunk.slots_with(state)[:1]:
                 warnings[state.name] = (

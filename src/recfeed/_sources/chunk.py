@@ -38,7 +38,7 @@ _ChunkType = TypeVar("_ChunkType", bound="Chunk")
 class Decoding:
     mode: str = "RGB"
     max_pixels: int = DEFAULT_MAX_PIXELS
-    exif: bool | None = None  # None: ignore the orientation, but say so
+    exif: bool | None = None  # None: upright, unless an annotation describes the stored picture
     value_range: tuple[float, float] | None = None
     background: tuple[int, ...] | None = None
 
@@ -130,7 +130,6 @@ class Chunk:
         self.warnings: dict[str, tuple[int, Issue]] = {}
         self.by_pillow: set[int] = set()
         self.scanned: set[int] = set()
-        self.rotation_ignored: list[int] = []
         for slot, problem in self._native.problems():
             assert schema.image is not None
             column, row = schema.image.find(indices[slot])
@@ -188,7 +187,7 @@ class Chunk:
 
     def show_upright(self, slot: int) -> None:
         """For a target that lies on the upright picture."""
-        self._native.show_upright(slot)
+        self._native.set_upright(slot, True)
 
     def plan(self, slot: int) -> Plan:
         """A plan that gives the image as the source shows it. Nothing is decoded yet."""
@@ -197,8 +196,6 @@ class Chunk:
         plan = Plan(height, width, CHANNELS[self.decoding.mode])
         if orientation != 1:
             plan.turn_upright(self._native.rotation(slot))
-            if self._native.is_rotation_ignored(slot):
-                self.rotation_ignored.append(slot)
         return plan
 
     def draw(

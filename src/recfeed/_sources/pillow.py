@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core.errors import SampleFault
+from recfeed._sources import png
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -52,7 +53,10 @@ def open_image(encoded: bytes) -> Image:
                 accepted = False
                 try:
                     if accepts is None or (accepted := accepts(encoded[:16]) is True):
-                        return factory(io.BytesIO(encoded), "")
+                        kept, info = png.split_metadata(encoded) if name == "PNG" else (encoded, {})
+                        image = factory(io.BytesIO(kept), "")
+                        image.info.update(info)
+                        return image
                 except _NOT_MINE as error:
                     if accepted and not complaint:
                         complaint = (
@@ -65,15 +69,13 @@ def open_image(encoded: bytes) -> Image:
 
 
 def orientation(image: Image) -> int:
-    """The EXIF orientation, 1 to 8."""
-    from PIL.Image import Exif
+    """The orientation that `ImageOps.exif_transpose` would undo, 1 to 8. No pixel is decoded."""
+    from PIL import Image as Pillow
 
-    if not (data := image.info.get("exif")):
+    if image.format == "TIFF":  # which is turned as it is decoded
         return 1
-    tags = Exif()
     try:
-        tags.load(data)
-        value = tags.get(_ORIENTATION, 1)
+        value = Pillow.Image.getexif(image).get(_ORIENTATION, 1)  # a PNG's own method would decode
     except Exception:  # broken metadata does not spoil the picture
         return 1
     return int(value) if value in range(1, 9) else 1

@@ -154,9 +154,6 @@ class _RangeChecker:
                 self._add(kind, fault.reason, indices[slot])
         for slot, reason in sorted(suspect.items()):
             self._add("suspect", f"{reason}. It decodes, but may show garbage", indices[slot])
-        for slot in sorted(set(chunk.rotation_ignored) - set(chunk.faults)):
-            advice = "Pass exif=True to turn it upright, or exif=False if it is so already"
-            self._add("exif", f"its EXIF rotation is ignored. {advice}", indices[slot])
         for state, reason in _STALE_ENTRY.items():
             for slot in chunk.slots_with(state):
                 self._add("seek", f"{reason}. Run `recfeed index` again", indices[slot])
