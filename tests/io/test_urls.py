@@ -286,7 +286,9 @@ def test_a_loader_in_use_survives_pickling_and_a_fork(web, tmp_path):
         assert_same_batches([first, *batches], expected)
 
 
-@pytest.mark.parametrize("form", ["http://me:{}@{}/a.rec", "http://{1}/a.rec?user=me&sig={0}"])
+@pytest.mark.parametrize(
+    "form", ["http://me:{}@{}/a.rec", "http://{1}/a.rec?user=me&sig={0}", "http://{1}/a.rec?{0}"]
+)
 def test_secrets_are_used_and_never_shown(web, tmp_path, capsys, form):
     url = form.format(SECRET, web.url.removeprefix("http://"))
     options = {"headers": {"X-Token": SECRET}}
@@ -303,6 +305,8 @@ def test_secrets_are_used_and_never_shown(web, tmp_path, capsys, form):
     shown = [repr(source), loader.explain(), loader.state_dict(), loader.stats(), vars(bad), bad]
     shown += [warning.message for warning in heard] + [source._storage.settings]
     shown += rf.Images([url]).names
+    report = rf.check(url, storage_options=options)
+    shown += [report, report.problems, report.as_dict(), report.html()]
     for command in ("info", "check"):
         assert main([command, url, "--json"]) == 1
     for web.trouble in (lambda path: 500, lambda path: 403, lambda path: "cut"):
@@ -318,11 +322,28 @@ def test_secrets_are_used_and_never_shown(web, tmp_path, capsys, form):
         ("s3://id:a/b+c@bucket/x.rec is", "s3://***@bucket/x.rec is"),
         ("https://token@host/x", "https://***@host/x"),
         ("(https://h/x.rec?X-Amz-Signature=1&b=2), and", "(https://h/x.rec?***), and"),
+        ("HTTP://h/x.rec?token.", "HTTP://h/x.rec?***."),
+        ("http://h/my set.rec?a'b is gone. Is it?", "http://h/my set.rec?*** is gone. Is it?"),
+        ("ftp://me:two words@h/x", "ftp://***@h/x"),
+        ("az://box/x.rec?sig=1", "az://box/x.rec?***"),
+        pytest.param(f"https://me:{'x' * 9000}@h/x", "https://***@h/x", id="long"),
         *[(same, same) for same in ["http://h:80/a@2x.png", "s3://b/x-?.tar", "abfs://c@a/x"]],
     ],
 )
 def test_only_the_secret_part_of_a_url_is_hidden(text, shown):
     assert without_secrets(text) == shown
+
+
+@pytest.mark.parametrize("form", ["http://me:{}/x@{}/a.rec", "http://{1}/gone/a b.rec?{0}"])
+def test_no_error_in_a_chain_holds_a_secret(web, form):
+    url = form.format(SECRET, web.url.removeprefix("http://"))
+    for call in (rf.open, rf.check, rf.RecordWriter, lambda url: rf.Images([url])[0]):
+        with pytest.raises(rf.RecfeedError) as caught:
+            call(url)
+        error = caught.value
+        while error is not None:
+            assert SECRET not in f"{error} {error!r} {vars(error)}"
+            error = error.__cause__ or error.__context__
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def jpegs(count, height=40, width=56):
 
 def write_rec(path, encoded, targets=None):
     """By default each image's target is its position."""
-    with rf.RecordWriter(path) as writer:
+    with rf.RecordWriter(path, overwrite=True) as writer:
         for position, image in enumerate(encoded):
             writer.write(image, position if targets is None else targets[position])
     return path

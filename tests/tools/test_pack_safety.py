@@ -58,7 +58,7 @@ def visible(folder):
 
 
 def python(script, *arguments):
-    command = [sys.executable, "-c", script, *map(str, arguments)]
+    command = [sys.executable, "-B", "-c", script, *map(str, arguments)]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen(command, text=True, **pipes)
 

@@ -18,7 +18,7 @@ IMAGE = jpegs(1)[0]
 
 
 def run(script, *arguments):
-    command = [sys.executable, "-c", "import os, sys, recfeed as rf\n" + script, *arguments]
+    command = [sys.executable, "-B", "-c", "import os, sys, recfeed as rf\n" + script, *arguments]
     return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
@@ -32,7 +32,7 @@ def old(tmp_path):
 
 def test_files_change_only_on_a_clean_close(old):
     before = contents(old.parent)
-    with rf.RecordWriter(old) as writer:
+    with rf.RecordWriter(old, overwrite=True) as writer:
         writer.write(IMAGE, 7)
         assert contents(old.parent).items() >= before.items()
     writer.close()
@@ -40,6 +40,27 @@ def test_files_change_only_on_a_clean_close(old):
     assert rf.open(old).read(0) == (IMAGE, 7)
     with pytest.raises(rf.RecfeedError, match="closed"):
         writer.write(IMAGE, 0)
+
+
+@pytest.mark.parametrize("left", ["train.rec", "train.idx"])
+def test_no_part_of_a_set_is_replaced_unasked(old, left):
+    for path in old.parent.iterdir():
+        if path.name != left:
+            path.unlink()
+    before = contents(old.parent)
+    with pytest.raises(rf.ConfigError, match=f"{left} exists.*overwrite=True"):
+        rf.RecordWriter(old)
+    assert contents(old.parent) == before
+
+
+def test_a_set_that_appears_meanwhile_is_not_replaced(tmp_path):
+    writer = rf.RecordWriter(tmp_path / "train.rec")
+    writer.write(IMAGE, 7)
+    write_rec(tmp_path / "train.rec", jpegs(2))
+    before = {name: data for name, data in contents(tmp_path).items() if name[0] != "."}
+    with pytest.raises(rf.ConfigError, match="overwrite=True"):
+        writer.close()
+    assert contents(tmp_path) == before
 
 
 def test_an_exception_leaves_the_old_files(old):
@@ -55,7 +76,8 @@ def test_an_exception_leaves_the_old_files(old):
 
 def test_a_killed_writer_leaves_the_old_files(old):
     before = contents(old.parent)
-    script = "w = rf.RecordWriter(sys.argv[1]); w.write(bytes(10**6), 0); os.kill(os.getpid(), 9)"
+    script = "w = rf.RecordWriter(sys.argv[1], overwrite=True)\n"
+    script += "w.write(bytes(10**6), 0); os.kill(os.getpid(), 9)"
     assert run(script, old).returncode == -9
     assert {k: v for k, v in contents(old.parent).items() if not k.startswith(".")} == before
 
@@ -66,7 +88,7 @@ def test_a_full_disk_is_an_error_even_if_the_first_is_swallowed(old, size):
     script = f"""
 import contextlib, resource
 resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))
-with rf.RecordWriter(sys.argv[1]) as writer, contextlib.suppress(OSError):
+with rf.RecordWriter(sys.argv[1], overwrite=True) as writer, contextlib.suppress(OSError):
     writer.write(bytes({size}), 0)
 """
     stderr = run(script, old).stderr

@@ -6,22 +6,32 @@ import os
 import re
 import sys
 import traceback
+import unicodedata
 import warnings
 from typing import Any
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
+# A password may hold a slash or a space. The colon before a port does not start one.
+_PASSWORD = re.compile(
+    r"://[^\s/:@?]*:(?!\d*/)(?:(?:(?!://)[^\s@])*|(?!\d*\s)[^/@\n]*)@(?:[^\s/@]*@)*"
+)
+# A bare name before the @ is a token on the web, but elsewhere a user or a container.
+_TOKEN = re.compile(r"(https?://)[^\s/@?]+@", re.I)
+_WEB_QUERY = re.compile(r"""\?\S*[^\s'"`.,:;)\]}>]""")
+# Off the web a question mark is a glob's, unless a field follows it.
+_OTHER_QUERY = re.compile(r"""\?[\w.-]+=(?:\S*[^\s'"`.,:;)\]}>])?""")
+_JOINERS = "\u200c\u200d"  # part of the spelling of Persian, Indic scripts and emoji
+
 
 def without_secrets(text: str) -> str:
-    """`text` with the password, token or signature of any URL in it hidden."""
+    """`text` with the password, token or query of any URL in it hidden."""
     if "://" not in text:
         return text
-    # A bare name before the @ is a token on the web, but elsewhere a user or a container.
-    text = re.sub(r"://[^\s/:@]{0,256}:(?!\d*/)[^\s@]{0,4096}@(?:[^\s/@]*@)*", "://***@", text)
-    text = re.sub(r"(https?://)[^\s/@]{1,4096}@", r"\1***@", text)
-    return re.sub(
-        r"""(://[^\s?]{0,4096})\?[^\s='"]{1,256}=(?:[^\s'"]*[^\s'".,:;)])?""", r"\1?***", text
-    )
+    text = _TOKEN.sub(r"\1***@", _PASSWORD.sub("://***@", text))
+    # A URL's path may hold spaces, so its query is looked for up to the end of the line.
+    text = re.sub(r"(?i)https?://.*", lambda rest: _WEB_QUERY.sub("?***", rest[0]), text)
+    return re.sub(r"://.*", lambda rest: _OTHER_QUERY.sub("?***", rest[0]), text)
 
 
 def printable(text: object) -> str:
@@ -29,13 +39,20 @@ def printable(text: object) -> str:
     plain = without_secrets(str(text))
     if plain.isprintable():
         return plain
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in plain)
+    return "".join(char if _is_harmless(char) else repr(char)[1:-1] for char in plain)
+
+
+def _is_harmless(char: str) -> bool:
+    return char.isprintable() or char in _JOINERS or unicodedata.category(char) == "Zs"
 
 
 class RecfeedError(Exception):
-    """The base of every error that recfeed raises."""
+    """The base of every error that recfeed raises. Its message hides the secrets of any URL."""
 
     __module__ = "recfeed"
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(without_secrets(arg) if type(arg) is str else arg for arg in args))
 
 
 class ConfigError(RecfeedError, ValueError):
@@ -81,7 +98,7 @@ class SampleError(RecfeedError):
         self.key = key
         self.offset = offset
         self.stage = stage
-        self.traceback = traceback
+        self.traceback = traceback and without_secrets(traceback)
 
     def __setstate__(self, state: dict[str, Any] | None) -> None:
         # Copying or pickling an exception drops its cause, so the text stands in.

@@ -7,6 +7,7 @@ from recfeed._io.file import (
     MissingFileError,
     PendingFile,
     file_status,
+    keep_permissions,
     unreadable,
     writing,
 )
@@ -20,7 +21,7 @@ from recfeed._io.paths import (
     renamed,
     suffix_of,
 )
-from recfeed._io.settings import cache_folder
+from recfeed._io.settings import cache_folder, make_cache_folder
 from recfeed._io.storage import Storage
 from recfeed._io.text import open_text, read_listing, read_text
 
@@ -38,6 +39,8 @@ __all__ = [
     "is_pattern",
     "is_url",
     "join",
+    "keep_permissions",
+    "make_cache_folder",
     "open_text",
     "opening",
     "read_listing",

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from recfeed._core import system
 from recfeed._core.errors import ConfigError, printable
-from recfeed._io.settings import Settings
+from recfeed._io.settings import Settings, make_cache_folder
 
 VERSION = 1
 
@@ -57,12 +57,11 @@ class Cache:
     """The cache in one folder. A disk failure only causes misses."""
 
     def __init__(self, settings: Settings) -> None:
-        self._folder = os.path.join(settings.cache_dir, f"spans-{VERSION}")
         self._limit = settings.cache_bytes
         self._opened_ns = settings.opened_ns
         self._has_old = True  # whether there may still be entries to evict
         try:
-            os.makedirs(self._folder, 0o700, exist_ok=True)
+            self._folder = make_cache_folder(f"spans-{VERSION}", settings.cache_dir)
             self._reserve(0)
         except OSError as error:
             raise ConfigError(
@@ -91,7 +90,9 @@ class Cache:
         temporary = f"{path}.{os.urandom(6).hex()}"
         try:
             replaced = _on_disk(os.path.getsize(path)) if os.path.exists(path) else 0
-            os.makedirs(os.path.dirname(path), exist_ok=True)
+            if not os.path.isdir(folder := os.path.dirname(path)):  # or the cache was cleared
+                make_cache_folder(*os.path.split(self._folder)[::-1])
+                os.makedirs(folder, exist_ok=True)
             if self._reserve(_on_disk(_HEADER.size + len(data)) - replaced):
                 # The checksum finds what a crash leaves, so nothing is synced.
                 with open(temporary, "xb") as file:

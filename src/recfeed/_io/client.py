@@ -105,7 +105,7 @@ class Client:
                 raise TimeoutError
             self.protocol = making.result()
         except Exception as error:
-            problem = self._text_of(error)
+            problem = self._text_of(error, url)
         if problem is not None:  # outside `except`, so the cause and its secrets are not chained
             raise ConfigError(
                 f"fsspec cannot open {printable(url)}: {problem}. Check the URL and "
@@ -151,7 +151,7 @@ class Client:
         self, url: str, error: Exception, is_known: bool, is_last: bool, tries: int, spent_s: float
     ) -> FormatError | None:
         """Return the error to raise, or None to try again."""
-        name, text = printable(url), self._text_of(error)
+        name, text = printable(url), self._text_of(error, url)
         if isinstance(error, (FileNotFoundError, NotADirectoryError, PermissionError)):
             self._has_answered = True
             if is_known and not is_last and time.monotonic() < self._unstable_until:
@@ -180,10 +180,11 @@ class Client:
             "how long an outage is waited out."
         )
 
-    def _text_of(self, error: Exception) -> str:
+    def _text_of(self, error: Exception, url: str) -> str:
         if isinstance(error, (TimeoutError, asyncio.TimeoutError)):
             return "no answer in time"
-        return self._settings.without_secrets(f"{type(error).__name__}: {error}")[:500].rstrip(".")
+        text = self._settings.without_secrets(f"{type(error).__name__}: {error}", url)
+        return text[:500].rstrip(".")
 
 
 def _is_permanent(error: Exception) -> bool:

@@ -130,10 +130,23 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-class PendingFile:
-    """A file that appears under its name only when it is committed."""
+def keep_permissions(new: str, *replaced: str) -> None:
+    """Give the file `new` the mode and the group of the first of `replaced` that is a file."""
+    if old := next(filter(os.path.isfile, replaced), None):
+        # Only a member can give a file to a group, and some disks have no permissions at all.
+        with contextlib.suppress(OSError, AttributeError):
+            os.chown(new, -1, os.stat(old).st_gid)
+        with contextlib.suppress(OSError):
+            os.chmod(new, os.stat(old).st_mode & 0o777)
 
-    def __init__(self, path: str) -> None:
+
+class PendingFile:
+    """A file that appears under its name only when it is committed.
+
+    It has the permissions of the file that it replaces, or else those of the file `like`.
+    """
+
+    def __init__(self, path: str, like: str = "") -> None:
         self._path = os.path.abspath(path)
         folder, name = os.path.split(self._path)
         self._temporary = os.path.join(folder, f".{name[:64]}.{os.urandom(6).hex()}.tmp")
@@ -141,6 +154,7 @@ class PendingFile:
             self.file: BinaryIO = open(self._temporary, "xb")  # noqa: SIM115
         except OSError as error:
             raise OSError(error.errno, error.strerror, path) from None
+        keep_permissions(self._temporary, self._path, like)
 
     def complete(self) -> None:
         """Flush the file to the disk. This is the last step that a full disk can stop."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import numbers
 import os
@@ -12,16 +13,36 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from recfeed._core.errors import ConfigError, printable
+from recfeed._io.paths import split_query
 
 DEFAULT_TIMEOUT_S = 120.0
 
 _SECRET_NAME = re.compile(r"key|secret|token|pass|auth|cred|cookie|sig|sas|connection", re.I)
+_URL_PASSWORD = re.compile(r"://[^/:@]*:(?!\d*/)(.*)@")
+_CACHE_PART = re.compile(r"kernels|tars|spans-\d+")
 
 
 def cache_folder(*parts: str) -> str:
     """Return the folder for files that recfeed can make again. It may not exist yet."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.join(os.environ.get("RECFEED_CACHE") or os.path.join(home, "recfeed"), *parts)
+
+
+def make_cache_folder(part: str, root: str | None = None) -> str:
+    """Make the folder `part` of the cache for its owner alone, and return it. Raises `OSError`.
+
+    The cache's own folder, which is `root` if the user names one, is closed to others too, unless
+    it also holds something else.
+    """
+    root = root or cache_folder()
+    for folder in (root, path := os.path.join(root, part)):
+        os.makedirs(folder, 0o700, exist_ok=True)
+        with contextlib.suppress(OSError):  # another user's, or on a disk without permissions
+            if os.stat(folder).st_mode & 0o077 and (
+                folder == path or all(map(_CACHE_PART.fullmatch, os.listdir(folder)))
+            ):
+                os.chmod(folder, 0o700)
+    return path
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +71,10 @@ class Settings:
         folder = os.path.abspath(os.path.expanduser(folder or cache_folder())) if cache_mb else ""
         return cls(rest, timeout_s, folder, math.ceil(cache_mb * 2**20), time.time_ns())
 
-    def without_secrets(self, text: str) -> str:
-        """Hide the secrets in a library's message, which may quote the options it was given."""
-        for secret in sorted(_secrets(self.for_fsspec, False), key=len, reverse=True):
+    def without_secrets(self, text: str, url: str) -> str:
+        """Hide the secrets in a library's message, which may quote its options or part of `url`."""
+        secrets = [*_secrets(self.for_fsspec, False), *_secrets_in(url)]
+        for secret in sorted(filter(None, secrets), key=len, reverse=True):
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "***", text)
         return printable(text)
 
@@ -68,6 +90,12 @@ def _positive(options: dict[str, Any], name: str) -> float:
     ):
         raise ConfigError(f"{name}={value!r} in storage_options must be a number above 0.")
     return float(value)
+
+
+def _secrets_in(url: str) -> list[str]:
+    password = found[1] if (found := _URL_PASSWORD.search(url)) else ""
+    # A parser takes what comes before a slash in a password for the port, and quotes that.
+    return [password, re.split("[/?#]", password)[0], split_query(url)[1][1:]]
 
 
 def _secrets(value: Any, is_secret: bool) -> Iterator[str]:

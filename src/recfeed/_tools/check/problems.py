@@ -69,6 +69,11 @@ class Problem:
     place: str | None = None
     copies: tuple[int, ...] | None = None
 
+    def __post_init__(self) -> None:
+        for name in ("reason", "path", "annotation"):
+            if text := getattr(self, name):
+                object.__setattr__(self, name, without_secrets(text))
+
     @property
     def severity(self) -> str:
         """Either "error", which a loader refuses, or "warning"."""
@@ -102,8 +107,6 @@ def where_text(problem: Problem) -> str:
 
 def as_dict(problem: Problem) -> dict[str, Any]:
     fields = {field.name: getattr(problem, field.name) for field in dataclasses.fields(problem)}
-    for name in ("reason", "path", "annotation"):
-        fields[name] = fields[name] and without_secrets(fields[name])
     fields["copies"] = problem.copies and list(problem.copies)
     return {"severity": problem.severity, **fields, "message": str(problem)}
 

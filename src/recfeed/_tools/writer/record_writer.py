@@ -22,27 +22,30 @@ from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._sources.recordio import box_labels, idx, rec
 from recfeed._sources.recordio.source import beside
 from recfeed._sources.rotation import Rotated
-from recfeed._tools.writer.sets import COMPANIONS, remove, require_disk
+from recfeed._tools.writer.sets import COMPANIONS, refuse_existing, remove, require_disk
 
 
 class RecordWriter(validate.Checked):
     """Writes image records that MXNet can read too. Use it in a `with`.
 
-    The `.rec` at `path` and its `.idx` appear only when the writer closes without an error. They
-    replace any files of those names.
+    The `.rec` at `path` and its `.idx` appear only when the writer closes without an error.
+
+    Args:
+        path: The path of the `.rec`.
+        overwrite: Replace an existing set of that name, and keep its permissions.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         require_disk(name := validate.path("path", path))
         self._path = os.path.abspath(name)
-        if os.path.isdir(self._path):
-            raise ConfigError(f"{printable(path)} is a folder. Give the path of a .rec file.")
+        self._overwrite = validate.flag("overwrite", overwrite)
+        refuse_existing([name], self._overwrite)
         self._files: list[PendingFile] = []
         self._open = weakref.finalize(self, _discard_unclosed, self._path, self._files, os.getpid())
         self._has_failed = False
         try:
             self._files.append(PendingFile(self._path))
-            self._files.append(PendingFile(beside(self._path, ".idx")))
+            self._files.append(PendingFile(beside(self._path, ".idx"), like=self._path))
         except BaseException:
             self._discard()
             raise
@@ -99,6 +102,7 @@ class RecordWriter(validate.Checked):
         try:
             for pending in self._files:
                 pending.complete()
+            refuse_existing([self._path], self._overwrite)  # hours may have passed
             # Remove the old companions first, so a crash never leaves a .rec with another's index.
             for suffix in COMPANIONS:
                 remove(beside(self._path, suffix))

@@ -17,7 +17,7 @@ from typing import BinaryIO, NamedTuple
 from recfeed._core import _native, system
 from recfeed._core.errors import ConfigError, printable
 from recfeed._core.threads import uninterrupted
-from recfeed._io import is_url
+from recfeed._io import is_url, keep_permissions
 from recfeed._sources import seek
 from recfeed._sources.recordio import idx, meta, rec
 from recfeed._sources.recordio.source import beside
@@ -111,10 +111,11 @@ def writing_sets(
         yield StagedSets(stage)
         refuse_existing([*paths, *superseded], overwrite)  # hours may have passed
         with uninterrupted():
+            earlier = [os.path.join(folder, os.path.basename(path)) for path in superseded]
             for path in paths:
-                _publish(stage, os.path.join(folder, os.path.basename(path)))
-            for path in superseded:
-                for file in files_of(os.path.join(folder, os.path.basename(path))):
+                _publish(stage, os.path.join(folder, os.path.basename(path)), earlier[:1])
+            for path in earlier:
+                for file in files_of(path):
                     remove(file)
 
 
@@ -144,9 +145,11 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
-def _publish(stage: str, path: str) -> None:
+def _publish(stage: str, path: str, superseded: list[str]) -> None:
     """Move a set into place. After a kill, any .rec there is whole and has only its own files."""
     records, *companions = files_of(path)
+    for file in files_of(path):
+        keep_permissions(os.path.join(stage, os.path.basename(file)), file, records, *superseded)
     for file in companions:
         remove(file)
     for file in [records, *companions] if os.path.lexists(records) else [*companions, records]:
@@ -175,7 +178,7 @@ def staged(stage: str, output: str) -> Iterator[str]:
         try:
             work = os.path.join(stage, "files")
             shutil.rmtree(work, ignore_errors=True)
-            os.mkdir(work)
+            os.mkdir(work, 0o700)  # its files may replace private ones
             yield work
         finally:
             shutil.rmtree(stage, ignore_errors=True)
@@ -206,7 +209,9 @@ def staged_into(
             require_usable(folder)
             with uninterrupted():
                 for name in sorted(os.listdir(stage), key=lambda name: (name == last, name)):
-                    os.replace(os.path.join(stage, name), os.path.join(folder, name))
+                    made, goal = os.path.join(stage, name), os.path.join(folder, name)
+                    keep_permissions(made, goal)
+                    os.replace(made, goal)
     finally:
         if is_new:
             with contextlib.suppress(OSError):  # it stays unless it is empty
