@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+import dataclasses
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -13,14 +15,15 @@ from numpy.typing import NDArray
 
 from recfeed._core import _native, validate
 from recfeed._core._native import IssueKind, SeekEntry, Status
-from recfeed._core.errors import SampleFault
+from recfeed._core.errors import ConfigError, SampleFault
 from recfeed._core.plan import Plan
 from recfeed._core.status import fault_of, require_ok
 from recfeed._core.threads import result_of
 from recfeed._io.byte_range import ByteRange
-from recfeed._sources import pillow
+from recfeed._sources import pillow, pillow_limit
 from recfeed._sources.columns import CoreIssue, Listed, Located, Schema, as_list
 from recfeed._sources.issues import Issue, first_of
+from recfeed._sources.rotation import fits_only_stored, marked
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -28,19 +31,23 @@ if TYPE_CHECKING:
 WHOLE = 2**32  # as a limit on the bytes read of each image
 HEAD_BYTES = 4096  # enough for the labels and the size of most samples
 CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4}
-DEFAULT_MAX_PIXELS = 178_956_970  # where Pillow too refuses by default
+DEFAULT_MAX_PIXELS = pillow_limit.DEFAULT_MAX_PIXELS
+_SCALE_SAMPLES = 16  # the images that tell whether a set is on the full scale of 16 bits
 UNKNOWN: Any = object()  # in place of a value that its sample's fault has kept from being read
 
 _ChunkType = TypeVar("_ChunkType", bound="Chunk")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Decoding:
     mode: str = "RGB"
     max_pixels: int = DEFAULT_MAX_PIXELS
     exif: bool | None = None  # None: upright, unless an annotation describes the stored picture
     value_range: tuple[float, float] | None = None
     background: tuple[int, ...] | None = None
+    drops_silently: bool = False  # what the mode cannot hold, as MXNet's decoder does
+    # By the length of the set, since a joined source shares this with its first part.
+    full_scale_sets: dict[int, bool] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(
@@ -51,6 +58,18 @@ class Decoding:
             validate.choice("exif", exif, ["auto"])
         if isinstance(max_pixels, float) and max_pixels.is_integer():
             max_pixels = int(max_pixels)
+        if value_range is not None:
+            value_range = validate.interval("value_range", value_range)
+            if not 0 < value_range[1] - value_range[0] < math.inf:
+                raise ConfigError(f"value_range={value_range} must have two different bounds.")
+        if background is not None:
+            levels = validate.items("background", background, (1, 3))
+            background = tuple(validate.integer("background", level, 0, 255) for level in levels)
+            background *= 3 // len(background)
+            if mode == "RGBA":
+                raise ConfigError(
+                    'background replaces the transparency that mode="RGBA" keeps. Give one of them.'
+                )
         return cls(
             validate.choice("mode", mode, CHANNELS),
             validate.integer("max_pixels", max_pixels, 1),
@@ -60,12 +79,12 @@ class Decoding:
         )
 
     def require_size(self, height: int, width: int) -> None:
-        if not 0 < height * width <= self.max_pixels:
-            raise SampleFault(
-                "decode",
-                f"its header claims {height} x {width} pixels, and the limit is "
-                f"max_pixels={self.max_pixels}. If the image is valid, raise that option",
-            )
+        pillow_limit.require_size(height, width, self.max_pixels)
+
+
+def spread(length: int, count: int) -> list[int]:
+    """Up to `count` rows, evenly spaced from the first to the last."""
+    return sorted({(length - 1) * step // (count - 1) for step in range(count)})
 
 
 class Probe(NamedTuple):
@@ -123,6 +142,7 @@ class Chunk:
         self.read_counts["slow_reads"] += self._native.slow_reads
         self.decoding = decoding
         self._limit = limit
+        self._all_images = schema.image
         self._opened: dict[int, Image] = {}
         self._last: tuple[int, NDArray[np.uint8]] | None = None
         self.faults: dict[int, SampleFault] = {}
@@ -144,7 +164,9 @@ class Chunk:
         images = Listed(len(ranges), lambda _: ranges)
         images.is_remote = any(type(own.data) is not bytes for own in ranges)
         schema = Schema(images, {}, decoding.exif)
-        return cls(schema, list(range(len(ranges))), decoding, limit)
+        chunk = cls(schema, list(range(len(ranges))), decoding, limit)
+        chunk._all_images = None  # no sample may depend on which others are read with it
+        return chunk
 
     @cached_property
     def probes(self) -> list[Probe]:
@@ -170,13 +192,12 @@ class Chunk:
             return height, width, orientation
         if self._limit < WHOLE:
             raise SampleFault("read", "its header may go on past the bytes that were read")
-        if is_new := slot not in self._opened:
-            self._opened[slot] = pillow.open_image(self.encoded(slot))
-        image = self._opened[slot]
-        header = image.height, image.width, pillow.orientation(image)
-        if is_new:
+        image = self._opened.get(slot) or self._open(slot)
+        header = *pillow.size(image), pillow.orientation(image)
+        if slot not in self._opened:
             if not 0 < min(header[:2]) <= max(header[:2]) < 2**31:
                 raise SampleFault("decode", "its header claims {} x {} pixels".format(*header))
+            self._opened[slot] = image
             self._native.set_header(slot, *header)
         return header
 
@@ -188,6 +209,20 @@ class Chunk:
     def show_upright(self, slot: int) -> None:
         """For a target that lies on the upright picture."""
         self._native.set_upright(slot, True)
+
+    def marked(self, slot: int) -> bytes:
+        """The encoded image, with a mark that says which picture its boxes or its mask lie on."""
+        return marked(self.encoded(slot), self.header(slot)[2], self.rotation(slot))
+
+    def settle_rotation(self, slot: int, target: Any, is_upright: bool | None) -> None:
+        """Show the picture that a user's target lies on. `is_upright` is that of a mark, if any."""
+        if is_upright is not None:
+            self._native.set_upright(slot, is_upright)
+        elif self.decoding.exif is None and type(target) not in (int, float, str):
+            with contextlib.suppress(SampleFault):  # which `plan` raises
+                height, width, orientation = self.header(slot)
+                if fits_only_stored(target, orientation, height, width):
+                    self._native.set_upright(slot, False)
 
     def plan(self, slot: int) -> Plan:
         """A plan that gives the image as the source shows it. Nothing is decoded yet."""
@@ -262,13 +297,35 @@ class Chunk:
         if self._last and self._last[0] == slot:
             return self._last[1]
         self._last = None
-        image = self._opened.pop(slot, None) or pillow.open_image(self.encoded(slot))
-        size = image.size
-        array = pillow.pixels(image, self.decoding.mode)
-        if array.shape[1::-1] != size:
+        image, own = self._opened.pop(slot, None) or self._open(slot), self.decoding
+        size = pillow.size(image)
+        conversion = pillow.Conversion(own.value_range, own.background, self._is_on_full_scale)
+        array = pillow.pixels(image, own.mode, None if own.drops_silently else conversion)
+        if array.shape[:2] != size:
             raise SampleFault("decode", "the image does not have the size that its header gives")
         self._last = slot, array
         return array
+
+    def _open(self, slot: int) -> Image:
+        return pillow.open_image(self.encoded(slot), self.decoding.max_pixels)
+
+    def _is_on_full_scale(self) -> bool:
+        """Whether at least half of the set's 16-bit images use their highest bits.
+
+        A dark one among those is a dark picture, and not one from a sensor with fewer bits.
+        """
+        images, known = self._all_images, self.decoding.full_scale_sets
+        if images is None:
+            return False
+        if len(images) not in known:
+            votes: Counter[bool | None] = Counter()
+            for row in spread(len(images), _SCALE_SAMPLES):
+                other = Chunk(Schema(images, {}, False), [row], self.decoding)
+                with contextlib.suppress(SampleFault):
+                    other.plan(0)
+                    votes[pillow.fills_16_bits(other._open(0))] += 1
+            known[len(images)] = votes[True] >= max(votes[False], 1)
+        return known[len(images)]
 
     def _read_values(self, schema: Schema, indices: list[int]) -> dict[str, list[Any]]:
         columns = list(schema.fields.values())
@@ -291,7 +348,7 @@ class Chunk:
                 masks: Any
                 masks, row = columns[field].find(indices[slot])
                 try:
-                    mask, orientation = masks.opened(row, found.data, self.decoding)
+                    mask, orientation = masks.opened(row, found.data)
                 except SampleFault as fault:
                     self.faults.setdefault(slot, fault)
                     continue

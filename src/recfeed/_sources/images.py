@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -10,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import validate
-from recfeed._core.errors import ConfigError, warn
+from recfeed._core.errors import ConfigError
 from recfeed._core.targets import Boxes, Mask
-from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Decoding
+from recfeed._sources.classes import composed, numbering
 from recfeed._sources.columns import Column, Numbers
 from recfeed._sources.files import FileSource, Paths
 from recfeed._sources.masks import Masks
@@ -21,6 +23,9 @@ from recfeed._sources.objects import CROWD, DIFFICULT, Objects
 from recfeed._sources.recordio.labels import Labels
 from recfeed._sources.strings import Strings
 
+# So many strings, of which more than this share differ, are captions and not class names.
+_CAPTION_SAMPLES, _CAPTION_SHARE = 100, 0.9
+
 
 class Images(FileSource):
     """Images given one by one, such as the column of a DataFrame.
@@ -28,10 +33,13 @@ class Images(FileSource):
     Args:
         items: paths, or encoded images as bytes. They are taken in order, whatever their index.
         targets: for each item a class number, a class name, a float, a vector or `Boxes`. Names
-            are numbered in sorted order unless `classes` gives another. Without targets all are -1.
+            are numbered in sorted order unless `classes` gives another. Vectors are float32, but
+            keep 64 bits if float32 would change a whole number. Without targets all are -1.
         root: the folder that relative paths start from. By default the working directory.
         masks: for each item the path or the bytes of an image whose values are classes, such as a
             PNG with a palette, or an array. It becomes the target as a `Mask`.
+        mask_fill: what masks are padded with. The default is decided once for the set: 255 for
+            8-bit label maps, and 0 for masks of only 0 and 255 and for deeper ones.
 
     `Source` describes the other options.
     """
@@ -43,6 +51,7 @@ class Images(FileSource):
         *,
         root: str | os.PathLike[str] | None = None,
         masks: Iterable[Any] | None = None,
+        mask_fill: float | None = None,
         classes: Iterable[str] | None = None,
         mode: str = "RGB",
         max_pixels: int = DEFAULT_MAX_PIXELS,
@@ -62,13 +71,18 @@ class Images(FileSource):
             raise ConfigError(f"There are {len(paths)} items but {len(values)} targets.")
         if masks is not None and targets is not None:
             raise ConfigError("A mask is its image's target. Give targets or masks, not both.")
-        if masks is not None or any(isinstance(value, Mask) for value in values):
+        has_masks = masks is not None or any(isinstance(value, Mask) for value in values)
+        if mask_fill is not None and not has_masks:
+            raise ConfigError("mask_fill is for masks, and there are none. Give masks too.")
+        if not isinstance(mask_fill, numbers.Real | None):
+            raise ConfigError(f"mask_fill={mask_fill!r} must be a number.")
+        if has_masks:
             name, given = (
                 ("targets", values) if masks is None else ("masks", _listed("masks", masks))
             )
             if len(given) != len(paths):
                 raise ConfigError(f"There are {len(paths)} items but {len(given)} masks.")
-            self._target: Column = _masks(name, given, self._files)
+            self._target: Column = _masks(name, given, self._files, mask_fill, self._decoding)
             self._labels = Labels("mask")
         elif any(isinstance(value, Boxes) for value in values):
             self._target = table = _object_table(values, self.classes)
@@ -76,8 +90,7 @@ class Images(FileSource):
             table.report_repairs("Images", self)
         else:
             if any(isinstance(value, str) for value in values):
-                self.classes = self.classes or sorted({v for v in values if isinstance(v, str)})
-                values = _numbered(values, self.classes)
+                self.classes, values = _numbered(values, self.classes)
             named = self.classes if targets is not None else None
             self._target = Numbers(_target_array(values, named))
 
@@ -114,14 +127,17 @@ def _sorted_out(name: str, given: Any) -> tuple[list[bytes], list[bytes]]:
     return paths, encoded
 
 
-def _masks(name: str, given: list[Any], images: Paths) -> Masks:
+def _masks(
+    name: str, given: list[Any], images: Paths, fill: float | None, decoding: Decoding
+) -> Masks:
     held = {
-        position: mask if isinstance(mask, Mask) else Mask(mask)
+        position: mask
         for position, mask in enumerate(given)
         if isinstance(mask, Mask) or getattr(mask, "ndim", 0) > 1
     }
     paths, encoded = _sorted_out(name, [b"" if n in held else m for n, m in enumerate(given)])
-    return Masks(Paths.of(images.storage, images.root, Strings(paths)), Strings(encoded), held)
+    files = Paths.of(images.storage, images.root, Strings(paths))
+    return Masks(files, Strings(encoded), held, fill, decoding)
 
 
 def _object_table(values: list[Any], classes: Sequence[str] | None) -> ObjectTable:
@@ -160,16 +176,46 @@ def _box_place(mark: int) -> str:
     return "targets[{}][{}]".format(*divmod(mark, 1 << 32))
 
 
-def _numbered(names: list[Any], classes: Sequence[str]) -> list[int]:
-    number_of = {name: number for number, name in enumerate(classes)}
+def _numbered(names: list[Any], classes: Sequence[str] | None) -> tuple[Sequence[str], list[int]]:
+    """Return the classes, and the number of each of `names`."""
     for position, name in enumerate(names):
         if not isinstance(name, str):
             raise ConfigError(
                 f"targets[{position}] is {name!r}, but other targets are class names."
             )
-        if name not in number_of:
-            raise ConfigError(f"targets[{position}] is {name!r}, which `classes` does not name.")
-    return [number_of[name] for name in names]
+    key_of = {name: composed(name) for name in dict.fromkeys(names)}
+    spellings = {key: name for name, key in reversed(key_of.items())}
+    keys = sorted(spellings)
+    if classes is None:
+        if len(names) >= _CAPTION_SAMPLES and len(keys) > _CAPTION_SHARE * len(names):
+            raise ConfigError(
+                f"{len(keys)} of the {len(names)} targets differ, so they look like captions, and "
+                "not like class names. To keep them as text, leave the targets out and look each "
+                "one up by `batch.indices`, or return it from `read` in a Source of your own. If "
+                "they are classes, pass classes=sorted(set(targets))."
+            )
+        classes = [spellings[key] for key in keys]
+    number_of = dict(zip(keys, numbering(keys, classes), strict=True))
+    found = [number_of[key_of[name]] for name in names]
+    if -1 in found:
+        position = found.index(-1)
+        raise ConfigError(
+            f"targets[{position}] is {names[position]!r}, which `classes` does not name."
+        )
+    return classes, found
+
+
+def _vectors(array: NDArray[Any]) -> NDArray[Any]:
+    """Return float32, or 64 bits where float32 would change an id or a count, or overflow."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow = array.astype(np.float32)
+        if array.dtype.kind != "f":
+            wide = array if array.dtype == np.uint64 else array.astype(np.int64)
+            return narrow if np.array_equal(narrow.astype(wide.dtype), wide) else wide
+        # A table with any float in it holds its columns of whole numbers as floats too.
+        is_whole = ((array == np.floor(array)) | np.isnan(array)).all(axis=0)
+        is_lost = (narrow != array) & np.isfinite(array) & (is_whole | np.isinf(narrow))
+    return array.astype(np.float64) if is_lost.any() else narrow
 
 
 def _shape_of_numbers(value: Any) -> tuple[int, ...] | None:
@@ -193,16 +239,7 @@ def _target_array(values: list[Any], classes: Sequence[str] | None) -> NDArray[A
             "names, or vectors of one length."
         )
     if array.ndim > 1:
-        vectors = array.astype(np.float32)
-        if (
-            array.dtype.kind in "iu"
-            and (rows := np.nonzero(vectors != array.astype(float))[0]).size
-        ):
-            warn(
-                f"{rows.size} whole numbers in the targets are rounded, since vectors are float32. "
-                f"The first is in targets[{rows[0]}]."
-            )
-        return vectors
+        return _vectors(array)
     if array.dtype.kind == "f":
         return array.astype(np.float64)
     if (large := np.flatnonzero(array.astype(np.int64) != array)).size:

@@ -2,32 +2,53 @@
 
 from __future__ import annotations
 
+import contextlib
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recfeed._core import _native
 from recfeed._core._native import IssueKind, Status
-from recfeed._core.errors import SampleFault
+from recfeed._core.errors import ConfigError, SampleFault
 from recfeed._core.targets import Mask
 from recfeed._sources import pillow
-from recfeed._sources.chunk import Decoding
-from recfeed._sources.columns import CoreIssue
+from recfeed._sources.chunk import Chunk, Decoding, spread
+from recfeed._sources.columns import CoreIssue, Schema
 from recfeed._sources.files import Files, Paths
 from recfeed._sources.issues import Issue
 from recfeed._sources.rotation import rotation_issue
 from recfeed._sources.strings import Strings
 
 _HEADER = struct.Struct("3q")  # before each mask from the core: its row, height and width
+_IGNORED = 255  # what label maps hold, by custom, where no class is known
+# The default fill is decided from the first few masks that are not empty, among so many.
+_TELLING_MASKS, _SEARCHED_MASKS = 8, 64
+_RINGING = 16  # how far from 0 and 255 a JPEG or a soft edge leaves most values
 
 
 class Masks(Files):
+    """Without a `fill`, each `Mask` among the arrays keeps its own, and the rest share one."""
+
     kind = "mask"
 
-    def __init__(self, paths: Paths, encoded: Strings, arrays: dict[int, Mask]) -> None:
+    def __init__(
+        self,
+        paths: Paths,
+        encoded: Strings,
+        arrays: Mapping[int, Any],
+        fill: float | None,
+        decoding: Decoding,
+    ) -> None:
         super().__init__(paths, encoded)
-        self._arrays = arrays
+        self._decoding = decoding
+        self._fill = self._default_fill(arrays) if fill is None else fill
+        self._arrays = {
+            row: own if isinstance(own, Mask) and fill is None else Mask(_array_of(own), self._fill)
+            for row, own in arrays.items()
+        }
 
     def decode(self, values: _native.Values, like: Mask | None = None) -> list[Mask]:
         """`like` has the dtype and the fill of masks that are not among the arrays."""
@@ -39,15 +60,15 @@ class Masks(Files):
             start = end
         return masks
 
-    def opened(self, row: int, encoded: bytes, decoding: Decoding) -> tuple[Mask, int]:
+    def opened(self, row: int, encoded: bytes) -> tuple[Mask, int]:
         """An encoded mask as Pillow decodes it, and its own EXIF orientation."""
         try:
-            image = pillow.open_image(encoded)
-            decoding.require_size(image.height, image.width)
-            orientation = pillow.orientation(image)
-            return Mask(pillow.values(image), 255), orientation
+            values, orientation = self._decoded(encoded)
+            return Mask(values, self._fill), orientation
         except SampleFault as fault:
             raise self._fault(row, fault.reason) from fault.__cause__
+        except ConfigError:
+            raise self._fault(row, f"its type cannot hold mask_fill={self._fill}") from None
 
     def fault(self, row: int, status: Status, *figures: int) -> SampleFault:
         return self._fault(row, super().fault(row, status, *figures).reason)
@@ -62,6 +83,37 @@ class Masks(Files):
             f"{image_height}. Give them one size",
         )
 
+    def _decoded(self, encoded: bytes) -> tuple[NDArray[Any], int]:
+        image = pillow.open_image(encoded, self._decoding.max_pixels)
+        self._decoding.require_size(image.height, image.width)
+        orientation = pillow.orientation(image)
+        return pillow.values(image), orientation
+
+    def _default_fill(self, arrays: Mapping[int, Any]) -> int:
+        """Return 255 for 8-bit label maps, and 0 for masks of 0 and 255 and for deeper ones."""
+        seen, telling = 0, []
+        for values in self._spread_masks(arrays):
+            if values.dtype != np.uint8:
+                return 0
+            seen += 1
+            if values.any():
+                telling.append(_is_black_and_white(values))
+                if len(telling) == _TELLING_MASKS:
+                    break
+        return 0 if seen and all(telling) else _IGNORED
+
+    def _spread_masks(self, arrays: Mapping[int, Any]) -> Iterator[NDArray[Any]]:
+        """Yield the readable ones of some masks, in rounds that each span the set."""
+        rows, rounds = spread(len(self), _SEARCHED_MASKS), _SEARCHED_MASKS // _TELLING_MASKS
+        schema = Schema(Files(self._paths, self._encoded), {}, False)
+        for own in (rows[start::rounds] for start in range(rounds)):
+            yield from (_as_narrow(Mask(_array_of(arrays[row])).array) for row in own if row in arrays)
+            if stored := [row for row in own if row not in arrays]:
+                chunk = Chunk(schema, stored, self._decoding)
+                for slot in range(len(stored)):
+                    with contextlib.suppress(SampleFault):  # which its sample reports
+                        yield self._decoded(chunk.encoded(slot))[0]
+
     def _fault(self, row: int, reason: str) -> SampleFault:
         path = self._paths.shown(row)
         return SampleFault("label", f"its mask{f' {path}' if path else ''}: {reason}")
@@ -69,3 +121,21 @@ class Masks(Files):
     def _to_native(self) -> _native.Column:
         arrays = {row: mask._as_bytes() for row, mask in self._arrays.items()}
         return _native.mask_column(self._table(), arrays)
+
+
+def _array_of(mask: Any) -> Any:
+    return mask.array if isinstance(mask, Mask) else mask
+
+
+def _as_narrow(values: NDArray[Any]) -> NDArray[Any]:
+    """Classes are often held as int64 or int32, which says nothing of their depth."""
+    is_wide = values.dtype.kind == "i" and values.itemsize >= 4
+    fits = is_wide and 0 <= values.min(initial=0) <= values.max(initial=0) <= 255
+    return values.astype(np.uint8) if fits else values
+
+
+def _is_black_and_white(values: NDArray[np.uint8]) -> bool:
+    """Whether it holds only 0 and 255, or did so before it was saved as a JPEG or resized."""
+    counts = np.bincount(values.reshape(-1), minlength=256)
+    is_blurred = counts[-_RINGING:-1].any() and counts[_RINGING:-_RINGING].sum() < values.size / 4
+    return bool(is_blurred or not counts[1:-1].any())

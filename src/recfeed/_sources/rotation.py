@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from recfeed._core._native import IssueKind
 from recfeed._core.plan import Plan
+from recfeed._core.targets import SpatialTargets
 from recfeed._sources.columns import CoreIssue
 from recfeed._sources.issues import Issue
 
@@ -20,6 +21,37 @@ class Rotated(bytes):
     """
 
     __slots__ = ()
+
+
+class Unrotated(bytes):
+    """As `Rotated`, for an image that has an orientation, but whose target lies on it as stored."""
+
+    __slots__ = ()
+
+
+def marked(encoded: bytes, orientation: int, rotation: int) -> bytes:
+    """Say which picture a target lies on, given the orientation that is undone for it."""
+    if orientation == 1:
+        return encoded
+    return Unrotated(encoded) if rotation == 1 else Rotated(encoded)
+
+
+def told_by_mark(encoded: Any) -> bool | None:
+    """Whether the target that came with these bytes is of the upright picture, if they tell."""
+    return isinstance(encoded, Rotated) if isinstance(encoded, (Rotated, Unrotated)) else None
+
+
+def fits_only_stored(target: Any, orientation: int, height: int, width: int) -> bool:
+    """Whether a user's target describes the stored picture, which has that size."""
+    if orientation < 5 or height == width:
+        return False
+    spatial = SpatialTargets(target)
+    if spatial.masks:
+        return spatial.masks[0].array.shape[:2] == (height, width)
+    if not spatial.boxes:
+        return False
+    right, bottom = spatial.xyxy()[:, 2:].max(axis=0, initial=0)
+    return bool(right <= width and bottom <= height and (right > height or bottom > width))
 
 
 def to_stored(xyxy: NDArray[Any], orientation: int, height: int, width: int) -> NDArray[Any]:
