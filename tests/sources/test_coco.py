@@ -115,9 +115,9 @@ def test_images_of_the_same_names_in_another_split_are_not_taken(tmp_path):
         rf.COCO(other)
     assert all_rows(rf.COCO(other, images=tmp_path / "images/val")) == EXPECTED
     with pytest.raises(rf.FormatError, match="are not in .*such as 1.jpg"):
-        rf.COCO(other, images=tmp_path)
-    with pytest.raises(rf.FormatError, match="several COCO files"):
-        rf.open(tmp_path)
+        rf.COCO(other, images=tmp_path / "annotations")
+    with pytest.raises(rf.ConfigError, match="splits 'train', 'val', 'test', 'other'"):
+        rf.COCO(tmp_path)
 
 
 @pytest.mark.parametrize(

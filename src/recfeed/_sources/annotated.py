@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any
 from urllib.parse import quote
 
 import numpy as np
@@ -12,16 +11,13 @@ import numpy as np
 from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._core.text import counted
 from recfeed._io import renamed
-from recfeed._sources.classes import class_name
+from recfeed._sources.classes import numbering, union
 from recfeed._sources.columns import Column
 from recfeed._sources.files import FileSource
 from recfeed._sources.issues import Issue, first_of, is_tolerant, quoted, summarise
 from recfeed._sources.object_table import ObjectTable
 from recfeed._sources.recordio.labels import Labels
 from recfeed._sources.strings import Strings
-
-# What people call the same split.
-_SAME_SPLIT = ("val", "valid", "validation")
 
 
 class AnnotatedSource(FileSource):
@@ -63,39 +59,24 @@ class AnnotatedSource(FileSource):
             )
         table.report_repairs(name, self)
 
-    def _use_seek_file_beside(self, stem: str) -> None:
+    def _use_seek_file_beside(self, stem: str, split: str | None) -> None:
         """Each split has a file of its own."""
-        split = "" if self._split is None else "-" + quote(os.fsencode(self._split), safe="")
-        self._use_seek_file(renamed(stem, "", f"{split}.seek"), len(self._files.paths))
+        ending = "" if split is None else "-" + quote(os.fsencode(split), safe="")
+        self._use_seek_file(renamed(stem, "", f"{ending}.seek"), len(self._files.paths))
 
     def _number_by(self, classes: list[str]) -> None:
         """Take other classes, which must name every one that has a box here."""
         own = list(self.classes or ())
-        number_of = {class_name(name): number for number, name in enumerate(classes)}
+        numbers = numbering(own, classes)
         used = np.bincount(self._table.objects.labels, minlength=len(own)).tolist()
-        if unknown := [
-            n for n, count in zip(own, used, strict=True) if count and n not in number_of
-        ]:
-            raise ConfigError(
-                f"{printable(self._path)} has the class {quoted(unknown[0])}, which `classes` does "
-                "not name. Add it there."
-            )
-        self._table.renumber([number_of.get(name, 0) for name in own])
+        for name, number, count in zip(own, numbers, used, strict=True):
+            if count and number < 0:
+                raise ConfigError(
+                    f"{printable(self._path)} has the class {quoted(name)}, which `classes` does "
+                    "not name. Add it there."
+                )
+        self._table.renumber(numbers)
         self.classes = classes
-
-
-def chosen_split(path: str, split: Any, known: Sequence[str]) -> str | None:
-    """The set's own name for the split that the user asks for."""
-    if split is None:
-        return None
-    if not isinstance(split, str):
-        raise ConfigError(f"split={split!r} must be the name of one split, such as 'train'.")
-    for name in (split, *_SAME_SPLIT * (split in _SAME_SPLIT)):
-        if name in known:
-            return name
-    shown = sorted(known, key=len)[:12]  # VOC has three more for each class
-    advice = f"Its splits are {', '.join(map(quoted, shown))}" if known else "It has none at all"
-    raise ConfigError(f"{printable(path)} has no split {split!r}. {advice}.")
 
 
 def share_classes(sources: Sequence[AnnotatedSource]) -> None:
@@ -103,8 +84,6 @@ def share_classes(sources: Sequence[AnnotatedSource]) -> None:
     named = [source for source in sources if source.classes is not None]
     lists = [list(source.classes or ()) for source in named]
     if any(classes != lists[0] for classes in lists):
-        joined = list(dict.fromkeys(name for classes in lists for name in classes))
-        if all(classes == sorted(classes) for classes in lists):
-            joined.sort()
+        joined = union(lists)
         for source in named:
             source._number_by(joined)

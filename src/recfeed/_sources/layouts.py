@@ -10,10 +10,11 @@ from recfeed._core.errors import FormatError
 from recfeed._io import Storage, is_url, join
 from recfeed._io.storage import FolderEntries
 from recfeed._sources.folders import IMAGE_SUFFIXES, having, named, stem, visible
+from recfeed._sources.splits import is_split as is_split
 
 YAML_SUFFIXES = (".yaml", ".yml")
 CLASS_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-_SPLIT = re.compile(r"(train(ing|val)?|val(id(ation)?)?|test(ing)?|eval|dev)[-_]?[0-9]*", re.I)
+_WORD = re.compile(r"[^-_. /]+")
 _YEAR = re.compile(r"VOC.*", re.I)
 _VOC_TEXT = re.compile(rb"<(\w+:)?annotation[\s>]", re.I)
 _COCO_TEXT = re.compile(
@@ -34,8 +35,8 @@ class VocTree(NamedTuple):
     splits: dict[str, str | None]  # each split's list of ids, or None if it is the whole tree
 
 
-def is_split(name: str) -> bool:
-    return _SPLIT.fullmatch(name) is not None
+def words_of(name: str) -> list[str]:
+    return _WORD.findall(name)
 
 
 def _head_matches(

@@ -15,7 +15,7 @@ import numpy as np
 from recfeed._core import validate
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import File, Storage, absolute, join
-from recfeed._sources.annotated import AnnotatedSource, chosen_split
+from recfeed._sources.annotated import AnnotatedSource
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.classes import class_name
 from recfeed._sources.folders import IMAGE_SUFFIXES, Remembering, files_under, having, stem
@@ -31,6 +31,7 @@ from recfeed._sources.objects import (
     limit_size,
     side,
 )
+from recfeed._sources.splits import chosen_split
 from recfeed._sources.strings import Strings, lines_of
 
 _AT_ONCE = 4096  # files, whose objects are Python's until they go into the table
@@ -87,7 +88,7 @@ class VOC(AnnotatedSource):
             )
         table, names = reader.table()
         self._fill(name, reader.paths, table, names, reader.strays)
-        self._use_seek_file_beside(absolute(name) + ".voc")
+        self._use_seek_file_beside(absolute(name) + ".voc", self._split)
 
 
 class _Reader:

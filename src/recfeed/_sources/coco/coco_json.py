@@ -30,14 +30,18 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _CROWD = {0: 0, 1: CROWD, "0": 0, "1": CROWD, "false": 0, "true": CROWD, "": 0, None: 0}
 
 
+class Categories(NamedTuple):
+    ids: list[Id]
+    names: list[str]
+
+
 class Instances(NamedTuple):
     """The content of a COCO file. Images and categories are each sorted by id."""
 
     image_ids: list[Id]
     file_names: list[bytes]
     sizes: NDArray[np.int32]  # (height, width), or 0
-    category_ids: list[Id]
-    classes: list[str]
+    categories: Categories
     objects: Objects
     problems: dict[int, list[Issue]]  # by the row of the image that they make bad
     strays: list[Issue]  # the issues that belong to no image
@@ -51,11 +55,24 @@ def read(file: File) -> Instances:
         "categories": builder.category,
     }
     counts = dict.fromkeys(handlers, 0)
-    for key, item in json_stream.members(file):
+    for key, item in json_stream.members(file, keyed=handlers):
         if key in handlers and item is not None:
             handlers[key](item, counts[key])
             counts[key] += 1
     return builder.finish(counts["annotations"])
+
+
+def read_categories(file: File) -> Categories:
+    """Read only the categories of a file, without parsing its images and annotations."""
+    for value in json_stream.values_of(file, "categories"):
+        items = list(value.values()) if type(value) is dict and "name" not in value else value
+        items = items if type(items) is list else [items]
+        if items and all(type(item) is dict and "name" in item for item in items):
+            builder = _InstancesBuilder(file.path)
+            for position, item in enumerate(items):
+                builder.category(item, position)
+            return builder.categories()
+    return Categories([], [])
 
 
 def place_of(mark: int) -> str:
@@ -160,6 +177,10 @@ class _InstancesBuilder:
                 "Give each category a name and an id of its own."
             ) from None
 
+    def categories(self) -> Categories:
+        pairs = [self._categories[key] for key in sorted(self._categories, key=_order)]
+        return Categories([given for given, _ in pairs], [name for _, name in pairs])
+
     def annotation(self, item: Any, position: int) -> None:
         image, mark = None, item.get("id") if type(item) is dict else None
         if type(mark) is not int or not 0 <= mark < 2**63:
@@ -207,8 +228,7 @@ class _InstancesBuilder:
             [self._image_ids[row] for row in order],
             [self._file_names[row] for row in order],
             np.asarray(self._sizes).reshape(-1, 2)[order],
-            [self._categories[key][0] for key in categories],
-            [self._categories[key][1] for key in categories],
+            self.categories(),
             objects,
             problems,
             self._strays,

@@ -1,36 +1,47 @@
-"""A COCO annotation file as a source."""
+"""A COCO annotation file, or a folder with one for each split, as a source."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
+
+import numpy as np
 
 from recfeed._core import validate
 from recfeed._core.errors import FormatError, printable
-from recfeed._io import Storage, absolute, folder_of, join
+from recfeed._io import absolute, join
+from recfeed._io.paths import split_query
+from recfeed._sources import layouts
 from recfeed._sources.annotated import AnnotatedSource
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
-from recfeed._sources.classes import class_name
-from recfeed._sources.coco import coco_json
-from recfeed._sources.folders import visible
+from recfeed._sources.classes import numbering, union
+from recfeed._sources.coco import coco_json, image_paths
+from recfeed._sources.coco.coco_json import Categories, Instances
+from recfeed._sources.folders import Remembering, stem
+from recfeed._sources.issues import Issue
 from recfeed._sources.object_table import ObjectTable
-from recfeed._sources.recordio.catalogue import spread
-
-_PROBES = 8  # images looked for in each folder
-_MAX_FOLDERS = 64  # looked at in any one folder
+from recfeed._sources.objects import Objects
+from recfeed._sources.splits import chosen_split, is_split, shared_classes
+from recfeed._sources.strings import Strings
 
 
 class COCO(AnnotatedSource):
     """The images of a COCO annotation file, by ascending id, each with its `Boxes`.
 
+    The classes are the categories of the file and of the files of its sibling splits.
+
     Args:
-        images: the folder that the file names start from. By default it is looked for beside the
+        annotations: a JSON file, or a folder that has one for each split.
+        split: such as "train" or "val", or "all". A folder with several files needs it.
+        images: the folder that the images are in. By default it is looked for beside the
             annotations and beside their folder.
 
     Attributes:
         image_ids: each sample's id in the file.
-        category_ids: each class's id in the file, or None if only `classes` names it.
+        category_ids: each class's id in the file, or else in a sibling split if this file has no
+            other use for that id, or else None.
 
     `Source` describes the other options.
     """
@@ -39,6 +50,7 @@ class COCO(AnnotatedSource):
         self,
         annotations: str | os.PathLike[str],
         *,
+        split: str | None = None,
         images: str | os.PathLike[str] | None = None,
         classes: Iterable[str] | None = None,
         mode: str = "RGB",
@@ -51,92 +63,104 @@ class COCO(AnnotatedSource):
         self._take_source_options(
             classes, mode, max_pixels, exif, value_range, background, storage_options
         )
-        self._path = name = validate.path("annotations", annotations)
+        name = validate.path("annotations", annotations)
         given = None if images is None else validate.path("images", images)
-        found = coco_json.read(self._storage.file(name))
-        self.image_ids: list[Any] = found.image_ids
-        self.category_ids: list[Any] = found.category_ids
-        paths = [path.replace(b"\\", b"/") for path in found.file_names]
-        folder, paths = _image_folder(self._storage, name, given, paths)
-        table = ObjectTable(found.objects, found.sizes, name, coco_json.place_of, found.problems)
-        self._fill(folder, paths, table, found.classes, found.strays)
-        self._use_seek_file_beside(name)
+        storage = Remembering(self._storage)
+        every = layouts.coco_files(storage, name) if storage.is_folder(name) else [name]
+        if not every:
+            raise FormatError(f"{printable(name)} has no COCO file. Pass the path of one.")
+        by_split = _by_split(every)
+        self._splits = list(by_split)
+        self._split = chosen_split(name, split, self._splits)
+        files = every if self._split is None else [by_split[self._split]]
+        self._path = files[0] if len(files) == 1 else name
+
+        parts = [coco_json.read(storage.file(file)) for file in files]
+        places = [
+            image_paths.locate(storage, file, given, part.file_names)
+            for file, part in zip(files, parts, strict=True)
+        ]
+        own = [part.categories for part in parts]
+        known = dict(zip(files, own, strict=True))
+        # The user's classes settle the numbering, so no other split need be read.
+        names = union([c.names for c in own]) if self.classes else self._shared(known)
+        self.image_ids: list[Any] = [given for part in parts for given in part.image_ids]
+        self.category_ids: list[Any] = _category_ids(names, known.values())
+        folder, paths = places[0] if len(files) == 1 else (name, _paths_from(name, places))
+        strays = [issue for part in parts for issue in part.strays]
+        self._fill(folder, paths, _table(files, parts, names), names, strays)
+        self._use_seek_file_beside(files[0] if len(files) == 1 else absolute(name) + ".coco", None)
+
+    def _shared(self, known: dict[str, Categories]) -> list[str]:
+        """Return the classes of all splits. Their categories are added to `known`."""
+
+        def classes_at(path: str) -> list[str]:
+            if path not in known:
+                known[path] = coco_json.read_categories(self._storage.file(path))
+            return known[path].names
+
+        lists = [
+            shared_classes(self._storage, path, categories.names, classes_at)
+            for path, categories in list(known.items())
+        ]
+        return union(lists)
 
     def _number_by(self, classes: list[str]) -> None:
-        # Of two categories with one name, Roboflow's boxes have the later.
-        id_of = dict(zip(self.classes or (), self.category_ids, strict=True))
+        own = Categories(self.category_ids, list(self.classes or ()))
         super()._number_by(classes)
-        self.category_ids = [id_of.get(class_name(name)) for name in classes]
+        self.category_ids = _category_ids(classes, [own])
 
 
-def _image_folder(
-    storage: Storage, name: str, given: str | None, paths: list[bytes]
-) -> tuple[str, list[bytes]]:
-    """The folder that has the images, and their paths in it."""
-    named = [path for path in paths if path] or [b"?"]
-    probes = [os.fsdecode(named[row]) for row in spread(len(named), _PROBES)]
-    tiers = [[given]] if given is not None else list(_likely_folders(storage, name))
-    # Labelling tools write paths of the machine that they ran on.
-    bare = list(map(os.path.basename, probes))
-    for names in [probes] + [bare] * (bare != probes):
-        folders = _holding_most(storage, tiers, names)
-        if len(folders) > 1:
-            raise FormatError(
-                f"{printable(name)}: files with the names of its images are in "
-                f"{' and in '.join(map(printable, folders))}. Pass images=, the folder "
-                "that is meant."
-            )
-        found = paths if names is probes else list(map(os.path.basename, paths))
-        if folders and (names is probes or len(set(found)) == len(set(paths))):
-            return folders[0], found
-    place = "beside it" if given is None else f"in {printable(given)}"
-    raise FormatError(
-        f"{printable(name)}: the images that it lists are not {place}, such as "
-        f"{printable(probes[0])}. Pass images=, the folder that they are in."
+def _by_split(files: list[str]) -> dict[str, str]:
+    """Name each file by the words that tell it from the others, such as "val2017"."""
+    words = [layouts.words_of(stem(split_query(file)[0])) for file in files]
+    if len(files) == 1:
+        near = layouts.words_of("/".join(split_query(files[0])[0].split("/")[-2:]))
+        return dict.fromkeys(list(filter(is_split, near))[-1:], files[0])
+    alike = takewhile(lambda same: len(set(same)) == 1, zip(*words, strict=False))
+    start = len(list(alike))
+    common = set(words[0][start:]).intersection(*(own[start:] for own in words))
+    names = ["_".join(dict.fromkeys(w for w in own[start:] if w not in common)) for own in words]
+    if not all(names) or len(set(names)) < len(names):
+        names = ["_".join(own[max(start - 1, 0) :]) for own in words]
+    return dict(zip(names if len(set(names)) == len(names) else files, files, strict=True))
+
+
+def _category_ids(classes: list[str], files: Iterable[Categories]) -> list[Any]:
+    """Return each class's id in the first of `files` that has it, unless that id is taken."""
+    ids: dict[int, Any] = {}
+    taken: set[Any] = set()
+    for file in files:
+        pairs = zip(numbering(file.names, classes), file.ids, strict=True)
+        # Of two categories with one name, Roboflow's boxes have the later.
+        ids = {n: given for n, given in pairs if given is not None and given not in taken} | ids
+        taken.update(ids.values())
+    return [ids.get(number) for number in range(len(classes))]
+
+
+def _paths_from(root: str, places: list[tuple[str, list[bytes]]]) -> list[bytes]:
+    start = os.fsencode(absolute(root) + "/")
+    return [
+        path and os.fsencode(join(folder, os.fsdecode(path))).removeprefix(start)
+        for folder, paths in ((absolute(folder), paths) for folder, paths in places)
+        for path in paths
+    ]
+
+
+def _table(files: list[str], parts: list[Instances], classes: list[str]) -> ObjectTable:
+    """Join the boxes of the files, with their classes numbered by `classes`."""
+    objects, problems, start = [], dict[int, list[Issue]](), 0
+    for part in parts:
+        numbers = np.array(numbering(part.categories.names, classes), np.int32)
+        own = part.objects
+        objects.append(own._replace(images=own.images + start, labels=numbers[own.labels]))
+        problems |= {start + row: found for row, found in part.problems.items()}
+        start += len(part.sizes)
+    sizes = np.concatenate([part.sizes for part in parts])
+    if len(parts) == 1:
+        return ObjectTable(objects[0], sizes, files[0], coco_json.place_of, problems)
+    joined = Objects._make(map(np.concatenate, zip(*objects, strict=True)))
+    origins = Strings(
+        os.fsencode(file) for file, part in zip(files, parts, strict=True) for _ in part.image_ids
     )
-
-
-def _holding_most(storage: Storage, tiers: list[list[str]], names: list[str]) -> list[str]:
-    """The likeliest folders among those that have the most of these files."""
-    most, best = 0, {}
-    for tier in tiers:
-        hits = {f: sum(storage.each(storage.exists, [join(f, n) for n in names])) for f in tier}
-        if (count := max(hits.values(), default=0)) > most:
-            most = count
-            best = {storage.real(join(f, names[0])): f for f in tier[::-1] if hits[f] == most}
-        if most == len(names):
-            break
-    return sorted(best.values())
-
-
-def _likely_folders(storage: Storage, name: str) -> Iterator[list[str]]:
-    """In groups that are equally likely. Splits may use the same file names, so order matters."""
-    here, stem = folder_of(name), os.path.splitext(os.path.basename(name))[0].lower()
-    above = folder_of(absolute(here))
-    near = [[here], _inside(storage, here)]
-    near.append([inner for folder in near[1] for inner in _inside(storage, folder)])
-    # Elsewhere, the folder beside this one holds some other data set.
-    if "ann" in (folder := os.path.basename(absolute(here)).lower()) or folder in (
-        "labels",
-        "json",
-    ):
-        beside = _inside(storage, above)
-        near += [[above], beside, [inner for f in beside for inner in _inside(storage, f)]]
-    else:
-        near.append([join(above, "images")])
-    named = [f for tier in near[1:] for f in tier if _is_named_in(os.path.basename(f), stem)]
-    yield named
-    yield [join(folder, "images") for folder in named]
-    yield from near
-
-
-def _is_named_in(folder: str, stem: str) -> bool:
-    """As train2017 is in instances_train2017."""
-    return f"_{folder.lower()}_" in f"_{stem}_".replace("-", "_").replace(".", "_")
-
-
-def _inside(storage: Storage, folder: str) -> list[str]:
-    try:
-        return [join(folder, name) for name in visible(storage, folder)[0][:_MAX_FOLDERS]]
-    except FormatError:  # the web has no listings, and a folder above may be closed
-        return []
+    return ObjectTable(joined, sizes, origins, coco_json.place_of, problems)

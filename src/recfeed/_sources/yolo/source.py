@@ -10,11 +10,12 @@ import numpy as np
 
 from recfeed._core import validate
 from recfeed._core.errors import FormatError, printable
-from recfeed._sources.annotated import AnnotatedSource, chosen_split
+from recfeed._sources.annotated import AnnotatedSource
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.issues import Issue
 from recfeed._sources.object_table import ObjectTable
 from recfeed._sources.objects import Collector
+from recfeed._sources.splits import chosen_split
 from recfeed._sources.strings import Strings
 from recfeed._sources.yolo import label_file
 from recfeed._sources.yolo.layout import YoloFiles
@@ -68,7 +69,7 @@ class YOLO(AnnotatedSource):
         known = names or self.classes
         table = self._read(labels, None if known is None else len(known), files.keypoint_numbers)
         self._fill(files.root, list(map(files.relative, images)), table, names, files.strays)
-        self._use_seek_file_beside(files.seek_stem)
+        self._use_seek_file_beside(files.seek_stem, self._split)
 
     def _read(
         self, labels: list[str], class_count: int | None, keypoint_numbers: int
