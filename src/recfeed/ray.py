@@ -22,7 +22,6 @@ from recfeed._core.targets import Boxes
 from recfeed._core.threads import Progress, advancing
 from recfeed._loader.loader import Loader
 from recfeed._loader.order import saved_state
-from recfeed._sources import open_paths
 from recfeed._sources.base import Source
 from recfeed._sources.stored import StoredSource
 from recfeed._tools import seek_index
@@ -196,25 +195,25 @@ def check(source: Any, **options: Any) -> Report:
 
 
 def index(
-    source: Any, *, progress: Progress | None = None, **options: Any
+    source: Any, *, force: bool = False, progress: Progress | None = None, **options: Any
 ) -> list[seek_index.Indexed]:
     """Like `recfeed index`: write a `.seek` file beside each file or folder of `source`.
 
     `source` may also be anything that `rf.open` takes, with its `options`. Each result has the
     file's `path`, the counts `tables` and `checksum_only`, and the `errors` of samples with no
-    entry.
+    entry. Checksums that show damage are replaced only with `force`.
     """
-    if not isinstance(source, Source):
-        source = open_paths.open(source, **options)
-    elif options:
+    if isinstance(source, Source) and options:
         raise ConfigError(f"{next(iter(options))} is for opening a path, but this is a source.")
-    apart = source._apart() if isinstance(source, StoredSource) else ()
+    opened = [source] if isinstance(source, Source) else seek_index.open_splits(source, options)
+    apart = [part for own in opened if isinstance(own, StoredSource) for part in own._apart()]
     parts = {part._seek_path: part for part in apart}
     if not parts or None in parts:
         raise ConfigError(seek_index.NOT_INDEXABLE)
     run = functools.partial(_on_ray, jobs_in_task=_INDEXING_JOBS)
     advance = advancing(progress, sum(map(len, parts.values())))
-    return [seek_index.index_by(run, part, advance) for part in parts.values()]
+    force = validate.flag("force", force)
+    return [seek_index.index_by(run, part, advance, force=force) for part in parts.values()]
 
 
 def _run_jobs(function: Callable[[Any], Any], jobs: list[Any]) -> list[Any]:

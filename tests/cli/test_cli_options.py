@@ -5,7 +5,7 @@ import json
 import pytest
 from support import jpegs, write_rec
 
-from recfeed._cli.data import _storage_options, in_flags
+from recfeed._cli.flags import _storage_options, in_flags
 from recfeed._cli.main import main
 
 
@@ -67,6 +67,13 @@ def test_storage_options_are_json_where_they_can_be():
         ("Pass root=, the folder.", "Pass --root, the folder."),
         ("pass normalized=False", "pass --pixel-boxes"),
         ("but `classes` names 2", "but --classes names 2"),
+        (
+            "as value_range=(low, high), or background=255.",
+            "as --value-range low,high, or --background 255.",
+        ),
+        ("as in split='my set', or pass force=True.", "as in --split 'my set', or pass --force."),
+        ("its class is 'a exif=True b', so", None),
+        ("run split=3 copy/a.jpg, sample 1", None),
         ("split=train/a.rec and data/index=3, sample 1", None),
     ],
 )

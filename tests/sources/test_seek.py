@@ -179,7 +179,7 @@ def test_indexing_reports_bad_samples_and_keeps_the_rest(tmp_path):
 def test_indexing_again_accepts_a_change_made_on_purpose(path):
     overwrite(path, offsets_of(path)[3] + 12, struct.pack("<f", 9))
     assert failed(rf.open(path)) == [3]
-    write_seek(rf.open(path))
+    write_seek(rf.open(path), force=True)
     assert rf.open(path)[3][1] == 9
 
 

@@ -19,6 +19,6 @@ def failed(source):
     return [result.index for result in outcomes(source) if isinstance(result, rf.SampleError)]
 
 
-def write_seek(source, advance=lambda _: None):
+def write_seek(source, advance=lambda _: None, **options):
     """What `recfeed index` does."""
-    return write_seek_file(source, 2, advance)
+    return write_seek_file(source, 2, advance, **options)

@@ -111,11 +111,11 @@ def test_the_verdict_on_each_awkward_case(run, path, samples, problems, classes)
     assert run(AWKWARD / path, "--strict")[0] == bool(problems)
 
 
-def test_an_orientation_that_is_turned_off_or_ignored_is_reported():
+def test_an_orientation_is_reported_only_if_the_boxes_need_what_is_turned_off():
     case = AWKWARD / "03_exif_boxes"
     assert rf.check(case / "instances.json").sizes == {(48, 32): 1}
     assert found(rf.check(case / "instances.json", exif=False)) == [("exif", 0)]
-    assert found(rf.check([case / "photo.jpg"])) == [("exif", 0)]
+    assert found(rf.check([case / "photo.jpg"])) == []
     assert found(rf.check([case / "photo.jpg"], exif=True)) == []
 
 

@@ -97,7 +97,7 @@ def test_records_that_hold_the_magic_word_come_back(out):
     image = IMAGES[0][:2] + b"\xff\xfe\x00\x08.." + b"\x0a\x23\xd7\xce" + IMAGES[0][2:]
     rf.pack(rf.Images([image, IMAGES[1]]), out)
     assert out.read_bytes()[7] >> 5 == 1
-    assert rf.open(out).read(0) == (image, 0)
+    assert rf.open(out).read(0) == (image, -1)
 
 
 @pytest.mark.fallbacks
@@ -168,7 +168,7 @@ def test_resizing_is_pillows_and_only_shrinks(out):
     pixels = [picture(50, 70), picture(90, 40, channels=1), picture(64, 64, channels=4)]
     small = jpegs(1, 32, 90)[0]
     images = [*(encode(each, "PNG") for each in pixels), encode(pixels[0], "BMP"), small]
-    assert rf.pack(rf.Images(images), out, resize=32).recoded == 4
+    assert rf.pack(rf.Images(images, mode="RGBA"), out, resize=32).recoded == 4
     *made, kept = [record.image for record in records(out)]
     assert kept == small
     sizes = [(44, 32), (32, 72), (32, 32), (44, 32)]
@@ -210,7 +210,7 @@ def test_a_resized_image_is_turned_upright_exactly_once(out, kind, exif):
     upright = rf.open(out, exif=True)[0][0]
     assert upright.shape == (40, 20, 3)
     assert upright[5, 15, 0] > 200 > 50 > max(upright[5, 5, 0], upright[30, 15, 0])
-    assert rf.open(out, exif=False).sizes[0] == ((40, 20) if exif is True else (20, 40))
+    assert rf.open(out, exif=False).sizes[0] == (40, 20)
 
 
 def test_a_label_that_float32_would_change_is_refused_with_its_line(out):

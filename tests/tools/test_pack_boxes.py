@@ -128,6 +128,7 @@ def test_another_packers_label_stays_right_and_keeps_its_columns(
     assert record.label[-1] == 0.25
     image, boxes = rf.open(out)[0]
     assert_on_the_patch(image, boxes.xyxy)
+    assert (image.shape[0] > image.shape[1]) == (source.sizes[0] == (96, 64))
 
 
 def test_boxes_in_pixels_stay_in_pixels_and_are_scaled(out, capsys):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from recfeed._cli import terminal
-from recfeed._cli.data import in_flags
+from recfeed._cli.flags import in_flags
 from recfeed._core.errors import (
     ConfigError,
     DataWarning,
@@ -43,16 +43,15 @@ class CommandResult:
 class WarningLog:
     """The data warnings of a run, without repeats. They are shown when the run ends."""
 
-    messages: list[str] = field(default_factory=list)
+    messages: dict[str, None] = field(default_factory=dict)
 
     def add(self, message: object, category: type[Warning] = DataWarning, *_: object) -> None:
-        text = in_flags(str(message))
-        if issubclass(category, DataWarning) and text not in self.messages:
-            self.messages.append(text)
+        if issubclass(category, DataWarning):
+            self.messages[in_flags(str(message))] = None
 
     def drop(self, text: str) -> None:
         """Forget the warnings that hold `text`, which the command deals with itself."""
-        self.messages = [message for message in self.messages if text not in message]
+        self.messages = {message: None for message in self.messages if text not in message}
 
 
 def command_body(function: Callable[..., CommandResult]) -> Callable[..., int]:
@@ -93,19 +92,23 @@ def _explain(error: Exception) -> tuple[str, int]:
     """Return the message and the exit status for an error that ended a command."""
     if isinstance(error, RecfeedError):
         is_call = isinstance(error, (ConfigError, FileNotFoundError))
-        return in_flags(str(error)), BAD_CALL if is_call else BAD_DATA
+        return _worded(error), BAD_CALL if is_call else BAD_DATA
     if isinstance(error, OSError):
         return system_message(error), BAD_CALL
     return "There is not enough memory for this data.", BAD_DATA
 
 
+def _worded(error: RecfeedError) -> str:
+    return in_flags(str(error), getattr(error, "path", None))
+
+
 def _print_json(result: CommandResult, warning_log: WarningLog, failure: str | None) -> None:
     fields = ("index", "path", "key", "offset", "stage")
     bad = [
-        {**{name: getattr(error, name) for name in fields}, "message": in_flags(str(error))}
+        {**{name: getattr(error, name) for name in fields}, "message": _worded(error)}
         for error in result.bad_samples
     ]
-    whole = {**result.facts, "warnings": warning_log.messages, "error": failure}
+    whole = {**result.facts, "warnings": list(warning_log.messages), "error": failure}
     whole.setdefault("bad_samples", bad)
     terminal.write(json.dumps(_hiding_secrets(whole), indent=2, allow_nan=False) + "\n")
 
@@ -123,6 +126,6 @@ def _print_text(result: CommandResult, warning_log: WarningLog) -> None:
     for message in warning_log.messages:
         terminal.print_message("warning", message)
     for error in result.bad_samples[:_LISTED]:
-        terminal.print_message("bad sample", in_flags(str(error)))
+        terminal.print_message("bad sample", _worded(error))
     if (more := len(result.bad_samples) - _LISTED) > 0:
         terminal.print_message("bad sample", f"and {more:,} more, which --json lists.")

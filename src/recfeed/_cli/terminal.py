@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import shlex
+import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TextIO
 
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.table import Table
 from rich.text import Text
 
 from recfeed._core.errors import printable
@@ -26,14 +27,29 @@ def text(words: object, style: str = "") -> Text:
     return Text(printable(words), style)
 
 
-def fields(rows: Iterable[tuple[str, str]]) -> Table:
-    """Make a table of names beside their values."""
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(no_wrap=True)
-    grid.add_column(overflow="fold")
-    for name, value in rows:
-        grid.add_row(text(name, "cyan"), text(value))
-    return grid
+def fields(rows: Iterable[tuple[str, str]]) -> Text:
+    """Make lines of names beside their values."""
+    rows = list(rows)
+    width = max(len(name) for name, _ in rows) + 2
+    lines = (Text.assemble(text(name.ljust(width), "cyan"), text(value)) for name, value in rows)
+    return Text("\n").join(lines)
+
+
+def suggestion(command: str, path: str) -> str:
+    """Spell `recfeed COMMAND PATH` so that it names that very file when it is pasted."""
+    return f"recfeed {command} {shell_word(os.path.join('.', path) if path[0] == '-' else path)}"
+
+
+def shell_word(word: str) -> str:
+    """Quote `word` for a shell. What cannot be shown, or copied, is given by its bytes."""
+    if os.name == "nt":
+        return subprocess.list2cmdline([word])
+    data = os.fsencode(word)
+    shown = word.encode(getattr(sys.stdout, "encoding", None) or "utf-8", "replace")
+    if word.isprintable() and shown == data:
+        return shlex.quote(word)
+    plain = {*range(32, 127)} - {*b"'\\!"}
+    return "$'" + "".join(chr(n) if n in plain else f"\\{n:03o}" for n in data) + "'"
 
 
 def show(view: Sequence[RenderableType]) -> None:
@@ -57,7 +73,7 @@ def print_message(kind: str, message: str) -> None:
     """Write one line to stderr, labelled with `kind`."""
     label = text(f"{kind}: ", "bold yellow" if kind == "warning" else "bold red")
     try:
-        _put(_rendered([Text.assemble(label, text(message))], sys.stderr, wrap=False), sys.stderr)
+        _put(_rendered([Text.assemble(label, text(message))], sys.stderr), sys.stderr)
     except OSError:
         _abandon(sys.stderr)
 
@@ -97,13 +113,14 @@ def _is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty()
 
 
-def _rendered(view: Sequence[RenderableType], stream: TextIO | None, wrap: bool = True) -> str:
+def _rendered(view: Sequence[RenderableType], stream: TextIO | None) -> str:
     # rich would end the process on a closed pipe, so it never writes to the stream itself.
     is_terminal, buffer = _is_terminal(stream), io.StringIO()
-    width = None if is_terminal and wrap else _UNWRAPPED
+    width = None if is_terminal else _UNWRAPPED
     console = Console(file=buffer, force_terminal=is_terminal, width=width, markup=False)
     for part in view:
-        console.print(part, highlight=False, emoji=False)
+        # The terminal wraps a long line by itself, and then it can be copied whole.
+        console.print(part, highlight=False, emoji=False, soft_wrap=isinstance(part, Text))
     return "".join(line.rstrip() + "\n" for line in buffer.getvalue().splitlines())
 
 

@@ -149,7 +149,7 @@ class PendingFile:
     def __init__(self, path: str, like: str = "") -> None:
         self._path = os.path.abspath(path)
         folder, name = os.path.split(self._path)
-        self._temporary = os.path.join(folder, f".{name[:64]}.{os.urandom(6).hex()}.tmp")
+        self._temporary = os.path.join(folder, f".{name[:48]}.{os.urandom(6).hex()}.tmp")
         try:
             self.file: BinaryIO = open(self._temporary, "xb")  # noqa: SIM115
         except OSError as error:

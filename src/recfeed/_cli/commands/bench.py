@@ -11,6 +11,7 @@ from recfeed._cli import benchmark, terminal
 from recfeed._cli.command import CommandResult, WarningLog, command_body
 from recfeed._cli.data import DataCommand, data_arguments, open_data
 from recfeed._core import validate
+from recfeed._sources import splits
 
 
 @click.command(
@@ -42,7 +43,8 @@ def bench(
       taskset -c 0-3 recfeed bench train.rec --seconds 60
     """
     validate.real("--seconds", seconds, 0.1, 86_400)
-    source = open_data(paths, {"exif": False, **options})
+    with splits.all_by_default():
+        source = open_data(paths, options)
     try:
         result = benchmark.compare(source, seconds)
     finally:

@@ -13,10 +13,10 @@ from recfeed._cli.data import (
     DataCommand,
     data_arguments,
     expanded,
-    in_flags,
     opening_data,
     workers_option,
 )
+from recfeed._cli.flags import in_flags
 from recfeed._core.ranks import usable_cores
 from recfeed._tools.check import page
 from recfeed._tools.check.check import check_locally, open_source
@@ -51,7 +51,8 @@ def check(
 ) -> CommandResult:
     """Read all of PATH, and list every bad record, image, label and box with its place.
 
-    It also finds duplicates, and counts classes and image sizes. An error is something that a
+    It takes all splits unless --split names one. Of several paths it compares the classes. It
+    also finds duplicates, and counts classes and image sizes. An error is something that a
     loader would refuse, and makes the exit status 1. A warning is something that it would repair,
     leave out or let through. The data is not changed.
 

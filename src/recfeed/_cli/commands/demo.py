@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -70,7 +69,7 @@ def demo(warning_log: WarningLog, folder: str) -> CommandResult:
     ]
     after = [
         ("a batch", picture),
-        ("next", f"recfeed info {shlex.quote(records)}"),
+        ("next", terminal.suggestion("info", records)),
         ("", "recfeed bench YOUR_DATA"),
     ]
     facts = {"path": records, "picture": picture, "samples": len(source)}

@@ -10,7 +10,7 @@ import click
 
 from recfeed._cli import terminal
 from recfeed._cli.command import CommandResult, WarningLog, command_body, unwritable
-from recfeed._cli.data import DataCommand, data_arguments, expanded, open_data
+from recfeed._cli.data import DataCommand, data_arguments, expanded, opening_data
 from recfeed._core.errors import ConfigError, SampleError, printable
 from recfeed._core.ranks import usable_cores
 from recfeed._io import suffix_of
@@ -18,7 +18,8 @@ from recfeed._sources.recordio import idx
 from recfeed._sources.recordio.source import RecordIO, beside
 from recfeed._sources.stored import StoredSource
 from recfeed._sources.tar import toc
-from recfeed._tools.seek_index import write_seek_file
+from recfeed._tools.check.files import by_file
+from recfeed._tools.seek_index import open_splits, write_seek_file
 
 
 @click.command(
@@ -28,16 +29,22 @@ from recfeed._tools.seek_index import write_seek_file
 @click.option(
     "--idx", "with_idx", is_flag=True, help="Also write an .idx for each .rec that has none."
 )
+@click.option("--force", is_flag=True, help="Replace checksums even if they show damage.")
 @command_body
 def index(
-    warning_log: WarningLog, paths: Sequence[str], options: dict[str, Any], with_idx: bool
+    warning_log: WarningLog,
+    paths: Sequence[str],
+    options: dict[str, Any],
+    with_idx: bool,
+    force: bool,
 ) -> CommandResult:
     """Write a .seek file beside each PATH: a .rec, a .lst, a tar, a folder or an annotated set.
 
     The file holds a seek table for each JPEG, which a loader would otherwise build in its first
     epoch and keep in memory, and a checksum of each sample, which shows later damage. Loaders find
-    it by themselves. The data is not changed, and an earlier .seek file is replaced. A tar
-    also gets a .toc file, which lists its members so that it opens at once.
+    it by themselves. The data is not changed. An earlier .seek file is replaced, unless its
+    checksums show damage. A tar also gets a .toc file, which lists its members so that it opens at
+    once. Each split of a set is indexed, unless --split names one.
 
     What `recfeed pack` has written needs no indexing. Samples that cannot be read are listed and
     get no entry, and the exit status is then 1.
@@ -50,13 +57,16 @@ def index(
     """
     # All are opened first, so that a mistake in the last does not show only after hours.
     given = dict.fromkeys(expanded(paths, options))
-    sources = [part for path in given for part in _open(path, options, warning_log)]
+    sources = [part for path in given for part in _open(path, options)]
+    # Whatever is wrong with these files is about to be fixed.
+    own = [path for s in sources for path in (str(s._seek_path), toc.beside(str(s._path)))]
+    warning_log.messages = dict.fromkeys(by_file(warning_log.messages, own).get(None, ()))
     files: list[dict[str, Any]] = []
     bad: list[SampleError] = []
     with terminal.progress("Indexing", sum(map(len, sources))) as advance:
         for source in sources:
             try:
-                done = write_seek_file(source, usable_cores(), advance)
+                done = write_seek_file(source, usable_cores(), advance, force=force)
                 if with_idx and isinstance(source, RecordIO) and source._index_path is None:
                     path = beside(str(source._path), ".idx")
                     idx.write(path, [source._index, source._bookkeeping], source._storage)
@@ -68,7 +78,7 @@ def index(
                 {
                     "path": source._path,
                     "seek_path": done.path,
-                    "seek_bytes": source._storage.file(done.path).size,
+                    "seek_bytes": source._storage.file(str(source._seek_path)).size,
                     "samples": len(source),
                     "tables": done.tables,
                     "checksum_only": done.checksum_only,
@@ -78,18 +88,16 @@ def index(
     return CommandResult({"files": files}, [terminal.text(_summary(file)) for file in files], bad)
 
 
-def _open(path: str, options: dict[str, Any], warning_log: WarningLog) -> Sequence[StoredSource]:
+def _open(path: str, options: dict[str, Any]) -> Sequence[StoredSource]:
     # Indexing reads no labels, so none are guessed at, or refused.
     has_labels = suffix_of(path) in (".rec", ".lst") and not os.path.isdir(path)
-    source = open_data([path], {"labels": "vector", **options} if has_labels else options)
-    for part in (parts := source._apart()):
-        if part._seek_path is None:
-            raise ConfigError(
-                f"{printable(path)} cannot have a .seek file. Give a data set, such as a .rec."
-            )
-        # Whatever is wrong with these is about to be fixed.
-        warning_log.drop(printable(part._seek_path))
-        warning_log.drop(printable(toc.beside(str(part._path))))
+    with opening_data([path], options):
+        opened = open_splits(path, {"labels": "vector", **options} if has_labels else options)
+    parts = [part for own in opened if isinstance(own, StoredSource) for part in own._apart()]
+    if any(part._seek_path is None for part in parts):
+        raise ConfigError(
+            f"{printable(path)} cannot have a .seek file. Give a data set, such as a .rec."
+        )
     return parts
 
 

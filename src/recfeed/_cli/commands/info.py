@@ -19,11 +19,11 @@ from recfeed._cli.data import DataCommand, data_arguments, open_data
 from recfeed._core.errors import SampleError, SampleFault, warn
 from recfeed._core.targets import Boxes
 from recfeed._core.text import byte_size, counted
-from recfeed._sources import pillow
 from recfeed._sources.annotated import AnnotatedSource
 from recfeed._sources.base import TARGET, Source
 from recfeed._sources.lazy import Numerals
 from recfeed._sources.recordio.catalogue import spread
+from recfeed._sources.splits import all_by_default
 from recfeed._sources.stored import StoredSource
 
 _FORMATS = {
@@ -43,6 +43,7 @@ _STATES = {
 }
 
 _AT_ONCE = 8
+_NO_LABELS = {"min": -1, "max": -1, "distinct": 1}
 
 _BOX_ITEMS_SHOWN = 6  # classes and splits shown in the rows on boxes
 
@@ -62,13 +63,20 @@ def info(warning_log: WarningLog, paths: Sequence[str], options: dict[str, Any])
       recfeed info train.rec
       recfeed info 'shards/*.rec' --json
     """
-    source = open_data(paths, options)
+    with all_by_default():
+        source = open_data(paths, options)
     positions = spread(len(source))
     with terminal.progress("Reading", len(positions)) as advance:
         stats = _read_stats(source, positions, advance)
     parts = source._apart()
     labels = getattr(parts[0], "_labels", None)
     names = source.classes
+    boxes = _box_facts(source, parts, stats.targets)
+    holders = [source, *parts]
+    split_facts = {
+        "splits": list(dict.fromkeys(s for own in holders for s in getattr(own, "_splits", ()))),
+        "split": next(filter(None, (getattr(own, "_split", None) for own in holders)), None),
+    }
     facts = {
         "samples": len(source),
         "parts": [_part(part) for part in parts],
@@ -77,7 +85,8 @@ def info(warning_log: WarningLog, paths: Sequence[str], options: dict[str, Any])
         # A face set's classes have only numbers, and there may be millions.
         "classes": None if isinstance(names, Numerals | None) else list(names),
         "class_count": None if names is None else len(names),
-        "boxes": _box_facts(source, parts, stats.targets),
+        **split_facts,
+        "boxes": boxes and boxes | split_facts,
         "examined": {
             "samples": len(positions),
             "labels": _label_range(stats.targets),
@@ -88,7 +97,7 @@ def info(warning_log: WarningLog, paths: Sequence[str], options: dict[str, Any])
             "decoded_natively": stats.native,
         },
     }
-    if isinstance(source, Images):
+    if names is None and _label_range(stats.targets) == _NO_LABELS:
         facts["labels"] = None
     view = [terminal.fields([*_whole_rows(facts), ("", ""), *_examined_rows(facts)])]
     return CommandResult(facts, view, stats.errors)
@@ -135,6 +144,8 @@ def _whole_rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     formats = list(dict.fromkeys(part["format"] for part in parts))
     yield "format", ", ".join(formats + [byte_size(size)] * bool(size))
     yield "samples", f"{facts['samples']:,}"
+    if splits := sorted(facts["splits"], key=len):  # VOC has three long ones for each class
+        yield "split", f"{facts['split'] or 'all'}, of {_some(splits)}"
     if hidden := sum(part.get("bookkeeping", 0) for part in parts):
         yield "hidden", counted(hidden, "bookkeeping record")
     width = f" of {facts['label_width']}" if facts["label_width"] else ""
@@ -206,7 +217,7 @@ def _read_stats(
                     raise chunk.faults[slot]
                 plan, encoded = chunk.plan(slot), chunk.encoded(slot)
                 is_native = slot not in chunk.by_pillow or slot in chunk.progressive
-                kind = "JPEG" if is_native else str(pillow.open_image(encoded).format)
+                kind = "JPEG" if is_native else str(chunk._open(slot).format)
             except SampleFault as fault:
                 stats.errors.append(source._error(index, fault))
                 continue
@@ -245,17 +256,12 @@ def _box_facts(source: Source, parts: Sequence[Any], examined: list[Any]) -> dic
         "samples_with_none": int((per_image == 0).sum()),
         "most_in_a_sample": int(per_image.max(initial=0)),
         "by_class": dict(by_class.most_common()),
-        "splits": list(dict.fromkeys(s for p in parts for s in getattr(p, "_splits", ()))),
-        "split": getattr(parts[0], "_split", None),
     }
 
 
 def _box_rows(boxes: dict[str, Any] | None, samples: int) -> Iterator[tuple[str, str]]:
     if boxes is None:
         return
-    if splits := sorted(boxes["splits"], key=len):  # VOC has three long ones for each class
-        taken = boxes["split"] or "all"
-        yield "split", f"{taken}, of {_some(splits)}"
     flagged = [f"{boxes[flag]:,} {flag}" for flag in ("difficult", "crowd") if boxes[flag]]
     extent = "" if boxes["samples"] == samples else f" in {counted(boxes['samples'], 'sample')}"
     yield "boxes", ", ".join([f"{boxes['count']:,}{extent}", *flagged])

@@ -14,7 +14,7 @@ from recfeed._cli.data import DataCommand, open_data, source_options, workers_op
 from recfeed._cli.outputs import on_error_option, writing_to
 from recfeed._tools.pack.pack import MAX_SHARDS, Packed
 from recfeed._tools.pack.pack import pack as pack_source
-from recfeed._tools.pack.records import ENCODINGS
+from recfeed._tools.pack.recoder import ENCODINGS
 
 _SHARE: dict[str, Any] = {
     "type": click.FloatRange(0, 1, max_open=True),
@@ -66,7 +66,7 @@ def pack(
     """Write SOURCE, which is anything that recfeed can open, as OUT.rec. MXNet can read it.
 
     Beside it go an .idx, a .seek file and a .meta file with the class names. Images keep their
-    bytes unless --resize or --encoding changes them. The files appear only when all are whole.
+    bytes unless an option changes them. The files appear only when all are whole.
 
     \b
     Examples:

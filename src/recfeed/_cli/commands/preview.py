@@ -17,6 +17,7 @@ from recfeed._cli.command import CommandResult, WarningLog, command_body
 from recfeed._cli.data import DataCommand, data_arguments, open_data
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError
+from recfeed._sources import splits
 from recfeed._tools.preview.preview import MAX_SAMPLES, SIZES, choose_indices, draw
 
 _MARK = "recfeed preview"
@@ -80,7 +81,8 @@ def preview(
         raise ConfigError(f"--out is {out}, but the sheet is a PNG. End the name in .png.")
     out = outputs.writable("--out", out, _MARK.encode())
     wanted = _positions(samples, count)
-    source = open_data(paths, options)
+    with splits.all_by_default():
+        source = open_data(paths, options)
     if steps is None:
         kind = getattr(getattr(source._apart()[0], "_labels", None), "kind", None)
         steps = _FOR_BOXES if kind == "boxes" else _FOR_CLASSES

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +9,7 @@ import click
 
 from recfeed._cli import terminal
 from recfeed._cli.command import CommandResult, WarningLog, command_body
-from recfeed._cli.data import in_flags
+from recfeed._cli.flags import in_flags
 from recfeed._cli.outputs import writing_to
 from recfeed._cli.terminal import byte_size, counted
 from recfeed._core import validate
@@ -86,7 +85,7 @@ def _rows(done: Repaired, out: str) -> Iterator[tuple[str, str]]:
             yield from _some(list(map(_line, kept)))
     if not done.has_checksums:
         yield "note", "With no checksums, a changed label or pixel cannot always be seen."
-    yield "next", f"recfeed check {shlex.quote(out)}"
+    yield "next", terminal.suggestion("check", out)
 
 
 def _line(note: RecordNote) -> str:

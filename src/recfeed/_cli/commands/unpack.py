@@ -29,8 +29,9 @@ def unpack(
     on_error: str,
     options: dict[str, Any],
 ) -> CommandResult:
-    """Write each image of IN, with its bytes unchanged, into FOLDER, which must be new or empty.
+    """Write each image of IN into FOLDER, which must be new or empty.
 
+    Images keep their bytes unless an option such as --background changes their picture.
     There is a folder for each class, and unpacked.lst has the keys and labels. `recfeed pack
     FOLDER OUT.rec` makes the same records again.
     """

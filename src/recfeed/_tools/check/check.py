@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -15,12 +15,12 @@ from recfeed._core import validate
 from recfeed._core.errors import ConfigError
 from recfeed._core.ranks import usable_cores
 from recfeed._core.threads import Progress, Runner, advancing, on_threads
-from recfeed._sources import open_paths
+from recfeed._sources import open_paths, splits
 from recfeed._sources.base import Source
 from recfeed._sources.face_pairs import FacePairs
 from recfeed._sources.issues import location_text
 from recfeed._sources.recordio.source import RecordIO
-from recfeed._tools.check import files
+from recfeed._tools.check import class_lists, files
 from recfeed._tools.check.files import Coverage
 from recfeed._tools.check.problems import LIMIT, Problem, ProblemList, of_sample
 from recfeed._tools.check.report import ClassCount, Report
@@ -36,6 +36,7 @@ _COPIES_SHOWN = 3  # in the message about a duplicate
 class OpenedSource(NamedTuple):
     source: Source
     warnings: list[str]  # that opening it gave
+    problems: Sequence[Problem] = ()  # of the paths as a whole
 
 
 def check(
@@ -49,7 +50,8 @@ def check(
     """Read every sample, and report all that is wrong. docs/checking.md describes the report.
 
     Args:
-        source: An `rf.Source`, or anything that `rf.open` takes.
+        source: An `rf.Source`, or anything that `rf.open` takes. All splits are checked unless
+            `split` names one.
         workers: The number of threads, by default one for each usable core. With 0, or with a
             source that runs the user's code, the calling thread does the work.
         limit: The most problems of one kind to list. All problems are counted.
@@ -95,15 +97,22 @@ def open_source(data: Any, options: Mapping[str, Any]) -> OpenedSource:
                 f"check takes an rf.Source or paths, not a {type(data).__name__}. For a column "
                 "of paths or images, use rf.Images."
             )
-        with files.collecting_warnings() as open_warnings:
-            source = open_paths.open(data, **options)
-        return OpenedSource(source, open_warnings)
+        with splits.all_by_default():
+            return _open_paths(list(data) if isinstance(data, Iterator) else data, options)
     if options:
         raise ConfigError(
             f"{next(iter(options))} is not an option of check, and the source is already open. "
             "Give a source's options where it is made."
         )
     return OpenedSource(data, [])
+
+
+def _open_paths(data: Any, options: Mapping[str, Any]) -> OpenedSource:
+    with files.collecting_warnings():
+        lists = class_lists.own_classes(data, options)
+    with files.collecting_warnings() as open_warnings:
+        source = open_paths.open(data, **options)
+    return OpenedSource(source, open_warnings, class_lists.differences(lists))
 
 
 def _check_options(limit: int, progress: Progress | None) -> None:
@@ -114,10 +123,11 @@ def _check_options(limit: int, progress: Progress | None) -> None:
 def _check_ranges(
     run: Runner, opened: OpenedSource, limit: int, job_samples: int, progress: Progress | None
 ) -> Report:
-    source, open_warnings = opened
+    source, open_warnings, differences = opened
     count, builder = len(source), _ReportBuilder(source, limit)
     advance = advancing(progress, count)
     files.report_files(source, open_warnings, builder.problems)
+    builder.problems.add_some("classes", len(differences), differences)
     jobs = (range(at, min(at + job_samples, count)) for at in range(0, count, job_samples))
     with contextlib.closing(run(functools.partial(check_range, source, limit), jobs)) as results:
         for result in results:
@@ -160,6 +170,9 @@ class _ReportBuilder:
         source, kind, copies = self._source, self._totals.target_counts.kind, 0
         for coverage in filter(None, self._coverages):
             coverage.report(self.problems)
+        if kind == "class" and ((self._label_codes == -1) | (self._digests == 0)).all():
+            self._totals.target_counts.kinds.clear()  # the set has no labels
+            kind = None
         classes = self._class_counts(kind)
         # Verification pairs are drawn from one pool of images, each many times.
         if not isinstance(source, FacePairs):
@@ -179,6 +192,8 @@ class _ReportBuilder:
             starts = np.flatnonzero(np.append(True, labels[1:] != labels[:-1]))
             values, totals = labels[starts], np.diff(starts, append=len(labels))
             del labels
+            if kind == "class" and names is not None:  # -1 is then a sample with no label
+                values, totals = values[values != -1], totals[values != -1]
             for odd, reason in unusual_labels(values, totals, kind, names is not None):
                 self._report_labels(odd, reason)
             if kind == "class":
@@ -205,6 +220,8 @@ class _ReportBuilder:
 
     def _label_text(self, code: float) -> str:
         is_class = self._totals.target_counts.kind == "class"
+        if is_class and code == -1:
+            return "none"
         return self._name(int(code)) if is_class else f"{code:.9g}"
 
 

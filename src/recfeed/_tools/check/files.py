@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,30 +45,40 @@ def parts_of(source: Source) -> Sequence[Source]:
     return source._parts if isinstance(source, Joined) else [source]
 
 
+def by_file(messages: Iterable[str], paths: Iterable[str]) -> dict[str | None, list[str]]:
+    """Group messages by the one of `paths` that each names, or under None. It takes linear time."""
+    shown = {printable(path): path for path in paths}
+    lengths = sorted({len(name) for name in shown}, reverse=True)
+    groups: dict[str | None, list[str]] = {}
+    for text in messages:
+        starts = [0, *(at + 1 for at, char in enumerate(text) if char == " ")]
+        pieces = (text[start : start + length] for start in starts for length in lengths)
+        groups.setdefault(next(filter(None, map(shown.get, pieces)), None), []).append(text)
+    return groups
+
+
 def report_files(source: Source, open_warnings: Sequence[str], problems: ProblemList) -> None:
     """Add the problems that opening found. `open_warnings` is empty if the user opened it."""
-    unreported = list(dict.fromkeys(open_warnings))
-    for part in dict.fromkeys(parts_of(source)):
+    parts = dict.fromkeys(parts_of(source))
+    pieces = [piece for part in parts if isinstance(part, StoredSource) for piece in part._apart()]
+    unused = {path: piece for piece in pieces if (path := piece._seek_path) and not piece._seek}
+    # The warnings about an index say less than `Coverage` will.
+    indexes = [part._index_path for part in parts if isinstance(part, RecordIO)]
+    warned = by_file(dict.fromkeys(open_warnings), [*unused, *filter(None, indexes)])
+    for part in parts:
         # A bad line stops a loader. A bad entry of an annotation file is only left out.
         bad = "line" if isinstance(part, (RecordIO, ImageList)) else "stray"
         for issue in getattr(part, "_issues", ()):
             kind = bad if issue.kind == "bad" else issue.kind
             problems.add(Problem(kind, issue.text, path=issue.path, place=issue.place))
         if isinstance(part, RecordIO) and part._index_path is not None:
-            # The warnings about the index say less than `Coverage` will.
-            unreported = [text for text in unreported if printable(part._index_path) not in text]
             _report_index(part, problems)
-        for piece in part._apart() if isinstance(part, StoredSource) else ():
-            if (path := piece._seek_path) and not piece._seek:
-                own_warnings = [text for text in unreported if text.startswith(printable(path))]
-                unreported = [text for text in unreported if text not in own_warnings]
-                if own_warnings or piece._storage.exists(path):
-                    usual = "it is stale or damaged, and is not used. Run `recfeed index` again"
-                    reason = (
-                        own_warnings[0].replace(printable(path), "it", 1) if own_warnings else usual
-                    )
-                    problems.add(Problem("seek", reason, path=path))
-    for text in unreported:
+    for path, piece in unused.items():
+        if path in warned or piece._storage.exists(path):
+            usual = "it is stale or damaged, and is not used. Run `recfeed index` again"
+            reason = warned.get(path, [usual])[0].replace(printable(path), "it", 1)
+            problems.add(Problem("seek", reason, path=path))
+    for text in warned.get(None, ()):
         problems.add(Problem("other", text))
 
 

@@ -26,8 +26,8 @@ from recfeed._io.byte_range import in_memory
 from recfeed._sources.base import TARGET, Source
 from recfeed._sources.chunk import Chunk
 from recfeed._tools.check import summary
+from recfeed._tools.check.jpeg import END_MARKER
 from recfeed._tools.check.problems import KINDS, Problem, where_text
-from recfeed._tools.check.samples import END_MARKER
 from recfeed._tools.check.summary import Facts, side_range
 
 GENERATOR_TAG = '<meta name="generator" content="recfeed check">'

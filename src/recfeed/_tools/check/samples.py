@@ -14,12 +14,12 @@ from recfeed._core import user_code
 from recfeed._core._native import SeekEntry
 from recfeed._core.arrays import as_image, described
 from recfeed._core.errors import SampleFault
-from recfeed._core.plan import is_numeric
+from recfeed._core.plan import Plan, is_numeric
 from recfeed._core.targets import SpatialTargets
 from recfeed._loader.builder import CHUNK_SAMPLES
-from recfeed._sources import pillow
 from recfeed._sources.base import TARGET, Source
-from recfeed._sources.chunk import Chunk
+from recfeed._sources.chunk import CHANNELS, Chunk
+from recfeed._tools.check import jpeg
 from recfeed._tools.check.problems import ProblemList, of_sample
 from recfeed._tools.check.targets import TargetCounts
 
@@ -29,12 +29,9 @@ _STALE_ENTRY = {
     SeekEntry.damaged: "its entry in the .seek file is damaged",
 }
 
-END_MARKER = b"\xff\xd9"
-
 _ENTRY_HEADER, _CHECKPOINT = 12, 10  # bytes, as docs/formats.md gives them
 # From a scan's last bit to the end of the file: that byte, its stuffing, and the end marker.
 _USUAL_TAIL = 4
-_STRAY_BYTES = 8  # some encoders leave a few before the marker
 
 
 @dataclass
@@ -174,7 +171,7 @@ class Inspection(NamedTuple):
 
     entries: list[bytes]  # for a .seek file
     fingerprints: NDArray[np.uint32]
-    formats: dict[int, str]  # by slot, for the images that Pillow decodes
+    formats: dict[int, str]  # by slot, for the images that only Pillow can open
     suspect: dict[int, str]  # by slot, why an image that decodes is likely to be damaged
 
 
@@ -184,30 +181,29 @@ def inspect(chunk: Chunk) -> Inspection:
     formats, suspect = {}, {}
     for slot in sorted(chunk.by_pillow):
         try:
-            formats[slot] = _decode(chunk, slot)
+            is_native = decode(chunk, slot)
+            if not chunk.probes[slot].height:
+                formats[slot] = str(chunk._open(slot).format)
         except SampleFault as fault:
             chunk.faults[slot], entries[slot] = fault, b""
             continue
-        if chunk.probes[slot].height:
+        if chunk.probes[slot].height and not is_native and jpeg.is_damaged(chunk.encoded(slot)):
             suspect[slot] = "its JPEG data breaks the format's rules"
     for slot, (entry, length) in enumerate(zip(entries, fingerprints[:, 0].tolist(), strict=True)):
         if len(entry) > _ENTRY_HEADER:
             end = int.from_bytes(entry[-_CHECKPOINT : -_CHECKPOINT + 4], "little") >> 3
-            if length - end > _USUAL_TAIL and (unused := _unused(chunk.encoded(slot), end)):
+            if length - end > _USUAL_TAIL and (
+                unused := jpeg.unused_bytes(chunk.encoded(slot), end)
+            ):
                 suspect[slot] = f"its JPEG data goes on for {unused:,} bytes after the last pixel"
     return Inspection(entries, fingerprints, formats, suspect)
 
 
-def _decode(chunk: Chunk, slot: int) -> str:
-    """Decode an image with Pillow, and return the name of its format."""
-    plan = chunk.plan(slot)
-    plan.crop(0, 0, 1, 1)  # Pillow decodes the whole image all the same
+def decode(chunk: Chunk, slot: int) -> bool:
+    """Go through all of an image's data. Return whether the core could, without Pillow."""
+    height, width, _ = chunk.header(slot)
+    plan = Plan(height, width, CHANNELS[chunk.decoding.mode])
+    plan.crop(height - 1, 0, 1, 1)  # the last row needs all that comes before it
+    chunk.by_pillow.discard(slot)
     chunk.pixels(slot, plan)
-    return str(pillow.open_image(chunk.encoded(slot)).format)
-
-
-def _unused(encoded: bytes, end: int) -> int:
-    """Count the coded bytes after the last pixel. A decoder that lost sync leaves some."""
-    marker = encoded.find(END_MARKER, end)
-    tail = encoded[end + 1 : marker if marker >= 0 else None].strip(b"\0\xff")
-    return len(tail) if len(tail) > _STRAY_BYTES else 0
+    return slot not in chunk.by_pillow

@@ -11,12 +11,13 @@ from recfeed._core import system
 from recfeed._core.errors import SampleFault
 from recfeed._core.plan import Plan
 from recfeed._sources.chunk import Chunk
+from recfeed._tools.check.jpeg import segments
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
-_ORIENTATION = 0x0112
+_EXIF_OR_XMP = 0xE1  # a JPEG's marker
 _MAX_JPEG_SIDE = 65_500
 _PNG_LEVEL = 3  # higher ones take several times as long, for a few percent
 
@@ -39,22 +40,22 @@ def rendered_for_jpeg(chunk: Chunk, plan: Plan) -> Image:
     return picture(chunk.pixels(0, plan), has_alpha=False)
 
 
-def jpeg(image: Image, quality: int, orientation: int = 1) -> bytes:
-    return _saved(image, "JPEG", quality=quality, **_exif(orientation))
+def jpeg(image: Image, quality: int) -> bytes:
+    return _saved(image, "JPEG", quality=quality)
 
 
-def png(image: Image, orientation: int = 1, level: int = _PNG_LEVEL) -> bytes:
-    return _saved(image, "PNG", compress_level=level, **_exif(orientation))
+def png(image: Image, level: int = _PNG_LEVEL) -> bytes:
+    return _saved(image, "PNG", compress_level=level)
 
 
-def _exif(orientation: int) -> dict[str, bytes]:
-    if orientation == 1:
-        return {}
-    from PIL.Image import Exif
-
-    tags = Exif()
-    tags[_ORIENTATION] = orientation
-    return {"exif": tags.tobytes()}
+def without_orientation(encoded: bytes) -> bytes:
+    """Take the EXIF and XMP data out of a JPEG. Its pixels stay as they are."""
+    pieces, at = [], 0
+    for segment in segments(encoded):
+        if segment.marker == _EXIF_OR_XMP:
+            pieces.append(encoded[at : segment.start])
+            at = segment.stop
+    return b"".join([*pieces, encoded[at:]])
 
 
 def _saved(image: Image, kind: str, **options: Any) -> bytes:

@@ -23,7 +23,8 @@ from recfeed._sources import open_paths
 from recfeed._sources.base import Source
 from recfeed._sources.open_paths import are_paths
 from recfeed._tools.pack import codec
-from recfeed._tools.pack.records import PackJob, PackResult, Recoder, RecordMaker
+from recfeed._tools.pack.recoder import Recoder
+from recfeed._tools.pack.records import PackJob, PackResult, RecordMaker
 from recfeed._tools.pack.samples import (
     ON_ERROR,
     SampleLog,
@@ -82,6 +83,7 @@ def pack(
 ) -> Packed:
     """Write a source as a `.rec` with its `.idx`, `.seek` and class names. MXNet can read it.
 
+    The set gives the source's pictures with no option such as `exif` or `background`.
     The files appear only when all are complete. Their bytes do not depend on `workers`.
 
     Args:
@@ -305,7 +307,7 @@ class _DecodedDataset(Source):
             raise TypeError("a sample must be (image, target)")
         image, target = sample
         if isinstance(image, (bytes, bytearray, memoryview)):
-            return bytes(image), target
+            return image if isinstance(image, bytes) else bytes(image), target  # with any mark
         if isinstance(image, Image):
             return codec.png(
                 image if image.mode in codec.PNG_MODES else image.convert("RGB")

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from recfeed._core import randomness, user_code
 from recfeed._core.errors import FormatError, SampleError, SampleFault, printable, warn
 from recfeed._core.targets import Boxes
+from recfeed._io.byte_range import in_memory
 from recfeed._sources import rotation
 from recfeed._sources.base import TARGET, Source, Subset
-from recfeed._sources.chunk import Chunk
+from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._sources.coco.source import COCO
+from recfeed._sources.columns import Column
 from recfeed._sources.issues import location_text
 from recfeed._sources.joined import Joined
 from recfeed._sources.recordio import box_labels
@@ -41,9 +43,15 @@ class Sample:
     # The label as its file stores it. The target has lost the extra columns and float64 precision.
     numbers: NDArray[Any] | None = None
     has_fractions: bool = True
-    turn: int = 1  # the EXIF orientation to undo so that the boxes fit the picture
+    turn: int = 1  # the EXIF orientation that the source undoes; the boxes fit the result
     height: int = 0
     width: int = 0
+    among: Column | None = None  # its set's images, which tell the scale of a dark 16-bit one
+
+    def chunk(self, decoding: Decoding) -> Chunk:
+        chunk = Chunk.of([in_memory(self.encoded)], decoding)
+        chunk._all_images = self.among
+        return chunk
 
     @property
     def has_foreign_boxes(self) -> bool:
@@ -85,9 +93,7 @@ def read_samples(
             samples.append(chunk.faults.get(slot) or _sample(source, index, chunk, slot))
         except SampleFault as fault:
             samples.append(fault)
-    warnings = source._chunk_warnings(chunk, indices)
-    warnings.pop("exif", None)  # the orientation stays in the image
-    return samples, SampleLog(warnings=warnings)
+    return samples, SampleLog(warnings=source._chunk_warnings(chunk, indices))
 
 
 def _fetch(source: Source, indices: list[int], seed: int) -> Chunk:
@@ -99,19 +105,37 @@ def _fetch(source: Source, indices: list[int], seed: int) -> Chunk:
 
 
 def _sample(source: Source, index: int, chunk: Chunk, slot: int) -> Sample:
-    sample = Sample(index, chunk.encoded(slot), chunk.values[TARGET][slot])
+    sample = Sample(index, chunk.encoded(slot), chunk.values[TARGET][slot], among=chunk._all_images)
     if isinstance(sample.target, (Boxes, np.ndarray)):
         sample.numbers = _stored_numbers(source, index, chunk, slot)
     if isinstance(sample.target, Boxes):
         sample.has_fractions = has_fractions(_origin_of(source, index)[0])
         sample.height, sample.width, orientation = chunk.header(slot)
         sample.turn = chunk.rotation(slot)
-        if sample.numbers is not None and sample.has_foreign_boxes:
-            # Go by the picture that the stored label describes, whichever one the source shows.
-            width, height = sample.numbers[2:4].tolist() if sample.numbers[0] >= 4 else (0, 0)
-            told = rotation.told_by_size((height, width), orientation, sample.height, sample.width)
-            sample.turn = orientation if (chunk.decoding.exif if told is None else told) else 1
+        if sample.numbers is not None and orientation != 1:
+            sample.numbers = _as_shown(sample, sample.numbers, orientation, chunk.decoding.exif)
     return sample
+
+
+def _as_shown(
+    sample: Sample, numbers: NDArray[Any], orientation: int, exif: bool | None
+) -> NDArray[Any] | None:
+    """Move a stored label to the picture that the source shows. None stands for the target."""
+    if box_labels.is_packed(numbers):
+        return numbers if numbers[5] == sample.turn else None
+    width, height = numbers[2:4].tolist() if numbers[0] >= 4 else (0, 0)
+    is_upright = rotation.told_by_size((height, width), orientation, sample.height, sample.width)
+    if exif is None or is_upright in (None, exif):
+        return numbers
+    numbers = numbers.astype(np.float64)
+    numbers[2:4] = height, width
+    # Only a quarter turn shows in the size, and undoing one is another.
+    turn = orientation if is_upright else {6: 8, 8: 6}.get(orientation, orientation)
+    size = (1, 1) if sample.has_fractions else (int(width), int(height))
+    rows = box_labels.rows_of(numbers)
+    is_box = rows[:, 0] >= 0
+    rows[is_box, 1:5] = rotation.to_stored(rows[is_box, 1:5], turn, *size)
+    return numbers
 
 
 def label_of(sample: Sample, class_count: int | None, log: SampleLog) -> float | NDArray[Any]:
@@ -135,7 +159,12 @@ def label_of(sample: Sample, class_count: int | None, log: SampleLog) -> float |
         raise SampleFault("label", str(error)) from None
     for number in classes if class_count is not None else ():
         if not 0 <= number < class_count:
-            raise SampleFault("label", f"its class is {number}, but `classes` names {class_count}")
+            raise SampleFault(
+                "label",
+                "it has no label, unlike other samples. Write the unlabelled ones apart"
+                if (kind, number) == ("class", -1)
+                else f"its class is {number}, but `classes` names {class_count}",
+            )
     log.kinds.add(kind)
     return label
 

@@ -18,6 +18,7 @@ from recfeed._loader.builder import CHUNK_SAMPLES
 from recfeed._sources import pillow
 from recfeed._sources.base import Source
 from recfeed._sources.recordio import meta
+from recfeed._tools.pack.recoder import Recoder, alters_pictures
 from recfeed._tools.pack.samples import (
     SampleLog,
     all_bad_error,
@@ -29,7 +30,7 @@ from recfeed._tools.pack.samples import (
 )
 from recfeed._tools.writer.sets import staged_into, sync
 
-_READERS = 4  # nothing is decoded, so more would only hold memory
+_READERS = 4  # as a rule nothing is decoded, so more would only hold memory
 _STAGE = ".unpacking"
 _META = meta.UNPACKED_LIST + ".meta"
 _SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "JPEG2000": ".jp2"}
@@ -123,9 +124,14 @@ def _files(source: Source, rows: range) -> tuple[list[_ImageFile], SampleLog]:
         try:
             if isinstance(sample, SampleFault):
                 raise sample
+            if alters_pictures(source._decoding):
+                sample = Recoder().apply(sample, source._decoding)
             labels = "\t".join(map(_label_text, np.atleast_1d(label_of(sample, class_count, log))))
-            number = sample.target if isinstance(sample.target, int) else None
-            files.append(_ImageFile(row, sample.encoded, _suffix(sample.encoded), labels, number))
+            number = (
+                sample.target if isinstance(sample.target, int) and sample.target != -1 else None
+            )
+            suffix = _suffix(sample.encoded, source._decoding.max_pixels)
+            files.append(_ImageFile(row, sample.encoded, suffix, labels, number))
         except SampleFault as fault:
             log.errors.append(source._error(row, fault))
     return files, log
@@ -137,11 +143,11 @@ def _label_text(value: Any) -> str:
     return f"{number:.0f}" if float(number).is_integer() else str(number)
 
 
-def _suffix(encoded: bytes) -> str:
+def _suffix(encoded: bytes, max_pixels: int) -> str:
     if encoded.startswith(b"\xff\xd8\xff"):
         return ".jpg"
     try:
-        kind = str(pillow.open_image(encoded).format)
+        kind = str(pillow.open_image(encoded, max_pixels).format)
     except SampleFault:
         return ".bin"
     return _SUFFIXES.get(kind, f".{kind.lower()}")

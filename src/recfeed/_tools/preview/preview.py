@@ -18,7 +18,7 @@ from recfeed._loader.config import length_of
 from recfeed._loader.error_policy import going_on
 from recfeed._loader.loader import Loader
 from recfeed._loader.pipeline import Pipeline, _in_line, _walk
-from recfeed._sources import open_paths
+from recfeed._sources import open_paths, splits
 from recfeed._sources.base import Source, _positions
 from recfeed._sources.open_paths import are_paths
 from recfeed._tools.preview.sheet import Column, error_tile, name_of, sheet_of, tile_of
@@ -64,7 +64,8 @@ def preview(
         columns: The number of samples in a row.
     """
     if are_paths(source):
-        source = open_paths.open(source)
+        with splits.all_by_default():
+            source = open_paths.open(source)
     positions = choose_indices(source, count, indices, seed)
     return draw(source, steps, positions, seed, classes, size, columns).sheet
 

@@ -273,6 +273,8 @@ def _in_words(target: Any, classes: Sequence[str] | None) -> str:
     if isinstance(value, bool):
         return str(value)
     if isinstance(value, numbers.Integral):
+        if value == -1:
+            return "no label"
         name = name_of(int(value), classes)
         return f"class {name}" if name == str(value) else name
     if isinstance(value, numbers.Real):

@@ -23,7 +23,7 @@ from recfeed._sources.recordio import faces, idx, meta, rec
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.recordio.source import beside
 from recfeed._tools.check.frames import RecordSpans, find_records
-from recfeed._tools.check.samples import END_MARKER
+from recfeed._tools.check.jpeg import END_MARKER
 from recfeed._tools.repair.inventory import Inventory, RecordNote
 from recfeed._tools.repair.validator import Checksums, RecordValidator, Verdict
 from recfeed._tools.writer.sets import Record, files_of, refuse_existing, writing_set

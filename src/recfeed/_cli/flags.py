@@ -1,0 +1,178 @@
+"""The flag for each option of a source, and messages that name flags in place of options."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import click
+
+from recfeed._cli import terminal
+from recfeed._core.errors import ConfigError, printable
+from recfeed._io import DiskFile
+from recfeed._sources.chunk import CHANNELS
+from recfeed._sources.class_file import read_class_names
+
+
+class _Flag(NamedTuple):
+    name: str
+    applies_to: str
+    help: str
+    settings: dict[str, Any]  # for `click.option`
+    value: Callable[[Any], Any] = lambda given: given
+
+
+def _class_names(given: str) -> list[str]:
+    if os.path.isfile(given) or given.lower().endswith((".txt", ".names")):
+        return read_class_names(DiskFile(given))
+    return [name.strip() for name in given.split(",") if name.strip()]
+
+
+def _storage_options(pairs: tuple[str, ...]) -> dict[str, Any]:
+    options = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not (name and equals):
+            # What was given is not repeated, since it may be a secret.
+            raise ConfigError("--storage-option takes NAME=VALUE, such as anon=true.")
+        try:
+            options[name] = json.loads(text)
+        except (ValueError, RecursionError):
+            options[name] = text
+    return options
+
+
+def _numbers(given: str) -> Any:
+    """Read "255" as a number, and "0,4095" as a tuple. The source checks them."""
+    try:
+        numbers = tuple(json.loads(f"[{given.strip('()[]')}]"))
+    except (ValueError, RecursionError):
+        raise ConfigError(f"{given!r} is not numbers with commas between them.") from None
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+_FOLDER = {"type": click.Path(), "metavar": "FOLDER"}
+# The flag for each option of a source.
+FLAGS = {
+    "root": _Flag("--root", ".lst files", "Where the paths in a .lst start from.", _FOLDER),
+    "images": _Flag("--images", "COCO files", "Where the images of a COCO file are.", _FOLDER),
+    "split": _Flag(
+        "--split", "sets with splits", "Which split to open, or `all`.", {"metavar": "NAME"}
+    ),
+    "index": _Flag(
+        "--index",
+        ".rec files",
+        "The .idx of a .rec, if not the one beside it.",
+        {"type": click.Path(), "metavar": "FILE"},
+    ),
+    "labels": _Flag(
+        "--labels",
+        ".rec and .lst files",
+        "How to read the labels of a .rec or a .lst.",
+        {"type": click.Choice(["auto", "class", "float", "vector", "boxes"])},
+    ),
+    "normalized": _Flag(
+        "--pixel-boxes",
+        ".rec and .lst files",
+        "The boxes of a .rec or a .lst are in pixels, not fractions.",
+        {"is_flag": True},
+        lambda _: False,
+    ),
+    "classes": _Flag(
+        "--classes",
+        "sets with classes",
+        "The class names in order: with commas, or a file with one on each line.",
+        {"metavar": "NAMES"},
+        _class_names,
+    ),
+    "mode": _Flag(
+        "--mode", "images", "The channels to decode to.", {"type": click.Choice(list(CHANNELS))}
+    ),
+    "exif": _Flag(
+        "--exif",
+        "images",
+        "Turn every image upright by its EXIF orientation, or none.",
+        {"type": click.Choice(["apply", "ignore"])},
+        lambda given: given == "apply",
+    ),
+    "value_range": _Flag(
+        "--value-range",
+        "images",
+        "The values of images deeper than 8 bits that become 0 and 255.",
+        {"metavar": "LOW,HIGH"},
+        _numbers,
+    ),
+    "background": _Flag(
+        "--background",
+        "images",
+        "The colour under transparent pixels, or one grey level.",
+        {"metavar": "R,G,B"},
+        _numbers,
+    ),
+    "max_pixels": _Flag(
+        "--max-pixels",
+        "images",
+        "The most pixels that an image may have.",
+        {"type": click.IntRange(1), "metavar": "N"},
+    ),
+    "storage_options": _Flag(
+        "--storage-option",
+        "URLs",
+        "An option for the storage behind a URL. May be repeated.",
+        {"multiple": True, "metavar": "NAME=VALUE"},
+        _storage_options,
+    ),
+}
+_NAMES = {name: flag.name for name, flag in FLAGS.items()} | {
+    "on_error": "--on-error",
+    "overwrite": "--overwrite",
+    "force": "--force",
+}
+_VALUE = r"'(?P<text>[^']*)'|\((?P<several>[\w., -]+)\)|(?P<plain>True|False|\.\.\.|\d+)"
+_MENTION = re.compile(
+    rf"(?<![^\s(])(?:`classes`|`?(?P<name>{'|'.join(_NAMES)})=(?:{_VALUE})?`?)"
+    r"(?=[\s,;:)]|\.?$|\.\s)"
+)
+_QUOTED = re.compile(r"""(?<![^\s(\[])(?:'[^']*'|"[^"]*")""")
+# The rest of a path: a slash or a file's suffix comes before the clause ends.
+_REST_OF_PATH = re.compile(r"(?:(?![,;:.] ).)*?(?:[/\\]|\S\.[A-Za-z])")
+
+
+def in_flags(message: str, path: str | None = None) -> str:
+    """Rewrite the Python options that `message` names as flags: `exif=True` as `--exif apply`.
+
+    The user's text stays as it is: `path`, any other path, the arguments, and what is in quotes.
+    """
+    if not _MENTION.search(message):
+        return message
+    context = click.get_current_context(silent=True)
+    given = [path, *(context.params.values() if context else ())]
+    texts = [text for item in given for text in (item if isinstance(item, tuple) else [item])]
+    kept = [found.span() for found in _QUOTED.finditer(message)]
+    for text in (printable(text) for text in texts if isinstance(text, str)):
+        if _MENTION.search(text) and text in message:
+            kept += [found.span() for found in re.finditer(re.escape(text), message)]
+
+    def respelt(mention: re.Match[str]) -> str:
+        is_kept = any(start <= mention.start() and mention.end() <= end for start, end in kept)
+        is_path = _REST_OF_PATH.match(message, mention.end())
+        return mention[0] if is_kept or is_path else _as_flag(mention)
+
+    return _MENTION.sub(respelt, message)
+
+
+def _as_flag(mention: re.Match[str]) -> str:
+    name, value = mention["name"] or "classes", mention["plain"]
+    flag = _NAMES[name]
+    if mention["text"] is not None:
+        value = terminal.shell_word(mention["text"])
+    elif mention["several"]:
+        value = mention["several"].replace(" ", "")
+    elif name == "exif":
+        value = {"True": "apply", "False": "ignore"}.get(value, value)
+    elif value in ("True", "False"):
+        return flag if (value == "True") != (name == "normalized") else f"no {flag}"
+    return flag if value in (None, "...") else f"{flag} {value}"
