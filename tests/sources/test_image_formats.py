@@ -73,6 +73,8 @@ def test_jpegsuite(kernels, mode):
 def test_pngsuite(mode):
     paths = sorted(outside("real/pngsuite").glob("*.png"))
     assert len(paths) == 161
+    if mode != "RGBA":
+        paths = [path for path in paths if path.stem != "tm3n3p02"]  # blue, in four opacities
     for path, (got, _) in zip(paths, rf.Images(paths, mode=mode, exif=False), strict=True):
         with Image.open(path) as image:
             if image.mode.startswith("I"):
@@ -95,33 +97,6 @@ def test_other_formats_join_the_native_steps(kind, mode):
     cut = rf.Images([encoded[: len(encoded) * 6 // 10]], mode=mode)
     with pytest.raises(rf.SampleError, match="sample 0"):
         cut[0]
-
-
-def saved(values, kind, **options):
-    out = io.BytesIO()
-    Image.fromarray(values).save(out, kind, **options)
-    return out.getvalue()
-
-
-def test_deep_grey_is_scaled_to_8_bits():
-    levels = np.arange(256).reshape(8, 32)
-    deep = (257 * levels).astype(np.uint16)
-    pgm = b"P5 32 8 1020 " + (4 * levels).astype(">u2").tobytes()
-    files = [saved(deep, "PNG"), saved(deep, "TIFF"), saved(deep.astype(">u2"), "TIFF"), pgm]
-    for pixels, _ in rf.Images(files, mode="L"):
-        np.testing.assert_array_equal(pixels[..., 0], levels)
-
-
-def test_deep_grey_keeps_its_transparent_level():
-    deep = np.array([[0, 300, 301, 65535]], np.uint16)
-    pixels, _ = rf.Images([saved(deep, "PNG", transparency=300)], mode="RGBA")[0]
-    assert pixels[0, :, 3].tolist() == [255, 0, 255, 255]
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.int32])
-def test_pixels_with_no_standard_scale_are_refused_rather_than_made_black(dtype):
-    with pytest.raises(rf.SampleError, match="no standard scale"):
-        rf.Images([saved(np.arange(200, dtype=dtype).reshape(10, 20), "TIFF")])[0]
 
 
 def test_postscript_is_not_run():

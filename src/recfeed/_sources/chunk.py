@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
 from collections import Counter
 from collections.abc import Sequence
-import dataclasses
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -23,6 +23,7 @@ from recfeed._io.byte_range import ByteRange
 from recfeed._sources import pillow, pillow_limit
 from recfeed._sources.columns import CoreIssue, Listed, Located, Schema, as_list
 from recfeed._sources.issues import Issue, first_of
+from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.rotation import fits_only_stored, marked
 
 if TYPE_CHECKING:
@@ -47,7 +48,9 @@ class Decoding:
     background: tuple[int, ...] | None = None
     drops_silently: bool = False  # what the mode cannot hold, as MXNet's decoder does
     # By the length of the set, since a joined source shares this with its first part.
-    full_scale_sets: dict[int, bool] = dataclasses.field(default_factory=dict, compare=False, repr=False)
+    full_scale_sets: dict[int, bool] = dataclasses.field(
+        default_factory=dict, compare=False, repr=False
+    )
 
     @classmethod
     def of(
@@ -80,11 +83,6 @@ class Decoding:
 
     def require_size(self, height: int, width: int) -> None:
         pillow_limit.require_size(height, width, self.max_pixels)
-
-
-def spread(length: int, count: int) -> list[int]:
-    """Up to `count` rows, evenly spaced from the first to the last."""
-    return sorted({(length - 1) * step // (count - 1) for step in range(count)})
 
 
 class Probe(NamedTuple):

@@ -106,14 +106,14 @@ def eight_bits(bands: Bands, value_range: tuple[float, float] | None) -> Image:
 def _narrowed(values: NDArray[Any], full: int) -> NDArray[np.uint8]:
     """Keep the highest 8 bits, as Pillow and OpenCV do."""
     if full >= 255 and not full & (full + 1):
-        return (values >> (full.bit_length() - 8)).astype(np.uint8)
+        return np.asarray(values >> (full.bit_length() - 8), np.uint8)
     return _stretched(values, 0, full)
 
 
 def _stretched(values: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
-    levels = values.astype(np.float32 if values.itemsize <= 2 else np.float64)
+    levels: NDArray[Any] = values.astype(np.float32 if values.itemsize <= 2 else np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
         levels -= low
         levels *= 255 / (high - low)
     np.fmax(levels, 0, out=levels)  # which also makes NaN 0
-    return np.rint(np.minimum(levels, 255, out=levels), out=levels).astype(np.uint8)
+    return np.asarray(np.rint(np.minimum(levels, 255, out=levels), out=levels), np.uint8)

@@ -15,10 +15,11 @@ from recfeed._core._native import IssueKind, Status
 from recfeed._core.errors import ConfigError, SampleFault
 from recfeed._core.targets import Mask
 from recfeed._sources import pillow
-from recfeed._sources.chunk import Chunk, Decoding, spread
+from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._sources.columns import CoreIssue, Schema
 from recfeed._sources.files import Files, Paths
 from recfeed._sources.issues import Issue
+from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.rotation import rotation_issue
 from recfeed._sources.strings import Strings
 
@@ -107,7 +108,9 @@ class Masks(Files):
         rows, rounds = spread(len(self), _SEARCHED_MASKS), _SEARCHED_MASKS // _TELLING_MASKS
         schema = Schema(Files(self._paths, self._encoded), {}, False)
         for own in (rows[start::rounds] for start in range(rounds)):
-            yield from (_as_narrow(Mask(_array_of(arrays[row])).array) for row in own if row in arrays)
+            yield from (
+                _as_narrow(Mask(_array_of(arrays[row])).array) for row in own if row in arrays
+            )
             if stored := [row for row in own if row not in arrays]:
                 chunk = Chunk(schema, stored, self._decoding)
                 for slot in range(len(stored)):

@@ -110,7 +110,9 @@ class Tiff(Tags.TiffImageFile):
         if pictures and pictures[0]:
             self.seek(pictures[0])
         # ImageJ writes a very large stack with one directory.
-        described = re.match(r"ImageJ=.*\nimages=(\d+)", str(self.tag_v2.get(Tags.IMAGEDESCRIPTION)))
+        described = re.match(
+            r"ImageJ=.*\nimages=(\d+)", str(self.tag_v2.get(Tags.IMAGEDESCRIPTION))
+        )
         slices = int(described[1]) if described else self.tag_v2.get(_IMAGE_DEPTH, 1)
         self.has_more_pages = len(pictures) > 1 or slices > 1
 
@@ -163,8 +165,8 @@ class Tiff(Tags.TiffImageFile):
         if self.has_more_pages:
             raise SampleFault(
                 "decode",
-                "it is a TIFF of several pages, and all but the first would be lost. Save each page "
-                'as an image of its own. There is no mode="stored" yet that would keep them all',
+                "it is a TIFF of several pages, and all but the first would be lost. Save each "
+                'page as an image of its own. There is no mode="stored" yet that would keep them all',
             )
 
     def lost_bands(self) -> SampleFault:
@@ -193,7 +195,9 @@ class Tiff(Tags.TiffImageFile):
         if values.dtype.kind not in "buif" or values.shape[1::-1] != self.size:
             raise SampleFault("decode", f"its {values.dtype.name} values are not a picture")
         return Bands(
-            values[..., : len(layout.mode)].astype(np.uint8 if values.dtype == bool else values.dtype),
+            values[..., : len(layout.mode)].astype(
+                np.uint8 if values.dtype == bool else values.dtype
+            ),
             layout.mode,
             2**layout.bits - 1 if layout.is_unsigned and layout.bits <= 16 else None,
             has_alpha=bool(layout.alpha) and layout.photometric != _CMYK,
