@@ -35,13 +35,17 @@ def test_without_targets_there_are_no_classes():
         ([[1, 0], [2**24 + 1, -5]], np.int64),
         ([[1, 0], [2**63 - 1, -(2**63)]], np.int64),
         (np.int32([[1, 0], [2**31 - 1, 0]]), np.int64),
-        ([[7, 0.5], [2**24 + 1, 0.25]], np.float64),
-        ([[0.5, 1e300], [0.5, 0.5]], np.float64),
     ],
 )
 def test_a_vector_keeps_its_whole_numbers(vectors, dtype):
     targets = batch_of(images(vectors)).targets
     assert (targets.dtype, targets.tolist()) == (dtype, np.asarray(vectors).tolist())
+
+
+@pytest.mark.parametrize("vectors", [[[7, 0.5], [2**24 + 1, 0.25]], [[0.5, 0.5], [0.5, 1e300]]])
+def test_floats_that_float32_would_spoil_are_refused(vectors):
+    with pytest.raises(rf.ConfigError, match=r"targets\[1\] holds.*as integers to keep them"):
+        images(vectors)
 
 
 def test_measurements_are_float32():

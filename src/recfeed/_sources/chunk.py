@@ -262,6 +262,13 @@ class Chunk:
             raise self.faults[slot]
         return image
 
+    def verify(self, slot: int) -> str:
+        """Decode with Pillow only to find damage, and return the name of the format."""
+        self.plan(slot)
+        image = self._opened.pop(slot, None) or self._open(slot)
+        pillow.verify(image)
+        return str(image.format)
+
     def entries(self) -> list[bytes]:
         """Each sample's entry for a .seek file. One that fails has an empty entry."""
         entries = [b""] * len(self.probes)

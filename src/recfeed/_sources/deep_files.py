@@ -36,7 +36,7 @@ def stored_bands(image: Any, is_exact: bool) -> Bands | None:
     has_alpha = image.mode.endswith("A") and not (image.format == "TIFF" and image.layout.spare)
     high = np.atleast_3d(np.asarray(image))
     narrowed = Bands(high, image.mode, 255, has_alpha)
-    is_dim = full == FULL_16_BITS and not has_profile and narrowed.colours.max() < 256 // DIM_SHARE
+    is_dim = full == FULL_16_BITS and not has_profile and narrowed.colours.max() <= 256 // DIM_SHARE
     is_keyed = "transparency" in image.info
     if not (is_exact or is_dim or is_keyed):
         return narrowed

@@ -34,7 +34,7 @@ class Images(FileSource):
         items: paths, or encoded images as bytes. They are taken in order, whatever their index.
         targets: for each item a class number, a class name, a float, a vector or `Boxes`. Names
             are numbered in sorted order unless `classes` gives another. Vectors are float32, but
-            keep 64 bits if float32 would change a whole number. Without targets all are -1.
+            integers are int64 if float32 would round one. Without targets all are -1.
         root: the folder that relative paths start from. By default the working directory.
         masks: for each item the path or the bytes of an image whose values are classes, such as a
             PNG with a palette, or an array. It becomes the target as a `Mask`.
@@ -206,16 +206,23 @@ def _numbered(names: list[Any], classes: Sequence[str] | None) -> tuple[Sequence
 
 
 def _vectors(array: NDArray[Any]) -> NDArray[Any]:
-    """Return float32, or 64 bits where float32 would change an id or a count, or overflow."""
+    """Return float32, or integers as int64 if float32 would round one of them."""
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = array.astype(np.float32)
         if array.dtype.kind != "f":
             wide = array if array.dtype == np.uint64 else array.astype(np.int64)
             return narrow if np.array_equal(narrow.astype(wide.dtype), wide) else wide
-        # A table with any float in it holds its columns of whole numbers as floats too.
-        is_whole = ((array == np.floor(array)) | np.isnan(array)).all(axis=0)
-        is_lost = (narrow != array) & np.isfinite(array) & (is_whole | np.isinf(narrow))
-    return array.astype(np.float64) if is_lost.any() else narrow
+    # A table with any float in it holds its columns of whole numbers as floats too. Past 2**53
+    # every float is whole.
+    is_whole = (((array == np.floor(array)) & (abs(array) <= 2**53)) | np.isnan(array)).all(axis=0)
+    is_lost = (narrow != array) & np.isfinite(array) & (is_whole | np.isinf(narrow))
+    if is_lost.any():
+        raise ConfigError(
+            f"targets[{np.nonzero(is_lost)[0][0]}] holds {array[is_lost][0]:.17g}, which would "
+            f"become {narrow[is_lost][0]:.17g}, since vectors of floats are float32. Give the targets "
+            "as integers to keep them, or as float32 if they may be rounded."
+        )
+    return narrow
 
 
 def _shape_of_numbers(value: Any) -> tuple[int, ...] | None:

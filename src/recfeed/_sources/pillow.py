@@ -111,14 +111,18 @@ def size(image: Image) -> tuple[int, int]:
     return (image.width, image.height) if is_swapped else (image.height, image.width)
 
 
-def orientation(image: Image) -> int:
+def orientation(image: Image, *, reads_xmp: bool = True) -> int:
     """The orientation that `ImageOps.exif_transpose` would undo, 1 to 8. No pixel is decoded."""
     from PIL import Image as Pillow
 
     if image.format == "TIFF":  # which is turned as it is decoded
         return 1
     try:
-        value = Pillow.Image.getexif(image).get(_ORIENTATION, 1)  # a PNG's own method would decode
+        if reads_xmp:
+            tags = Pillow.Image.getexif(image)  # a PNG's own method would decode
+        else:
+            (tags := Pillow.Exif()).load(image.info.get("exif", b""))
+        value = tags.get(_ORIENTATION, 1)
     except Exception:  # broken metadata does not spoil the picture
         return 1
     return int(value) if value in range(1, 9) else 1
@@ -168,6 +172,15 @@ def _converted(image: Any, mode: str, conversion: Conversion) -> Image:
         if mode != "RGBA":
             alpha.require_visible_without_alpha(shown)
     return shown
+
+
+def verify(image: Any) -> None:
+    """Raise `SampleFault` if the file is damaged, whatever options its pixels would need."""
+    with _as_fault():
+        if getattr(image, "needs_tifffile", False):
+            image.verify_bands()
+        else:
+            image.load()
 
 
 def fills_16_bits(image: Image) -> bool | None:

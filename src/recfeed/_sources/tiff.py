@@ -5,6 +5,7 @@ This module imports Pillow, so it is itself imported only when a file is opened.
 
 from __future__ import annotations
 
+import importlib.util
 import io
 import itertools
 import re
@@ -166,7 +167,7 @@ class Tiff(Tags.TiffImageFile):
             raise SampleFault(
                 "decode",
                 "it is a TIFF of several pages, and all but the first would be lost. Save each "
-                'page as an image of its own. There is no mode="stored" yet that would keep them all',
+                'page as a file. There is no mode="stored" yet that would keep them all',
             )
 
     def lost_bands(self) -> SampleFault:
@@ -179,6 +180,12 @@ class Tiff(Tags.TiffImageFile):
             f"it is a TIFF of {layout.samples} bands, of which {layout.spare} would be lost. "
             f'{advice}. There is no mode="stored" yet that would keep any number of bands',
         )
+
+    def verify_bands(self) -> None:
+        """Decode with tifffile, if the layout is one that can be decoded here."""
+        has_decoders = all(map(importlib.util.find_spec, ("tifffile", "imagecodecs")))
+        if has_decoders and self.layout.samples <= _MAX_BANDS:
+            self._by_tifffile()
 
     def bands(self) -> Bands:
         """Decode with tifffile."""
