@@ -219,8 +219,8 @@ def _vectors(array: NDArray[Any]) -> NDArray[Any]:
     if is_lost.any():
         raise ConfigError(
             f"targets[{np.nonzero(is_lost)[0][0]}] holds {array[is_lost][0]:.17g}, which would "
-            f"become {narrow[is_lost][0]:.17g}, since vectors of floats are float32. Give the targets "
-            "as integers to keep them, or as float32 if they may be rounded."
+            f"become {narrow[is_lost][0]:.17g}, since vectors of floats are float32. Give the "
+            "targets as integers to keep them, or as float32 if they may be rounded."
         )
     return narrow
 
