@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support import jpegs
+from support import encode, picture
 from support import ssd_reference as ref
 
 import recfeed as rf
@@ -16,10 +16,8 @@ SMALL = ssd_anchors((8, 16, 32), 40, 56)
 
 
 class Boxed(rf.Source):
-    """Images of 40 x 56 pixels."""
-
-    def __init__(self, targets):
-        self.given, self.image = targets, jpegs(1)[0]
+    def __init__(self, targets, size=(40, 56)):
+        self.given, self.image = targets, encode(picture(*size))
 
     def __len__(self):
         return len(self.given)
@@ -36,9 +34,11 @@ class Untranslated:
         return self.values
 
 
-def targets_of(boxes, anchors, **options):
+def targets_of(boxes, anchors, size=(40, 56), **options):
     steps = [SSDTargets(anchors, **options)]
-    return next(iter(rf.Loader(Boxed(boxes), steps, batch_size=len(boxes), workers=0))).targets
+    return next(
+        iter(rf.Loader(Boxed(boxes, size), steps, batch_size=len(boxes), workers=0))
+    ).targets
 
 
 @pytest.mark.parametrize("name", ref.MODELS)
@@ -49,7 +49,8 @@ def test_anchors_and_targets_are_gluoncvs(name):
     assert anchors.dtype == np.float32
     np.testing.assert_array_equal(anchors, cases[0][0])
     truths = [truth[truth[:, 4] >= 0] for _, truth, _, _ in cases]
-    classes, offsets = targets_of([rf.Boxes(t[:, :4], t[:, 4]) for t in truths], anchors)
+    boxes = [rf.Boxes(t[:, :4], t[:, 4]) for t in truths]
+    classes, offsets = targets_of(boxes, anchors, (model["height"], model["width"]))
     assert (classes.dtype, offsets.dtype) == (np.int64, np.float32)
     np.testing.assert_array_equal(classes, [case[2] for case in cases])
     np.testing.assert_allclose(offsets, [case[3] for case in cases], atol=1e-5)

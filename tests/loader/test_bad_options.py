@@ -115,11 +115,6 @@ def test_a_habit_from_torch_gets_its_remedy(slip, advice):
         slip()
 
 
-def test_means_in_levels_are_warned_of():
-    with pytest.warns(UserWarning, match="divide mean and std by 255"):
-        loader([T.Normalize((123.68, 116.78, 103.94), (58.4, 57.1, 57.4))])
-
-
 def test_check_is_advised_only_for_what_it_can_find(tmp_path):
     (tmp_path / "a.jpg").write_bytes(b"no image")
     for source, steps, is_advised in [

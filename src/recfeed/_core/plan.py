@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from numpy.typing import NDArray
 
 from recfeed._core import _native
 from recfeed._core.errors import SampleFault
+from recfeed._core.plain_arrays import PlainArray
 from recfeed._core.status import require_ok
 from recfeed._core.targets import Mask, SpatialTargets
+from recfeed._core.user_code import UsageFault
 
 FILTERS: dict[str, int] = {item.name: item.value for item in _native.Filter}
 PADDINGS: dict[str, int] = {item.name: item.value for item in _native.Padding}
@@ -21,18 +24,22 @@ class Plan(_native.Plan):
 
     Attributes:
         obstacle: why the target cannot follow a step that moves pixels, if it cannot.
+        matters: whether it is a fault to leave a plain array behind. By default it always is.
     """
 
     obstacle: SampleFault | None = None
+    matters: Callable[[PlainArray], bool] | None = None
     _target: Any = None
     _spatial: SpatialTargets | None = None
+    _carried_from = (0, 0)
 
     def carry(self, target: Any, follows: bool = True) -> None:
         """Take the target of the image as it is now through the coming steps, if it `follows`."""
         self._target, self._spatial, self.obstacle = target, None, None
         if follows and target is not None and not is_numeric(target):
-            self._spatial = SpatialTargets(target)
-            self.obstacle = self._spatial.obstacle(self.height, self.width)
+            self._spatial = SpatialTargets(target).with_object_fills()
+            self.obstacle = self._spatial.obstacle(self.height, self.width, self.matters)
+        self._carried_from = self.height, self.width
         self.track(self._spatial.xyxy() if self._spatial and self._spatial.boxes else None)
 
     @property
@@ -43,10 +50,15 @@ class Plan(_native.Plan):
             raise self.obstacle
         if not spatial or not (spatial.boxes or self.has_moved):
             return self._target
-        return spatial.replaced(
-            spatial.boxes_at(*self.boxes()) if spatial.boxes else (),
-            map(self._moved, spatial.masks) if self.has_moved else spatial.masks,
-        )
+        masks = list(map(self._moved, spatial.masks)) if self.has_moved else spatial.masks
+        if not spatial.boxes:
+            return spatial.replaced((), masks)
+        return spatial.moved(*self.boxes(), masks, self._moved_points if self.has_moved else None)
+
+    @property
+    def masks(self) -> list[Mask]:
+        """Those of the target, as they lay when it was taken on."""
+        return self._spatial.masks if self._spatial else []
 
     def boxes(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """The corners of the tracked boxes that are left, and the rows at which they began."""
@@ -56,8 +68,33 @@ class Plan(_native.Plan):
     def _moved(self, mask: Mask) -> Mask:
         values, fill = mask._as_bytes()
         moved = np.empty((self.height, self.width, len(fill)), np.uint8)
-        require_ok(self.move_mask(values, fill, moved))
+        if fill:  # a mask for each of no objects has no bytes
+            require_ok(self.move_mask(values, fill, moved))
         return mask._with_bytes(moved, self.height, self.width)
+
+    def _moved_points(self, points: NDArray[Any]) -> NDArray[np.float32]:
+        """Keypoints as (objects, points, 2 or 3). As in COCO, an invisible one is all zeros."""
+        matrix = np.reshape(self.matrix(), (3, 3))
+        if np.linalg.det(matrix) < 0 and points.shape[1] > 1:
+            raise UsageFault(
+                "steps",
+                "a step mirrors its keypoints, and nothing says which of them then change places, "
+                "as the left and the right eye do. Flip the image and the target in a T.Map",
+            )
+        projected = points[..., :2] @ matrix[:, :2].T + matrix[:, 2]
+        moved = points.astype(np.float32)
+        moved[..., :2] = projected[..., :2] / projected[..., 2:]
+        if points.shape[2] == 3:
+            # A point that was cropped away can lie in the padding that a later step adds.
+            seen = self._moved(Mask._of(np.ones(self._carried_from, bool), 0)).array
+            xy, sides = np.nan_to_num(moved[..., :2], nan=-1), np.array([self.width, self.height])
+            is_seen = np.zeros(points.shape[:2], bool)
+            for nudge in (-0.5, 0.5):  # one on the edge of the photo is still in it
+                x, y = np.moveaxis(np.clip(xy + nudge, 0, sides - 1).astype(np.intp), 2, 0)
+                is_seen |= seen[y, x]
+            is_inside = ((xy >= 0) & (xy <= sides)).all(axis=2)
+            moved[~(is_inside & is_seen) | (points[..., 2] == 0)] = 0
+        return moved
 
 
 def is_numeric(target: Any) -> bool:

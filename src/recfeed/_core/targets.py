@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core import _native, trees
+from recfeed._core import _native, plain_arrays, trees
 from recfeed._core.errors import ConfigError, SampleFault
+from recfeed._core.user_code import UsageFault
 
 # A row of the core's table of objects.
 OBJECT = np.dtype(
@@ -154,6 +155,17 @@ class Boxes:
         return f"Boxes({', '.join(shown)})"
 
 
+class NoSample(Boxes):
+    """The empty boxes of a row of padding, which a metric must not take for an empty image."""
+
+    @classmethod
+    def like(cls, boxes: Boxes) -> NoSample:
+        """With the same columns, which a subclass may have added to."""
+        blank = object.__new__(cls)
+        blank.__dict__ = vars(own_copy(boxes[:0]))
+        return blank
+
+
 def split_objects(values: _native.Values) -> list[Boxes]:
     """Each sample's boxes, from the core's table. They share four arrays, but no row."""
     table = np.frombuffer(values, OBJECT)
@@ -166,6 +178,16 @@ def split_objects(values: _native.Values) -> list[Boxes]:
     ]
 
 
+def _default_fill(values: NDArray[Any]) -> int:
+    """255 means "ignore" only in a map of classes. Elsewhere it would be foreground or depth."""
+    if values.dtype.kind not in "iu" or values.dtype.itemsize == 2:
+        return 0
+    top = values.max(initial=0)
+    # Channels of 0 and 1 are a mask for each object, but one plane of them is two classes.
+    foreground = 1 if top == 1 and values.ndim == 3 else 255
+    return 0 if top > 255 or ((values == 0) | (values == foreground)).all() else 255
+
+
 class Mask:
     """A value for each pixel, which follows the image's geometry by nearest neighbour.
 
@@ -174,19 +196,22 @@ class Mask:
     Attributes:
         array: (height, width) or (height, width, channels), of any real dtype. If that cannot
             hold `fill`, it is widened.
-        fill: for pixels that come from outside the image, such as padding.
+        fill: for pixels that come from outside the image, such as padding. By default it is 255
+            for a map of classes, and 0 for a binary mask, a depth map or any other deep values.
     """
 
     __module__ = "recfeed"
-    __slots__ = ("array", "fill")
+    _is_fill_given = True  # otherwise it was guessed, and a source may settle it for the whole set
 
-    def __init__(self, array: Any, fill: float = 255) -> None:
+    def __init__(self, array: Any, fill: float | None = None) -> None:
         values = as_numbers("Mask: array", array)
         if values.ndim not in (2, 3):
             raise ConfigError(
                 f"Mask: array has shape {values.shape}, not (height, width) or "
                 "(height, width, channels)."
             )
+        self._is_fill_given = fill is not None
+        fill = _default_fill(values) if fill is None else fill
         if not isinstance(fill, (numbers.Real, np.bool_)):
             raise ConfigError(f"Mask: fill={fill!r} must be a number.")
         dtype = values.dtype
@@ -231,6 +256,71 @@ def own_copy(leaf: Any) -> Any:
     return Mask._of(leaf.array.copy(), leaf.fill) if isinstance(leaf, Mask) else leaf
 
 
+# In a dict beside one `Boxes`, these have a row for each object. They are torchvision's keys.
+OBJECT_KEYS = ("labels", "masks", "keypoints", "area", "iscrowd", "difficult")
+
+
+def row_count(key: str, value: Any) -> int | None:
+    """How many objects a value under one of `OBJECT_KEYS` is for. None if it has no such rows."""
+    if isinstance(value, Mask):
+        return value.array.shape[2] if key == "masks" and value.array.ndim == 3 else None
+    has_rows = getattr(value, "ndim", 0) >= (3 if key == "masks" else 1)
+    return len(value) if has_rows or isinstance(value, (list, tuple)) else None
+
+
+def select_objects(fields: Mapping[Any, Any], count: int, rows: NDArray[Any]) -> dict[Any, Any]:
+    """The fields, with only those rows of each that has one for each of `count` objects."""
+    selected = dict(fields)
+    for key in OBJECT_KEYS:
+        if row_count(key, value := fields.get(key)) != count:
+            continue
+        if isinstance(value, Mask):
+            selected[key] = Mask._of(value.array[..., rows], value.fill)
+        elif isinstance(value, (list, tuple)):
+            selected[key] = [value[row] for row in rows]
+        else:
+            selected[key] = value[rows]  # type: ignore[index]
+    return selected
+
+
+def _map_object_dicts(
+    function: Callable[[Boxes, dict[Any, Any]], dict[Any, Any]], node: Any
+) -> Any:
+    """`node`, with `function(boxes, fields)` in place of each dict that holds one `Boxes`."""
+    if isinstance(node, Boxes) or (keys := trees.keys_of(node)) is None:
+        return node
+    fields = {key: _map_object_dicts(function, trees.child(node, key)) for key in keys}
+    boxes = [value for value in fields.values() if isinstance(value, Boxes)]
+    if isinstance(node, Mapping) and len(boxes) == 1:
+        fields = function(boxes[0], fields)
+    return trees.rebuilt(node, keys, list(fields.values()))
+
+
+def _with_binary_masks(boxes: Boxes, fields: dict[Any, Any]) -> dict[Any, Any]:
+    """A mask of one object is no map of classes, which its values of 0 and 1 alone do not show."""
+    masks = fields.get("masks")
+    if isinstance(masks, (list, tuple)) and len(masks) == len(boxes):
+        fields["masks"] = [
+            Mask._of(mask.array, 0) if isinstance(mask, Mask) and not mask._is_fill_given else mask
+            for mask in masks
+        ]
+    return fields
+
+
+def _keypoints_of(fields: Mapping[Any, Any], count: int) -> NDArray[Any] | None:
+    """Those in torchvision's form: for each object, rows of x and y in pixels, and a visibility."""
+    given = fields.get("keypoints")
+    if row_count("keypoints", given) != count or "tv_tensors" in type(given).__module__:
+        return None
+    try:
+        points = as_numbers("keypoints", given)
+    except ConfigError:
+        return None
+    if points.ndim != 3 or points.shape[2] not in (2, 3):
+        return None
+    return None if 0 < points[..., :2].max(initial=0) <= 1 else points
+
+
 class SpatialTargets:
     """The boxes and masks of a target, however nested. It is false if there are none."""
 
@@ -252,7 +342,19 @@ class SpatialTargets:
     def __bool__(self) -> bool:
         return bool(self.boxes or self.masks)
 
-    def obstacle(self, height: int, width: int) -> SampleFault | None:
+    def with_object_fills(self) -> SpatialTargets:
+        """The same, with a default fill of 0 for each mask that is listed beside its box."""
+        if not self.boxes or all(mask._is_fill_given for mask in self.masks):
+            return self
+        return SpatialTargets(_map_object_dicts(_with_binary_masks, self.target))
+
+    def obstacle(
+        self,
+        height: int,
+        width: int,
+        matters: Callable[[plain_arrays.PlainArray], bool] | None = None,
+        moves_keypoints: bool = True,
+    ) -> SampleFault | None:
         """Why the target of an image of that size cannot follow a step that moves pixels."""
         for mask in self.masks:
             if (shape := mask.array.shape)[:2] != (height, width):
@@ -261,36 +363,50 @@ class SpatialTargets:
                     f"its Mask has shape {shape}, but the image is {height} x {width}. A Mask has "
                     "its image's height and width first",
                 )
-        for leaf in self.others:
-            shape = leaf.size[::-1] if hasattr(leaf, "getbands") else getattr(leaf, "shape", ())
-            if isinstance(shape, tuple) and (height, width) in (shape[:2], shape[-2:]):
-                return SampleFault(
-                    "steps",
-                    f"its target holds an array of the image's own {height} x {width} pixels, "
-                    "which would stay behind when a step moves them. Wrap it in rf.Mask",
-                )
-            if type(leaf).__module__.startswith("torchvision.tv_tensors"):
-                return SampleFault(
-                    "steps",
-                    f"its target holds torchvision's {type(leaf).__name__}, which would stay "
-                    "behind when a step moves the pixels. Use rf.Boxes or rf.Mask",
-                )
+
+        def without_keypoints(boxes: Boxes, fields: dict[Any, Any]) -> dict[Any, Any]:
+            is_moved = _keypoints_of(fields, len(boxes)) is not None
+            return fields | {"keypoints": None} if is_moved else fields
+
+        target = self.target
+        if moves_keypoints and self.boxes:
+            target = _map_object_dicts(without_keypoints, target)
+        for found in filter(matters, plain_arrays.find(target, height, width, (Boxes, Mask))):
+            return UsageFault("steps", found.reason)
         return None
 
     def xyxy(self) -> NDArray[np.float64]:
         """All the boxes, one `Boxes` after another."""
         return np.concatenate([boxes.xyxy for boxes in self.boxes], dtype=np.float64)
 
-    def boxes_at(self, xyxy: NDArray[Any], rows: NDArray[Any]) -> list[Boxes]:
-        """A copy of each `Boxes`, when `rows` of `xyxy()` have gone to `xyxy`."""
-        moved, end = [], 0
+    def moved(
+        self,
+        xyxy: NDArray[Any],
+        rows: NDArray[Any],
+        masks: Sequence[Mask],
+        move_keypoints: Callable[[NDArray[Any]], NDArray[Any]] | None = None,
+    ) -> Any:
+        """The target with those masks, when `rows` of `xyxy()` have gone to `xyxy`.
+
+        What else belongs to an object goes or stays with its box.
+        """
+        moved, origins, end = [], {}, 0
         for boxes in self.boxes:
             start, end = end, end + len(boxes)
             own = slice(None) if len(self.boxes) == 1 else (start <= rows) & (rows < end)
-            kept = boxes[rows[own] - start]
+            kept = boxes[own_rows := rows[own] - start]
             kept.xyxy = xyxy[own].astype(np.float32)
             moved.append(kept)
-        return moved
+            origins[id(kept)] = len(boxes), own_rows
+
+        def follow(boxes: Boxes, fields: dict[Any, Any]) -> dict[Any, Any]:
+            count, own_rows = origins[id(boxes)]
+            if move_keypoints and (points := _keypoints_of(fields, count)) is not None:
+                fields["keypoints"] = move_keypoints(points)
+            return select_objects(fields, count, own_rows)
+
+        target = self.replaced(moved, masks)
+        return _map_object_dicts(follow, target) if moved else target
 
     def replaced(self, boxes: Iterable[Boxes], masks: Iterable[Mask]) -> Any:
         """The target with these in the places of its own."""

@@ -18,6 +18,18 @@ from recfeed._core.errors import RecfeedError, SampleFault
 _MAX_TEXT = 1000  # characters of an exception's own message
 
 
+class UserCodeFault(SampleFault):
+    """The user's code raised. Whether the code or the sample is to blame is not known."""
+
+
+class UsageFault(SampleFault):
+    """A mistake in the user's code or options, which only happened to show at this sample."""
+
+
+# No damaged sample explains these, in code that is handed a decoded image.
+_MISTAKES = (AttributeError, ImportError, NameError, NotImplementedError, SyntaxError, TypeError)
+
+
 class _State(threading.local):
     seed: int | None = None
     seeds_globals = False
@@ -114,6 +126,7 @@ def summary(error: BaseException) -> str:
 
 
 def fault(stage: str, what: str, error: BaseException) -> SampleFault:
-    made = SampleFault(stage, f"{what} raised {summary(error)}")
+    kind = UsageFault if stage == "steps" and isinstance(error, _MISTAKES) else UserCodeFault
+    made = kind(stage, f"{what} raised {summary(error)}")
     made.__cause__ = error
     return made

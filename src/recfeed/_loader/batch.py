@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from recfeed._core import trees
 from recfeed._core.errors import ConfigError
-from recfeed._core.targets import Boxes
+from recfeed._core.targets import Boxes, NoSample
 from recfeed._sources.base import Source
 from recfeed._sources.lazy import LazySequence
 
@@ -125,8 +125,12 @@ def register_with_frameworks() -> None:
             lambda batch: ((batch.images, batch.targets, batch.indices), None),
             lambda _, fields: Batch(*fields),
         )
-        tree_util.register_pytree_node(  # type: ignore[union-attr]
-            Boxes,
-            lambda boxes: ((boxes.xyxy, boxes.labels, boxes.difficult, boxes.crowd), None),
-            lambda _, fields: Boxes._of(*fields),
-        )
+        for kind in (Boxes, NoSample):
+            tree_util.register_pytree_node(  # type: ignore[union-attr]
+                kind,
+                lambda boxes: (
+                    (boxes.xyxy, boxes.labels, boxes.difficult, boxes.crowd),
+                    type(boxes),
+                ),
+                lambda kind, fields: kind._of(*fields),
+            )

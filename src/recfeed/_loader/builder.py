@@ -15,6 +15,7 @@ from recfeed._core import _native, randomness, user_code
 from recfeed._core.errors import RecfeedError, SampleError, SampleFault
 from recfeed._core.randomness import Purpose
 from recfeed._loader.collate import Collator
+from recfeed._loader.error_policy import note_blame
 from recfeed._loader.fields import Fields
 from recfeed._loader.order import BatchRequest
 from recfeed._loader.output import OutputSpec
@@ -142,6 +143,7 @@ class BatchBuilder:
         if partial.errors:
             errors = [error for _, error in sorted(partial.errors, key=lambda pair: pair[0])]
             kept = [row for row in kept if row not in partial.failed]
+        result.loaded = len(kept) - partial.untried
         while partial.counts:
             result.count(partial.counts.pop())
         if is_blank:
@@ -210,6 +212,7 @@ class BatchBuilder:
 
     def _fail(self, partial: PartialBatch, row: int, fault: SampleFault) -> None:
         error = self._error(partial.indices[row], fault)
+        note_blame(error, fault)
         if self.on_error == "raise" and self.runs_user_code:
             error.__cause__ = fault.__cause__  # for a debugger
         # The frames of these hold the fault and the batch, which only a collection would then free.

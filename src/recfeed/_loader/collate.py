@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,15 @@ from numpy.typing import NDArray
 from recfeed._core import trees
 from recfeed._core.arrays import Allocate, Padded, as_numpy
 from recfeed._core.errors import RecfeedError, printable
-from recfeed._core.targets import Boxes, Mask, own_copy
+from recfeed._core.targets import (
+    OBJECT_KEYS,
+    Boxes,
+    Mask,
+    NoSample,
+    own_copy,
+    row_count,
+    select_objects,
+)
 from recfeed._sources.columns import as_list
 
 _Values = TypeVar("_Values", bound=Sequence[Any])
@@ -35,18 +44,43 @@ def _delivered(leaf: Any) -> Any:
     return leaf.array.copy() if isinstance(leaf, Mask) else as_numpy(own_copy(leaf))
 
 
-def for_torchvision(target: Any) -> dict[Any, Any] | None:
-    """The dict that torchvision's detectors take, from `Boxes` or from a dict with one in it."""
+def split_detection(target: Any) -> tuple[Boxes, dict[Any, Any]] | None:
+    """The `Boxes` that a target is or has, and its other items. None for any other target."""
     rest = dict(target) if isinstance(target, Mapping) else {"boxes": target}
     keys = [key for key, value in rest.items() if isinstance(value, Boxes)]
     if len(keys) != 1:
         return None
     boxes = rest.pop(keys[0])
-    if "boxes" in rest or "labels" in rest:
-        return None
-    # A detector refuses a box with no extent.
-    keep = ~boxes.crowd & (boxes.xyxy[:, 2:] > boxes.xyxy[:, :2]).all(axis=1)
-    return {"boxes": boxes.xyxy[keep], "labels": boxes.labels[keep] + 1, **rest}
+    return None if "boxes" in rest or "labels" in rest else (boxes, rest)
+
+
+def _for_torchvision(boxes: Boxes, rest: dict[Any, Any], size: Sequence[int]) -> dict[Any, Any]:
+    """The dict that torchvision's detectors take, for an image of that height and width."""
+    # A detector refuses a box with no extent. A metric needs to know what was left out.
+    is_object = boxes.labels >= 0
+    keep = is_object & ~boxes.crowd & (boxes.xyxy[:, 2:] > boxes.xyxy[:, :2]).all(axis=1)
+    kept, ignored = boxes[keep], boxes[is_object & ~keep]
+    target = {"boxes": kept.xyxy, "labels": kept.labels + 1, "difficult": kept.difficult}
+    if len(ignored):
+        target |= {"ignored_boxes": ignored.xyxy, "ignored_labels": ignored.labels + 1}
+    for key, value in select_objects(rest, len(boxes), np.flatnonzero(keep)).items():
+        if key in OBJECT_KEYS and row_count(key, value) is not None:
+            value = _objects_first(value, size if key == "masks" else ())
+        target[key] = value
+    return target
+
+
+def _objects_first(value: Any, shape: Sequence[int]) -> Any:
+    """One array with a row for each object. `shape` is that of a row, in case there is none."""
+    if isinstance(value, Mask):
+        return np.ascontiguousarray(np.moveaxis(value.array, 2, 0))
+    if not isinstance(value, (list, tuple)):
+        return value
+    if not value:
+        return np.empty((0, *shape), np.uint8 if shape else np.float32)
+    rows = [np.asarray(_delivered(row)) for row in value]
+    is_regular = all(row.shape == rows[0].shape and row.dtype.kind in "biuf" for row in rows)
+    return np.stack(rows) if is_regular else value
 
 
 @dataclass(slots=True)
@@ -114,20 +148,22 @@ class Collator:
         listed, first = list(map(as_numpy, self.real(images))), as_numpy(images[0])
         return listed + [np.zeros_like(first) for _ in range(self.rows - len(listed))]
 
-    def detections(self, targets: list[Any]) -> list[Any]:
-        """Targets under "torchvision". Padding has no boxes."""
-        dicts = list(map(for_torchvision, targets))
-        if None in dicts:
-            at = dicts.index(None)
-            raise RecfeedError(
-                printable(
-                    f"{NEEDS_BOXES}, but sample {self.indices[at]} has {_structure(targets[at])}. "
-                    "Use another collate."
-                )
-            )
-        dicts = self.real(dicts)
-        dicts += [for_torchvision(Boxes([], [])) for _ in range(self.rows - len(dicts))]
-        return [trees.map_leaves(_delivered, each) for each in dicts]
+    def detections(self, targets: list[Any], sizes: Sequence[Sequence[int]]) -> list[Any]:
+        """Targets under "torchvision", for images of those sizes. Padding has no objects."""
+        parts = []
+        for index, target in zip(self.indices, targets, strict=True):
+            if (split := split_detection(target)) is None:
+                message = f"{NEEDS_BOXES}, but sample {index} has {_structure(target)}."
+                raise RecfeedError(printable(f"{message} Use another collate."))
+            _require_rows(index, *split)
+            parts.append(split)
+        boxes, rest = parts[0]
+        own = {key: rest[key] for key in OBJECT_KEYS if row_count(key, rest.get(key)) is not None}
+        blank = select_objects(own, len(boxes), np.empty(0, np.intp)) | {"padding": np.array(True)}
+        parts = self.real(parts)
+        parts += [(boxes[:0], blank)] * (self.rows - len(parts))
+        shapes = itertools.chain(sizes, itertools.repeat((0, 0)))
+        return [trees.map_leaves(_delivered, _for_torchvision(*p, next(shapes))) for p in parts]
 
     def _listed(self, values: list[Any]) -> list[Any]:
         values = self.real(values)
@@ -151,18 +187,21 @@ class Collator:
             ):
                 raise self._mismatch(field, values, position, _structure)
         if isinstance(values[0], Mask):
-            return self._leaves([mask.array for mask in values], field, values[0].fill)
+            return self._leaves([mask.array for mask in values], field, [m.fill for m in values])
         data = own_copy(values[0][:0])
         if self.mode == "stack":
             boxes = list(map(own_copy, self.real(values)))
-            return boxes + [own_copy(data) for _ in range(self.rows - len(boxes))]
+            return boxes + [NoSample.like(data) for _ in range(self.rows - len(boxes))]
+        # A row of padding is marked as crowds with the label -1, so it needs room for one.
+        real = len(self.real(values))
         for name in vars(data):
             columns = [getattr(each, name) for each in values]
-            column, sizes = self._padded(columns, -1 if name == "labels" else 0)
+            column, sizes = self._padded(columns, [-(name == "labels")], int(real < self.rows))
             setattr(data, name, column)
+        data.crowd[real:] = True
         return Padded(data, sizes[:, :1].copy())
 
-    def _leaves(self, values: list[Any], field: str, fill: Any = None) -> Any:
+    def _leaves(self, values: list[Any], field: str, fills: Sequence[Any] = (0,)) -> Any:
         values = list(map(as_numpy, values))
         numeric = [isinstance(v, (np.ndarray, np.bool_, numbers.Number)) for v in values]
         if not any(numeric):
@@ -174,7 +213,7 @@ class Collator:
         for position, array in enumerate(arrays):
             if array.ndim != arrays[0].ndim or (array.shape != arrays[0].shape and not pads):
                 raise self._mismatch(field, arrays, position, lambda v: f"shape {v.shape}")
-        return self._padded(arrays, fill) if pads else self._stacked(arrays, fill)
+        return self._padded(arrays, fills) if pads else self._stacked(arrays, fills[0])
 
     def _empty(self, shape: Sequence[int], arrays: list[NDArray[Any]]) -> NDArray[Any]:
         dtype = np.result_type(*{array.dtype for array in arrays})
@@ -188,11 +227,16 @@ class Collator:
         stacked[len(arrays) :] = fill or np.zeros((), stacked.dtype)
         return stacked
 
-    def _padded(self, arrays: list[NDArray[Any]], fill: Any) -> Padded:
+    def _padded(self, arrays: list[NDArray[Any]], fills: Sequence[Any], least: int = 0) -> Padded:
+        """`fills` has one value, or one for each array. Each row is at least `least` long."""
         sizes = np.zeros((self.rows, arrays[0].ndim), np.int64)
         sizes[: len(arrays)] = [array.shape for array in arrays]
-        data = self._empty(sizes.max(axis=0).tolist(), arrays)
-        data[...] = fill or np.zeros((), data.dtype)
+        longest, *others = sizes.max(axis=0).tolist()
+        data = self._empty([max(longest, least), *others], arrays)
+        data[...] = fills[0] or np.zeros((), data.dtype)
+        for row, fill in enumerate(fills):
+            if fill != fills[0]:
+                data[row] = fill
         if self.is_blank:
             sizes[...] = 0
         for row, array in enumerate(self.real(arrays)):
@@ -215,6 +259,16 @@ class Collator:
                 f"{describe(values[position])}. {advice}"
             )
         )
+
+
+def _require_rows(index: int, boxes: Boxes, rest: Mapping[Any, Any]) -> None:
+    for key in OBJECT_KEYS:
+        if (count := row_count(key, rest.get(key))) not in (None, len(boxes)):
+            raise RecfeedError(
+                f"collate='torchvision' needs a row of {key!r} for each box, but sample {index} "
+                f"has {count} of them and {len(boxes)} boxes. Drop them together, or use another "
+                "key."
+            )
 
 
 def _structure(value: Any) -> str:

@@ -11,7 +11,7 @@ from recfeed._core.arrays import described
 from recfeed._core.errors import ConfigError, SampleError
 from recfeed._core.targets import SpatialTargets
 from recfeed._loader.builder import BatchBuilder
-from recfeed._loader.collate import MODES, NEEDS_BOXES, for_torchvision
+from recfeed._loader.collate import MODES, NEEDS_BOXES, split_detection
 from recfeed._loader.fields import IMAGE, Fields
 from recfeed._loader.image_builder import ImageBuilder
 from recfeed._loader.item_builder import ItemBuilder
@@ -80,10 +80,10 @@ def make_builder(
         return ImageBuilder(
             *common, pipeline, Host(output, len(pipeline.views), collate == "stack")
         )
-    if (output.dtype, output.layout) != ("float32", "NCHW"):
+    if output.is_dtype_given or output.is_layout_given:
         raise ConfigError(
-            f"dtype={output.dtype!r} and layout={output.layout!r} apply to an rf.Source or to "
-            "steps. With neither, samples are collated as they are. Remove it, or add a step."
+            "dtype and layout apply to an rf.Source or to steps. With neither, samples are "
+            "collated as they are. Leave both out, or add a step."
         )
     return ItemBuilder(*common)
 
@@ -116,10 +116,23 @@ def _check_mixing(mixing: Mixing, source: Any, pipeline: Pipeline, collate: Any)
     target = _first_target(source, pipeline)
     if SpatialTargets(target):
         raise ConfigError(f"{REFUSAL}.")
+    if type(target) is int and target == -1 and source.classes is None and _is_unlabelled(source):
+        raise ConfigError(
+            "MixUp and CutMix mix classes, but the source has no labels: its targets are -1. Give "
+            "it labels, or remove those steps."
+        )
     if mixing.num_classes is None and isinstance(target, int):
         raise ConfigError(
             "MixUp and CutMix need num_classes, since the source does not name its classes."
         )
+
+
+def _is_unlabelled(source: Source) -> bool:
+    """By a few samples from all over it. A set may also be labelled in part."""
+    with contextlib.suppress(SampleError):
+        spread = range(0, len(source), -(-len(source) // 16))
+        return all(type(t := source.targets[index]) is int and t == -1 for index in spread)
+    return False
 
 
 def _check_torchvision(source: Any, pipeline: Pipeline) -> None:
@@ -127,7 +140,7 @@ def _check_torchvision(source: Any, pipeline: Pipeline) -> None:
         name = "Views" if pipeline.has_views else type(pipeline.encoder).__name__
         raise ConfigError(f"collate='torchvision' conflicts with {name}. Remove one of them.")
     target = _first_target(source, pipeline)
-    if target is not None and for_torchvision(target) is None:
+    if target is not None and split_detection(target) is None:
         raise ConfigError(
             f"{NEEDS_BOXES}, but the source has {described(target)}. Use another collate."
         )

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+import enum
 from collections import defaultdict
 
-from recfeed._core.errors import RecfeedError, SampleError, printable, warn
+from recfeed._core.errors import RecfeedError, SampleError, SampleFault, printable, warn
+from recfeed._core.user_code import UsageFault, UserCodeFault
 from recfeed._loader.partial_batch import BatchResult
 from recfeed._loader.seek_tables import SeekTables
 
@@ -17,10 +19,35 @@ def explanation(lines: list[tuple[str, str]]) -> str:
     return "\n".join(f"{heading:8} {printable(text)}" for heading, text in lines)
 
 
+class Blame(enum.Enum):
+    """What a sample's error says about its cause."""
+
+    DATA = enum.auto()  # the sample's bytes are bad
+    LIKELY_DATA = enum.auto()  # unless every sample fails alike, as under a wrong option
+    UNKNOWN = enum.auto()  # the sample is at fault only if others get through the same code
+    USAGE = enum.auto()
+
+
+def note_blame(error: SampleError, fault: SampleFault) -> None:
+    """Keep on the error, which may come from a worker, what only its fault shows."""
+    cause = fault.__cause__
+    if isinstance(fault, UsageFault):
+        blame = Blame.USAGE
+    elif isinstance(cause, (OSError, SampleError)) and not isinstance(cause, FileNotFoundError):
+        blame = Blame.LIKELY_DATA
+    elif isinstance(fault, UserCodeFault) or fault.stage == "worker":
+        blame = Blame.UNKNOWN
+    else:
+        blame = Blame.DATA if fault.stage == "decode" else Blame.LIKELY_DATA
+    vars(error)["_blame"] = blame
+
+
 def going_on(error: SampleError) -> str:
-    """The advice on a bad sample that stops a loader."""
-    is_data = error.path is not None and error.stage in ("read", "label", "decode")
-    hint = " `recfeed check` or `rf.check` finds them all." * is_data
+    """The advice on a bad sample that stops a loader. There is none unless the data is at fault."""
+    if vars(error).get("_blame") is not Blame.DATA:
+        return ""
+    is_stored = error.path is not None and error.stage in ("read", "label", "decode")
+    hint = " `recfeed check` or `rf.check` finds them all." * is_stored
     return f"To go on past bad samples, pass on_error='skip' or 'replace'.{hint}"
 
 
@@ -81,14 +108,24 @@ class ErrorPolicy:
         for error in errors:
             # A copy has its traceback as text. The real one would keep a whole batch alive.
             self.errors.setdefault(repr(error.index), copy.copy(error))
+        has_loaded = bool(self.counts["samples"] or result.loaded)
         if self._on_error == "raise":
+            blame = vars(errors[0]).get("_blame")
+            is_alone = blame is Blame.LIKELY_DATA and len(self.errors) == 1
+            if blame is not Blame.USAGE and (has_loaded or is_alone):
+                vars(errors[0])["_blame"] = Blame.DATA
             raise _extended(errors[0], going_on(errors[0]))
         if len(self.errors) > self._max_errors:
+            remedy = (
+                "Fix the data or raise that option; `loader.errors` lists them, and "
+                "`recfeed check` finds all."
+                if has_loaded or vars(errors[-1]).get("_blame") is Blame.DATA
+                else "None has loaded, so look for a mistake in the code or the options."
+            )
             raise _extended(
                 errors[-1],
                 f"That makes {len(self.errors)} different bad samples, more than "
-                f"max_errors={self._max_errors}. Fix the data or raise that option; "
-                "`loader.errors` lists them, and `recfeed check` finds all.",
+                f"max_errors={self._max_errors}. {remedy}",
             )
         # An endless sampler could go round a few bad samples for ever.
         if self._in_a_row > self._max_errors + _MAX_REPEATS:
@@ -107,5 +144,5 @@ class ErrorPolicy:
 
 
 def _extended(error: SampleError, advice: str) -> SampleError:
-    error.args = (f"{error} {advice}",)
+    error.args = (f"{error} {advice}".rstrip(),)
     return error

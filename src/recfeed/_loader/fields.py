@@ -12,6 +12,7 @@ import numpy as np
 
 from recfeed._core import randomness, user_code
 from recfeed._core.errors import ConfigError, RecfeedError, SampleFault, printable
+from recfeed._core.plain_arrays import PlainArray
 from recfeed._loader.batch import names_of
 from recfeed._loader.collate import Collator
 from recfeed._loader.partial_batch import PartialBatch
@@ -112,6 +113,20 @@ class Fields:
         return any(
             (field.column or field.name, field.path) == (TARGET, ()) for field in self.selected
         )
+
+    def delivers(self, found: PlainArray) -> bool:
+        """Whether a part of the target would be wrong in the batch, if a step left it behind."""
+        if found.is_coordinates and self.wants("matrix"):  # with which the user maps it
+            return False
+        inside = tuple(map(str, found.path))
+        for field in self.selected:
+            path = field.path if field.column else tuple(field.name.split("."))
+            if field.column is None and path[0] == TARGET and inside[:1] != (TARGET,):
+                path = path[1:]  # a data set's pair has that field, and a dict has its own
+            is_in_target = field.column in (None, TARGET)
+            if is_in_target and path[: len(inside)] == inside[: len(path)] and (inside or not path):
+                return True
+        return False
 
     def pick(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """The values of `picked_names`, from a sample's columns. Raises the sample's fault."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recfeed._core import _native, randomness
-from recfeed._core.errors import SampleFault
+from recfeed._core.arrays import Padded
+from recfeed._core.errors import SampleError, SampleFault
+from recfeed._core.plan import is_numeric
 from recfeed._core.targets import SpatialTargets
 from recfeed._loader import mix
 from recfeed._loader.batch import Batch
@@ -20,12 +23,15 @@ from recfeed._loader.fields import GEOMETRY_FIELDS, IMAGE, PLACEMENT
 from recfeed._loader.order import BatchRequest
 from recfeed._loader.output import OutputSpec
 from recfeed._loader.partial_batch import BatchResult, PartialBatch, WorkerContext
-from recfeed._loader.pictures import Device, HostPictures, RawOutput
+from recfeed._loader.pictures import Device, HostPictures
 from recfeed._loader.pipeline import Pipeline
 from recfeed._loader.python_planner import NoTarget, PythonPlanner
+from recfeed._loader.raw_output import RawOutput, is_interleaved
 from recfeed._sources.base import TARGET, Source
 from recfeed._sources.chunk import CHANNELS
 from recfeed._sources.columns import Schema, as_list
+
+_FIRST_SAMPLES = 8
 
 
 class _Views(NamedTuple):
@@ -58,8 +64,26 @@ class ImageBuilder(BatchBuilder):
             return "the source has a `read` of its own"
         if self.pipeline.runs_user_code:
             return "a step runs user code"
+        kind = self.source._field_kinds().get(self.source._target_field)
+        if self.pipeline.steps and self._planner.plans and TARGET in self._planner.columns:
+            if kind == "mask" and self.pipeline.fills_masks:
+                return "a transform has a fill of its own for masks"
+            if kind in ("array", "other") and self._has_plain_arrays():
+                return "the targets hold plain arrays that cannot follow a step that moves pixels"
         is_native = self.pipeline.specs or not self._planner.plans
         return self.source._python_reason or (None if is_native else "a step is written in Python")
+
+    def _has_plain_arrays(self) -> bool:
+        """The engine would pass them on unmoved, so the first samples speak for the rest."""
+        source, matters = self.source, self.fields.delivers if self.fields else None
+        for index in range(min(len(source), _FIRST_SAMPLES)):
+            with contextlib.suppress(SampleError):
+                if is_numeric(target := source.targets[index]):
+                    return False
+                height, width = source.sizes[index]
+                if SpatialTargets(target).obstacle(height, width, matters):
+                    return True
+        return False
 
     @functools.cached_property
     def finishes_quickly(self) -> bool:
@@ -84,7 +108,9 @@ class ImageBuilder(BatchBuilder):
         fields, pipeline, source = self.fields, self.pipeline, self.source
         key = randomness.key(self.seed, randomness.Purpose.STEPS)
         if fields is None:
-            return PythonPlanner(source, pipeline, None, key, [TARGET], True, True, False)
+            return PythonPlanner(
+                source, pipeline, self.output, None, key, [TARGET], True, True, False
+            )
         kind = source._field_kinds().get(source._target_field) if self.reads_encoded else None
         is_spatial = kind in ("objects", "mask")
         draws, places = fields.wants(IMAGE), fields.wants(*GEOMETRY_FIELDS)
@@ -99,7 +125,9 @@ class ImageBuilder(BatchBuilder):
         # Boxes and masks settle the EXIF rotation, and some steps draw by them or change them.
         uses_target = may_move or pipeline.runs_user_code or pipeline.mixing or pipeline.encoder
         columns = list(dict.fromkeys(fields.columns + [TARGET] * bool(plans and uses_target)))
-        return PythonPlanner(source, pipeline, fields, key, columns, plans, draws, places)
+        return PythonPlanner(
+            source, pipeline, self.output, fields, key, columns, plans, draws, places
+        )
 
     @functools.cached_property
     def _locates_in_python(self) -> bool:
@@ -248,27 +276,51 @@ class ImageBuilder(BatchBuilder):
                 return joined
             first = images.images[0]
             is_raw, rows = type(first) is RawOutput, len(collator.real(kept))
-            interleaved, key = (
-                not is_raw and self.output.interleaved,
-                self.batch_key(partial.request),
-            )
-            return mix.mix(
-                first.value if is_raw else first, interleaved, joined, rows, pipeline.mixing, key
-            )
+            pixels, interleaved = first.value if is_raw else first, self.output.interleaved
+            if is_raw and not self.output.is_layout_given and getattr(pixels, "ndim", 0) == 4:
+                interleaved = bool(is_interleaved(pixels.shape))
+            key = self.batch_key(partial.request)
+            return mix.mix(pixels, interleaved, joined, rows, pipeline.mixing, key)
         values = as_list(values)
         targets = [values[row] for row in kept]
+        sizes = self._sizes(images.images[0]) if images.images else []
+        self._require_sizes(sizes)
         if pipeline.encoder and self.collate != "list":
             return pipeline.encoder._encode(
                 list(collator.real(targets)), collator.rows, collator.allocate
             )
         if self.collate == "torchvision":
-            return collator.detections([None if t is NoTarget else t for t in targets])
+            return collator.detections([None if t is NoTarget else t for t in targets], sizes)
         return collator.join(self._encoded_singly(targets), "targets")
 
     def _collate(self, partial: PartialBatch, kept: Sequence[int], is_blank: bool) -> None:
         super()._collate(partial, kept, is_blank)
         if partial.pictures:
             partial.pictures.finish(partial, kept)
+
+    def _sizes(self, images: Any) -> list[tuple[int, int]]:
+        """The height and width of each of a list of images, or of all of an array of them."""
+        interleaved = self.output.interleaved
+        if is_raw := type(images) is RawOutput:
+            images = images.value
+        if isinstance(images, list):
+            each = [RawOutput(image) if is_raw else image for image in images if image is not None]
+            return [size for image in each for size in self._sizes(image)]
+        if isinstance(images, Padded):
+            images = images.data
+        if hasattr(images, "mixer"):  # they are on a device
+            return [(images.height, images.width)]
+        if len(shape := tuple(getattr(images, "shape", ()))) < 3:
+            return []
+        if is_raw and not self.output.is_layout_given:
+            interleaved = bool(is_interleaved(shape))
+        height, width = shape[-3:-1] if interleaved else shape[-2:]
+        return [(height, width)]
+
+    def _require_sizes(self, sizes: Sequence[tuple[int, int]]) -> None:
+        if self.pipeline.encoder:
+            for size in dict.fromkeys(sizes):
+                self.pipeline.encoder._require_size(*size)
 
     def _encoded_singly(self, targets: list[Any]) -> list[Any]:
         if not self.pipeline.encoder:
@@ -281,6 +333,7 @@ class ImageBuilder(BatchBuilder):
         output, pictures, given = self.output, partial.pictures, [dict[str, Any]() for _ in kept]
         if isinstance(pictures, HostPictures):
             views = [pictures.each(view, kept) for view in range(len(self.pipeline.views))]
+            self._require_sizes(self._sizes(views[0]) if self.pipeline.encoder else ())
             for sample, *images in zip(given, *views, strict=True):
                 sample[IMAGE] = self._presented(_Views(images), output)
         if TARGET in partial.values:
@@ -308,7 +361,7 @@ class ImageBuilder(BatchBuilder):
 
     def _presented(self, views: _Views, output: OutputSpec) -> Any:
         shown = [
-            output.arrays(view.value) if type(view) is RawOutput else output.images(view)
+            view.presented(output) if type(view) is RawOutput else output.images(view)
             for view in views.images
         ]
         return tuple(shown) if self.pipeline.has_views else shown[0]

@@ -57,7 +57,9 @@ class ItemBuilder(BatchBuilder):
                 s if isinstance(s, (tuple, list)) and len(s) == 2 else (s, None) for s in samples
             ]
             images, targets = map(list, zip(*pairs, strict=True))
-            detections = collator.detections(targets)
+            detections = collator.detections(
+                targets, [getattr(i, "shape", (0, 0))[-2:] for i in images]
+            )
             return _Joined((collator.images(images), detections), True)
         return _Joined(collator.join(samples, "sample"), all(map(_is_pair, samples)))
 

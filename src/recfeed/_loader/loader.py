@@ -56,8 +56,9 @@ class Loader(validate.Checked):
         collate: "stack", "pad", "list", "torchvision", or a function of a list of samples.
         output: "numpy", "torch" or "jax".
         device: "cuda" or "cuda:N" decodes and augments on that GPU.
-        dtype: of the images: "float32", "float16", "bfloat16" or "uint8".
-        layout: of the images: "NCHW", "NHWC" or "channels_last".
+        dtype: of the images: "float32" (the default), "float16", "bfloat16" or "uint8".
+        layout: of the images: "NCHW" (the default), "NHWC" or "channels_last". If your own last
+            step returns floats or a tensor, `dtype` and `layout` apply only when you give them.
         workers: threads or processes, by default one for each core. 0 is the calling thread.
         prefetch: the batches that are built ahead.
         isolation: "thread", "process" or "fork". "auto" takes processes if your own code runs.
@@ -93,8 +94,8 @@ class Loader(validate.Checked):
         collate: str | Callable[[list[Any]], Any] = "stack",
         output: str = "numpy",
         device: Any = None,
-        dtype: Any = "float32",
-        layout: str = "NCHW",
+        dtype: Any = None,
+        layout: str | None = None,
         workers: int | None = None,
         prefetch: int = 2,
         isolation: str = "auto",
@@ -268,7 +269,7 @@ class Loader(validate.Checked):
         ]
         lines += builder.pipeline.describe() if isinstance(builder, ImageBuilder) else []
         size = f"{order.batch_size} samples" if order.batch_size else "the sampler's batches"
-        shape = f", {output.dtype}, {output.layout}" if isinstance(builder, ImageBuilder) else ""
+        shape = f", {self._image_form(builder)}" if isinstance(builder, ImageBuilder) else ""
         running = self._workers.running()
         lines += [
             ("batch", f"{size}, last_batch={order.last_batch!r}"),
@@ -281,6 +282,17 @@ class Loader(validate.Checked):
         ]
         lines += self._cuda.describe(self._policy.counts) if self._cuda else []
         return explanation(lines)
+
+    def _image_form(self, builder: ImageBuilder) -> str:
+        output, counts = builder.output, self._policy.counts
+        is_raw = counts["raw_outputs"] if counts["batches"] else builder.pipeline.ends_in_user_code
+        if not is_raw or (output.is_dtype_given and output.is_layout_given):
+            return f"{output.dtype}, {output.layout}"
+        dtype = output.dtype if output.is_dtype_given else "the last step's dtype"
+        layout = output.layout if output.is_layout_given else "the last step's layout"
+        return f"{dtype}, {layout}" + (
+            "" if counts["batches"] else ", unless it gives a uint8 image"
+        )
 
     def close(self) -> None:
         """Stop the workers. Batches stay valid, and iterating again starts new workers."""

@@ -12,6 +12,7 @@ from recfeed._core.arrays import as_numpy, described
 from recfeed._core.errors import RecfeedError, SampleFault
 from recfeed._core.plan import Plan
 from recfeed._core.targets import SpatialTargets
+from recfeed._core.user_code import UsageFault
 from recfeed._loader.pipeline import Mixing
 from recfeed.transforms._mix import BatchPlan
 
@@ -36,16 +37,16 @@ def checked_target(target: Any, mixing: Mixing) -> Any:
     if type(target) is int and 0 <= target < (count or 0):
         return target
     if SpatialTargets(target):
-        raise SampleFault("label", REFUSAL)
+        raise UsageFault("label", REFUSAL)
     try:
         array = np.asarray(as_numpy(target))
     except ValueError:
         array = np.asarray(None)
     if array.ndim == 0 and array.dtype.kind in "iu":
+        if array == -1:
+            raise SampleFault("label", "it has no label, which MixUp and CutMix need")
         if count is None:
-            raise SampleFault(
-                "label", "its target is a class, so MixUp and CutMix need num_classes"
-            )
+            raise UsageFault("label", "its target is a class, so MixUp and CutMix need num_classes")
         if not 0 <= array < count:
             raise SampleFault("label", f"its class is {array}, but num_classes={count}")
     elif array.ndim != 1 or array.dtype.kind not in "biuf" or count not in (None, len(array)):

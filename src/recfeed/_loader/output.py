@@ -18,6 +18,7 @@ from recfeed._core.targets import Boxes
 
 # The core writes bfloat16 into arrays of int16.
 _STORAGE = {"float32": np.float32, "float16": np.float16, "bfloat16": np.int16, "uint8": np.uint8}
+_LAYOUTS = ("NCHW", "NHWC", "channels_last")
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,18 @@ class OutputSpec:
     cuda: str | None = None
     # While a batch is uploaded, this takes the place of the hand-over to a framework.
     to_device: Callable[[Any], Any] | None = None
+    # What was asked for holds even for a last step's own floats or tensors. A default does not.
+    is_dtype_given: bool = False
+    is_layout_given: bool = False
 
     @classmethod
     def checked(cls, output: Any, device: Any, dtype: Any, layout: Any) -> OutputSpec:
         spec = cls(
             validate.choice("output", output, ("numpy", "torch", "jax")),
-            validate.choice("dtype", _dtype_name(dtype), _STORAGE),
-            validate.choice("layout", layout, ("NCHW", "NHWC", "channels_last")),
+            validate.choice("dtype", "float32" if dtype is None else _dtype_name(dtype), _STORAGE),
+            validate.choice("layout", "NCHW" if layout is None else layout, _LAYOUTS),
+            is_dtype_given=dtype is not None,
+            is_layout_given=layout is not None,
         )
         if re.fullmatch(r"cuda(:\d{1,4})?", str(device), re.ASCII):
             if spec.output == "numpy":
@@ -124,7 +130,7 @@ class OutputSpec:
 
 
 def _dtype_name(dtype: Any) -> Any:
-    if isinstance(dtype, str) or dtype is None:
+    if isinstance(dtype, str):
         return dtype
     if type(dtype).__module__ == "torch":
         return str(dtype).removeprefix("torch.")

@@ -66,6 +66,7 @@ class BatchResult:
         has_data: False if every sample was skipped, or if the batch failed.
         indices: of the samples in its rows, with -1 for padding.
         samples: the rows that are not padding.
+        loaded: the samples that were good, even if the batch is not delivered.
         failure: of the batch as a whole.
         counts: to be added to the loader's `stats()`.
         warnings: by topic. The user gets the first of each.
@@ -80,20 +81,22 @@ class BatchResult:
     data: Any = None
     indices: NDArray[np.int64] = field(default_factory=lambda: NO_INDICES)
     samples: int = 0
+    loaded: int = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a worker's reply, which leaves out the request. Plain values are pickled fastest."""
         fields = self.counts, self.warnings, self.errors, self.failure, self.has_data, self.data
-        return _replied, (self.indices.tobytes(), self.samples, *fields)
+        return _replied, (self.indices.tobytes(), self.samples, self.loaded, *fields)
 
     def count(self, counts: Mapping[str, float]) -> None:
         for name, number in counts.items():
             self.counts[name] = self.counts.get(name, 0) + number
 
 
-def _replied(indices: bytes, samples: int, *fields: Any) -> BatchResult:
+def _replied(indices: bytes, samples: int, loaded: int, *fields: Any) -> BatchResult:
     result = BatchResult(None, *fields)  # type: ignore[arg-type]
     result.indices, result.samples = np.frombuffer(indices, np.int64).copy(), samples
+    result.loaded = loaded
     return result
 
 
@@ -107,6 +110,7 @@ class PartialBatch:
         values: for each field a value for each row. While every row is the engine's, a field of
             numbers is one array.
         failed: the rows that hold no sample.
+        untried: how many rows were left as they are, since an earlier one had failed.
         errors: each with its row.
         counts: one entry for each chunk that Python has filled.
     """
@@ -114,6 +118,7 @@ class PartialBatch:
     job: _native.Job | None = None
     pictures: Pictures | None = None
     left: Sequence[int] | None = None
+    untried = 0
 
     def __init__(self, request: BatchRequest, context: WorkerContext, rows: int) -> None:
         self.result = BatchResult(request, {}, {}, indices=NO_INDICES)

@@ -14,12 +14,7 @@ from recfeed._core.errors import RecfeedError
 from recfeed._loader.collate import Collator
 from recfeed._loader.output import OutputSpec
 from recfeed._loader.partial_batch import PartialBatch
-
-
-class RawOutput(NamedTuple):
-    """What a last callable returned, when that is no image."""
-
-    value: Any
+from recfeed._loader.raw_output import RawOutput
 
 
 class Pictures(Protocol):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from recfeed._core.errors import ConfigError
+from recfeed.transforms._mask_fill import MaskFill
 from recfeed.transforms._mix import Mix
 from recfeed.transforms._step import Encoder, ImageSpec, Step, StepSpec, step_spec
 from recfeed.transforms._user import Map, UserStep, as_steps
@@ -75,9 +76,9 @@ class Pipeline:
             image_spec = ImageSpec(channels)
             for _, step in view:
                 step._check(image_spec)
-                if dtype == "uint8" and (image_spec.normalized or image_spec.needs_floats):
-                    converted = "torchvision's conversion to floats"
-                    name = "Normalize" if image_spec.normalized else converted
+                is_normalized = image_spec.normalized or image_spec.centred
+                if dtype == "uint8" and (is_normalized or image_spec.needs_floats):
+                    name = "Normalize" if is_normalized else "torchvision's conversion to floats"
                     raise ConfigError(
                         f"{name} conflicts with dtype='uint8', which cannot hold its results. "
                         "Remove it, or use a float dtype."
@@ -92,6 +93,15 @@ class Pipeline:
     @property
     def maps_targets(self) -> bool:
         return _holds(Map, *self.steps)
+
+    @functools.cached_property
+    def fills_masks(self) -> bool:
+        """Whether some step has a fill of its own for masks."""
+        return _holds(MaskFill, *self.steps)
+
+    @property
+    def ends_in_user_code(self) -> bool:
+        return any(_holds(UserStep, view[-1][1]) for view in self.views if view)
 
     @functools.cached_property
     def specs(self) -> list[StepSpec]:

@@ -16,16 +16,21 @@ import numpy as np
 from recfeed._core import randomness
 from recfeed._core.arrays import Pixels, as_image, described
 from recfeed._core.errors import SampleFault
+from recfeed._core.plain_arrays import PlainArray
 from recfeed._core.plan import Plan, draw
 from recfeed._core.status import require_ok
 from recfeed._core.targets import SpatialTargets
+from recfeed._core.user_code import UsageFault
 from recfeed._loader import mix
 from recfeed._loader.fields import IMAGE, PLACEMENT, Fields
+from recfeed._loader.output import OutputSpec
 from recfeed._loader.partial_batch import PartialBatch
-from recfeed._loader.pictures import HostPictures, RawOutput
+from recfeed._loader.pictures import HostPictures
 from recfeed._loader.pipeline import Pipeline
+from recfeed._loader.raw_output import RawOutput
 from recfeed._sources.base import TARGET, Source
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Chunk, Drawing
+from recfeed.transforms._step import Step
 
 
 class NoTarget:
@@ -42,13 +47,26 @@ class EagerPlan(Plan):
     _restarted_at = -1
 
     def __init__(
-        self, start: Plan, source: Pixels | Callable[[Plan], Pixels], target: Any, max_pixels: int
+        self,
+        start: Plan,
+        source: Pixels | Callable[[Plan], Pixels],
+        target: Any,
+        max_pixels: int,
+        matters: Callable[[PlainArray], bool] | None,
     ) -> None:
         super().__init__(start)
         self.pixels: Pixels | None = None if callable(source) else source
         self._decode = source
         self._max_pixels = max_pixels
+        self.matters = matters
         self.carry(target)
+
+    def describe(self, steps: Sequence[tuple[int, Step]], rng: randomness.Rng) -> None:
+        """Add the steps, each with the draws of its own stream."""
+        for stream, step in steps:
+            self.require_image()
+            rng.select(stream)
+            step.describe(self, rng)
 
     def require_size(self) -> None:
         if self.height * self.width > self._max_pixels:
@@ -73,16 +91,24 @@ class EagerPlan(Plan):
         size, target = (self.height, self.width), self.target
         self.go_on_with(result, target, what)
         shape = tuple(getattr(result if self.pixels is None else self.pixels, "shape", ()))
-        if len(shape) == 3 and size not in (shape[:2], shape[1:]) and SpatialTargets(target):
-            raise SampleFault(
+        if len(shape) != 3 or size in (shape[:2], shape[1:]):
+            return
+
+        def matters(found: PlainArray) -> bool:
+            # To shrink only the input of a pair of images is how super-resolution is trained.
+            return found.is_coordinates and (self.matters is None or self.matters(found))
+
+        if (parts := SpatialTargets(target)) or parts.obstacle(*size, matters):
+            raise UsageFault(
                 "steps",
-                f"{what} turned {size[0]} x {size[1]} pixels into shape {shape}, and the boxes or "
-                "mask cannot follow a plain callable. Use T.Map, which gets the target too",
+                f"{what} turned {size[0]} x {size[1]} pixels into shape {shape}, and boxes, masks "
+                "and keypoints cannot follow a plain callable. Use T.Map, which gets the target "
+                "too",
             )
 
     def go_on_with(self, result: Any, target: Any, what: str, is_final: bool = False) -> None:
         if result is None:
-            raise SampleFault("steps", f"{what} returned None. It must return the image")
+            raise UsageFault("steps", f"{what} returned None. It must return the image")
         self.pixels = None if is_final else as_image(result)
         # A flat array is a grey image only if a step follows.
         is_flat = getattr(result, "ndim", 3) == 2
@@ -94,19 +120,21 @@ class EagerPlan(Plan):
     def require_image(self) -> None:
         """Call before each step."""
         if self._unusual is not None and self.pixels is None:
-            raise SampleFault(
+            raise UsageFault(
                 "steps",
                 f"{self._unusual[1]} returned {described(self._unusual[0])}, but another step "
                 "follows, so it must return uint8 height x width x channels",
             )
         self._unusual = None
 
-    def raw_output(self) -> RawOutput | None:
-        """The last step's result, if that is to be delivered unchanged."""
+    def raw_output(self, output: OutputSpec) -> RawOutput | None:
+        """The last step's result, if that is no image for the engine to draw."""
         # A step inside the same container may have come after it.
         if self._unusual is not None and len(self.numbers) != self._restarted_at:
             self.require_image()
-        return None if self._unusual is None else RawOutput(self._unusual[0])
+        if self._unusual is None:
+            return None
+        return RawOutput(self._unusual[0]).conformed(output, self._unusual[1])
 
 
 @dataclass(frozen=True)
@@ -122,6 +150,7 @@ class PythonPlanner:
 
     source: Any
     pipeline: Pipeline
+    output: OutputSpec
     fields: Fields | None
     key: int
     columns: list[str]
@@ -260,24 +289,29 @@ class PythonPlanner:
         is_source, pictures = isinstance(self.source, Source), partial.pictures
         max_pixels = self.source._decoding.max_pixels if is_source else DEFAULT_MAX_PIXELS
         given, targets, placements, undrawn = sample.get(TARGET, NoTarget), [], [], []
+        matters = self.fields.delivers if self.fields and not self.pipeline.maps_targets else None
         for view, steps in enumerate(self.pipeline.views):
-            plan = EagerPlan(start, source, None if given is NoTarget else given, max_pixels)
+            target = None if given is NoTarget else given
+            plan = EagerPlan(start, source, target, max_pixels, matters)
             # With no user code to fix it, a mask of another size is wrong whatever the steps draw.
             is_fixed = callable(source) and not self.pipeline.runs_user_code
             if is_fixed and plan.obstacle and plan.obstacle.stage == "label":
                 raise plan.obstacle
             placement = self.places and plan.geometry()
-            for stream, step in steps:
-                plan.require_image()
-                rng.select(stream)
-                step.describe(plan, rng)
-            if self.places:
-                placements.append(placement if self.pipeline.runs_user_code else plan.geometry())
-            raw = plan.raw_output()
+            plan.describe(steps, rng)
+            if self.places and not self.pipeline.runs_user_code:
+                whole = plan
+                if self.pipeline.fills_masks:  # such a step makes the plan forget earlier moves
+                    whole = EagerPlan(start, source, SpatialTargets(target).boxes, max_pixels, None)
+                    whole.describe(steps, rng)
+                placement = whole.geometry()
+            placements.append(placement)
+            raw = plan.raw_output(self.output)
             if isinstance(pictures, HostPictures):
                 pictures.raw.pop((view, row), None)  # of an earlier attempt
                 if raw:
                     pictures.raw[view, row] = raw
+                    partial.counts.append({"raw_outputs": 1})
             if not raw:
                 plan.require_size()
                 if plan.pixels is None:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from recfeed._core import validate
 from recfeed._core._native import MAX_SIDE
 from recfeed._core.errors import ConfigError
+from recfeed.detection._anchor_size import SizedAnchors
 from recfeed.detection._arrays import MAX_ANCHORS
 
 _MAX_LAYERS = _MAX_RATIOS = 64
@@ -72,6 +73,7 @@ def ssd_anchors(
 
     They are ordered by layer, row, column and shape. Each cell has a square of its layer's size, a
     square between that size and the next, and for each ratio a box with the first square's area.
+    The array remembers `height` and `width`, and `SSDTargets` refuses images of another size.
 
     Args:
         model: The name of a GluonCV model, or the strides of your own feature maps.
@@ -105,7 +107,8 @@ def ssd_anchors(
             f"That makes {count:,} anchors, and the limit is {MAX_ANCHORS:,}. Use larger strides "
             "or a smaller input."
         )
-    return np.concatenate(list(map(_layer, grids, layout.strides, shapes)))
+    anchors = np.concatenate(list(map(_layer, grids, layout.strides, shapes)))
+    return SizedAnchors.of(anchors, height, width)
 
 
 def _layout_of_model(name: str) -> _AnchorLayout:

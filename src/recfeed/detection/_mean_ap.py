@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from recfeed._core import validate
 from recfeed._core.arrays import Padded
 from recfeed._core.errors import ConfigError
-from recfeed._core.targets import Boxes
+from recfeed._core.targets import Boxes, NoSample
 from recfeed.detection import _arrays
 
 _MAX_PAIRS = 2**20  # pairs of boxes whose IoUs are held at once
@@ -140,7 +140,8 @@ class VOCMeanAP(validate.Checked):
 
         Args:
             predictions: `(xyxy, labels, scores)` for each image, as from `decode_ssd`.
-            targets: A batch's `Boxes`, listed or padded. Crowds count as difficult.
+            targets: A batch's `Boxes`, listed or padded. Crowds count as difficult. The rows that
+                `last_batch="pad"` adds are left out, with whatever was predicted for them.
 
         Either may be torchvision's dicts, whose labels count from 1.
         """
@@ -152,11 +153,11 @@ class VOCMeanAP(validate.Checked):
                 f"{len(truths)}. Give a list of each, with an item for every image."
             )
         pairs = zip(predictions, truths, strict=True)
-        # A batch that is refused must leave no trace. None stands for a row of padding.
+        # A batch that is refused must leave no trace.
         images = [
             (_predicted_objects(found), _true_objects(truth))
             for found, truth in pairs
-            if truth is not None
+            if not _is_padding(truth)
         ]
         for image in images:
             require_named(self._classes, *image)
@@ -190,6 +191,16 @@ def _unpadded(batch: Boxes) -> list[Boxes]:
     return [batch[row : row + 1] for row in range(len(batch))]
 
 
+def _is_padding(target: Any) -> bool:
+    """Each way of collating has its own mark for a row that holds no sample."""
+    if isinstance(target, Mapping):
+        return bool(target.get("padding", False))
+    if not isinstance(target, Boxes) or isinstance(target, NoSample):
+        return target is None or isinstance(target, NoSample)
+    marks = _arrays.as_array("targets", target.crowd & (target.labels < 0))
+    return bool(marks.size and marks.all())
+
+
 def _from_torchvision(name: str, fields: Mapping[str, Any], values: Any) -> Objects:
     if missing := {"boxes", "labels"}.difference(fields):
         raise ConfigError(f"A dict in {name} has no {' or '.join(map(repr, sorted(missing)))}.")
@@ -213,9 +224,24 @@ def _predicted_objects(given: Any) -> Objects:
     return Objects.checked(_names("predictions"), *given)
 
 
+def _true_from_torchvision(given: Mapping[str, Any]) -> Objects:
+    """The boxes that the collation has set aside count as difficult."""
+    flags = None
+    for key in {"difficult", "iscrowd"}.intersection(given):
+        count = len(given.get("labels", given[key]))
+        column = _arrays.column_of(f"targets: {key}", given[key], count) != 0
+        flags = column if flags is None else flags | column
+    objects = _from_torchvision("targets", given, flags)
+    if "ignored_boxes" not in given:
+        return objects
+    aside = {"boxes": given["ignored_boxes"], "labels": given["ignored_labels"]}
+    ignored = _from_torchvision("targets", aside, np.ones(len(aside["labels"])))
+    return Objects._make(map(np.concatenate, zip(objects, ignored, strict=True)))
+
+
 def _true_objects(given: Any) -> Objects:
     if isinstance(given, Mapping):
-        return _from_torchvision("targets", given, given.get("difficult"))
+        return _true_from_torchvision(given)
     if not isinstance(given, Boxes):
         raise ConfigError(
             f"Each of targets must be rf.Boxes, not a {type(given).__name__}. A loader for "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 
 from recfeed._core import _native, validate
 from recfeed._core.arrays import Allocate
-from recfeed._core.errors import SampleFault
 from recfeed._core.targets import Boxes
+from recfeed._core.user_code import UsageFault
 from recfeed.detection import _arrays
+from recfeed.detection._anchor_size import AnchorSize
 from recfeed.transforms._step import Encoder
 
 Targets = tuple[NDArray[Any], NDArray[np.float32]]
@@ -75,7 +77,8 @@ class SSDTargets(Encoder):
     background. Crowd boxes are left out.
 
     Args:
-        anchors: Shape (A, 4) or (1, A, 4), as from `ssd_anchors`.
+        anchors: Shape (A, 4) or (1, A, 4), as from `ssd_anchors`. Images of another size than
+            they were made for are refused.
         iou_threshold: The IoU from which an anchor takes its best box. Each box also gets its best
             anchor.
         stds: The divisors of the offsets of x, y, log width and log height.
@@ -89,6 +92,12 @@ class SSDTargets(Encoder):
             validate.real("iou_threshold", iou_threshold, 0, 1),
             _arrays.checked_stds("stds", stds),
         )
+        self._size = AnchorSize.of(anchors, self._matcher.anchors)
+
+    @functools.cached_property
+    def _size(self) -> AnchorSize:
+        """For a step from a checkpoint that holds only the anchors' values."""
+        return AnchorSize.of(None, self._matcher.anchors)
 
     def __repr__(self) -> str:
         own = self._matcher
@@ -99,11 +108,14 @@ class SSDTargets(Encoder):
 
     def _accept(self, target: Any) -> None:
         if not isinstance(target, Boxes):
-            raise SampleFault(
+            raise UsageFault(
                 "steps",
                 f"SSDTargets needs rf.Boxes as the target, not a {type(target).__name__}. Open a "
                 "detection set, or return Boxes from a T.Map",
             )
+
+    def _require_size(self, height: int, width: int) -> None:
+        self._size.require(height, width)
 
     def _encode(self, targets: list[Any], rows: int, allocate: Allocate) -> Targets:
         labels = [np.where(boxes.crowd, -1, boxes.labels) for boxes in targets]

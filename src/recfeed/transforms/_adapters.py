@@ -6,13 +6,15 @@ Each box goes with its row number as its label, by which its own label and flags
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core.targets import Mask, SpatialTargets
+from recfeed._core import trees
+from recfeed._core.errors import ConfigError
+from recfeed._core.targets import Mask, SpatialTargets, as_numbers
 
 # Those of torchvision's first transforms that move pixels. They take nothing but the image.
 _MOVING = frozenset(
@@ -31,10 +33,21 @@ def _taken_back(parts: SpatialTargets, xyxy: Any, rows: Any, masks: Sequence[NDA
     if len(rows) != len(xyxy):
         raise ValueError("it dropped boxes but not their labels")
     has_extent = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
-    return parts.replaced(
-        parts.boxes_at(xyxy[has_extent], rows[has_extent]),
+    return parts.moved(
+        xyxy[has_extent],
+        rows[has_extent],
         [Mask._of(array, mask.fill) for array, mask in zip(masks, parts.masks, strict=True)],
     )
+
+
+def _lent(mask: Mask) -> NDArray[Any]:
+    """Neither library takes the masks of no objects, so a blank one shows what becomes of them."""
+    return mask.array if mask.array.size else np.zeros(mask.array.shape[:2], mask.array.dtype)
+
+
+def _returned(array: NDArray[Any], mask: Mask) -> NDArray[Any]:
+    shape = (*array.shape[:2], *mask.array.shape[2:])
+    return (array.reshape(shape) if mask.array.size else np.empty(shape)).astype(mask.array.dtype)
 
 
 def _size(image: Any) -> tuple[int, ...] | None:
@@ -52,9 +65,14 @@ def _moves_the_image_alone(transform: Any) -> bool:
     )
 
 
-def through_torchvision(transforms: Sequence[Any], image: Any, target: Any) -> tuple[Any, Any]:
-    """Apply torchvision's transforms, and any callables among them, in turn."""
-    v2 = sys.modules.get("torchvision.transforms.v2")
+def through_torchvision(
+    transforms: Sequence[Any], image: Any, target: Any, *more_masks: Mask
+) -> tuple[Any, ...]:
+    """Apply torchvision's transforms, and any callables among them, in turn.
+
+    Returns the image, the target and each of `more_masks`.
+    """
+    v2, target = sys.modules.get("torchvision.transforms.v2"), (target, *more_masks)
     for transform in transforms:
         parts = SpatialTargets(target)
         is_v2 = v2 and isinstance(transform, v2.Transform) and type(transform) is not v2.Lambda
@@ -71,7 +89,7 @@ def through_torchvision(transforms: Sequence[Any], image: Any, target: Any) -> t
             raise TypeError(
                 "it changed the image's size, which boxes and masks cannot follow. Use T.Map"
             )
-    return image, target
+    return image, *target
 
 
 def _through_v2(transform: Any, image: Any, parts: SpatialTargets) -> tuple[Any, Any]:
@@ -84,27 +102,42 @@ def _through_v2(transform: Any, image: Any, parts: SpatialTargets) -> tuple[Any,
         lent["boxes"] = tv_tensors.BoundingBoxes(xyxy, format="XYXY", canvas_size=_size(image))
         lent["labels"] = torch.arange(len(xyxy))
     lent["masks"] = [
-        tv_tensors.Mask(np.moveaxis(np.atleast_3d(mask.array), 2, 0).copy()[None])
+        tv_tensors.Mask(np.moveaxis(np.atleast_3d(_lent(mask)), 2, 0).copy()[None])
         for mask in parts.masks
     ]
     # SanitizeBoundingBoxes would take a mask's first axis for one of objects.
     held = lent.pop("masks") if type(transform).__name__ == "SanitizeBoundingBoxes" else None
     image, lent = transform(image, lent)
     masks = [
-        np.moveaxis(tensor.numpy()[0], 0, 2).reshape(*tensor.shape[-2:], *mask.array.shape[2:])
+        _returned(np.moveaxis(tensor.numpy()[0], 0, 2), mask)
         for tensor, mask in zip(lent.get("masks", held), parts.masks, strict=True)
     ]
     return image, _taken_back(parts, lent.get("boxes", ()), lent.get("labels", ()), masks)
 
 
-def through_albumentations(pipeline: Any, image: Any, target: Any) -> tuple[Any, Any]:
-    """`pipeline` has `bbox_params` if the target has boxes."""
-    if not (parts := SpatialTargets(target)):
-        return pipeline(image=image)["image"], target
-    lent: dict[str, Any] = {}
-    if parts.masks:
-        arrays = [_for_opencv(mask.array) for mask in parts.masks]
-        lent = {"mask": arrays[0]} if len(arrays) == 1 else {"masks": np.stack(arrays)}
+def through_albumentations(
+    pipeline: Any, image: Any, target: Any, *more_masks: Mask
+) -> tuple[Any, ...]:
+    """`pipeline` is the caller's own copy, and has `bbox_params` if the target has boxes.
+
+    Returns the image, the target and each of `more_masks`.
+    """
+    parts = SpatialTargets((target, *more_masks))
+    # Masks may differ in their channels and dtypes, so each goes under a name of its own.
+    mask_names = [f"mask_{number}" if number else "mask" for number in range(len(parts.masks))]
+    if mask_names[1:]:
+        pipeline.add_targets(dict.fromkeys(mask_names[1:], "mask"))
+    lent: dict[str, Any] = {
+        name: _for_opencv(_lent(mask)) for name, mask in zip(mask_names, parts.masks, strict=True)
+    }
+    for processor in getattr(pipeline, "processors", {}).values():
+        lent |= {name: [] for name in processor.params.label_fields or ()}
+        lent[processor.default_data_name] = []
+    if (points := keypoints_for(pipeline, target)) is not None:
+        flat = points.reshape(-1, points.shape[-1])
+        numbers = list(range(len(flat)))
+        lent["keypoints"] = np.column_stack((flat, numbers)).astype(np.float32)
+        lent |= dict.fromkeys(pipeline.processors["keypoints"].params.label_fields or (), numbers)
     if parts.boxes:
         params = pipeline.processors["bboxes"].params
         # Albumentations refuses a box that overhangs or is empty.
@@ -115,15 +148,53 @@ def through_albumentations(pipeline: Any, image: Any, target: Any) -> tuple[Any,
         lent.update(dict.fromkeys(params.label_fields or (), rows.tolist()))
     result = pipeline(image=image, **lent)
     image, boxes = result["image"], np.asarray(result.get("bboxes", ()), float).reshape(-1, 5)
+    size = image.shape[:2] if isinstance(image, np.ndarray) else image.shape[-2:]
     if parts.boxes:
-        size = image.shape[:2] if isinstance(image, np.ndarray) else image.shape[-2:]
         boxes[:, :4] = boxes[:, :4] @ np.linalg.inv(_from_xyxy(params.format, size))
-    moved = [result["mask"]] if "mask" in lent else result.get("masks", ())
     masks = [
-        np.asarray(array).astype(mask.array.dtype)
-        for array, mask in zip(moved, parts.masks, strict=True)
+        _returned(_channels_last(result[name], size), mask)
+        for name, mask in zip(mask_names, parts.masks, strict=True)
     ]
-    return image, _taken_back(parts, boxes[:, :4], boxes[:, 4], masks)
+    if points is not None:
+        target = _with_keypoints(pipeline, target, points, result["keypoints"])
+        parts = SpatialTargets((target, *more_masks))
+    return image, *_taken_back(parts, boxes[:, :4], boxes[:, 4], masks)
+
+
+def _channels_last(mask: Any, size: Sequence[int]) -> NDArray[Any]:
+    array = np.asarray(mask)
+    return array if array.shape[:2] == tuple(size) else np.moveaxis(array, 0, 2)
+
+
+def keypoints_for(pipeline: Any, target: Any) -> NDArray[Any] | None:
+    """What a pipeline with `keypoint_params` is to move: the target, or its "keypoints"."""
+    if "keypoints" not in getattr(pipeline, "processors", ()):
+        return None
+    try:
+        points = as_numbers("", target.get("keypoints") if isinstance(target, Mapping) else target)
+    except ConfigError:
+        return None
+    return points if points.ndim in (2, 3) and points.shape[-1] >= 2 else None
+
+
+def _with_keypoints(pipeline: Any, target: Any, given: NDArray[Any], result: Any) -> Any:
+    """A point that the pipeline removes takes its labels along. In an object's row it is zeros."""
+    rows = np.asarray(result, np.float32).reshape(-1, given.shape[-1] + 1)
+    points, kept = rows[:, :-1], rows[:, -1].astype(np.intp)
+    changed = {}
+    if given.ndim == 3:
+        points = np.zeros(given.shape, np.float32)
+        points.reshape(-1, given.shape[-1])[kept] = rows[:, :-1]
+    elif isinstance(target, Mapping):
+        for name in pipeline.processors["keypoints"].params.label_fields or ():
+            if isinstance(labels := target.get(name), (list, tuple)):
+                changed[name] = [labels[row] for row in kept]
+            elif labels is not None:
+                changed[name] = labels[kept]
+    if not isinstance(target, Mapping):
+        return points
+    fields = {**target, **changed, "keypoints": points}
+    return trees.rebuilt(target, list(fields), list(fields.values()))
 
 
 def _for_opencv(array: NDArray[Any]) -> NDArray[Any]:

@@ -33,10 +33,18 @@ def _numbers(argument: Any) -> tuple[float, ...]:
 
 @dataclass
 class ImageSpec:
-    """What is known, before any sample is read, of the images that reach a step."""
+    """What is known, before any sample is read, of the images that reach a step.
+
+    Attributes:
+        normalized: a built-in `Normalize` has turned the levels into floats.
+        centred: some library's `Normalize` has subtracted a mean.
+        white: the value of the top level, until then. It is infinite if the user's code decides.
+    """
 
     channels: int | None
     normalized: bool = False
+    centred: bool = False
+    white: float = 1.0
     needs_floats: bool = False  # as after torchvision's ToTensor
 
     def after(self, *steps: Step) -> ImageSpec:
@@ -51,6 +59,8 @@ class ImageSpec:
         channels = {branch.channels for branch in branches}
         self.channels = channels.pop() if len(channels) == 1 else None
         self.normalized = any(branch.normalized for branch in branches)
+        self.centred = any(branch.centred for branch in branches)
+        self.white = max(branch.white for branch in branches)
 
     def require_channels(self, step: Step, name: str, values: Sized) -> None:
         if self.channels is not None and len(values) not in (1, self.channels):
@@ -110,6 +120,10 @@ class Encoder(Step):
 
     def _accept(self, target: Any) -> None:
         """Raise the sample's fault if its target cannot be encoded."""
+        raise NotImplementedError
+
+    def _require_size(self, height: int, width: int) -> None:
+        """Raise `ConfigError` if the targets would not suit finished images of that size."""
         raise NotImplementedError
 
     def _encode(self, targets: list[Any], rows: int, allocate: Allocate) -> tuple[Any, ...]:

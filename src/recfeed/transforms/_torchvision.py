@@ -24,9 +24,10 @@ from recfeed.transforms import (
 )
 from recfeed.transforms._adapters import through_torchvision
 from recfeed.transforms._erasing import RandomErasing
+from recfeed.transforms._mask_fill import MaskFill
 from recfeed.transforms._normalize import Normalize
 from recfeed.transforms._step import ImageSpec, Step
-from recfeed.transforms._user import Live, UserStep, as_pillow
+from recfeed.transforms._user import Live, UserStep, as_pillow, lend
 
 # Each has torchvision's name, and keeps its arguments under torchvision's names too.
 _FLIPS = (_geometry.RandomHorizontalFlip, _geometry.RandomVerticalFlip)
@@ -157,6 +158,19 @@ def _fill_for(held: str, fills: dict[Any, Any]) -> Any:
     return named.get(held, named.get("others", fills))  # with neither, no native step takes it
 
 
+def _mask_fill(transform: Any) -> float | None:
+    """The fill that one of v2 was given for masks. The default of 0, and a colour, say nothing."""
+    fill = getattr(transform, "fill", None)
+    if ".v2" not in type(transform).__module__:
+        return None
+    if isinstance(fill, dict):
+        fill = _fill_for("torchvision.Mask", fill)
+    elif not fill or "Augment" in type(transform).__name__:  # whose own would refuse a mask
+        return None
+    fill = fill[0] if isinstance(fill, (list, tuple)) and len(fill) == 1 else fill
+    return fill if isinstance(fill, (int, float)) else None
+
+
 def _native(transform: Any, holding: Holding, held: str, depth: int = 0) -> Step | None:
     twin = _TWINS.get(_own_name(transform) or "")
     if twin is None or depth > _containers.MAX_DEPTH:
@@ -191,7 +205,7 @@ def _native(transform: Any, holding: Holding, held: str, depth: int = 0) -> Step
         return None
     if twin is RandomErasing and holding is Holding.FLOATS:  # its value is then not a level
         return _containers.Compose([Normalize(0, 1), step]) if depth == 0 else None
-    return step
+    return step if (fill := _mask_fill(transform)) is None else MaskFill(step, fill)
 
 
 @dataclass(frozen=True, repr=False)
@@ -212,18 +226,16 @@ class Untranslated(UserStep):
     def goes_on(self, plan: Plan, rng: Rng) -> bool:
         """Run them, and say whether the native steps after them apply."""
         live, what = cast(Live, plan), f"the step {self!r}"
-        result, target, goes_on = user_code.call(
-            "steps", what, rng.bits(), self._run, live.take_pixels(), live.target
-        )
+        result, target, goes_on = lend(live, what, rng.bits(), self._run)
         live.go_on_with(result, target, what, is_final=not goes_on)
         return bool(goes_on)
 
-    def _run(self, pixels: Any, target: Any) -> tuple[Any, Any, bool]:
-        result, target = through_torchvision(self.transforms, as_pillow(pixels), target)
+    def _run(self, pixels: Any, *given: Any) -> tuple[Any, ...]:
+        result, *targets = through_torchvision(self.transforms, as_pillow(pixels), *given)
         is_plain = hasattr(result, "getbands") and result.mode in ("L", "RGB", "RGBA")
         if is_plain and self.rest is not None:
-            return result, target, True
-        return *through_torchvision(self.rest or (), result, target), False
+            return result, *targets, True
+        return *through_torchvision(self.rest or (), result, *targets), False
 
 
 @dataclass(frozen=True)

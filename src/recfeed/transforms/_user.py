@@ -6,7 +6,7 @@ import copy
 import importlib
 import itertools
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Protocol, cast
 
@@ -15,15 +15,19 @@ from numpy.typing import NDArray
 
 from recfeed._core import user_code, validate
 from recfeed._core.errors import ConfigError
+from recfeed._core.plain_arrays import PlainArray
 from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
-from recfeed._core.targets import SpatialTargets
-from recfeed.transforms._adapters import through_albumentations, through_torchvision
+from recfeed._core.targets import Mask, SpatialTargets
+from recfeed.transforms._adapters import keypoints_for, through_albumentations, through_torchvision
+from recfeed.transforms._normalize import check_foreign
 from recfeed.transforms._step import ImageSpec, Step
 
 
 class Live(Protocol):
     """What the plan of a chain with user code can also do."""
+
+    matters: Callable[[PlainArray], bool] | None
 
     @property
     def target(self) -> Any:
@@ -41,12 +45,46 @@ class Live(Protocol):
 
 class UserStep(Step):
     def _check(self, image_spec: ImageSpec) -> None:
-        super()._check(image_spec)
+        before = copy.copy(image_spec)
+        check_foreign(self._user_parts(), image_spec)
+        super()._check(before)
         image_spec.channels = None
 
     def _user_parts(self) -> Sequence[Any]:
         """The user's own objects in it."""
         return [getattr(self, fields(cast(Any, self))[0].name)]
+
+
+def lend(
+    live: Live,
+    what: str,
+    seed: int,
+    through: Callable[..., tuple[Any, ...]],
+    takes_keypoints: Callable[[Any], bool] = lambda target: False,
+) -> tuple[Any, ...]:
+    """Call `through(pixels, target, *masks)`, which runs another library's transforms.
+
+    Only a run shows whether those move pixels. So if the target holds something that cannot follow,
+    a mask that numbers the pixels goes along, and must come back as it was.
+    """
+    pixels, target = live.take_pixels(), live.target
+    height, width = pixels.shape[:2]
+    keypoints_path = ("keypoints",) if isinstance(target, Mapping) else ()
+
+    def matters(found: PlainArray) -> bool:
+        is_moved = found.path == keypoints_path and takes_keypoints(target)
+        return not is_moved and (live.matters is None or live.matters(found))
+
+    obstacle = SpatialTargets(target).obstacle(height, width, matters, moves_keypoints=False)
+    if not isinstance(obstacle, user_code.UsageFault):
+        return user_code.call("steps", what, seed, through, pixels, target)  # type: ignore[no-any-return]
+    places = np.arange(1, height * width + 1, dtype=np.float32).reshape(height, width)
+    image, target, after, *rest = user_code.call(
+        "steps", what, seed, through, pixels, target, Mask._of(places, 0)
+    )
+    if not np.array_equal(after.array, places):
+        raise user_code.UsageFault("steps", f"{what} moves pixels, but {obstacle.reason}")
+    return image, target, *rest
 
 
 def _require_callable(owner: str, function: Any) -> None:
@@ -66,13 +104,15 @@ class Call(UserStep):
 
     def describe(self, plan: Plan, rng: Rng) -> None:
         live, what = cast(Live, plan), f"the step {self!r}"
-        pixels, seed = live.take_pixels(), rng.bits()
         if self.takes_pillow:
-            sample = [self.function], as_pillow(pixels), live.target
-            image, target = user_code.call("steps", what, seed, through_torchvision, *sample)
+            image, target = lend(live, what, rng.bits(), self._on_pillow)
             live.go_on_with(image, target, what)
         else:
-            live.go_on_from(user_code.call("steps", what, seed, self.function, pixels), what)
+            result = user_code.call("steps", what, rng.bits(), self.function, live.take_pixels())
+            live.go_on_from(result, what)
+
+    def _on_pillow(self, pixels: Any, *targets: Any) -> tuple[Any, ...]:
+        return through_torchvision([self.function], as_pillow(pixels), *targets)
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,7 +157,7 @@ class _PerThread(threading.local):
 @dataclass(frozen=True, repr=False)
 class Albumentations(UserStep):
     """Pass the image, its boxes and its masks through an Albumentations pipeline, seeded for each
-    sample."""
+    sample. With `keypoint_params`, so are the target's "keypoints"."""
 
     pipeline: Any
     _own: _PerThread = field(default_factory=_PerThread, init=False, compare=False)
@@ -130,23 +170,27 @@ class Albumentations(UserStep):
 
     def describe(self, plan: Plan, rng: Rng) -> None:
         live, what = cast(Live, plan), f"the step {self!r}"
-        image, target = user_code.call(
-            "steps", what, rng.bits(), self._apply, live.take_pixels(), live.target
-        )
+        image, target = lend(live, what, rng.bits(), self._apply, self._takes_keypoints)
         live.go_on_with(image, target, what)
 
-    def _apply(self, image: Any, target: Any) -> tuple[Any, Any]:
+    def _takes_keypoints(self, target: Any) -> bool:
+        return keypoints_for(self.pipeline, target) is not None
+
+    def _apply(self, image: Any, target: Any, *masks: Mask) -> tuple[Any, ...]:
         has_boxes = bool(SpatialTargets(target).boxes)
         if (pipeline := self._own.pipelines.get(has_boxes)) is None:
             # Seeding changes the pipeline, which is the user's and may be in use on another thread.
             pipeline = copy.deepcopy(self.pipeline)
             if has_boxes and "bboxes" not in getattr(pipeline, "processors", ()):
                 library = importlib.import_module("albumentations")
-                pipeline = library.Compose([pipeline], bbox_params=library.BboxParams("pascal_voc"))
+                points = getattr(pipeline, "processors", {}).pop("keypoints", None)
+                pipeline = library.Compose(
+                    [pipeline], library.BboxParams("pascal_voc"), points and points.params
+                )
             self._own.pipelines[has_boxes] = pipeline
         if hasattr(pipeline, "set_random_seed"):  # before 1.4.21 it drew from the global generators
             pipeline.set_random_seed(user_code.sample_seed())
-        return through_albumentations(pipeline, image, target)
+        return through_albumentations(pipeline, image, target, *masks)
 
 
 def _comes_from(prefix: str, item: Any) -> bool:

@@ -202,6 +202,7 @@ class DatasetBuilder(ItemBuilder):
             for row in self.collect(partial):
                 yield row
                 if row in partial.failed and self.on_error == "raise":
+                    partial.untried = len(partial.indices) - row - 1
                     return
                 if row in partial.failed and self.on_error == "replace":
                     self._substitute(partial, row)
