@@ -98,6 +98,10 @@ def test_a_loaders_boxes_mapped_back_get_full_marks_from_pycocotools(tmp_path):
         ("annotations/instances_val2017.json", "images/val2017"),
         ("annotations/instances_default.json", "images"),
         ("annotations/val.json", "val/images"),
+        ("annotations/instances_Validation.json", "images/Validation"),
+        ("annotations/cells/cells_coco_val.json", "images/cells_train_val_images/round"),
+        ("train/annotations/boxes.json", "train/images"),
+        ("export/result.json", "export/images"),
     ],
 )
 def test_the_images_are_found_beside_the_file(tmp_path, name, images):
@@ -130,6 +134,9 @@ def test_images_of_the_same_names_in_another_split_are_not_taken(tmp_path):
         CLEAN.replace('"image_id": 2', '"image_id": "2"').replace('"id": 7', '"id": 7.0'),
         CLEAN.replace("[1, 2, 10, 20]", '["1", "2.0", 1e1, 20]'),
         CLEAN.replace('"bbox": [1, 2, 10, 20]', '"segmentation": [[1, 2, 11, 2], [5, 22]]'),
+        CLEAN.replace("[1, 2, 10, 20]", '[1, 2, 11, 22], "bbox_mode": 0'),
+        json.dumps({k: {i["id"]: i for i in items} for k, items in instances(*BOXES).items()}),
+        json.dumps(instances() | {"annotations": {"any": instances(*BOXES)["annotations"]}}),
         CLEAN.replace('"bbox"', '"area": NaN, "iscrowd": false, "bbox"'),
         CLEAN.replace('"width": 48', '"width": null').replace('"cat"', '" cat"'),
         CLEAN.replace('"file_name": "', '"file_name": "C:\\\\photos\\\\'),
@@ -169,7 +176,7 @@ def test_a_bad_entry_spoils_only_its_own_image(tmp_path, old, new, reason):
 
 
 def test_annotations_of_no_image_are_left_out_and_boxes_repaired(tmp_path):
-    content = instances(*BOXES, (5, 3, [1, 1, 2, 2]), (1, 3, [9, 9, -2, 2]), (1, 3, [40, 0, 9, 9]))
+    content = instances(*BOXES, (5, 3, [1, 1, 2, 2]), (1, 3, [9, 9, 0, 2]), (1, 3, [40, 0, 9, 9]))
     with pytest.warns(rf.DataWarning) as heard:
         source = rf.open(coco(tmp_path, content))
     stray, repairs = (str(warning.message) for warning in heard)
@@ -205,7 +212,9 @@ REFUSED = {
     "no list of 'categories'": CLEAN.replace("categories", "kinds"),
     "none of its annotations can be read": CLEAN.replace("bbox", "caption"),
     "also that of another category": CLEAN.replace('"id": 7', '"id": 3'),
-    "they are fractions": json.dumps(instances((1, 3, [0.1, 0.1, 0.5, 0.5]))),
+    "most images have no annotation": json.dumps(instances((8, 3, [1, 1, 5, 5]))),
+    "read as two corners": json.dumps(instances(*[(1, 3, [20, 10, 40, 30])] * 20)),
+    "they are fractions": json.dumps(instances((1, 3, [0.1, 0.1, 0.95, 0.5]))),
     "deeper than the limit of 64": '{"info": ' + "[" * 200_000,
     "objects deeper than the limit of 64": '{"info": [' + "[" * 65 + "]" * 66 + "}",
 }
@@ -228,6 +237,8 @@ def test_sizes_are_limited(tmp_path, monkeypatch):
     monkeypatch.setattr(json_stream, "MAX_ITEM_CHARACTERS", 1 << 20)
     with pytest.raises(rf.FormatError, match="one item is over the limit of 1,048,576"):
         opened(tmp_path, '{"info": "' + "x" * (3 << 20) + '"}')
+    with pytest.raises(rf.FormatError, match="one item is over the limit"):
+        opened(tmp_path, '{"info": "' + "x" * (1 << 20) + '"}')
 
 
 def test_streaming_equals_json_loads_wherever_the_blocks_end(tmp_path, monkeypatch):
@@ -263,3 +274,79 @@ def test_memory_does_not_grow_with_the_outlines(tmp_path, monkeypatch):
     finally:
         tracemalloc.stop()
     assert peak < path.stat().st_size / 8
+
+
+def splits(root, train, val):
+    for split, categories in (("train2017", train), ("val2017", val)):
+        boxes = [(1, given, [1, 2, 10, 20]) for given, _ in categories]
+        content = instances(*boxes, images=[1], categories=categories)
+        coco(root, content, f"annotations/instances_{split}.json", split)
+    return root / "annotations/instances_val2017.json"
+
+
+def test_a_split_has_the_categories_of_its_siblings(tmp_path):
+    path = splits(tmp_path, [(1, "owl"), (2, "dog"), (3, "cat")], [(1, "Owl"), (3, "cat")])
+    for val in (rf.open(path), rf.COCO(tmp_path, split="val")):
+        assert (val.classes, val.category_ids) == (["owl", "dog", "cat"], [1, 2, 3])
+        assert val.targets[0].labels.tolist() == [0, 2]
+    splits(tmp_path, [(1, "owl"), (2, "dog"), (3, "cat")], [(1, "owl"), (2, "cat")])
+    assert rf.open(path).category_ids == [1, None, 2]
+    splits(tmp_path, [(1, "crane"), (2, "dog"), (3, "crane")], [(2, "dog"), (3, "crane")])
+    assert rf.open(path).targets[0].labels.tolist() == [1, 2]
+    splits(tmp_path, [(1, "bolt"), (2, "nut")], [(1, "owl")])
+    assert rf.open(path).classes == ["owl"]
+
+
+def test_a_folder_needs_a_split_and_all_is_one(tmp_path):
+    splits(tmp_path, [(1, "cat"), (2, "dog")], [(5, "dog")])
+    with pytest.raises(rf.ConfigError, match="has the splits 'train2017', 'val2017'"):
+        rf.COCO(tmp_path)
+    both = rf.COCO(tmp_path, split="all")
+    assert list(both.names) == ["train2017/1.jpg", "val2017/1.jpg"]
+    assert [boxes.labels.tolist() for _, boxes in both] == [[0, 1], [1]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_siblings_annotations_are_not_parsed(tmp_path, monkeypatch, place, encoding):
+    monkeypatch.setattr(json_stream, "_BLOCK", 100)
+    monkeypatch.setattr(json_stream, "_TAIL_BYTES", 200)
+    path = splits(tmp_path, [], [(7, "dog")])
+    parts = ['"images": [{"categories": [1]}, ' + "no JSON " * 99 + "]", '"annotations": [?]' * 99]
+    parts.insert(place, '"categories": ' + json.dumps(instances()["categories"]))
+    put(path.with_name("instances_train2017.json"), ("{" + ", ".join(parts) + "}").encode(encoding))
+    assert rf.open(path).classes == ["cat", "dog"]
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [
+        {"images/v1/part0/a.jpg": "part0/a.jpg", "images/v2/part1/a.jpg": "part1/a.jpg"},
+        {"a.jpg": "part0/a.jpg", "b.jpg": "part1/deep/b.jpg"},
+    ],
+)
+def test_images_are_found_by_the_ends_of_their_paths(tmp_path, paths):
+    content = instances(*BOXES)
+    for image, (listed, path) in zip(content["images"], paths.items(), strict=True):
+        image["file_name"] = listed
+        put(tmp_path / "train" / path, PHOTO)
+        put(tmp_path / "val" / path, "another split's")
+    source = rf.open(put(tmp_path / "annotations/things_train.json", json.dumps(content)))
+    assert (list(source.names), all_rows(source)) == (list(paths.values()), EXPECTED)
+
+
+def test_an_image_with_no_id_or_with_fractions_fails_and_is_not_lost(tmp_path):
+    content = instances(*BOXES, (3, 3, [0.1, 0.2, 0.5, 0.5]), images=(1, 2, 3, 4))
+    path = coco(tmp_path, content)
+    del content["images"][3]["id"]
+    with pytest.warns(rf.DataWarning, match="2 samples whose annotation cannot be read"):
+        source = rf.open(put(path, json.dumps(content)))
+    for index, reason in ((2, "annotation 103: its boxes are fractions"), (3, "it has no 'id'")):
+        with pytest.raises(rf.SampleError, match=reason):
+            source[index]
+
+
+def test_a_list_of_one_may_be_written_as_its_item(tmp_path):
+    content = instances(BOXES[1], images=[1], categories=[(3, "cat")])
+    source = opened(tmp_path, json.dumps({key: item for key, (item,) in content.items()}))
+    assert all_rows(source) == EXPECTED[:1]

@@ -48,7 +48,7 @@ def test_the_awkward_set_is_repaired_with_one_warning():
 def test_bccd_has_the_boxes_of_its_files():
     root = outside("bccd")
     with pytest.warns(rf.DataWarning, match="has 2 empty boxes dropped"):
-        source = rf.open(root)
+        source = rf.open(root, split="all")
     assert (len(source), source.classes) == (364, ["Platelets", "RBC", "WBC"])
     assert sum(map(len, source.targets)) == 4888 - 2
     test = rf.VOC(root, split="test")
@@ -71,6 +71,13 @@ def test_bccd_has_the_boxes_of_its_files():
         ("train/annotations", "train/images"),
         ("annotations/train", "images/train"),
         ("Annotations/day1", "JPEGImages/day1"),
+        ("labels", "data"),
+        ("train_annotations", "train_images"),
+        ("train/annotations/xmls", "train/images"),
+        ("Annotations/2020/may", "JPEGImages/2020/may"),
+        ("annotations/train", "images"),
+        ("images/train", "images/train"),
+        ("export/pets/Annotations", "export/pets/JPEGImages"),
     ],
 )
 def test_each_layout_is_recognised(tmp_path, annotations, images):
@@ -94,7 +101,7 @@ def test_a_split_keeps_the_numbering_of_all_splits(tmp_path):
     assert val.targets[0].labels.tolist() == [1]
     assert rf.VOC(tmp_path, split="val", classes=["dog"]).targets[0].labels.tolist() == [0]
     with pytest.raises(rf.ConfigError, match="has the class 'cat', which `classes` does not name"):
-        rf.VOC(tmp_path, classes=["dog"])
+        rf.VOC(tmp_path, split="all", classes=["dog"])
     with pytest.raises(rf.ConfigError, match="no split 'test'. Its splits are 'train', 'valid'"):
         rf.VOC(tmp_path, split="test")
 
@@ -132,10 +139,65 @@ def test_an_image_is_found_by_its_stem_and_else_by_its_declared_name(tmp_path):
     assert list(rf.open(tmp_path).names) == ["a.PNG", "b.jpg"]
 
 
-def test_an_image_with_no_annotation_is_left_out_with_a_warning(tmp_path):
+def test_an_image_with_no_annotation_has_no_objects_unless_most_are_so(tmp_path):
     put(voc(tmp_path, a=xml(CAT)) / "JPEGImages/b.jpg", PHOTO)
-    with pytest.warns(rf.DataWarning, match="b.jpg: the image has no XML file"):
-        assert len(rf.VOC(tmp_path)) == 1
+    assert [len(boxes) for _, boxes in rf.VOC(tmp_path)] == [1, 0]
+    put(tmp_path / "JPEGImages/c.jpg", PHOTO)
+    with pytest.raises(rf.FormatError, match="2 of 3 images have no XML file.*missing_labels="):
+        rf.VOC(tmp_path)
+    assert list(map(len, rf.VOC(tmp_path, missing_labels="empty").targets)) == [1, 0, 0]
+    assert list(rf.VOC(tmp_path, missing_labels="skip").names) == ["JPEGImages/a.jpg"]
+
+
+def test_a_test_split_needs_no_annotations(tmp_path):
+    listed, folders = (
+        voc(tmp_path / "a", a=xml(CAT)),
+        voc(tmp_path / "b", "train", "train", a=xml(CAT)),
+    )
+    for name in "bc":
+        put(listed / f"JPEGImages/{name}.jpg", PHOTO)
+        put(folders / f"test/{name}.jpg", PHOTO)
+    put(listed / "ImageSets/Main/train.txt", "a\n")
+    put(listed / "ImageSets/Main/test.txt", "b\nc\n")
+    for root in (listed, folders):
+        test = rf.VOC(root, split="test")
+        assert (test.classes, [len(boxes) for _, boxes in test]) == (["cat"], [0, 0])
+        assert sorted(map(len, rf.VOC(root, split="all").targets)) == [0, 0, 1]
+    put(listed / "ImageSets/Main/train.txt", "a\nb\n")
+    with pytest.warns(rf.DataWarning, match="cannot be read.*b.xml"):
+        rf.VOC(listed, split="train")
+
+
+def test_only_real_splits_need_a_choice(tmp_path):
+    root = voc(tmp_path / "VOC2012", a=xml(CAT), b=xml(DOG))
+    for name in ("default", "cat_default", "dog_default"):  # as CVAT writes them
+        put(root / f"ImageSets/Main/{name}.txt", "a\nb\n")
+    assert len(rf.open(tmp_path)) == 2
+    put(root / "ImageSets/Main/train.txt", "b\na\nb\n")
+    with pytest.raises(rf.ConfigError, match="has the splits 'train', 'default', which"):
+        rf.open(tmp_path)
+    assert [b.labels[0] for b in rf.open(tmp_path, split="train").targets] == [1, 0, 1]
+
+
+def test_splits_that_share_a_folder_of_images_stay_apart(tmp_path):
+    voc(tmp_path, "annotations/train", "images", a=xml(CAT))
+    voc(tmp_path, "annotations/val", "images", b=xml(DOG))
+    assert list(rf.open(tmp_path, split="val").names) == ["images/b.jpg"]
+
+
+def test_the_folder_of_one_split_has_the_classes_of_its_siblings(tmp_path):
+    voc(tmp_path / "train", a=xml(CAT), b=xml(DOG))
+    voc(tmp_path / "validation", a=xml(DOG))
+    voc(tmp_path / "test", a=xml(("bolt", 1, 1, 9, 9)))
+    val = rf.open(tmp_path / "validation")
+    assert (val.classes, val.targets[0].labels.tolist()) == (["cat", "dog"], [1])
+    assert rf.open(tmp_path / "test").classes == ["bolt"]
+    assert rf.open(tmp_path / "validation", classes=["DOG"]).targets[0].labels.tolist() == [0]
+
+
+def test_boxes_in_fractions_are_refused(tmp_path):
+    with pytest.raises(rf.FormatError, match="are fractions"):
+        rf.VOC(voc(tmp_path, a=xml(("cat", 0.1, 0.2, 0.5, 1.05))))
 
 
 @pytest.mark.parametrize(
@@ -164,8 +226,8 @@ def test_xml_as_people_save_it_gives_the_clean_result(tmp_path, content):
 
 LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
 BAD = {
-    "not well-formed XML (no element found)": CLEAN[:-13],
-    "not well-formed XML (not well-formed (invalid token))": CLEAN.encode("cp1252"),
+    "not well-formed XML (Premature end of data": CLEAN[:-13],
+    "not well-formed XML (Invalid bytes in character encoding": CLEAN.encode("cp1252"),
     "line 3: its <xmin>, '2,5', is not a number": CLEAN.replace(">2<", ">2,5<"),
     "its <ymax>, 'NaN', is no place": CLEAN.replace(">21<", ">NaN<"),
     "has 0 <ymin>": CLEAN.replace("ymin", "top"),
@@ -174,10 +236,16 @@ BAD = {
     "in no <object>": CLEAN.replace("object", "thing"),
     "neither 0 nor 1": CLEAN.replace("<bndbox>", "<difficult>very</difficult><bndbox>"),
     "outer element is 'annotations'": "<annotations/>",
-    "encoding that it declares, 'x'": '<?xml version="1.0" encoding="x"?><annotation/>',
-    "entity 'e0'": f'<!DOCTYPE a [<!ENTITY e0 "ha">{LAUGHS}]><annotation>&e12;</annotation>',
+    "Unsupported encoding: x": '<?xml version="1.0" encoding="x"?><annotation/>',
+    "none is allowed": f'<!DOCTYPE a [<!ENTITY e0 "ha">{LAUGHS}]><annotation>&e12;</annotation>',
     "entity 'x'": '<!DOCTYPE a [<!ENTITY x SYSTEM "b.xml">]><annotation>&x;</annotation>',
     "deeper than the limit of 64": "<annotation>" + "<a>" * 100_000,
+    "elements deeper than the limit of 64": "<annotation>"
+    + "<a>" * 64
+    + "</a>" * 64
+    + "</annotation>",
+    "entity 'y'": '<!DOCTYPE a SYSTEM "b.xml"><annotation>&y;</annotation>',
+    "limit of 10,000,000 bytes": "<annotation>" + "x" * 10_100_000 + "</annotation>",
     "limit for the annotation of one image is 16,777,216": None,
 }
 
@@ -210,13 +278,11 @@ def test_every_bad_object_of_a_file_is_found(tmp_path):
     ]
 
 
-def test_a_wrong_size_is_reported_and_the_image_has_the_last_word(tmp_path):
+def test_an_annotation_of_a_larger_copy_is_scaled_and_reported_once(tmp_path):
     source = rf.VOC(voc(tmp_path, a=xml(("cat", 1, 1, 61, 21), size=(96, 64))))
-    with pytest.warns(rf.DataWarning) as heard:
-        assert rows(source[0][1]) == rows(source[0][1]) == [[0, 0, 0, 48, 20]]
-    texts = " ".join(str(warning.message) for warning in heard)
-    assert len(heard) == 2
-    assert "96 wide by 64 high, but the image is 48 by 32" in texts
+    with pytest.warns(rf.DataWarning, match="96 wide by 64 high.* 48 by 32.* scaled") as heard:
+        assert rows(source[0][1]) == rows(source[0][1]) == [[0, 0, 0, 30, 10]]
+    assert len(heard) == 1
 
 
 def test_a_box_that_overhangs_only_a_wrong_size_is_not_said_to_be_clipped(tmp_path):

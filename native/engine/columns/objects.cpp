@@ -9,44 +9,83 @@ namespace {
 
 double real(plan::Side side) { return static_cast<double>(side); }
 
-// Boxes in pixels that fit only one of the two pictures tell which they describe.
-std::optional<bool> is_upright_by_boxes(const std::vector<Object>& objects, plan::Size stored) {
-  const auto fit = [&](plan::Side height, plan::Side width) {
-    return std::all_of(objects.begin(), objects.end(), [&](const Object& object) {
-      return object.xyxy[2] <= real(width) && object.xyxy[3] <= real(height);
-    });
-  };
-  const bool fits_upright = fit(stored.width, stored.height);
-  if (fits_upright == fit(stored.height, stored.width)) return std::nullopt;
-  return fits_upright;
+plan::Size transposed(plan::Size size) { return {size.width, size.height}; }
+
+// Whether no box reaches past a picture of this size by more than `slack` of its side.
+bool fit(const std::vector<Object>& objects, plan::Size size, double slack = 0) {
+  return std::all_of(objects.begin(), objects.end(), [&](const Object& object) {
+    return std::max(object.xyxy[0], object.xyxy[2]) <= real(size.width) * (1 + slack) &&
+           std::max(object.xyxy[1], object.xyxy[3]) <= real(size.height) * (1 + slack);
+  });
+}
+
+// Resizing rounds each side to a whole pixel, and sometimes to an even number of them.
+bool have_same_proportions(plan::Size one, plan::Size other) {
+  if (!one.height || !other.height) return false;
+  const double down = real(one.height) / real(other.height),
+               across = real(one.width) / real(other.width);
+  const double rounding = 1 / real(std::min({one.height, one.width, other.height, other.width}));
+  return std::abs(down / across - 1) <= 0.01 + std::min(rounding, 0.05);
 }
 
 Evidence evidence_of(const Annotation& annotation, const std::vector<Object>& objects,
                      const codecs::ImageInfo& info) {
+  const plan::Size stored = stored_size(info), upright = upright_size(info);
+  const bool is_like_upright = have_same_proportions(annotation.size, upright);
   std::optional<bool> is_upright = annotation.is_upright;
   if (!is_upright) is_upright = is_upright_by_size(annotation.size, info);
-  if (!is_upright && info.orientation >= 5 && !annotation.has_fractions) {
-    is_upright = is_upright_by_boxes(objects, stored_size(info));
+  if (!is_upright && is_like_upright != have_same_proportions(annotation.size, stored)) {
+    is_upright = is_like_upright;
   }
-  return {is_upright, !is_upright && annotation.size == upright_size(info),
-          annotation.is_usually_upright};
+  // Boxes in pixels that fit only one of the two pictures tell which they describe.
+  if (!is_upright && !annotation.has_fractions && fit(objects, upright) != fit(objects, stored)) {
+    is_upright = fit(objects, upright);
+  }
+  return {is_upright, !is_upright && is_like_upright};
+}
+
+// Whether the boxes are in pixels of a resized copy, which has the declared size. Otherwise that
+// size is merely wrong. Gives nothing if the annotation does not tell.
+std::optional<bool> is_of_copy(const Annotation& annotation, const std::vector<Object>& objects,
+                               plan::Size picture) {
+  if (annotation.must_scale) return true;
+  constexpr double kSlack = 0.02;  // boxes are often drawn a little past the edge
+  const plan::Size declared = annotation.size;
+  const bool fits_declared = fit(objects, declared, kSlack),
+             fits_picture = fit(objects, picture, kSlack);
+  if (fits_picture && !fits_declared) return false;
+  if (have_same_proportions(declared, picture)) return fits_declared || !annotation.size_is_hint;
+  if (annotation.size_is_hint) return false;
+  if (fits_picture && declared == transposed(picture)) return false;  // the two were mixed up
+  const bool may_be_rotated = have_same_proportions(declared, transposed(picture));
+  if (fits_declared && !fits_picture && !may_be_rotated) return true;
+  return std::nullopt;
+}
+
+// The size of the picture in the units of its boxes.
+plan::Size frame_of(plan::Size picture, const Annotation& annotation, Value& value) {
+  const plan::Size declared = annotation.size;
+  if (annotation.has_fractions) return {1, 1};
+  if (!declared.height || declared == picture || value.objects.empty()) return picture;
+  const std::optional<bool> is_scaled = is_of_copy(annotation, value.objects, picture);
+  if (!annotation.size_is_hint) {
+    value.issues.push_back({is_scaled ? IssueKind::size_differs : IssueKind::bad_annotation,
+                            {real(declared.height), real(declared.width), real(picture.height),
+                             real(picture.width), is_scaled == true ? 1.0 : 0.0}});
+  }
+  return is_scaled == false ? picture : declared;
 }
 
 void fit_into(plan::Size picture, const Annotation& annotation, Value& value) {
-  const plan::Size declared = annotation.size;
-  if (declared.height && !(declared == picture) && !annotation.size_is_hint) {
-    value.issues.push_back(
-        {IssueKind::size_differs,
-         {real(declared.height), real(declared.width), real(picture.height), real(picture.width)}});
-  }
+  const plan::Size frame = frame_of(picture, annotation, value);
   const auto height = static_cast<float>(picture.height), width = static_cast<float>(picture.width);
-  const bool has_fractions = annotation.has_fractions;
-  const float down = has_fractions ? height : 1, across = has_fractions ? width : 1;
+  const auto frame_height = static_cast<float>(frame.height),
+             frame_width = static_cast<float>(frame.width);
+  const float down = height / frame_height, across = width / frame_width;
   std::size_t kept = 0;
   for (const Object given : value.objects) {
     Object object = given;
-    const Repair repair =
-        clip(object.xyxy, has_fractions ? 1 : height, has_fractions ? 1 : width, has_fractions);
+    const Repair repair = clip(object.xyxy, frame_height, frame_width, annotation.has_fractions);
     if (repair != Repair::none) {
       const float* const at = given.xyxy;
       value.issues.push_back(
@@ -55,7 +94,10 @@ void fit_into(plan::Size picture, const Annotation& annotation, Value& value) {
            given.row,
            annotation.repairs_are_known});
     }
-    for (int edge = 0; edge < 4; edge++) object.xyxy[edge] *= edge % 2 ? down : across;
+    for (int edge = 0; edge < 4; edge++) {
+      float& at = object.xyxy[edge];
+      at = edge % 2 ? std::min(at * down, height) : std::min(at * across, width);
+    }
     if (repair != Repair::dropped) value.objects[kept++] = object;
   }
   value.objects.resize(kept);
@@ -82,6 +124,7 @@ class ObjectColumn final : public Column {
     if (std::binary_search(t.bad_samples.begin(), t.bad_samples.end(), sample)) {
       value.issues.push_back({IssueKind::bad_annotation});
     }
+    Annotation annotation;
     value.objects.clear();
     for (auto at = static_cast<std::size_t>(t.bounds[row]);
          at < static_cast<std::size_t>(t.bounds[row + 1]); at++) {
@@ -92,9 +135,9 @@ class ObjectColumn final : public Column {
                                (t.flags[at] & 1) != 0,
                                (t.flags[at] & 2) != 0,
                                {}});
+      annotation.must_scale = (t.flags[at] & 4) != 0;
     }
-    Annotation annotation;
-    annotation.has_fractions = annotation.is_usually_upright = t.has_fractions;
+    annotation.has_fractions = t.has_fractions;
     annotation.repairs_are_known = t.repairs_are_known;
     const plan::Size declared{t.sizes[2 * row], t.sizes[2 * row + 1]};
     if (declared.height && declared.width) annotation.size = declared;
@@ -111,6 +154,8 @@ Repair clip(float (&xyxy)[4], float height, float width, bool has_fractions) {
   // Files round their numbers, to as few as two places for pixels and four for fractions. A box
   // that overhangs by no more than that is clipped without a word.
   const float slack = has_fractions ? 0.00011f : 0.011f;
+  if (xyxy[2] < xyxy[0]) std::swap(xyxy[0], xyxy[2]);
+  if (xyxy[3] < xyxy[1]) std::swap(xyxy[1], xyxy[3]);
   bool overhangs = false;
   for (int edge = 0; edge < 4; edge++) {
     const float inside = std::clamp(xyxy[edge], 0.0f, edge % 2 ? height : width);

@@ -16,7 +16,7 @@ from recfeed._core.text import counted
 from recfeed._sources.chunk import HEAD_BYTES, WHOLE
 from recfeed._sources.columns import Column, CoreIssue
 from recfeed._sources.issues import Issue, summarise
-from recfeed._sources.objects import CROWD, DIFFICULT, Objects
+from recfeed._sources.objects import CROWD, DIFFICULT, MUST_SCALE, Objects
 from recfeed._sources.recordio.catalogue import SPREAD, spread
 from recfeed._sources.rotation import rotation_issue
 from recfeed._sources.stored import StoredSource
@@ -43,7 +43,6 @@ class ObjectTable(Column):
         if (images[1:] < images[:-1]).any():
             self.objects = self.objects.take(np.argsort(images, kind="stable"))
         self._bounds = np.searchsorted(self.objects.images, np.arange(len(self.sizes) + 1))
-        self._has_size = (self.sizes.min(1) > 0) | self.fractions
         self._told = False
 
     def __len__(self) -> int:
@@ -53,7 +52,8 @@ class ObjectTable(Column):
         return split_objects(values)
 
     def describe(self, row: int, found: CoreIssue) -> Sequence[Issue]:
-        if found.kind is IssueKind.bad_annotation:
+        # With figures, it is the core that found the fault: a size that settles nothing.
+        if found.kind is IssueKind.bad_annotation and not found.figures[0]:
             return self.problems[row]
         return [box_issue(found, *self._origin(row, found.box if found.box >= 0 else None))]
 
@@ -77,6 +77,17 @@ class ObjectTable(Column):
         )
         vars(self).pop("native", None)
 
+    def spoil(self, sample: int, reason: str) -> None:
+        """Make it a bad sample."""
+        self.problems.setdefault(sample, []).append(Issue("bad", reason, *self._origin(sample, 0)))
+
+    def scale_boxes(self, scale: bool) -> None:
+        """Settle whether boxes are in pixels of the declared size, or of the image."""
+        if scale:
+            self.objects.flags[:] |= MUST_SCALE
+        else:
+            self.sizes = np.zeros_like(self.sizes)
+
     def tally(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
         """Each valid sample's number of boxes; and their labels, `difficult` and `crowd`."""
         is_valid = np.ones(len(self.sizes), bool)
@@ -88,7 +99,7 @@ class ObjectTable(Column):
 
     def report_repairs(self, name: str, source: StoredSource) -> None:
         """Boxes are judged by their declared size, and without one by a spread of the images."""
-        has_size = self._has_size
+        has_size = (self.sizes.min(1) > 0) | self.fractions
         clipped, dropped = self._judged()
         images = self.objects.images
         unsized = np.flatnonzero(~has_size & (np.diff(self._bounds) > 0))
@@ -143,15 +154,21 @@ _AT_ONCE = 32
 
 
 def box_issue(found: CoreIssue, path: str | None, place: str | None) -> Issue:
-    """An issue that does not keep the sample from loading. `place` is that of the box, if any."""
-    if found.kind is IssueKind.size_differs:
-        height, width, image_height, image_width = map(int, found.figures[:4])
+    """Put the core's issue into words. `place` is that of the box, if any."""
+    if found.kind in (IssueKind.size_differs, IssueKind.bad_annotation):
+        height, width, image_height, image_width, is_scaled = map(int, found.figures[:5])
         text = (
             f"the annotation gives the size {width} wide by {height} high, but the image is "
-            f"{image_width} by {image_height}. The boxes are taken as pixels of the image; if it "
-            "was resized, scale them too"
+            f"{image_width} by {image_height}"
         )
-        return Issue("size", text, path)
+        if found.kind is IssueKind.bad_annotation:
+            advice = (
+                "which has other proportions. Pass scale_boxes=True if the image was stretched, "
+                "or scale_boxes=False if the boxes are in its pixels"
+            )
+            return Issue("bad", f"{text}, {advice}", path)
+        done = "are scaled to it" if is_scaled else "fit it, and are taken as its pixels"
+        return Issue("size", f"{text}. The boxes {done}", path)
     if found.kind not in (IssueKind.clipped, IssueKind.dropped):
         return rotation_issue(found, path)
     *corners, high, wide = found.figures

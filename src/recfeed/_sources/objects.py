@@ -13,7 +13,7 @@ from recfeed._core.errors import FormatError, printable
 from recfeed._io import File
 from recfeed._sources.issues import quoted
 
-DIFFICULT, CROWD = 1, 2  # flags
+DIFFICULT, CROWD, MUST_SCALE = 1, 2, 4  # flags
 MAX_COORDINATE = 2**31 - 1
 MAX_IMAGE_ANNOTATION_BYTES = 16 << 20  # of a file that describes one image
 MAX_DEPTH = 64

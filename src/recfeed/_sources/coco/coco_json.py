@@ -27,6 +27,7 @@ from recfeed._sources.objects import (
 
 Id = int | str
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_MIN_TO_JUDGE = 20  # boxes
 _CROWD = {0: 0, 1: CROWD, "0": 0, "1": CROWD, "false": 0, "true": CROWD, "": 0, None: 0}
 
 
@@ -107,6 +108,8 @@ def _corners(item: dict[str, Any]) -> tuple[float, float, float, float]:
             v if type(v) in (int, float) and abs(v) <= MAX_COORDINATE else coordinate("'bbox'", v)
             for v in box
         )
+        if item.get("bbox_mode") == 0:  # which is how Detectron2 says that they are corners
+            return x, y, width, height
         return x, y, x + width, y + height
     if box:
         raise ValueError(f"its 'bbox' is {quoted(box)}, where [x, y, width, height] is needed")
@@ -135,6 +138,7 @@ class _InstancesBuilder:
         self._image_numbers: dict[Id, int] = {}
         self._category_numbers: dict[Id, int] = {}
         self._image_ids: list[Id] = []
+        self._has_ids = False
         self._file_names: list[bytes] = []
         self._sizes = array("i")
         self._categories: dict[Id, tuple[Id, str]] = {}
@@ -145,9 +149,12 @@ class _InstancesBuilder:
     def image(self, item: Any, position: int) -> None:
         try:
             given = _id(item, "id")
+            self._has_ids = True
         except ValueError as error:
-            self._strays.append(Issue("bad", str(error), self._path, f"images[{position}]"))
-            return
+            issue = Issue("bad", str(error), self._path, given := f"images[{position}]")
+            if not isinstance(item, dict):
+                return self._strays.append(issue)
+            self._problems[given].append(issue)
         name, url = item.get("file_name"), item.get("coco_url")
         if name is None and isinstance(url, str):  # LVIS
             name = "/".join(url.split("/")[-2:])
@@ -205,11 +212,6 @@ class _InstancesBuilder:
     def finish(self, annotation_count: int) -> Instances:
         objects = self._collector.objects()
         self._require_content(annotation_count, len(objects.marks))
-        if len(objects.marks) and 0 < objects.xyxy.max() <= 1.01 < max(self._sizes):
-            raise FormatError(
-                f"{printable(self._path)} has no box that reaches past the first pixel, so they "
-                "are fractions. COCO's are pixels: multiply them by each image's size."
-            )
         keys = list(map(_key, self._image_ids))
         order = sorted(range(len(keys)), key=lambda row: _order(keys[row]))
         keys = [keys[row] for row in order]
@@ -219,6 +221,8 @@ class _InstancesBuilder:
                 text = f"{count} images have this id, so their annotations cannot be told apart"
                 self._problems[key].append(Issue("bad", text, self._path, f"image {key}"))
         objects = self._linked(objects, keys, categories)
+        sizes = np.asarray(self._sizes).reshape(-1, 2)[order]
+        self._require_sides(objects, sizes)
         problems = {
             row: self._problems[key] for row, key in enumerate(keys) if key in self._problems
         }
@@ -227,7 +231,7 @@ class _InstancesBuilder:
         return Instances(
             [self._image_ids[row] for row in order],
             [self._file_names[row] for row in order],
-            np.asarray(self._sizes).reshape(-1, 2)[order],
+            sizes,
             self.categories(),
             objects,
             problems,
@@ -236,7 +240,7 @@ class _InstancesBuilder:
 
     def _require_content(self, annotation_count: int, box_count: int) -> None:
         bad = [*(f for found in self._problems.values() for f in found), *self._strays]
-        if not self._image_ids:
+        if not self._has_ids:
             reason = "it has no list of 'images' with ids"
         elif annotation_count and not box_count:
             reason = "none of its annotations can be read"
@@ -249,6 +253,19 @@ class _InstancesBuilder:
             f"{printable(self._path)} is not a COCO file of boxes: {reason}{example}. "
             "If your data is not a .rec, a .lst or a folder, open a file like instances_val.json."
         )
+
+    def _require_sides(self, objects: Objects, sizes: NDArray[np.int32]) -> None:
+        """Refuse a file whose 'bbox' has the second corner in place of the width and the height."""
+        start, end = objects.xyxy[:, :2], objects.xyxy[:, 2:]
+        if len(start) < _MIN_TO_JUDGE or (end - start < start).any():
+            return
+        limits = sizes[objects.images, ::-1] + 1
+        if (end - start <= limits).all() and 4 * (end > limits).any(1).sum() > len(start):
+            raise FormatError(
+                f"{printable(self._path)}: many boxes overhang their images, and all fit if 'bbox' "
+                "is read as two corners. COCO's is [x, y, width, height]: convert them, or give "
+                "each annotation 'bbox_mode': 0."
+            )
 
     def _linked(self, objects: Objects, images: list[Id], categories: list[Id]) -> Objects:
         """Replace the provisional numbers in `objects` by rows of `images` and `categories`."""
@@ -265,6 +282,12 @@ class _InstancesBuilder:
                 category = quoted(category_keys[objects.labels[row]])
                 text = f"its 'category_id', {category}, is not among the 'categories'"
                 self._problems[image].append(Issue("bad", text, self._path, place))
+        # A file cut down to some of its images may keep all annotations, but theirs are there too.
+        if (image_rows < 0).any() and 2 * len(np.unique(image_rows[image_rows >= 0])) < len(images):
+            raise FormatError(
+                f"{first_of([issue for issue in self._strays if issue.kind == 'stray'])}, and most "
+                "images have no annotation. Make the ids agree, or remove those annotations."
+            )
         objects = objects._replace(images=image_rows, labels=labels)
         return objects.take(~is_lost) if is_lost.any() else objects
 

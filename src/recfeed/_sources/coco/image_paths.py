@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import posixpath
 from collections import defaultdict
@@ -34,9 +35,10 @@ def locate(
     bare = list(map(os.path.basename, paths)) if not folders else paths
     if bare != paths and len(set(bare)) == len(set(paths)):
         folders, count = _holding_most(storage, tiers, list(map(os.path.basename, probes)))
-    if count < len(probes):
-        roots = [given] if given is not None else [*tiers[0], _set_folder(name)]
-        for root in folders or roots:
+    roots = [given] if given is not None else [*tiers[0], _set_folder(name)]
+    for root in roots if count < len(probes) else ():
+        # Where one folder has most of the images, the others are probably just missing.
+        with contextlib.suppress(*[FormatError] * (2 * count > len(probes))):
             search = _Search(storage, root, name)
             if sum(search.path_of(probe) is not None for probe in probes) > count:
                 found = [os.fsencode(search.path_of(os.fsdecode(p)) or p) for p in paths]

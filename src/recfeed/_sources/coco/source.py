@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -14,7 +14,7 @@ from recfeed._core.errors import FormatError, printable
 from recfeed._io import absolute, join
 from recfeed._io.paths import split_query
 from recfeed._sources import layouts
-from recfeed._sources.annotated import AnnotatedSource
+from recfeed._sources.annotated import AnnotatedSource, checked_scale_boxes, require_pixels
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.classes import numbering, union
 from recfeed._sources.coco import coco_json, image_paths
@@ -23,7 +23,7 @@ from recfeed._sources.folders import Remembering, stem
 from recfeed._sources.issues import Issue
 from recfeed._sources.object_table import ObjectTable
 from recfeed._sources.objects import Objects
-from recfeed._sources.splits import chosen_split, is_split, shared_classes
+from recfeed._sources.splits import is_split, shared_classes
 from recfeed._sources.strings import Strings
 
 
@@ -37,6 +37,8 @@ class COCO(AnnotatedSource):
         split: such as "train" or "val", or "all". A folder with several files needs it.
         images: the folder that the images are in. By default it is looked for beside the
             annotations and beside their folder.
+        scale_boxes: for an image that has another size than the file declares. True scales its
+            boxes, False takes them as its pixels, and "auto" judges by the sizes and the boxes.
 
     Attributes:
         image_ids: each sample's id in the file.
@@ -52,6 +54,7 @@ class COCO(AnnotatedSource):
         *,
         split: str | None = None,
         images: str | os.PathLike[str] | None = None,
+        scale_boxes: bool | str = "auto",
         classes: Iterable[str] | None = None,
         mode: str = "RGB",
         max_pixels: int = DEFAULT_MAX_PIXELS,
@@ -65,13 +68,13 @@ class COCO(AnnotatedSource):
         )
         name = validate.path("annotations", annotations)
         given = None if images is None else validate.path("images", images)
+        scale = checked_scale_boxes(scale_boxes)
         storage = Remembering(self._storage)
         every = layouts.coco_files(storage, name) if storage.is_folder(name) else [name]
         if not every:
             raise FormatError(f"{printable(name)} has no COCO file. Pass the path of one.")
         by_split = _by_split(every)
-        self._splits = list(by_split)
-        self._split = chosen_split(name, split, self._splits)
+        self._choose(name, split, list(by_split), [])
         files = every if self._split is None else [by_split[self._split]]
         self._path = files[0] if len(files) == 1 else name
 
@@ -88,7 +91,11 @@ class COCO(AnnotatedSource):
         self.category_ids: list[Any] = _category_ids(names, known.values())
         folder, paths = places[0] if len(files) == 1 else (name, _paths_from(name, places))
         strays = [issue for part in parts for issue in part.strays]
-        self._fill(folder, paths, _table(files, parts, names), names, strays)
+        table = _table(files, parts, [_numbering(c, names, known.values()) for c in own])
+        require_pixels(self._path, table)
+        if scale is not None:
+            table.scale_boxes(scale)
+        self._fill(folder, paths, table, names, strays)
         self._use_seek_file_beside(files[0] if len(files) == 1 else absolute(name) + ".coco", None)
 
     def _shared(self, known: dict[str, Categories]) -> list[str]:
@@ -126,12 +133,21 @@ def _by_split(files: list[str]) -> dict[str, str]:
     return dict(zip(names if len(set(names)) == len(names) else files, files, strict=True))
 
 
-def _category_ids(classes: list[str], files: Iterable[Categories]) -> list[Any]:
+def _numbering(own: Categories, classes: list[str], files: Collection[Categories]) -> list[int]:
+    """The ids tell two classes of one name apart, if the file that has all classes agrees."""
+    for full in (file for file in files if file.names == classes):
+        number_of = {pair: number for number, pair in enumerate(zip(*full, strict=True))}
+        if own is not full and all(pair in number_of for pair in zip(*own, strict=True)):
+            return [number_of[pair] for pair in zip(*own, strict=True)]
+    return numbering(own.names, classes)
+
+
+def _category_ids(classes: list[str], files: Collection[Categories]) -> list[Any]:
     """Return each class's id in the first of `files` that has it, unless that id is taken."""
     ids: dict[int, Any] = {}
     taken: set[Any] = set()
     for file in files:
-        pairs = zip(numbering(file.names, classes), file.ids, strict=True)
+        pairs = zip(_numbering(file, classes, files), file.ids, strict=True)
         # Of two categories with one name, Roboflow's boxes have the later.
         ids = {n: given for n, given in pairs if given is not None and given not in taken} | ids
         taken.update(ids.values())
@@ -147,11 +163,11 @@ def _paths_from(root: str, places: list[tuple[str, list[bytes]]]) -> list[bytes]
     ]
 
 
-def _table(files: list[str], parts: list[Instances], classes: list[str]) -> ObjectTable:
-    """Join the boxes of the files, with their classes numbered by `classes`."""
+def _table(files: list[str], parts: list[Instances], numberings: list[list[int]]) -> ObjectTable:
+    """Join the boxes of the files, each with its classes renumbered."""
     objects, problems, start = [], dict[int, list[Issue]](), 0
-    for part in parts:
-        numbers = np.array(numbering(part.categories.names, classes), np.int32)
+    for part, renumbered in zip(parts, numberings, strict=True):
+        numbers = np.array(renumbered, np.int32)
         own = part.objects
         objects.append(own._replace(images=own.images + start, labels=numbers[own.labels]))
         problems |= {start + row: found for row, found in part.problems.items()}

@@ -14,9 +14,9 @@ from recfeed._core import validate
 from recfeed._core.errors import ConfigError, FormatError, SampleFault, warn
 from recfeed._core.text import counted
 from recfeed._io import DiskFile, Storage, read_listing
-from recfeed._sources import voc
 from recfeed._sources.base import Source
 from recfeed._sources.issues import Issue, first_of
+from recfeed._sources.voc import xml_file
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv._files import LabelledFiles
 from recfeed.compat.gluoncv._labels import Label
@@ -90,7 +90,7 @@ class VOCDetection(_Detection, VisionDataset):
 
     def _load_label(self, idx: int) -> NDArray[Any]:
         path = self._anno_path.format(*self._items[idx])
-        annotation = voc.read(Storage().file(path))
+        annotation = xml_file.read(Storage().file(path))
         if annotation.problems:
             raise FormatError(f"{first_of(annotation.problems)}.")
         width, height = annotation.width or np.inf, annotation.height or np.inf

@@ -1,7 +1,8 @@
-"""The `data.yaml` of a YOLO set: its class names, and where its splits are."""
+"""The `data.yaml` of a YOLO set, or Darknet's `obj.data`: its classes and its splits."""
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 import yaml
@@ -9,31 +10,37 @@ import yaml
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import File, read_text
 from recfeed._sources.issues import quoted
+from recfeed._sources.layouts import DARKNET_SUFFIX
 from recfeed._sources.objects import MAX_DEPTH, limit_size
+from recfeed._sources.splits import is_split
 from recfeed._sources.yolo.label_file import MAX_CLASSES
 
 MAX_BYTES = 4 << 20
 MAX_VALUES = 250_000  # with every alias written out
-SPLITS = ("train", "val", "valid", "validation", "minival", "test")
 # This loader builds nothing and takes every value as text, so classes such as `no` and `007` keep
 # their names.
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{t}" for t in ("str", "int", "seq", "map", "null"))}
 _TOO_DEEP = f"it nests values deeper than the limit of {MAX_DEPTH}"
+_USUAL_SPLITS = ("train", "val", "valid", "validation", "minival", "test")
+_SETTING = re.compile(r"[0-9.]+|true|false|coco|voc|imagenet", re.I)  # as in `val_split: 0.2`
 _NOTHING = ("", "~", "null", "Null", "NULL", "None")
 
 
 class Description(NamedTuple):
     root: str  # or ""
     splits: dict[str, list[str]]
-    names: list[str] | str | int | None  # or the path of a file of them, or only their number
-    keypoint_numbers: int  # how many numbers follow each box
+    names: list[str] | str | None  # or the path of a file of them
+    class_count: int  # or 0
+    keypoint_numbers: int | None  # how many numbers follow each box, if it says
 
 
 def read(file: File) -> Description:
     limit_size(file, MAX_BYTES, "a data.yaml")
     text = read_text(file)
     try:
+        if file.path.endswith(DARKNET_SUFFIX):
+            return _description(_darknet_options(text))
         _check_limits(text)
         return _description(_plain(yaml.compose(text, _LOADER)))
     except yaml.MarkedYAMLError as error:
@@ -46,6 +53,13 @@ def read(file: File) -> Description:
     except ValueError as error:
         reason = str(error)
     raise FormatError(f"{printable(file.path)}: {printable(reason)}. Fix the file.")
+
+
+def _darknet_options(text: str) -> dict[str, str]:
+    rows = (row.partition("=") for row in text.split("\n"))
+    options = {key.strip(): value.strip() for key, _, value in rows}
+    keys = {"train": "train", "valid": "valid", "test": "test", "names": "names", "classes": "nc"}
+    return {ours: options[theirs] for theirs, ours in keys.items() if theirs in options}
 
 
 def _check_limits(text: str) -> None:
@@ -98,8 +112,8 @@ def _description(given: Any) -> Description:
     if not isinstance(root := given.get("path", ""), str):
         raise ValueError("its 'path' must be one folder")
     splits = {}
-    for name in SPLITS:
-        paths = given.get(name, [])
+    for name in sorted(filter(lambda key: _is_split(key, given[key]), given), key=_order):
+        paths = given[name]
         paths = [paths] if isinstance(paths, str) else paths
         if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
             raise ValueError(f"its {name!r} must be a path, or a list of paths")
@@ -113,21 +127,36 @@ def _description(given: Any) -> Description:
     if not isinstance(shape, list) or len(shape) != 2:
         raise ValueError("its 'kpt_shape' must be two numbers")
     points, width = (_whole("'kpt_shape'", number) for number in shape)
-    return Description(root, splits, _names(given), points * width)
+    count = _whole("'nc'", given["nc"]) if "nc" in given else None
+    numbers = points * width if "kpt_shape" in given else None
+    return Description(root, splits, _names(given.get("names"), count), count or 0, numbers)
+
+
+def _is_split(key: str, value: Any) -> bool:
+    if key in _USUAL_SPLITS:
+        return True
+    if not isinstance(value, str):
+        return is_split(key) and isinstance(value, list)
+    # CVAT and FiftyOne let a split have any name, and name its list or its folder after it.
+    is_own = value.lower().strip("./") in (f"{key}.txt", f"images/{key}")
+    is_own &= key not in ("names", "classes", "labels")
+    return is_own or (is_split(key) and not _SETTING.fullmatch(value))
+
+
+def _order(split: str) -> int:
+    return (*_USUAL_SPLITS, split).index(split)
 
 
 def _whole(what: str, text: Any) -> int:
     digits = text.strip().removesuffix(".0") if isinstance(text, str) else ""
     if not (digits.isdecimal() and len(digits) < 10 and int(digits) <= MAX_CLASSES):
-        raise ValueError(f"{what} has {quoted(text)}, not a whole number up to {MAX_CLASSES:,}")
+        wanted = f"a whole number up to the limit of {MAX_CLASSES:,}"
+        raise ValueError(f"{what} has {quoted(text)}, not {wanted}")
     return int(digits)
 
 
-def _names(given: dict[str, Any]) -> list[str] | str | int | None:
-    names, count = given.get("names"), _whole("'nc'", given["nc"]) if "nc" in given else None
-    if names is None:
-        return count or None
-    if isinstance(names, str):
+def _names(names: Any, count: int | None) -> list[str] | str | None:
+    if names is None or isinstance(names, str):
         return names
     if isinstance(names, dict):
         numbered = {_whole("'names'", key): name for key, name in names.items()}

@@ -1,0 +1,5 @@
+"""PASCAL VOC's XML annotations."""
+
+from recfeed._sources.voc.source import VOC
+
+__all__ = ["VOC"]
