@@ -15,8 +15,7 @@ std::optional<bool> is_upright_by_size(plan::Size declared, const codecs::ImageI
 // What an annotation says of the picture that it describes.
 struct Evidence {
   std::optional<bool> is_upright;
-  bool fits_both = false;   // it declares a size, which the rotation keeps
-  bool is_usually = false;  // its format describes the upright picture
+  bool fits_both = false;  // it declares a size, which the rotation keeps
 };
 
 // Decides which picture the annotation describes and which is shown, for an image that has a
