@@ -224,6 +224,8 @@ REFUSED = {
 def test_a_file_that_cannot_be_read_is_explained(tmp_path, reason):
     with pytest.raises(rf.FormatError, match=f"instances.json.*{reason}"):
         opened(tmp_path, REFUSED[reason])
+    with pytest.raises(rf.FormatError, match=f"instances.json.*{reason}"):
+        rf.open(tmp_path)
 
 
 def test_sizes_are_limited(tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ from recfeed._sources.issues import quoted
 _INVISIBLE = re.compile("[\ufeff\u200b\x1a]")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _RULE = re.compile(r"([-=#*_])\1{2,}")
-_COMMENT = re.compile(r"(#+|//)\s+\w.*|sep=.$")
+_COMMENT = re.compile(r"(#+|//)\s+\w.*|sep=.$|```\w*$")
 _TRAILING_COMMENT = re.compile(r"\s+#\s+\D.*")
 _QUOTED = re.compile(r'"((?:[^"]|"")+)"|\'([^\']+)\'')
 _NOUN = r"(class(es)?|labels?|names?|categor(y|ies)|objects?)"
@@ -27,6 +27,8 @@ _HEADER = re.compile(rf"((list of|the|all) )*{_NOUN}([-_ ]?(names?|labels?|list)
 _TITLE = re.compile(r".*\b(classes|labels|names|categories)\b.*|.*\w\.(txt|csv|names)", re.I)
 # Headers that are also what a set of cards, forms or bottles calls one of its classes.
 _ALSO_CLASSES = ("name", "label", "class", "category", "object")
+_EMPTY = re.compile(r'""([,;\t]"")*')  # a row of a spreadsheet
+_NUMBER_CELL = re.compile(r'"?[0-9]+"?[,;\t:]\s*[^\s0-9]')
 _NUMBERED = re.compile(r"([0-9]{1,9})(\s*[:=]\s*|[.)]\s+|\s+-\s+|\s+)(.*)")
 _ADVICE = "Remove it, or if it is a class put that line alone in double quotes"
 
@@ -72,6 +74,9 @@ def _lines(text: str) -> list[_Line]:
             # Spreadsheets fill rows with empty cells. A set of characters has "," as a class.
             if row := (row.rstrip(",;\t ") if len(row) > 1 else row):
                 lines.append(_Line(number, row))
+    rows = "\n".join(row for row in text.split("\n") if len(row.strip()) > 1)
+    empty = {separator for separator in ",;" if separator in rows}
+    lines = [line for line in lines if line.text not in empty and not _EMPTY.fullmatch(line.text)]
     if len(lines) == 1:  # all in one row
         number, row = lines[0]
         row = row[1:-1] if row[0] + row[-1] == "[]" else row
@@ -168,6 +173,10 @@ def _in_order(lines: list[_Line], pairs: list[tuple[int, str]]) -> list[str]:
 def _plain(lines: list[_Line], count: Callable[[], int]) -> list[str]:
     if len(lines) > 1 and all(line.text.startswith("- ") for line in lines[1:]):  # a YAML list
         lines = [line._replace(text=line.text.removeprefix("- ")) for line in lines]
+    others = [line for line in lines if not _NUMBER_CELL.match(line.text)]
+    if others and len(lines) - len(others) > max(len(others), 1):
+        line = others[len(others) > 1 and others[0] is lines[0]]  # the first may be their header
+        raise _DoubtError(line, "has no number, but most lines do. Number or remove it")
     # Quotes mark a line as a class, unless a spreadsheet has put them on all.
     is_marked = [bool(_QUOTED.fullmatch(line.text)) for line in lines]
     if all(is_marked):

@@ -6,6 +6,7 @@ Folders are known by the words in their names: `train_images` holds the images o
 
 from __future__ import annotations
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 from recfeed._core.errors import FormatError
 from recfeed._io import Storage, is_url, join, open_text
+from recfeed._io.storage import FolderEntries
 from recfeed._sources.folders import IMAGE_SUFFIXES, having, named, stem, visible
 from recfeed._sources.splits import is_split as is_split
 
@@ -29,11 +31,12 @@ _COCO_TEXT = re.compile(
     r'|"(annotations|categories)"\s*:\s*(\[|\{\s*"\d+"\s*:)\s*\{'
 )
 _COCO_NAME = re.compile(r"instances|annotation|coco", re.I)
+_COCO_FILE = re.compile(r"(?:^|/)(instances(_\w+)?|_annotations\.coco)\.json$")
 _YOLO_TEXT = re.compile(r"""^[ \t{]*["']?(names|nc)["']?\s*:""", re.M | re.I)
 _YOLO_SPLIT = re.compile(r"^\W?(train|val)\w*\W?[ \t]*:.*(\bimages\b|\.txt\b)", re.M | re.I)
 _DARKNET_TEXT = re.compile(r"^[ \t]*(names|classes)[ \t]*=", re.M)
 _YOLO_LINE = re.compile(r"\s*(#.*\n\s*)*[0-9.]+([ \t]+[-+0-9.,eE]+){4}")
-_HEAD_CHARACTERS = 1 << 15
+_HEAD_CHARACTERS = 1 << 16
 _TRIES = 8  # the most files or folders of one kind that are looked into
 _DEPTH = 4  # of the folders in which a set is looked for
 _MAX_FOLDERS = 48  # looked into, for a sign of YOLO's labels
@@ -87,6 +90,16 @@ def _pairs(folders: list[str]) -> list[tuple[str, str]]:
     )
 
 
+def _entries(storage: Storage, folder: str) -> FolderEntries:
+    """A closed folder beside a set, such as lost+found, does not keep it from being recognised."""
+    try:
+        return visible(storage, folder)
+    except FormatError as error:
+        if isinstance(error.__cause__, PermissionError) and not is_url(folder):
+            return FolderEntries([], [])
+        raise
+
+
 def _head(storage: Storage, path: str) -> str:
     """Return the start of a file. What is not text in it is left for its parser to report."""
     try:
@@ -100,7 +113,7 @@ def _head(storage: Storage, path: str) -> str:
 
 def _first_files(storage: Storage, folder: str, suffix: str, depth: int = 2) -> list[str]:
     """Return the files of that kind in `folder`, or else in one of the first folders in it."""
-    folders, files = visible(storage, folder)
+    folders, files = _entries(storage, folder)
     found = [join(folder, name) for name in having((suffix,), files) if name not in CLASS_FILES]
     below = (_first_files(storage, join(folder, f), suffix, depth - 1) for f in folders[:_TRIES])
     return found or (next(filter(None, below), []) if depth else [])
@@ -108,7 +121,7 @@ def _first_files(storage: Storage, folder: str, suffix: str, depth: int = 2) -> 
 
 def _split_lists(storage: Storage, folder: str) -> dict[str, str]:
     """Return the text files that are named for a split, and are not the labels of an image."""
-    files = visible(storage, folder).files
+    files = _entries(storage, folder).files
     texts = [name for name in having((".txt",), files) if names_split(stem(name))]
     images = set(map(stem, having(IMAGE_SUFFIXES, files))) if texts else ()
     texts = [name for name in texts if stem(name) not in images][: 4 * _TRIES]
@@ -136,7 +149,7 @@ class _VocSearch(NamedTuple):
 
     def trees(self, folder: str, depth: int, may_be_mixed: bool) -> list[VocTree]:
         """`may_be_mixed` says whether XML files beside their images count, as in a split."""
-        folders, files = visible(self.storage, join(self.root, folder))
+        folders, files = _entries(self.storage, join(self.root, folder))
         if trees := self._paired(folder, folders):
             return trees
         has_images = bool(having(IMAGE_SUFFIXES, files))
@@ -147,6 +160,7 @@ class _VocSearch(NamedTuple):
         return self._below(folder, folders, depth) if depth else []
 
     def _below(self, folder: str, folders: list[str], depth: int) -> list[VocTree]:
+        @functools.cache
         def trees_in(name: str) -> list[VocTree]:
             is_likely = self.sure or name in likely
             found = self.trees(posixpath.join(folder, name), depth - 1, is_likely)
@@ -190,10 +204,10 @@ class _VocSearch(NamedTuple):
         """Return the tree of two folders, or one for each split that has a folder in them."""
         splits = dict.fromkeys([images] * names_split(images)) or self._lists(folder)
         images, labels = posixpath.join(folder, images), posixpath.join(folder, labels)
-        inner, loose = visible(self.storage, join(self.root, labels))
+        inner, loose = _entries(self.storage, join(self.root, labels))
         if having((".xml",), loose) or not any(map(names_split, inner)):
             return [VocTree(labels, images, splits)]
-        own = visible(self.storage, join(self.root, images)).folders
+        own = _entries(self.storage, join(self.root, images)).folders
         return [
             VocTree(
                 posixpath.join(labels, name),
@@ -206,18 +220,18 @@ class _VocSearch(NamedTuple):
 
     def _lists(self, folder: str) -> dict[str, str | None]:
         here = join(self.root, folder)
-        if not (sets := named(visible(self.storage, here).folders, "imagesets")):
+        if not (sets := named(_entries(self.storage, here).folders, "imagesets")):
             lists = _split_lists(self.storage, here)
             return {name: posixpath.join(folder, file) for name, file in lists.items()}
-        main = named(visible(self.storage, join(here, sets)).folders, "main")
+        main = named(_entries(self.storage, join(here, sets)).folders, "main")
         place = posixpath.join(folder, sets, main or "")
-        files = having((".txt",), visible(self.storage, join(self.root, place)).files)
+        files = having((".txt",), _entries(self.storage, join(self.root, place)).files)
         return {stem(file): posixpath.join(place, file) for file in files}
 
 
 def yolo_descriptions(storage: Storage, root: str) -> list[str]:
     """Return the files in a folder that may be its `data.yaml`."""
-    files = having(YAML_SUFFIXES, visible(storage, root).files)
+    files = having(YAML_SUFFIXES, _entries(storage, root).files)
     if usual := named(files, "data.yaml", "data.yml", "dataset.yaml", "dataset.yml"):
         return [join(root, usual)]
     paths = [join(root, name) for name in files[:_TRIES]]
@@ -225,12 +239,12 @@ def yolo_descriptions(storage: Storage, root: str) -> list[str]:
 
 
 def darknet_descriptions(storage: Storage, root: str) -> list[str]:
-    paths = [join(root, f) for f in having((DARKNET_SUFFIX,), visible(storage, root).files)]
+    paths = [join(root, f) for f in having((DARKNET_SUFFIX,), _entries(storage, root).files)]
     return [path for path in paths[:_TRIES] if _DARKNET_TEXT.search(_head(storage, path))]
 
 
 def class_file_in(storage: Storage, folder: str) -> str | None:
-    files = visible(storage, folder).files
+    files = _entries(storage, folder).files
     own = having((".names",), files)
     name = named(files, *CLASS_FILES) or (own[0] if len(own) == 1 else None)
     return name and join(folder, name)
@@ -239,7 +253,7 @@ def class_file_in(storage: Storage, folder: str) -> str | None:
 def yolo_root(storage: Storage, root: str) -> str:
     """Go down through the folders that hold nothing but the set, as unpacking leaves them."""
     for _ in range(_DEPTH):
-        folders, files = visible(storage, root)
+        folders, files = _entries(storage, root)
         is_wrapper = len(folders) == 1 and not (
             names_split(folders[0]) or is_for_images(folders[0])
         )
@@ -247,7 +261,7 @@ def yolo_root(storage: Storage, root: str) -> str:
             break
         if class_file_in(storage, root) or _split_lists(storage, root):
             break
-        if having(IMAGE_SUFFIXES, visible(storage, join(root, folders[0])).files):
+        if having(IMAGE_SUFFIXES, _entries(storage, join(root, folders[0])).files):
             break
         root = join(root, folders[0])
     return root
@@ -264,7 +278,7 @@ def yolo_splits(storage: Storage, root: str) -> dict[str, list[str]]:
 
 
 def _split_folders(storage: Storage, root: str, folder: str, depth: int) -> list[str]:
-    folders, files = visible(storage, join(root, folder))
+    folders, files = _entries(storage, join(root, folder))
     images = named(folders, "images")
     if images and (found := _split_folders(storage, root, posixpath.join(folder, images), depth)):
         return found
@@ -289,7 +303,7 @@ def _split_folders(storage: Storage, root: str, folder: str, depth: int) -> list
 
 def holds_yolo(storage: Storage, root: str) -> bool:
     root = yolo_root(storage, root)
-    folders, files = visible(storage, root)
+    folders, files = _entries(storage, root)
     descriptions = yolo_descriptions(storage, root)
     text = "".join(_head(storage, path) for path in descriptions)
     # Class folders may have a data.yaml too. With no images here, it may point to some elsewhere.
@@ -305,7 +319,7 @@ def holds_yolo(storage: Storage, root: str) -> bool:
 def _has_yolo_labels(storage: Storage, root: str, description: str | None) -> bool:
     """Without a description, labels beside the images of class folders do not count."""
     for folder, may_be_mixed in islice(_walk(storage, root, description, _DEPTH), _MAX_FOLDERS):
-        folders, files = visible(storage, folder)
+        folders, files = _entries(storage, folder)
         pairs = _pairs(folders)
         if (shared := named(folders, "labels")) and (split := next(filter(is_split, folders), "")):
             pairs.append((split, shared))
@@ -331,7 +345,7 @@ def _walk(
 ) -> Iterator[tuple[str, bool]]:
     """Yield the folders that may hold labels, the likeliest first, and whether each is likely."""
     yield folder, is_likely
-    folders = visible(storage, folder).folders if depth else []
+    folders = _entries(storage, folder).folders if depth else []
     mentioned = set(re.findall(r"[^\s/\\:,'\"\[\]]+", description or ""))
     likely = [
         name
@@ -348,11 +362,12 @@ def coco_files(storage: Storage, root: str) -> list[str]:
     """Return the JSON files that make a folder a COCO set."""
     paths = _json_files(storage, root, _DEPTH - 1)
     paths = [path for path in paths if "instances" in posixpath.basename(path)] or paths
-    return [path for path in paths if _COCO_TEXT.search(_head(storage, path))]
+    # A file with one of COCO's own names is one even if it is broken, which opening then reports.
+    return [p for p in paths if _COCO_FILE.search(p) or _COCO_TEXT.search(_head(storage, p))]
 
 
 def _json_files(storage: Storage, folder: str, depth: int) -> list[str]:
-    folders, files = visible(storage, folder)
+    folders, files = _entries(storage, folder)
     names = having((".json",), files)
     if len(names) > 4 * _TRIES:  # a JSON file for each image is some other format
         return []

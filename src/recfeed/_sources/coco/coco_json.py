@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from array import array
 from collections import Counter, defaultdict
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import File
+from recfeed._io.text import path_bytes
 from recfeed._sources.classes import class_name
 from recfeed._sources.coco import json_stream
 from recfeed._sources.issues import Issue, first_of, quoted
@@ -155,12 +155,13 @@ class _InstancesBuilder:
             if not isinstance(item, dict):
                 return self._strays.append(issue)
             self._problems[given].append(issue)
-        name, url = item.get("file_name"), item.get("coco_url")
+        name: Any = item.get("file_name")
+        url = item.get("coco_url")
         if name is None and isinstance(url, str):  # LVIS
             name = "/".join(url.split("/")[-2:])
         try:
-            encoded = os.fsencode(name)
-        except (TypeError, UnicodeError):
+            encoded = path_bytes(name)
+        except (AttributeError, UnicodeError):
             encoded = b""
         if not encoded or b"\0" in encoded:
             text, encoded = f"its 'file_name' is {quoted(name)}", b""
