@@ -118,6 +118,9 @@ class _Matching(Encoder):
     def _accept(self, target: Any) -> None:
         """Every dataset's label will do."""
 
+    def _require_size(self, height: int, width: int) -> None:
+        """GluonCV's anchors are a plain array, which does not say what size it was made for."""
+
     def _encode(self, targets: list[Any], rows: int, allocate: Allocate) -> Targets:
         corners = [label.rows[:, :4] for label in targets]
         classes = [label.rows[:, 4] for label in targets]
