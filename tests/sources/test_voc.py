@@ -173,6 +173,8 @@ def test_only_real_splits_need_a_choice(tmp_path):
     for name in ("default", "cat_default", "dog_default"):  # as CVAT writes them
         put(root / f"ImageSets/Main/{name}.txt", "a\nb\n")
     assert len(rf.open(tmp_path)) == 2
+    put(root / "ImageSets/Main/default.txt", "b\nb\n")
+    assert [boxes.labels[0] for boxes in rf.open(tmp_path).targets] == [0, 1, 1]
     put(root / "ImageSets/Main/train.txt", "b\na\nb\n")
     with pytest.raises(rf.ConfigError, match="has the splits 'train', 'default', which"):
         rf.open(tmp_path)

@@ -136,6 +136,11 @@ class _Reader:
         images = _by_stem(tree.images, annotated.image_files(self._under(tree.images)))
         listing = tree.splits.get(split or "")
         ids = self._listed(listing, files, images) if listing else list(files)
+        own = _splits_and_parts([tree])[0]
+        if not listing and len(own) == 1 and (only := tree.splits[own[0]]):
+            # Nobody is asked to choose the only list, so its repeats count here.
+            repeats = Counter(self._listed(only, files, images)) - Counter(files.keys())
+            ids += [name for name in repeats.elements() if name in files]
         self.read_names(tree, but=ids)
         finder = _ImageFinder(images, files)
         is_test = any(map(layouts.is_test, [split or "", os.path.basename(absolute(self._root))]))
