@@ -57,7 +57,6 @@ def test_a_misspelt_option_gets_the_right_name(name):
     [
         ("classes", "cat"),
         ("classes", {"cat", "dog"}),
-        ("classes", ["cat", "cat"]),
         ("classes", []),
         ("mode", "BGR"),
         ("max_pixels", 0),

@@ -18,7 +18,7 @@ PIPELINES = {
     "train": [
         T.RandomResizedCrop((9, 12), interpolation="random"),
         T.RandomHorizontalFlip(),
-        T.Normalize(0.4, 0.2),
+        T.Normalize(0, 0.2),
         T.RandomVerticalFlip(0.3),
         T.Normalize(-1, 3),
     ],

@@ -97,6 +97,8 @@ STRANDED = {
     "named boxes": {"boxes": np.float32([[0.1, 0.1, 0.5, 0.5]])},
     "one box in a list": {"label": 1, "bbox": [1, 2, 3, 4]},
     "nested lists": {"objects": [{"gtBoxes": [[1, 2, 3, 4]]}]},
+    "VOC's dicts": {"object": [{"bndbox": dict.fromkeys(("xmin", "ymin", "xmax", "ymax"), "9")}]},
+    "a dict of a box": {"bbox": {"x": 1, "y": 2, "w": 30, "h": 20}},
     "bare boxes": np.array([[10, 10, 30, 38]]),
     "boxes and labels": ([[10, 10, 30, 38]], [1]),
     "rows with a class": {"annotations": np.float32([[10, 10, 30, 38, 90]])},

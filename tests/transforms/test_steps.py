@@ -116,7 +116,7 @@ def test_a_loader_takes_the_step_in_every_mode(step, mode):
 
 @each_example
 def test_only_a_step_that_means_the_same_may_follow_normalize(step):
-    source, steps = rf.Images([encode(picture(24, 40))]), [T.Normalize(0.5, 0.25), step]
+    source, steps = rf.Images([encode(picture(24, 40))]), [T.Normalize(0, 0.25), step]
     if isinstance(
         step, (T.Normalize, T.RandomErasing, T.RandomHorizontalFlip, T.RandomVerticalFlip)
     ):
@@ -136,8 +136,10 @@ def random_chain(draw):
         chain.append(T.RandomCrop((draw.randint(1, 20), draw.randint(1, 20)), pad_if_needed=True))
     if draw.random() < 0.4:
         late = [T.RandomErasing(1, value=v) for v in ("random", -1.5)]
-        late += [T.RandomHorizontalFlip(1), T.RandomVerticalFlip(1), T.Normalize(-0.3, 2)]
-        chain += [T.Normalize(0.45, 0.22), *draw.choices(late, k=draw.randint(0, 4))]
+        late += [T.RandomHorizontalFlip(1), T.RandomVerticalFlip(1)]
+        after = draw.choices(late, k=draw.randint(0, 4))
+        after.insert(at := draw.randint(0, len(after)), T.Normalize(0.45, 0.22))
+        chain += [T.Normalize(0, 2), *after] if at else after
     return chain
 
 

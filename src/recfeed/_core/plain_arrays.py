@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ _POINT_NAMES = re.compile(
     r"(key)?points?|kpts?|kps|pts|landmarks?|joints|polygons?|segmentations?|corners|coords|"
     r"coordinates"
 )
+_CORNER_KEYS = ({"xmin", "ymin", "xmax", "ymax"}, {"x_min", "y_min", "x_max", "y_max"})
 _MIN_SIDE = 8  # of an array that is taken for a picture at another scale
 
 _ADVICE = {
@@ -50,7 +51,7 @@ class PlainArray(NamedTuple):
     def reason(self) -> str:
         names = [key for key in self.path if isinstance(key, str)]
         other_way = (
-            ". To get the numbers unmoved, add the field 'matrix', which maps them"
+            ". With only built-in steps, the field 'matrix' lets you map them yourself"
             if self.is_coordinates
             else ""
         )
@@ -71,10 +72,20 @@ def find(
         if found := _classified(node, path, height, width):
             yield PlainArray(path, *found)
         return
+    if isinstance(node, Mapping) and _is_box(node, path):
+        yield PlainArray(path, "boxes", "a box as a dict")
+        return
     trees.check_depth(len(path))
     names = getattr(node, "_fields", keys)
     for key, name in zip(keys, names, strict=True):
         yield from find(trees.child(node, key), height, width, whole, (*path, name))
+
+
+def _is_box(fields: Mapping[Any, Any], path: Path) -> bool:
+    """Such as each "bndbox" of torchvision's VOCDetection."""
+    if any(corners <= fields.keys() for corners in _CORNER_KEYS):
+        return True
+    return len(fields) == 4 and bool(_BOX_NAMES.fullmatch(_last_word(path)))
 
 
 def _is_table(node: Any) -> bool:
@@ -106,8 +117,7 @@ def _classified(leaf: Any, path: Path, height: int, width: int) -> tuple[str, st
     array = as_numpy(array)
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "iuf" or array.size < 2:
         return None
-    names = [key for key in path if isinstance(key, str)]
-    word = _last_word(names[-1]) if names else ""
+    word = _last_word(path)
     if _BOX_NAMES.fullmatch(word) or _are_boxes(array, height, width):
         return "boxes", f"a plain array of boxes of shape {array.shape}"
     is_unnamed = word in ("", "target")
@@ -116,8 +126,9 @@ def _classified(leaf: Any, path: Path, height: int, width: int) -> tuple[str, st
     return None
 
 
-def _last_word(key: str) -> str:
+def _last_word(path: Path) -> str:
     """It says what a value is: "gt_bboxes" and "boxes2d" are boxes, and "box_labels" are not."""
+    key = next((key for key in reversed(path) if isinstance(key, str)), "")
     words = re.findall(r"[A-Z]*[a-z]+|[A-Z]+", re.sub(r"2[dD]$", "", key))
     return words[-1].lower() if words else ""
 

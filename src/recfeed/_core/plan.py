@@ -75,7 +75,7 @@ class Plan(_native.Plan):
     def _moved_points(self, points: NDArray[Any]) -> NDArray[np.float32]:
         """Keypoints as (objects, points, 2 or 3). As in COCO, an invisible one is all zeros."""
         matrix = np.reshape(self.matrix(), (3, 3))
-        if np.linalg.det(matrix) < 0 and points.shape[1] > 1:
+        if np.linalg.det(matrix) < 0 and len(points) and points.shape[1] > 1:
             raise UsageFault(
                 "steps",
                 "a step mirrors its keypoints, and nothing says which of them then change places, "

@@ -58,7 +58,7 @@ class AnchorSize(NamedTuple):
         rows = np.unique(anchors[anchors[:, 0] == left, 1])
         stride = 2 * left
         is_grid = (
-            len(rows) * len(columns) > 1
+            min(len(rows), len(columns)) > 1
             and stride > 0
             and all(
                 np.allclose(centres, (np.arange(len(centres)) + 0.5) * stride, rtol=1e-3)

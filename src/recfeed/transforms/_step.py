@@ -124,7 +124,6 @@ class Encoder(Step):
 
     def _require_size(self, height: int, width: int) -> None:
         """Raise `ConfigError` if the targets would not suit finished images of that size."""
-        raise NotImplementedError
 
     def _encode(self, targets: list[Any], rows: int, allocate: Allocate) -> tuple[Any, ...]:
         """Arrays of so many rows. Those after the targets, which may be all, are padding."""
