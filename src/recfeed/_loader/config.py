@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -62,6 +63,8 @@ def make_builder(
     )
     pipeline = Pipeline.checked(steps, channels, output.dtype, getattr(source, "classes", None))
     handles_images = is_source or bool(pipeline.steps)
+    if handles_images and not pipeline.runs_foreign_code:  # MXNet's steps make their own form
+        output = dataclasses.replace(output, is_dtype_given=False, is_layout_given=False)
     fields = Fields.checked(names, source, handles_images, pipeline.has_views) if names else None
     common = (
         *(source, output, collate, fields, order.seed),

@@ -11,7 +11,7 @@ from recfeed._core.errors import ConfigError
 from recfeed.transforms._mask_fill import MaskFill
 from recfeed.transforms._mix import Mix
 from recfeed.transforms._step import Encoder, ImageSpec, Step, StepSpec, step_spec
-from recfeed.transforms._user import Map, UserStep, as_steps
+from recfeed.transforms._user import ForeignStep, Map, UserStep, as_steps
 from recfeed.transforms._views import Views
 
 _VIEW_STREAMS = 2**32  # the random streams set aside for each view
@@ -89,6 +89,10 @@ class Pipeline:
     @functools.cached_property
     def runs_user_code(self) -> bool:
         return _holds(UserStep, *self.steps)
+
+    @property
+    def runs_foreign_code(self) -> bool:
+        return _holds(ForeignStep, *self.steps)
 
     @property
     def maps_targets(self) -> bool:

@@ -27,7 +27,7 @@ from recfeed.transforms._erasing import RandomErasing
 from recfeed.transforms._mask_fill import MaskFill
 from recfeed.transforms._normalize import Normalize
 from recfeed.transforms._step import ImageSpec, Step
-from recfeed.transforms._user import Live, UserStep, as_pillow, lend
+from recfeed.transforms._user import ForeignStep, Live, as_pillow, lend
 
 # Each has torchvision's name, and keeps its arguments under torchvision's names too.
 _FLIPS = (_geometry.RandomHorizontalFlip, _geometry.RandomVerticalFlip)
@@ -209,7 +209,7 @@ def _native(transform: Any, holding: Holding, held: str, depth: int = 0) -> Step
 
 
 @dataclass(frozen=True, repr=False)
-class Untranslated(UserStep):
+class Untranslated(ForeignStep):
     """Transforms that run as they are, starting from a Pillow image."""
 
     transforms: tuple[Any, ...]

@@ -44,15 +44,25 @@ class Live(Protocol):
 
 
 class UserStep(Step):
+    """Python code that is handed the pixels."""
+
     def _check(self, image_spec: ImageSpec) -> None:
-        before = copy.copy(image_spec)
-        check_foreign(self._user_parts(), image_spec)
-        super()._check(before)
+        super()._check(image_spec)
         image_spec.channels = None
 
     def _user_parts(self) -> Sequence[Any]:
         """The user's own objects in it."""
         return [getattr(self, fields(cast(Any, self))[0].name)]
+
+
+class ForeignStep(UserStep):
+    """Such code from outside recfeed, which knows nothing of the loader's options or steps."""
+
+    def _check(self, image_spec: ImageSpec) -> None:
+        before = copy.copy(image_spec)
+        check_foreign(self._user_parts(), image_spec)  # which has the better words for a Normalize
+        super()._check(before)
+        image_spec.channels = None
 
 
 def lend(
@@ -93,7 +103,7 @@ def _require_callable(owner: str, function: Any) -> None:
 
 
 @dataclass(frozen=True, repr=False)
-class Call(UserStep):
+class Call(ForeignStep):
     """A plain callable among the steps."""
 
     function: Callable[[Any], Any]
@@ -116,7 +126,7 @@ class Call(UserStep):
 
 
 @dataclass(frozen=True, repr=False)
-class Map(UserStep):
+class Map(ForeignStep):
     """Call `fn(image, target)`, which returns both. The image is uint8 HWC."""
 
     fn: Callable[[Any, Any], tuple[Any, Any]]
@@ -155,7 +165,7 @@ class _PerThread(threading.local):
 
 
 @dataclass(frozen=True, repr=False)
-class Albumentations(UserStep):
+class Albumentations(ForeignStep):
     """Pass the image, its boxes and its masks through an Albumentations pipeline, seeded for each
     sample. With `keypoint_params`, so are the target's "keypoints"."""
 
