@@ -5,8 +5,10 @@ import json
 import pytest
 from support import jpegs, write_rec
 
-from recfeed._cli.flags import _storage_options, in_flags
+import recfeed as rf
+from recfeed._cli.flags import FLAGS, _storage_options, in_flags
 from recfeed._cli.main import main
+from recfeed._core.validate import option_names
 
 
 @pytest.fixture
@@ -52,6 +54,11 @@ def test_a_flag_that_does_not_apply_is_refused(info, flag):
     assert facts["error"].startswith(f"{flag} is for ")
 
 
+def test_each_option_of_a_source_has_a_flag():
+    sources = (rf.RecordIO, rf.ImageList, rf.ImageFolder, rf.TarShards, rf.VOC, rf.COCO, rf.YOLO)
+    assert {name for source in sources for name in option_names(source)[1:]} == set(FLAGS)
+
+
 def test_storage_options_are_json_where_they_can_be():
     given = ("anon=true", "key=a=b", 'client={"retries": 2}')
     assert _storage_options(given) == {"anon": True, "key": "a=b", "client": {"retries": 2}}
@@ -64,6 +71,7 @@ def test_storage_options_are_json_where_they_can_be():
             "Pass exif=True to apply it, or exif=False.",
             "Pass --exif apply to apply it, or --exif ignore.",
         ),
+        ("Pass scale_boxes=False or target=False.", "Pass --scale-boxes no or --target none."),
         ("Pass root=, the folder.", "Pass --root, the folder."),
         ("pass normalized=False", "pass --pixel-boxes"),
         ("but `classes` names 2", "but --classes names 2"),

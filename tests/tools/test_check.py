@@ -235,7 +235,7 @@ def test_every_bad_line_and_box_of_an_annotation(tmp_path):
 def test_an_entry_that_a_loader_leaves_out_is_no_error(tmp_path):
     path = shutil.copytree(AWKWARD / "13_coco", tmp_path / "set") / "instances.json"
     coco = json.loads(path.read_text())
-    coco["images"].append({"file_name": "a.jpg"})
+    coco["images"].append("a.jpg")
     path.write_text(json.dumps(coco))
     with pytest.warns(rf.DataWarning):
         assert refused_by_loader(rf.open(path)) == []
@@ -263,7 +263,8 @@ def test_a_set_that_a_loader_cannot_open_is_not_passed(tmp_path, run):
     files = {"images/train/a.jpg": jpegs(1)[0], "data.yaml": "train: images/train\nnames: [ant]\n"}
     status, _, err = run(save(tmp_path, files) / "data.yaml")
     assert status == 1
-    assert "has a label file" in err
+    assert "has no label file" in err
+    assert run("data.yaml", "--missing-labels", "empty")[0] == 0
 
 
 def test_masks_that_cannot_be_used(tmp_path):

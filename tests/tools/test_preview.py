@@ -50,7 +50,7 @@ def written(monkeypatch):
     [
         [],
         [T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD)],
-        [T.Compose([T.Normalize(0.5, 0.2), T.Normalize(1, 3)])],
+        [T.Compose([T.Normalize(0, 0.2), T.Normalize(1, 3)])],
         [lambda image: image.transpose(2, 0, 1) / np.float32(255)],
     ],
 )

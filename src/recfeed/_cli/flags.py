@@ -81,6 +81,33 @@ FLAGS = {
         {"is_flag": True},
         lambda _: False,
     ),
+    "target": _Flag(
+        "--target",
+        "tars",
+        "The ending of the members of a tar that are the targets, or `none`.",
+        {"metavar": "ENDING"},
+        lambda given: given != "none" and given,
+    ),
+    "missing_labels": _Flag(
+        "--missing-labels",
+        "VOC and YOLO sets",
+        "Whether an image with no label file has no objects, or is left out.",
+        {"type": click.Choice(["auto", "empty", "skip"])},
+    ),
+    "scale_boxes": _Flag(
+        "--scale-boxes",
+        "VOC and COCO sets",
+        "Whether to scale the boxes of an image that has another size than its annotation.",
+        {"type": click.Choice(["yes", "no"])},
+        lambda given: given == "yes",
+    ),
+    "kpt_shape": _Flag(
+        "--kpt-shape",
+        "YOLO sets",
+        "How many keypoints follow each YOLO box, and how many numbers each has.",
+        {"metavar": "COUNT,NUMBERS"},
+        _numbers,
+    ),
     "classes": _Flag(
         "--classes",
         "sets with classes",
@@ -131,6 +158,12 @@ _NAMES = {name: flag.name for name, flag in FLAGS.items()} | {
     "overwrite": "--overwrite",
     "force": "--force",
 }
+# How the flags spell True and False.
+_WORDS = {
+    "exif": {"True": "apply", "False": "ignore"},
+    "scale_boxes": {"True": "yes", "False": "no"},
+    "target": {"False": "none"},
+}
 _VALUE = r"'(?P<text>[^']*)'|\((?P<several>[\w., -]+)\)|(?P<plain>True|False|\.\.\.|\d+)"
 _MENTION = re.compile(
     rf"(?<![^\s(])(?:`classes`|`?(?P<name>{'|'.join(_NAMES)})=(?:{_VALUE})?`?)"
@@ -171,8 +204,8 @@ def _as_flag(mention: re.Match[str]) -> str:
         value = terminal.shell_word(mention["text"])
     elif mention["several"]:
         value = mention["several"].replace(" ", "")
-    elif name == "exif":
-        value = {"True": "apply", "False": "ignore"}.get(value, value)
+    elif name in _WORDS:
+        value = _WORDS[name].get(value, value)
     elif value in ("True", "False"):
         return flag if (value == "True") != (name == "normalized") else f"no {flag}"
     return flag if value in (None, "...") else f"{flag} {value}"
