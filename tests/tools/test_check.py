@@ -22,7 +22,6 @@ from support.sources import write_seek
 
 import recfeed as rf
 from recfeed._cli.main import main
-from recfeed._sources.recordio import catalogue
 from recfeed._tools.check.check import check_by
 
 HOSTILE = '"><script>x()<b>[red]&amp;\x1b[31m\x07\n\u202e'
@@ -286,13 +285,13 @@ def test_what_a_folder_leaves_out(tmp_path):
     assert (strays, len(report.problems)) == ({"ant/2.heic", "bee", "loose.jpg"}, 3)
 
 
+@pytest.mark.filterwarnings("ignore::recfeed.DataWarning")
 @pytest.mark.parametrize("order", [1, -1])
-def test_records_that_the_index_leaves_out_of_a_large_file(tmp_path, monkeypatch, order):
-    monkeypatch.setattr(catalogue, "COUNTED_BYTES", 0)
+def test_records_that_a_named_index_leaves_out(tmp_path, order):
     path = write_set(tmp_path / "a.rec", records_of("counting"))
     offsets, lines = offsets_of(path), path.with_suffix(".idx").read_text().splitlines(True)
     path.with_suffix(".idx").write_text("".join([*lines[1:8], *lines[11:]][::order]))
-    report = rf.check(rf.open(path))  # opening does not notice
+    report = rf.check(rf.open(path, index=path.with_suffix(".idx")))
     spans = [(p.offset, p.end) for p in report.problems if p.kind == "unlisted"]
     assert spans == [(0, offsets[1]), (offsets[8], offsets[11])]
     assert "lists 20 of the 24 records" in str(report)

@@ -98,7 +98,8 @@ def _open(path: str, options: dict[str, Any]) -> Sequence[StoredSource]:
         raise ConfigError(
             f"{printable(path)} cannot have a .seek file. Give a data set, such as a .rec."
         )
-    return parts
+    # The splits inside one tar share its file.
+    return list({part._seek_path: part for part in parts}.values())
 
 
 def _summary(file: dict[str, Any]) -> str:
