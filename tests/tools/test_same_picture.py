@@ -123,3 +123,14 @@ def test_a_set_with_no_labels_goes_through_every_command(tmp_path, capsys):
         assert (info["labels"], check["labels"], check["classes"]) == (None, None, [])
         assert check["problems"] == []
         assert command(capsys, "preview", path)["indices"] == [0, 1, 2]
+
+
+def test_repair_keeps_images_that_only_need_an_option(capsys):
+    levels = picture(20, 30, channels=1)
+    drawing = np.zeros((20, 30, 4), np.uint8)
+    drawing[5:10, :, 3] = 255
+    pages = {"save_all": True, "append_images": [Image.new("L", (30, 20))]}
+    images = [photo(), encode(levels.astype(np.uint16) * 4, "PNG"), encode(drawing, "PNG")]
+    images += [encode(levels.astype(np.float32), "TIFF"), encode(levels, "TIFF", **pages)]
+    done = command(capsys, "repair", write_rec("in.rec", [*images, b"no image"]), "out.rec")
+    assert (done["kept"], [note["key"] for note in done["lost"]]) == (5, [5])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -37,9 +37,18 @@ class RecordValidator:
     checksums: Checksums | None = None
 
     def verdicts(self, offsets: Sequence[int]) -> list[Verdict]:
+        """An image that loads only with an option, such as `background`, is not damaged."""
+        verdicts = self._verdicts(offsets, replace(self.decoding, drops_silently=True))
+        ranged = replace(self.decoding, value_range=(0, 1), background=(0, 0, 0))
+        return [
+            self._verdicts([offset], ranged)[0] if verdict.fault else verdict
+            for offset, verdict in zip(offsets, verdicts, strict=True)
+        ]
+
+    def _verdicts(self, offsets: Sequence[int], decoding: Decoding) -> list[Verdict]:
         data, identity = self.file.core, self.file.identity
         ranges = [ByteRange(RangeKind.record, data, at, identity=identity) for at in offsets]
-        chunk = Chunk.of(ranges, self.decoding)
+        chunk = Chunk.of(ranges, decoding)
         for slot, probe in enumerate(chunk.probes):
             if probe.status in _SYSTEM_FAULTS:
                 raise FormatError(
