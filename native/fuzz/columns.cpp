@@ -60,7 +60,7 @@ void fuzz_label(Bytes payload, Shape shape, unsigned choices) {
 void fuzz_member(Bytes member, bool prefers_numbers) {
   static const std::int64_t kStarts[] = {0, 1};
   const std::int64_t span[] = {512, static_cast<std::int64_t>(member.size) - 512};
-  ClassRule rule{{}, prefers_numbers};
+  ClassRule rule{{}, kClasses, prefers_numbers};
   for (std::int64_t n = 0; n < kClasses; n++) rule.numbers[std::to_string(n * n)] = n;
   Image image;
   Value value;

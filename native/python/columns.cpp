@@ -89,13 +89,14 @@ void bind_ranges(nb::module_& m) {
 Column label_column(std::size_t size, const std::string& kind, std::size_t width,
                     std::int64_t class_count, bool takes_first, bool has_fractions,
                     bool repairs_are_known, std::vector<std::int64_t> renumbering,
-                    nb::handle listed) {
+                    std::int64_t first_class, nb::handle listed) {
   using Kind = engine::LabelRule::Kind;
   static constexpr const char* kKinds[] = {"class", "float", "vector", "boxes"};
-  return Column{engine::label_column(size,
-                                     {named<Kind>(kKinds, kind), width, class_count, takes_first,
-                                      has_fractions, repairs_are_known, std::move(renumbering)},
-                                     ragged_of<double>(listed))};
+  return Column{
+      engine::label_column(size,
+                           {named<Kind>(kKinds, kind), width, class_count, takes_first,
+                            has_fractions, repairs_are_known, std::move(renumbering), first_class},
+                           ragged_of<double>(listed))};
 }
 
 Column object_column(nb::handle bounds, nb::handle xyxy, nb::handle labels, nb::handle flags,
@@ -109,10 +110,10 @@ Column object_column(nb::handle bounds, nb::handle xyxy, nb::handle labels, nb::
 }
 
 Column member_column(const Ranges& ranges, const std::optional<nb::dict>& classes,
-                     bool prefers_numbers) {
+                     std::size_t class_count, bool prefers_numbers) {
   std::optional<engine::ClassRule> rule;
   if (classes) {
-    rule.emplace().prefers_numbers = prefers_numbers;
+    rule = engine::ClassRule{{}, class_count, prefers_numbers};
     for (const auto [name, number] : *classes) {
       rule->numbers.emplace(text_of(name), nb::cast<std::int64_t>(number));
     }
@@ -229,10 +230,11 @@ void bind_columns(nb::module_& m) {
     return Column{engine::array_column(span_of<const std::uint8_t>(data), size)};
   });
   m.def("label_column", label_column, "size"_a, "kind"_a, "width"_a, "class_count"_a,
-        "takes_first"_a, "has_fractions"_a, "repairs_are_known"_a, "renumbering"_a,
+        "takes_first"_a, "has_fractions"_a, "repairs_are_known"_a, "renumbering"_a, "first_class"_a,
         "listed"_a.none());
   m.def("object_column", object_column);
-  m.def("member_column", member_column, "ranges"_a, "classes"_a.none(), "prefers_numbers"_a);
+  m.def("member_column", member_column, "ranges"_a, "classes"_a.none(), "class_count"_a,
+        "prefers_numbers"_a);
   m.def("mask_column", mask_column);
   m.def("repairs_of", repairs_of);
 }

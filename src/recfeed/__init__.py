@@ -23,7 +23,7 @@ __version__ = "0.1.0"
 # Imported on first use, which keeps `import recfeed` quick.
 _MODULE_OF = {
     "COCO": "_sources.coco.source",
-    "VOC": "_sources.voc",
+    "VOC": "_sources.voc.source",
     "YOLO": "_sources.yolo.source",
     "FacePairs": "_sources.face_pairs",
     "TarShards": "_sources.tar.source",
@@ -37,7 +37,7 @@ if _typing.TYPE_CHECKING:
     from recfeed._sources.coco.source import COCO
     from recfeed._sources.face_pairs import FacePairs
     from recfeed._sources.tar.source import TarShards
-    from recfeed._sources.voc import VOC
+    from recfeed._sources.voc.source import VOC
     from recfeed._sources.yolo.source import YOLO
     from recfeed._tools.check.check import check
     from recfeed._tools.pack.pack import pack

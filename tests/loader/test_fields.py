@@ -7,7 +7,6 @@ import pickle
 import random
 import weakref
 
-import fsspec
 import numpy as np
 import pytest
 from support import decode, encode, jpegs, picture, tar_shards, write_rec
@@ -350,7 +349,9 @@ def test_a_bad_member_does_not_keep_its_batch_alive(tmp_path):
         gc.enable()
 
 
+@pytest.mark.frameworks
 def test_a_subset_of_a_tar_at_a_url_has_the_same_fields(tar):
+    fsspec = pytest.importorskip("fsspec", reason="needs fsspec")
     fsspec.filesystem("memory").put_file(tar._path, "/fields/a.tar")
     source = rf.open(["memory://fields/a.tar"] * 2).subset([7, 3])
     batch, _ = first(source, ["image", "txt", "json.id"], **PIXELS)

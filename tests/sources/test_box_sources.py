@@ -196,7 +196,7 @@ def test_an_annotation_of_the_stored_picture_leaves_it(tmp_path, form, orientati
     arguments = tmp_path, form, photo(orientation), PATCH, (WIDTH, HEIGHT)
     pixels, heard = shown(annotated(*arguments))
     assert patch_in(pixels) == list(PATCH)
-    assert "EXIF rotation, which is ignored" in heard
+    assert not heard
     pixels, heard = shown(annotated(*arguments, exif=True))
     assert (pixels.shape, heard) == ((WIDTH, HEIGHT, 3), "")
 
@@ -254,11 +254,6 @@ def test_images_takes_boxes_and_never_hands_on_its_own_arrays():
         rf.Images([PHOTO] * 2, [given[0], 3])
     with pytest.raises(rf.ConfigError, match=r"targets\[0\] has the label 1"):
         rf.Images([PHOTO] * 2, given, classes=["cat"])
-
-
-def test_whole_numbers_that_a_vector_rounds_are_reported():
-    with pytest.warns(rf.DataWarning, match=r"1 whole numbers .* targets\[1\]"):
-        rf.Images([PHOTO] * 2, [[2**24, 0], [2**24 + 1, 0]])
 
 
 @pytest.fixture

@@ -19,7 +19,6 @@ from support.waiting import eventually
 
 import recfeed as rf
 from recfeed import transforms as T
-from recfeed._sources.recordio import catalogue
 
 IMAGES = jpegs(12, 64, 80)
 PIXELS = np.array(list(map(decode, IMAGES)))
@@ -239,21 +238,7 @@ def test_one_wrong_offset_does_not_overthrow_an_index(path):
     offsets = offsets_of(path)
     offsets[5] += 4
     path.with_suffix(".idx").write_text("".join(f"{k}\t{at}\n" for k, at in enumerate(offsets)))
-    with pytest.warns(rf.DataWarning, match="The other 1 are left out"):
-        source = rf.open(path)
-    assert_named(source, [5], "no RecordIO frame")
-
-
-@pytest.mark.parametrize("large", [False, True])
-def test_an_index_that_lists_200_of_256_records(tmp_path, monkeypatch, large):
-    path = write_rec(tmp_path / "train.rec", [TINY[i % 7] for i in range(256)])
-    index = path.with_suffix(".idx")
-    index.write_text("".join(index.read_text().splitlines(keepends=True)[:200]))
-    if large:
-        monkeypatch.setattr(catalogue, "COUNTED_BYTES", 1000)
-    match = "goes on.*the 200 records" if large else "lists 200 of the 256 records"
-    with pytest.warns(rf.DataWarning, match=match):
-        assert rf.open(path).targets == list(range(200))
+    assert_named(rf.open(path), [5], "no RecordIO frame")
 
 
 def test_offsets_beyond_4_gb(tmp_path):

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from support import encode, load_all, picture
 from support.image_files import loaded, png16, png_chunk, saved
 
 import recfeed as rf
+from recfeed._cli.main import recfeed
 
 
 def noise(high, bands=1, seed=0):
@@ -132,3 +134,16 @@ def test_a_range_leaves_8_bits_alone():
 def test_a_bad_range_is_refused(bad):
     with pytest.raises(rf.ConfigError, match="value_range"):
         rf.Images(["a.png"], value_range=bad)
+
+
+def test_repair_keeps_an_image_that_only_needs_a_range(tmp_path):
+    values = noise(4095)
+    with rf.RecordWriter(tmp_path / "a.rec") as writer:
+        writer.write(png16(values), 0)
+        writer.write(saved(values[..., 0].astype(np.float32), "TIFF"), 1)
+    result = CliRunner().invoke(
+        recfeed, ["repair", str(tmp_path / "a.rec"), str(tmp_path / "b.rec")]
+    )
+    assert result.exit_code == 0, result.output
+    copies = load_all(rf.open(tmp_path / "b.rec", mode="L", value_range=(0, 4095)))
+    np.testing.assert_allclose(copies, [stretched(values, 0, 4095)] * 2, atol=0.501)

@@ -102,7 +102,7 @@ def test_a_bad_line_far_into_the_file_has_its_number(tmp_path, ending):
 
 
 def test_a_file_without_line_ends_is_refused(tmp_path):
-    with pytest.raises(rf.FormatError, match="line 2: it has more than 65,536 characters"):
+    with pytest.raises(rf.FormatError, match="line 2: it has more than 65,536 bytes"):
         read(tmp_path, b"0\t0\n" + bytes(1 << 20))
 
 

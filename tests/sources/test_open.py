@@ -1,7 +1,6 @@
 """`rf.open` recognises what a path holds, and joins several."""
 
 import os
-import re
 import shutil
 
 import pytest
@@ -37,23 +36,6 @@ def test_a_folder_with_one_rec_and_no_images_is_that_rec(tmp_path):
     (tmp_path / "set/any.lst").unlink()
     (tmp_path / "set/a.jpg").write_bytes(IMAGES[0])
     assert type(rf.open("set")) is rf.ImageFolder
-
-
-@pytest.mark.parametrize(
-    ("names", "advice"),
-    [
-        (["train/a/1.jpg", "train/b/1.jpg", "val/a/1.jpg"], "train and val look like splits"),
-        (["images/1.jpg", "masks/1.png"], r"rf\.Images\(items, masks="),
-        (["photos/1.jpg", "all.lst"], r"labels in all\.lst"),
-        (["bus/1.jpg", "train/1.jpg"], None),
-    ],
-)
-def test_folders_that_are_hardly_classes_get_a_warning(tmp_path, recwarn, names, advice):
-    for name in names:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(IMAGES[0])
-    assert rf.open(tmp_path).names == rf.ImageFolder(tmp_path).names
-    assert [bool(re.search(advice, str(w.message))) for w in recwarn] == [True] * bool(advice)
 
 
 def test_a_home_folder_is_expanded(tmp_path, monkeypatch):

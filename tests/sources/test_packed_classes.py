@@ -86,3 +86,73 @@ def test_names_outlive_a_cut_or_a_padded_copy(tmp_path, change):
     rf.pack(rf.Images(IMAGES, OWN * 2), path := tmp_path / "a.rec")
     os.truncate(path, path.stat().st_size + change)
     assert rf.open(path).classes == OWN
+
+
+def test_names_in_another_letter_case_are_matched_too(stored):
+    assert rf.open(stored([0, 1, 1, 0]), classes=["Owl", "CAT"]).targets == [1, 0, 0, 1]
+
+
+def test_a_name_may_come_twice(tmp_path):
+    twice = ["crane", "hen", "crane"]
+    rf.pack(rf.Images(IMAGES[:3], [2, 0, 1], classes=twice), path := tmp_path / "a.rec")
+    assert (rf.open(path).classes, rf.open(path).targets) == (twice, [2, 0, 1])
+    assert rf.open(path, classes=["hen", "crane", "crane"]).targets == [2, 1, 0]
+
+
+@pytest.mark.parametrize("pattern", ["{}.rec", "pets_{}.rec", "{}/data.rec"])
+@pytest.mark.parametrize("shards", [1, 2])
+def test_splits_that_were_packed_apart_share_one_numbering(tmp_path, pattern, shards):
+    paths = {}
+    for split, names in {"train": ALL, "val": OWN, "test": ["left", "right"]}.items():
+        source = rf.Images(IMAGES[: len(names)], names, classes=names)
+        paths[split] = rf.pack(source, tmp_path / pattern.format(split), shards=shards).paths
+    train, val, test = map(rf.open, paths.values())
+    assert (train.classes, sorted(train.targets)) == (ALL, [0, 1, 2])
+    assert (val.classes, sorted(val.targets)) == (ALL, [0, 2])
+    assert test.classes == ["left", "right"]
+
+
+def test_parts_with_other_classes_become_one_set(tmp_path):
+    rf.pack(rf.Images(IMAGES[:2], OWN), tmp_path / "a.rec")
+    rf.pack(rf.Images(IMAGES[:2], ["dog", "owl"]), tmp_path / "b.rec")
+    both = rf.open(tmp_path / "*.rec")
+    assert (both.classes, both.targets) == (["cat", "dog", "owl"], [0, 2, 1, 2])
+    write_rec(tmp_path / "c.rec", IMAGES[:2])
+    with pytest.raises(rf.FormatError, match=r"c\.rec cannot be matched by name"):
+        rf.open(tmp_path / "*.rec")
+
+
+@pytest.mark.parametrize("option", [False, True])
+def test_shards_hold_one_list_of_names_between_them(tmp_path, option):
+    names = [f"n{number}" for number in range(100)]
+    rf.pack(rf.Images(IMAGES, range(4), classes=names), tmp_path / "a.rec", shards=4)
+    parts = rf.open(tmp_path / "*.rec", classes=names[::-1] if option else None)._parts
+    for held in ("classes", "_stored_classes"):
+        assert len({id(getattr(part, held)) for part in parts}) == 1
+
+
+def face_set(folder, identities, *names):
+    folder.mkdir(exist_ok=True)
+    (folder / "property").write_text(f"{identities},16,16")
+    return [write_rec(folder / name, IMAGES[:2], [0, identities - 1]) for name in names]
+
+
+def test_two_face_sets_have_distinct_identities(tmp_path):
+    first = face_set(tmp_path / "a", 3, "train_0.rec", "train_1.rec")
+    both = rf.open([first[0], *face_set(tmp_path / "b", 2, "train.rec"), first[1]])
+    expected = [0, 2, 3, 4, 0, 2]
+    assert (len(both.classes), both.targets) == (5, expected)
+    assert np.asarray(both.targets).tolist() == expected
+    assert next(iter(rf.Loader(both, batch_size=6))).targets.tolist() == expected
+    with pytest.raises(rf.FormatError, match="not a face set"):
+        rf.open([first[0], write_rec(tmp_path / "other.rec", IMAGES)])
+
+
+def test_packed_face_sets_store_only_the_number_of_identities(tmp_path):
+    for name, count in [("big", 360_000), ("small", 2)]:
+        face_set(tmp_path / name, count, "train.rec")
+        rf.pack(tmp_path / name, tmp_path / f"{name}.rec", shards=2)
+    assert max(path.stat().st_size for path in tmp_path.glob("*.meta")) < 200
+    both = rf.open(tmp_path / "*.rec")
+    assert len(both.classes) == 360_002
+    assert sorted(both.targets) == [0, 359_999, 360_000, 360_001]

@@ -230,9 +230,9 @@ def test_a_folder_is_in_torchvisions_order(tmp_path):
     ] == theirs.samples
 
 
-def test_a_flat_folder_is_one_class(tmp_path):
+def test_a_flat_folder_has_no_labels(tmp_path):
     source = rf.open(f"{lay_out(tmp_path / 'cats', ['b.jpg', 'a.png', 'notes/a.txt'])}/")
-    assert (source.classes, source.names, source.targets) == (["cats"], ["a.png", "b.jpg"], [0, 0])
+    assert (source.classes, source.names, source.targets) == (None, ["a.png", "b.jpg"], [-1, -1])
 
 
 def test_classes_keep_the_numbers_of_a_folder_that_lacks_one(tmp_path):
@@ -266,7 +266,7 @@ def test_images_may_mix_paths_and_bytes(tmp_path):
     lay_out(tmp_path, ["a.jpg"])
     flat = np.frombuffer(IMAGES[0], np.uint8)
     source = rf.Images(["a.jpg", IMAGES[0], tmp_path / "a.jpg", flat], root=tmp_path)
-    assert {source.read(i) for i in range(4)} == {(IMAGES[0], 0)}
+    assert {source.read(i) for i in range(4)} == {(IMAGES[0], -1)}
     assert (source.names[:2], source.classes) == (["a.jpg", "1"], None)
 
 
@@ -290,7 +290,7 @@ def test_the_columns_of_a_dataframe_are_taken_in_order_whatever_their_index(tmp_
 @pytest.mark.parametrize(
     ("items", "targets", "match"),
     [
-        ("a.jpg", None, "not one str"),
+        ("a.jpg", None, "not a folder"),
         ({"a.jpg", "b.jpg"}, None, "is a set"),
         (["a.jpg", float("nan")], None, r"items\[1\] is nan"),
         (["a.jpg", ""], None, r"items\[1\] is ''"),

@@ -125,9 +125,9 @@ def test_long_and_foreign_names_are_read_in_each_format(tmp_path, form):
     keys = ["a", "d" * 140 + "/" + "n" * 90, "é/猫 1", os.fsdecode(b"raw\xff")]
     keys += ["x" * 3000] * (form != tarfile.USTAR_FORMAT)
     members = [(f"{key}.JPG", image) for key, image in zip(keys, IMAGES, strict=False)]
-    source = rf.open(write_tar(tmp_path / "no-suffix", members, form))
+    source = rf.open(write_tar(tmp_path / "no-suffix", members, form), target=False)
     assert source.names == keys
-    assert everything(source) == [(image, 0) for image in IMAGES[: len(keys)]]
+    assert everything(source) == [(image, -1) for image in IMAGES[: len(keys)]]
 
 
 @pytest.mark.skipif(not shutil.which("tar"), reason="needs the tar command")
@@ -167,15 +167,9 @@ def test_images_may_be_of_several_kinds_and_a_mask_is_never_one(tmp_path):
     np.testing.assert_array_equal(mixed[1][0], decode(png))
     members = [("0.seg.png", png), ("0.jpg", IMAGES[0]), ("1.jpg", IMAGES[1]), ("2.seg.png", png)]
     source = rf.open(write_tar(tmp_path / "b.tar", members))
-    assert source.read(0) == (IMAGES[0], 0)
+    assert source.read(0) == (IMAGES[0], -1)
     with pytest.raises(rf.SampleError, match="key 2.*no .jpg member"):
         source[2]
-
-
-def test_dots_inside_names_are_warned_of(tmp_path):
-    members = [(f"{n // 2}.v{n}.jpg", IMAGES[n]) for n in range(6)]
-    with pytest.warns(rf.DataWarning, match="first dot"):
-        rf.open(write_tar(tmp_path / "a.tar", members))
 
 
 def test_captions_and_json_are_collated(tmp_path):
@@ -200,7 +194,7 @@ def test_classes_number_the_names_in_members(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "text"),
-    [({"target": "npy"}, "must be the ending"), ({"target": "json"}, "no such member, only .cls")],
+    [({"target": 3}, "must be the ending"), ({"target": "json"}, "no such member, only .cls")],
 )
 def test_a_target_that_cannot_be_had_is_refused(tmp_path, options, text):
     with pytest.raises(rf.ConfigError, match=text):

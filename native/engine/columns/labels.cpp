@@ -119,7 +119,7 @@ class LabelColumn final : public Column {
     if (rule_.class_count >= 0 && (number < 0 || number >= rule_.class_count)) {
       return value.issues.push_back({IssueKind::class_out_of_range, {label}});
     }
-    value.set(number);
+    value.set(rule_.first_class + number);
   }
 
   // A detection label is a header's width, an object's width, the rest of the header, and a row for

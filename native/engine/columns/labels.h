@@ -17,6 +17,7 @@ struct LabelRule {
   bool repairs_are_known = false;
   // For each stored class the one to give, or -1. Empty if the numbers stay.
   std::vector<std::int64_t> renumbering;
+  std::int64_t first_class = 0;  // is added to each class, where face sets are opened together
 };
 
 // Gives an int64, a float64, float32 values or objects. `listed` has the labels of a .lst, and no

@@ -65,7 +65,7 @@ class MemberColumn final : public Column {
       if (named != numbers.end()) return value.set(named->second);
     }
     if (!is_number) return value.issues.push_back({IssueKind::not_a_class});
-    if (!numbers.empty() && static_cast<std::uint64_t>(number) >= numbers.size()) {
+    if (rule_->class_count && static_cast<std::uint64_t>(number) >= rule_->class_count) {
       return value.issues.push_back({IssueKind::class_out_of_range});
     }
     value.set(number);

@@ -9,7 +9,8 @@ namespace rf::engine {
 
 // How a member's text becomes a class.
 struct ClassRule {
-  std::unordered_map<std::string, std::int64_t> numbers;  // of the classes' names, if they have any
+  std::unordered_map<std::string, std::int64_t> numbers;  // for each spelling of a class's name
+  std::size_t class_count = 0;                            // 0 if the classes have no names
   bool prefers_numbers = false;  // a number is a number, even where it is a class's name too
 };
 

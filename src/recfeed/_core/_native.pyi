@@ -421,6 +421,7 @@ def label_column(
     has_fractions: bool,
     repairs_are_known: bool,
     renumbering: Sequence[int],
+    first_class: int,
     listed: _Ragged | None,
 ) -> Column: ...
 def object_column(
@@ -434,7 +435,7 @@ def object_column(
     repairs_are_known: bool,
 ) -> Column: ...
 def member_column(
-    ranges: RangeTable, classes: dict[bytes, int] | None, prefers_numbers: bool
+    ranges: RangeTable, classes: dict[bytes, int] | None, class_count: int, prefers_numbers: bool
 ) -> Column: ...
 def mask_column(
     ranges: RangeTable, arrays: dict[int, tuple[NDArray[np.uint8], bytes]]

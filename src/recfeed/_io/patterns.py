@@ -9,11 +9,13 @@ from itertools import product
 
 from recfeed._core.errors import ConfigError, printable
 from recfeed._io.file import MissingFileError
-from recfeed._io.paths import is_pattern, split_query
+from recfeed._io.paths import is_pattern, split_query, suffix_of
+from recfeed._io.shards import require_all_shards
 from recfeed._io.storage import Storage
 
 MAX_PATHS = 1_000_000  # the most that one pattern with braces may stand for
 
+_SHARDS = (".rec", ".tar", ".lst", ".json", "")  # an image may be called page-2-of-9.jpg
 _BRACES = re.compile(r"\{(\d{1,18}\.\.\d{1,18}|[^{},]*,[^{}]*)\}")
 
 
@@ -28,7 +30,8 @@ def expanded(
             if not is_pattern(path) or storage.exists(path):
                 found.append(path)
             elif matches := storage.glob(path):
-                found += chosen(matches) or matches
+                found += (kept := chosen(matches) or matches)
+                require_all_shards((p for p in kept if suffix_of(p) in _SHARDS), path)
             else:
                 raise MissingFileError(f"No file matches {printable(path)}. Check the pattern.")
     if not found:

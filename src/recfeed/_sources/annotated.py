@@ -12,7 +12,7 @@ import numpy as np
 from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._core.text import counted
 from recfeed._io import renamed
-from recfeed._sources.classes import numbering, union
+from recfeed._sources.classes import numbering
 from recfeed._sources.columns import Column
 from recfeed._sources.files import FileSource
 from recfeed._sources.folders import IMAGE_SUFFIXES, UNREADABLE_SUFFIXES, having, stem
@@ -28,8 +28,6 @@ MISSING_LABELS = ("auto", "empty", "skip")
 
 class AnnotatedSource(FileSource):
     _labels = Labels("boxes")
-    _splits: Sequence[str] = ()  # that the set has
-    _split: str | None = None  # that this source is
 
     def _field_column(self, name: str) -> Column:
         return self._table
@@ -91,16 +89,6 @@ class AnnotatedSource(FileSource):
                 )
         self._table.renumber(numbers)
         self.classes = classes
-
-
-def share_classes(sources: Sequence[AnnotatedSource]) -> None:
-    """Number the classes of several sets as if they were one."""
-    named = [source for source in sources if source.classes is not None]
-    lists = [list(source.classes or ()) for source in named]
-    if any(classes != lists[0] for classes in lists):
-        joined = union(lists)
-        for source in named:
-            source._number_by(joined)
 
 
 def checked_scale_boxes(value: Any) -> bool | None:

@@ -23,10 +23,11 @@ from recfeed._sources.chunk import (
     Chunk,
     Decoding,
 )
+from recfeed._sources.classes import shared_list
 from recfeed._sources.columns import Located, Schema, Selected
 from recfeed._sources.issues import SampleLocation, location_text, sample_error
 from recfeed._sources.lazy import Lazy, position_in
-from recfeed._sources.rotation import Rotated
+from recfeed._sources.rotation import told_by_mark
 
 TARGET = "target"
 
@@ -83,7 +84,7 @@ class Source(validate.Checked):
     ) -> None:
         self._storage = Storage.of(storage)
         if classes is not None:
-            self.classes = _class_names(classes)
+            self.classes = shared_list(_class_names(classes))
         self._decoding = Decoding.of(mode, max_pixels, exif, value_range, background)
 
     def __len__(self) -> int:
@@ -165,11 +166,10 @@ class Source(validate.Checked):
             held: what has been read ahead by that schema.
             seed_for: gives the seed for the user's `read` of a slot, or raises the slot's fault.
         """
-        ranges, targets, faults, upright = [], [], {}, []
+        ranges, targets, faults, upright = [], [], {}, {}
         for slot, index in enumerate(indices):
             try:
-                encoded, target, is_rotated = self._call_read(index, seed_for and seed_for(slot))
-                upright += [slot] * is_rotated
+                encoded, target, upright[slot] = self._call_read(index, seed_for and seed_for(slot))
             except SampleFault as fault:
                 encoded, target, faults[slot] = failed(Status.missing), UNKNOWN, fault
             ranges.append(encoded)
@@ -177,18 +177,18 @@ class Source(validate.Checked):
         chunk = Chunk.of(ranges, self._decoding, limit)
         chunk.faults.update(faults)
         chunk.values[TARGET] = targets
-        for slot in upright:
-            chunk.show_upright(slot)
+        for slot, is_upright in upright.items():
+            chunk.settle_rotation(slot, targets[slot], is_upright)
         return chunk
 
-    def _call_read(self, index: int, seed: int | None) -> tuple[ByteRange, Any, bool]:
+    def _call_read(self, index: int, seed: int | None) -> tuple[ByteRange, Any, bool | None]:
         what = f"{type(self).__name__}.read"
         sample = user_code.call("read", what, seed, self.read, index)
         try:
             encoded, target = sample
             if math.prod(getattr(encoded, "shape", ())[1:]) > 1:  # pixels, not a file
                 raise TypeError
-            return in_memory(encoded), target, type(encoded) is Rotated
+            return in_memory(encoded), target, told_by_mark(encoded)
         except (TypeError, ValueError):
             raise SampleFault("read", f"{what} must return (encoded bytes, target)") from None
 
@@ -269,10 +269,16 @@ class Source(validate.Checked):
 
 
 class Subset(Source):
+    _whole: Source
+    _positions: NDArray[np.int64]
+
     def __init__(self, whole: Source, positions: NDArray[np.int64]) -> None:
         self.classes = whole.classes
         self._decoding = whole._decoding
         self._target_field, self._python_reason = whole._target_field, whole._python_reason
+        # A subset of a subset points at the whole, so that many rounds of it cost no more than one.
+        if type(whole) is Subset and "names" not in vars(whole):
+            positions, whole = whole._positions[positions], whole._whole
         self._whole = whole
         self._positions = positions
 

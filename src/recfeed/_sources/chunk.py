@@ -204,10 +204,6 @@ class Chunk:
         self.header(slot)
         return self._native.rotation(slot)
 
-    def show_upright(self, slot: int) -> None:
-        """For a target that lies on the upright picture."""
-        self._native.set_upright(slot, True)
-
     def marked(self, slot: int) -> bytes:
         """The encoded image, with a mark that says which picture its boxes or its mask lie on."""
         return marked(self.encoded(slot), self.header(slot)[2], self.rotation(slot))

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from recfeed._core.errors import ConfigError
+from recfeed._io.memo import remembered
 from recfeed._sources.issues import quoted
 
 
@@ -18,6 +19,11 @@ def composed(text: str) -> str:
 def class_name(text: str) -> str:
     """Return a name from an annotation, where the spaces around it mean nothing."""
     return composed(text).replace("\xa0", " ").strip()
+
+
+def shared_list(names: list[str]) -> list[str]:
+    """Return one list for all the parts of a data set that have these names."""
+    return remembered(("classes", tuple(names)), lambda: names)
 
 
 def _loosely(name: str) -> str:
@@ -62,6 +68,28 @@ def numbering(own: Sequence[str], wanted: Sequence[str]) -> list[int]:
                 "data does not tell which one it means. Give them different names."
             )
     return [found[0] if found else -1 for found in matches]
+
+
+def spellings(names: Sequence[str]) -> dict[bytes, int]:
+    """Return the number for each way in which a name is likely to be stored, as UTF-8.
+
+    A name that the list has twice gets none.
+    """
+    usual = [(s, n) for n in _lone(names, _loosely) for s in _cases(names[n])]
+    exact = [(names[n], n) for n in _lone(names, composed)]
+    return {
+        unicodedata.normalize(form, spelt).encode(errors="replace"): number
+        for spelt, number in usual + exact
+        for form in ("NFC", "NFD")
+    }
+
+
+def _lone(names: Sequence[str], key: Callable[[str], str]) -> list[int]:
+    return [first for first, *others in _places(names, key).values() if not others]
+
+
+def _cases(name: str) -> set[str]:
+    return {name.lower(), name.upper(), name.title(), name.capitalize()}
 
 
 def union(lists: Sequence[Sequence[str]]) -> list[str]:

@@ -12,7 +12,7 @@ from recfeed._io.storage import FolderEntries
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"),  # torchvision's
-    *(".jpe", ".jfif", ".gif", ".avif", ".jp2"),
+    *(".jpe", ".jfif", ".gif", ".avif", ".jp2", ".mpo"),
 )
 # Pictures that Pillow cannot decode. Skipping them silently would hide a gap in the data.
 UNREADABLE_SUFFIXES = (".heic", ".heif", ".jxl", ".dng", ".cr2", ".nef", ".arw", ".dcm", ".svg")
@@ -44,26 +44,40 @@ def visible(storage: Storage, folder: str) -> FolderEntries:
 
 def files_under(storage: Storage, root: str, relative: str = "") -> list[str]:
     """List the files at any depth in `relative`, as paths from `root`, in torchvision's order."""
-    above = (storage.real(root),) if relative else ()
-    found = sorted(_walk(storage, root, relative, above))
+    found = sorted(walk(storage, root, relative))
     return [posixpath.join(folder, name) for folder, names in found for name in names]
+
+
+def walk(storage: Storage, root: str, relative: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each folder from `relative` down, with its files. Links are followed, except loops."""
+    above = tuple(storage.real(join(root, path)) for path in folders_above(relative))
+    return _walk(storage, root, relative, above)
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """Yield those of a relative path, from its own folder up to "", which is the top."""
+    while path:
+        yield (path := path.rpartition("/")[0])
 
 
 def _walk(
     storage: Storage, root: str, relative: str, above: tuple[str, ...]
 ) -> Iterator[tuple[str, list[str]]]:
-    """Yield each folder from `relative` down, with its files. Links are followed, except loops."""
     real = storage.real(join(root, relative))
     if real in above:
         return
-    if len(above) > _MAX_DEPTH:
-        raise FormatError(
-            f"{printable(root)} nests folders more than {_MAX_DEPTH} deep. Flatten it."
-        )
+    require_depth(root, len(above))
     folders, files = visible(storage, join(root, relative))
     yield relative, files
     for folder in folders:
         yield from _walk(storage, root, posixpath.join(relative, folder), (*above, real))
+
+
+def require_depth(root: str, depth: int) -> None:
+    if depth > _MAX_DEPTH:
+        raise FormatError(
+            f"{printable(root)} nests folders more than {_MAX_DEPTH} deep. Flatten it."
+        )
 
 
 def having(suffixes: tuple[str, ...], paths: Iterable[str]) -> list[str]:

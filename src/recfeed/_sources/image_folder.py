@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,9 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import validate
-from recfeed._core.errors import ConfigError, FormatError, printable
-from recfeed._io import Storage, absolute, renamed
+from recfeed._core.errors import FormatError, printable
+from recfeed._io import Storage, absolute, join, renamed
+from recfeed._sources import splits
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
+from recfeed._sources.class_folders import (
+    ClassFolders,
+    Part,
+    StoredTree,
+    class_of,
+    numbers_of,
+    only_groups,
+    renumbered,
+)
+from recfeed._sources.classes import numbering
 from recfeed._sources.columns import Column, Numbers
 from recfeed._sources.files import FileSource
 from recfeed._sources.folders import (
@@ -24,19 +36,27 @@ from recfeed._sources.folders import (
 )
 from recfeed._sources.issues import Issue, summarise
 from recfeed._sources.strings import Strings
+from recfeed._sources.unread_labels import HEAD_BYTES, unread_labels
 
 
 class ImageFolder(FileSource):
     """The images under `root`, with a folder for each class, in torchvision's order.
 
-    A folder with no folders in it is one class, of its own name. Hidden files and folders are
-    passed over. `Source` describes the options.
+    Folders that only group the images, such as a lone `images`, are passed over on the way to the
+    classes. Images with no class folders have the target -1, unless `classes` names `root` itself.
+    Hidden files and folders are left out.
+
+    Args:
+        split: for a `root` with folders such as `train` and `val`, one of them or "all".
+
+    `Source` describes the other options.
     """
 
     def __init__(
         self,
         root: str | os.PathLike[str],
         *,
+        split: str | None = None,
         classes: Iterable[str] | None = None,
         mode: str = "RGB",
         max_pixels: int = DEFAULT_MAX_PIXELS,
@@ -49,21 +69,19 @@ class ImageFolder(FileSource):
             classes, mode, max_pixels, exif, value_range, background, storage_options
         )
         self._path = name = validate.path("root", root)
-        found, self._issues = _images_by_class(self._storage, name)
-        if self.classes is None:
-            self.classes = list(found)
-        numbers = {label: number for number, label in enumerate(self.classes)}
-        if unknown := [label for label, paths in found.items() if paths and label not in numbers]:
-            raise ConfigError(
-                f"{printable(name)} has the class {unknown[0]!r}, which `classes` does not name. "
-                "Add it there, or move its images away."
-            )
-        counts = [len(paths) for paths in found.values()]
-        self._numbers = np.repeat([numbers.get(label, 0) for label in found], counts).astype(
-            np.int64
-        )
-        self._set_files(name, Strings(os.fsencode(p) for paths in found.values() for p in paths))
-        self._use_seek_file(renamed(absolute(name), "", ".dir.seek"), sum(counts))
+        tree = StoredTree(self._storage, name)
+        found = ClassFolders(tree, name, split, self.classes)
+        self._splits, self._split = found.splits, found.split
+        listing = _Listing(tree, found, self.classes)
+        self._issues = listing.issues
+        if self.classes is None and (own := found.classes()):
+            self.classes = folder_classes(self._storage, name, own)
+        labels, groups = zip(*listing.groups, strict=True)
+        numbers = numbers_of(labels, self.classes, name)
+        self._numbers = np.repeat(numbers, list(map(len, groups)))
+        self._set_files(name, Strings(os.fsencode(path) for paths in groups for path in paths))
+        top = found.parts[0].top if len(found.parts) == 1 else ""
+        self._use_seek_file(renamed(absolute(join(name, top)), "", ".dir.seek"), len(self._numbers))
 
     def _field_column(self, name: str) -> Column:
         return Numbers(self._numbers)
@@ -72,56 +90,143 @@ class ImageFolder(FileSource):
         is_plain = not self._runs_user_code() and len(self) == len(self._numbers)
         return self._numbers.copy() if is_plain else None
 
+    def _take_name_as_class(self) -> None:
+        """Among several folders, one that has no class folders is a class itself."""
+        name = class_of(absolute(str(self._path)))
+        if self.classes is None and not self._splits and not only_groups(name):
+            self.classes, self._numbers = [name], np.zeros_like(self._numbers)
 
-def share_classes(folders: list[ImageFolder]) -> None:
-    """Number the classes of several folders as if they were one."""
-    classes = sorted({label for folder in folders for label in folder.classes or ()})
-    numbers = {label: number for number, label in enumerate(classes)}
-    for folder in folders:
-        renumbered = np.array([numbers[label] for label in folder.classes or ()], np.int64)
-        folder.classes, folder._numbers = classes, renumbered[folder._numbers]
+    def _number_by(self, classes: list[str]) -> None:
+        self._numbers = renumbered(self._numbers, self.classes or (), classes)
+        self.classes = classes
 
 
-def _images_by_class(storage: Storage, root: str) -> tuple[dict[str, list[str]], list[Issue]]:
-    """Paths relative to `root`, and whatever is odd about the folder, which is reported here."""
-    issues: list[Issue] = []
+def folder_classes(storage: Storage, root: str, own: list[str]) -> list[str]:
+    """Return the classes of a folder, joined with those of its sibling splits."""
 
-    def note(names: list[str], each: str, all_of_them: str) -> None:
-        issues.extend(Issue("stray", each, os.path.join(root, name)) for name in names)
-        summarise(all_of_them)
+    def classes_at(path: str) -> list[str] | None:
+        if not storage.is_folder(path):
+            return None
+        return ClassFolders(StoredTree(storage, path), path, splits.ALL, None).classes()
 
-    folders, loose = visible(storage, root)
-    listed = storage.each(lambda folder: files_under(storage, root, folder), folders)
-    files = dict(zip(folders, listed, strict=True))
-    found = {label: having(IMAGE_SUFFIXES, paths) for label, paths in files.items()}
-    if not any(found.values()):
-        label = os.path.basename(absolute(root))
-        files, found = {**files, label: loose}, {label: having(IMAGE_SUFFIXES, loose)}
-    elif stray := having(IMAGE_SUFFIXES, loose):
-        note(
+    return splits.shared_classes(storage, root, own, classes_at)
+
+
+class _Listing:
+    """The images of the class folders. It reports whatever is odd about them.
+
+    Attributes:
+        groups: each class, or None, with some paths from the root. None of them is empty.
+    """
+
+    def __init__(self, tree: StoredTree, found: ClassFolders, wanted: Sequence[str] | None) -> None:
+        self._tree, self._root, self._wanted = tree, tree.root, wanted
+        self.groups: list[tuple[str | None, list[str]]] = []
+        self.issues: list[Issue] = []
+        self._stray = having(IMAGE_SUFFIXES, self._files_in(found.outside))
+        self._beside = self._files_in(found.outside)
+        self._empty: list[str] = []
+        self._unreadable: list[str] = []
+        for part in found.parts:
+            self._add(part)
+        if not self.groups:
+            packed = having((".rec", ".lst"), self._files_in([""]))
+            advice = f"Open {join(self._root, packed[0])} instead" if packed else "Check the path"
+            kinds = ", ".join(IMAGE_SUFFIXES)
+            raise FormatError(
+                printable(f"{self._root} is empty: it holds no {kinds} files. {advice}.")
+            )
+        self._report()
+
+    def _files_in(self, folders: list[str]) -> list[str]:
+        return [
+            posixpath.join(folder, name)
+            for folder in folders
+            for name in visible(self._tree.storage, join(self._root, folder)).files
+        ]
+
+    def _files_under(self, folders: list[str]) -> list[list[str]]:
+        storage = self._tree.storage
+        return storage.each(lambda folder: files_under(storage, self._root, folder), folders)
+
+    def _add(self, part: Part) -> None:
+        if not part.class_folders:
+            (files,) = self._files_under([part.top])
+            name = class_of(absolute(join(self._root, part.top)))
+            is_named = self._wanted is not None and numbering([name], self._wanted) != [-1]
+            groups = [(name if is_named else None, having(IMAGE_SUFFIXES, files))]
+        else:
+            listed, files = self._files_under(part.class_folders), self._files_in(part.passed)
+            self._stray += having(IMAGE_SUFFIXES, files)
+            groups = []
+            for folder, paths in zip(part.class_folders, listed, strict=True):
+                groups.append((class_of(folder), having(IMAGE_SUFFIXES, paths)))
+                self._empty += [folder] * (not groups[-1][1])
+                files += paths
+            is_named = self._wanted is not None
+        groups = [group for group in groups if group[1]]
+        if len(groups) == 1 and not is_named:
+            self._refuse_unread_labels(groups[0][1], files, part)
+        self.groups += groups
+        self._unreadable += having(UNREADABLE_SUFFIXES, files)
+
+    def _refuse_unread_labels(self, images: list[str], files: list[str], part: Part) -> None:
+        """Every image would have the same target, so look for the real ones."""
+        # A table beside the splits counts unless it is named for another one.
+        own = splits.meaning(splits.word_in(part.top))
+        beside = [
+            path
+            for path in self._beside
+            if own == splits.meaning(splits.word_in(posixpath.basename(path)) or "train")
+        ]
+        others = sorted({*files, *beside}.difference(images))
+        storage = self._tree.storage
+        found = unread_labels(
+            images, others, lambda path: storage.file(join(self._root, path)).read(0, HEAD_BYTES)
+        )
+        if found is None:
+            return
+        advice = "Read them yourself, and pass them to rf.Images(items, targets)"
+        if found.lower().endswith(".lst"):
+            advice = f"Open {join(self._root, found)} instead"
+        raise FormatError(
+            printable(
+                f"{self._root} has no folder for each class, and its labels seem to be in {found}, "
+                f"which is not read with a folder. {advice}. For the images without labels, use "
+                f"rf.Images({join(self._root, part.top).rstrip('/')!r})."
+            )
+        )
+
+    def _report(self) -> None:
+        root, stray, kept = self._root, self._stray, sum(len(paths) for _, paths in self.groups)
+        if len(stray) > kept:
+            raise FormatError(
+                printable(
+                    f"{root} has {len(stray)} images outside its folders, such as {stray[0]}, and "
+                    f"only {kept} inside, such as {self.groups[0][1][0]}. So the folders are "
+                    "hardly its classes. "
+                    f"For all the images without labels, use rf.Images({root!r})."
+                )
+            )
+        self._note(
             stray,
             "it is outside the class folders, and is left out. Move it into one",
-            f"{root} has {len(stray)} images outside its class folders, such as {stray[0]}. "
-            "They are left out; move them into a class.",
+            "images outside its class folders, such as {}. They are left out; move them into a "
+            "class",
         )
-    if not any(found.values()):
-        packed = having((".rec", ".lst"), loose)
-        advice = f"Open {os.path.join(root, packed[0])} instead" if packed else "Check the path"
-        raise FormatError(
-            printable(f"{root} is empty: it holds no {', '.join(IMAGE_SUFFIXES)} files. {advice}.")
-        )
-    if empty := [label for label, paths in found.items() if not paths]:
-        note(
-            empty,
+        self._note(
+            self._empty,
             "this class folder has no images. It keeps its class number",
-            f"{root} has {len(empty)} class folders with no images, such as {empty[0]}. "
-            "They keep their class numbers.",
+            "class folders with no images, such as {}. They keep their class numbers",
         )
-    if skipped := having(UNREADABLE_SUFFIXES, (p for paths in files.values() for p in paths)):
-        note(
-            skipped,
+        self._note(
+            self._unreadable,
             "its format cannot be decoded, so it is left out. Convert it to JPEG or PNG",
-            f"{root} has {len(skipped)} pictures in formats that cannot be decoded, such as "
-            f"{skipped[0]}. They are left out; convert them to JPEG or PNG.",
+            "pictures in formats that cannot be decoded, such as {}. They are left out; convert "
+            "them to JPEG or PNG",
         )
-    return found, issues
+
+    def _note(self, paths: list[str], each: str, all_of_them: str) -> None:
+        self.issues += [Issue("stray", each, os.path.join(self._root, path)) for path in paths]
+        if paths:
+            summarise(f"{self._root} has {len(paths)} {all_of_them.format(paths[0])}.")

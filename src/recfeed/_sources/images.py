@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import validate
-from recfeed._core.errors import ConfigError
+from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._core.targets import Boxes, Mask
+from recfeed._io import Storage, join
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Decoding
 from recfeed._sources.classes import composed, numbering
 from recfeed._sources.columns import Column, Numbers
 from recfeed._sources.files import FileSource, Paths
+from recfeed._sources.folders import IMAGE_SUFFIXES, files_under, having
 from recfeed._sources.masks import Masks
 from recfeed._sources.object_table import ObjectTable
 from recfeed._sources.objects import CROWD, DIFFICULT, Objects
@@ -32,6 +34,7 @@ class Images(FileSource):
 
     Args:
         items: paths, or encoded images as bytes. They are taken in order, whatever their index.
+            One folder stands for every image under it, at any depth.
         targets: for each item a class number, a class name, a float, a vector or `Boxes`. Names
             are numbered in sorted order unless `classes` gives another. Vectors are float32, but
             integers are int64 if float32 would round one. Without targets all are -1.
@@ -46,7 +49,7 @@ class Images(FileSource):
 
     def __init__(
         self,
-        items: Iterable[Any],
+        items: Iterable[Any] | str | os.PathLike[str],
         targets: Iterable[Any] | None = None,
         *,
         root: str | os.PathLike[str] | None = None,
@@ -63,6 +66,13 @@ class Images(FileSource):
         self._take_source_options(
             classes, mode, max_pixels, exif, value_range, background, storage_options
         )
+        if isinstance(items, (str, os.PathLike)):
+            if targets is not None or masks is not None:
+                raise ConfigError("With targets or masks, items must be a sequence, not one path.")
+            root = (
+                join(validate.path("root", root), validate.path("items", items)) if root else items
+            )
+            items = _images_under(self._storage, validate.path("items", root))
         paths, encoded = _sorted_out("items", items)
         self._set_files("" if root is None else validate.path("root", root), Strings(paths))
         self._encoded = None if all(paths) else Strings(encoded)
@@ -96,6 +106,16 @@ class Images(FileSource):
 
     def _field_column(self, name: str) -> Column:
         return self._target
+
+
+def _images_under(storage: Storage, folder: str) -> list[str]:
+    if not storage.is_folder(folder):
+        raise ConfigError(
+            f"{printable(folder)} is not a folder. items must be one, or a sequence of images."
+        )
+    if not (found := having(IMAGE_SUFFIXES, files_under(storage, folder))):
+        raise FormatError(f"{printable(folder)} is empty: it holds no images. Check the path.")
+    return found
 
 
 def _listed(name: str, values: Any) -> list[Any]:

@@ -17,7 +17,7 @@ from recfeed._core.errors import FormatError
 from recfeed._io import Storage, is_url, join, open_text
 from recfeed._io.storage import FolderEntries
 from recfeed._sources.folders import IMAGE_SUFFIXES, having, named, stem, visible
-from recfeed._sources.splits import is_split as is_split
+from recfeed._sources.splits import is_split
 
 YAML_SUFFIXES = (".yaml", ".yml")
 DARKNET_SUFFIX = ".data"

@@ -69,20 +69,21 @@ def chosen_split(path: str, split: Any, known: Sequence[str]) -> str | None:
             f"Choose one, as in split={min(known, key=_order)!r}, or pass split='all'."
         )
     # The word alone also serves for "train2017" or "seg_train".
-    for spell in (meaning, lambda name: meaning(_word_in(name))):
+    for spell in (meaning, lambda name: meaning(word_in(name))):
         if len(found := [name for name in known if spell(name) == meaning(split)]) == 1:
             return found[0]
     advice = f"Its splits are {listing}" if known else "It has none at all"
     raise ConfigError(f"{printable(path)} has no split {split!r}. {advice}.")
 
 
-def _word_in(name: str) -> str:
+def word_in(name: str) -> str:
+    """Return the word for a split in a name, such as "val" in "pets_val2.rec", or nothing."""
     words = _WORD.findall(name)
     return str(words[-1]) if words else ""
 
 
 def _order(name: str) -> tuple[bool, int, str]:
-    return meaning(_word_in(name)) != "train", len(name), name
+    return meaning(word_in(name)) != "train", len(name), name
 
 
 def shared_classes(
@@ -117,11 +118,11 @@ def siblings(storage: Storage, path: str) -> list[str]:
     plain, query = split_query(absolute(path))
     parts = plain.split("/")
     for level in reversed(range(max(len(parts) - _LEVELS, 1), len(parts))):
-        if not (word := _word_in(parts[level])):
+        if not (word := word_in(parts[level])):
             continue
         folder, below, found = "/".join(parts[:level]) + "/", parts[level + 1 :], []
         for name in _namesakes(storage, folder + query, parts[level]):
-            renamed = [part.replace(word, _word_in(name)) for part in below]
+            renamed = [part.replace(word, word_in(name)) for part in below]
             options = dict.fromkeys(posixpath.join(folder, name, *r) for r in (renamed, below))
             found += [option + query for option in options if storage.exists(option + query)][:1]
         if found:
@@ -130,7 +131,7 @@ def siblings(storage: Storage, path: str) -> list[str]:
 
 
 def _around_word(name: str) -> tuple[str, str]:
-    before, _, after = name.rpartition(_word_in(name))
+    before, _, after = name.rpartition(word_in(name))
     return before, after
 
 
@@ -141,7 +142,7 @@ def _shape(name: str) -> str:
 
 def _namesakes(storage: Storage, folder: str, name: str) -> list[str]:
     """Return the entry of `folder` that is most like `name`, for each other split."""
-    own, (before, after) = _word_in(name), _around_word(name)
+    own, (before, after) = word_in(name), _around_word(name)
     if is_web(folder):  # which cannot be listed
         return [f"{before}train{after}"] * (meaning(own) != "train")
     by_word = remembered(("splits", folder), lambda: _by_shape(storage, folder)).get(_shape(name))
@@ -158,6 +159,6 @@ def _by_shape(storage: Storage, folder: str) -> dict[str, dict[str, dict[str, No
     with contextlib.suppress(FormatError):  # reading may be allowed and listing not
         folders, files = visible(storage, folder)
         for name in (*folders, *files):
-            if word := _word_in(name):
+            if word := word_in(name):
                 groups[_shape(name)][word][name] = None
     return groups

@@ -15,7 +15,6 @@ from recfeed._sources.chunk import WHOLE, Chunk
 from recfeed._sources.columns import Column, Located, Schema
 from recfeed._sources.lazy import position_in
 from recfeed._sources.recordio import catalogue
-from recfeed._sources.rotation import Rotated
 
 _SEEK_SPREAD = 16  # the samples that opening compares with the .seek file
 
@@ -26,6 +25,8 @@ class StoredSource(Source):
     _path: str | None = None  # as the user gave it
     _seek_path: str | None = None  # where `recfeed index` writes
     _seek: Any = None  # the `File.core` of that file, if it is in use
+    _splits: Sequence[str] = ()  # that the set has
+    _split: str | None = None  # that this source is, or None for all
     _chunk_type: ClassVar[type[Chunk]] = Chunk
 
     def _field_kinds(self) -> dict[str, str]:
@@ -38,11 +39,8 @@ class StoredSource(Source):
         for fault in chunk.faults.values():
             raise self._error(position, fault) from fault.__cause__
         self._warn_once(self._target_warnings(chunk, [position]))
-        encoded, target = chunk.encoded(0), chunk.values[TARGET][0]
-        is_rotated = (
-            self._field_column(TARGET).kind in ("objects", "mask") and chunk.rotation(0) != 1
-        )
-        return Rotated(encoded) if is_rotated else encoded, target
+        is_spatial = self._field_column(TARGET).kind in ("objects", "mask")
+        return chunk.marked(0) if is_spatial else chunk.encoded(0), chunk.values[TARGET][0]
 
     def __repr__(self) -> str:
         return f"<{self._describe()}>"
@@ -53,6 +51,10 @@ class StoredSource(Source):
 
     def _field_column(self, name: str) -> Column:
         """The column of the target, or of another of `_column_kinds`."""
+        raise NotImplementedError
+
+    def _number_by(self, classes: list[str]) -> None:
+        """Take other classes, which include this source's own, and renumber the targets by name."""
         raise NotImplementedError
 
     def _column_kinds(self) -> dict[str, str]:

@@ -226,7 +226,7 @@ class Tiff(Tags.TiffImageFile):
                 raise SampleFault("decode", f"{need}. {_INSTALL}") from error
             raise SampleFault("decode", f"tifffile cannot decode the image: {error}") from error
         # The axes are planes, depth, height, width, and the samples that are stored together.
-        return np.moveaxis(values[:, 0], 0, 2).reshape(*values.shape[2:4], -1)
+        return np.asarray(np.moveaxis(values[:, 0], 0, 2).reshape(*values.shape[2:4], -1))
 
 
 def _is_accessory(page: Any) -> bool:

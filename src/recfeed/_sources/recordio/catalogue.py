@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core.errors import FormatError, printable, warn
-from recfeed._io import File, is_url, share_of
-from recfeed._sources.recordio import idx, rec
+from recfeed._io import File, share_of
+from recfeed._sources.issues import is_tolerant
+from recfeed._sources.recordio import idx, rec, unlisted
 from recfeed._sources.recordio.idx import Packed, Packer
 
 SPREAD = 256  # the most entries that opening looks at
-COUNTED_BYTES = 256 << 20  # smaller files are scanned for unlisted records on opening
 
 
 def spread(count: int, most: int = SPREAD) -> list[int]:
@@ -22,8 +22,16 @@ def spread(count: int, most: int = SPREAD) -> list[int]:
     return [i * (count - 1) // max(taken - 1, 1) for i in range(taken)]
 
 
-def records_of(file: File, listing: File | None) -> tuple[idx.Index, bool]:
-    """Return an index of all records, and whether a scan made it. `listing` is the `.idx`."""
+def records_of(
+    file: File, listing: File | None, *, may_be_partial: bool = True, stated: int | None = None
+) -> tuple[idx.Index, bool]:
+    """Return an index of the records, and whether a scan made it.
+
+    Args:
+        listing: the `.idx`.
+        may_be_partial: whether that may leave records out, as when the user has named it.
+        stated: the number of records that the `.meta` file gives.
+    """
     if file.size == 0:
         raise FormatError(
             f"{printable(file.path)} is empty: it holds no records. Pack the data again."
@@ -41,7 +49,14 @@ def records_of(file: File, listing: File | None) -> tuple[idx.Index, bool]:
             "The file is unchanged; remove it, or have `recfeed repair` write a new set."
         )
         return rebuilt, True
-    _report_gaps(file, listing.path, index, extent)
+    if extent.lost:
+        warn(
+            f"{file.path} ends at byte {file.size}, before {extent.lost} of the {len(index)} "
+            f"records that {listing.path} lists. The copy may be incomplete; reading those records "
+            "will fail. `recfeed check` lists them, and `recfeed repair` writes a valid copy."
+        )
+    elif not (may_be_partial or is_tolerant()):
+        _require_whole(file, listing.path, index, stated)
     return index, False
 
 
@@ -53,7 +68,7 @@ def require_records(file: File) -> None:
 
 def _scanned(file: File) -> idx.Index:
     # Scanning a large file of another kind would take minutes, only to find nothing.
-    if file.size > COUNTED_BYTES:
+    if file.size > unlisted.SCANNED_BYTES:
         require_records(file)
     offsets, ids = Packer(), Packer(np.uint64)
     for found, their_ids, _ in rec.scan_parts(file, 0, file.size):
@@ -113,25 +128,15 @@ def _is_stale(file: File, extent: _Extent) -> bool:
     return 2 * sum(hits) < len(hits)
 
 
-def _report_gaps(file: File, index_path: str, index: idx.Index, extent: _Extent) -> None:
-    path, size, listed = file.path, file.size, len(index)
-    if extent.lost:
-        warn(
-            f"{path} ends at byte {size}, before {extent.lost} of the {listed} records that "
-            f"{index_path} lists. The copy may be incomplete; reading those records will fail. "
-            "`recfeed check` lists them, and `recfeed repair` writes a valid copy."
+def _require_whole(file: File, index_path: str, index: idx.Index, stated: int | None) -> None:
+    is_short = stated is not None and stated > len(index)
+    if not is_short and not len(found := unlisted.unlisted_images(file, index)):
+        return
+    sign = f"its .meta file counts {stated}" if is_short else f"not the one at byte {found[0]}"
+    raise FormatError(
+        printable(
+            f"{index_path} lacks records of {file.path}: it lists {len(index)}, but {sign}. Remove "
+            "the index to read them all, or have `recfeed repair` write a new set. If it leaves "
+            f"them out on purpose, pass index={index_path!r}."
         )
-    elif size < share_of(COUNTED_BYTES, 1 << 20) and not is_url(path):
-        found = rec.scan(file, 0, size).offsets
-        unlisted = found[~np.isin(found, index.offsets_at(np.arange(listed)))].tolist()
-        # What is left of a damaged record is not one.
-        if count := sum(rec.are_starts(file, unlisted)):
-            warn(
-                f"{index_path} lists {listed} of the {listed + count} records in {path}. The other "
-                f"{count} are left out; remove the index to read them all."
-            )
-    elif (end := rec.scan(file, extent.last, extent.last + 1).end) < size:
-        warn(
-            f"{path} goes on for {size - end} bytes after the last of the {listed} records "
-            f"that {index_path} lists. Those are left out; remove the index to read them all."
-        )
+    )

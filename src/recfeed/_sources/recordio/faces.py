@@ -8,6 +8,7 @@ follow them, and each of those with the range of one identity's images. Labels a
 from __future__ import annotations
 
 import os
+import posixpath
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ from numpy.typing import NDArray
 
 from recfeed._core.errors import FormatError, printable, warn
 from recfeed._io import File, Storage, join, read_listing
+from recfeed._io.paths import absolute, split_query
+from recfeed._sources import splits
 from recfeed._sources.recordio import rec
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.recordio.idx import PIECE_ROWS, Index
@@ -25,9 +28,9 @@ PROPERTY = "property"
 MAX_CLASSES = 2**32
 _USUAL_NAME = "train.rec"
 _COMPARED = 9  # images, and identity records, that are checked to confirm a layout
-_SHORT_BYTES = 64
 _IMAGE_START = re.compile(rb"\xff\xd8|\x89PNG|BM|GIF8|RIFF|II\*\0|MM\0\*|P[1-7]\s|....ftyp", re.S)
-_PROPERTY_LINE = re.compile(rb"\s*([0-9]{1,10}) *, *[0-9]+ *, *[0-9]+[ \t,]*(?:\n|\Z)")
+_PART_NUMBER = re.compile(r"(^|[-_.])(part|shard)?[-_]?[0-9]+([-_]of[-_][0-9]+)?$", re.I)
+_PROPERTY_LINE = re.compile(rb'^[ \t"]*([0-9]{1,10})(?:[ \t,;"]+[0-9]+){2}[ \t,;"]*$', re.M)
 
 
 class Layout(NamedTuple):
@@ -66,7 +69,7 @@ class _RecordKind(NamedTuple):
             return cls()
         if flag > 2 or _IMAGE_START.match(head["after"][flag:].tobytes()[:body_bytes]):
             return cls(is_image=True)
-        is_short = body_bytes < _SHORT_BYTES  # a longer body may be an image with a damaged start
+        is_short = body_bytes < rec.SHORT_BODY_BYTES
         if flag < 2:  # as some merged sets label their identities
             return cls(is_bare=is_short)
         low, high = head["after"][:2].tolist()
@@ -187,6 +190,14 @@ def holds_set(folder: str, storage: Storage | None = None) -> bool:
     return any(record.bounds for record in _RecordKind.all_at(file, [0, tail]))
 
 
+def set_name(path: str) -> str:
+    """Return what the paths of one face set's parts and splits have in common."""
+    folder, name = posixpath.split(split_query(absolute(path))[0])
+    folder = posixpath.dirname(folder) if splits.is_split(posixpath.basename(folder)) else folder
+    name = posixpath.splitext(name)[0].replace(splits.word_in(name), "")
+    return posixpath.join(folder, _PART_NUMBER.sub("", name).strip("-_. "))
+
+
 def stated_classes(storage: Storage, path: str) -> int | None:
     """Return the number of classes in the `property` file, if one describes this `.rec`."""
     folder, name = os.path.split(path)
@@ -195,7 +206,7 @@ def stated_classes(storage: Storage, path: str) -> int | None:
     if not name.startswith("train") and _main_rec(storage.entries(folder or ".").files) != name:
         return None
     text = read_listing(storage.file(where))[:256]
-    if (found := _PROPERTY_LINE.match(text)) and 0 < int(found[1]) <= MAX_CLASSES:
+    if (found := _PROPERTY_LINE.search(text)) and 0 < int(found[1]) <= MAX_CLASSES:
         return int(found[1])
     first_line = os.fsdecode(text.split(b"\n")[0][:40])
     warn(f"{where} starts with {first_line!r}, and not with classes,height,width. It is not used.")

@@ -14,11 +14,12 @@ from recfeed._sources.columns import Column
 from recfeed._sources.files import FileSource
 from recfeed._sources.issues import SampleLocation
 from recfeed._sources.recordio import catalogue, lst, meta
+from recfeed._sources.recordio.labelled import LabelledSource
 from recfeed._sources.recordio.labels import LabelColumn, Labels, Stored
 from recfeed._sources.strings import Strings
 
 
-class ImageList(FileSource):
+class ImageList(FileSource, LabelledSource):
     """The images that a `.lst` file names, in its order.
 
     Args:
@@ -51,10 +52,16 @@ class ImageList(FileSource):
         storage, listing = self._storage, lst.read(self._storage.file(name))
         self._keys, self._lines, self._issues = listing.keys, listing.lines, listing.passed_over
         self._values, self._bounds, paths = listing.labels, listing.label_bounds, listing.paths
-        self._set_files(folder, _with_slashes(paths, storage, folder))
+        self._set_files(folder, _as_meant(paths, storage, folder))
         told = meta.read(renamed(name, "", ".meta"), len(paths), storage=storage)
         self.classes = self.classes or told.classes
         labels = told.labels if labels == "auto" else labels
+        if labels == "auto" and lst.has_second_index(listing):
+            raise FormatError(
+                f"{printable(name)} has two columns that count its lines, as when pandas' to_csv "
+                "adds its index. Write it with index=False, or pass labels='vector' if the second "
+                "column is a label."
+            )
         normalized = normalized and (told.normalized or labels != "boxes")
         rows = catalogue.spread(len(paths))
         examples = list(map(self._label, rows))
@@ -65,7 +72,7 @@ class ImageList(FileSource):
                 f"{printable(self._location(0).path)}. Pass root=, the folder that they are in."
             )
         self._use_seek_file(renamed(name, "", ".seek"), len(paths))
-        self._labels = self._labels.by_name(told.classes, self.classes).examined(self)
+        self._name_classes(told, classes is not None, lambda other: renamed(other, "", ".meta"))
 
     def _label(self, index: int) -> Stored:
         values = self._values[self._bounds[index] : self._bounds[index + 1]]
@@ -79,14 +86,15 @@ class ImageList(FileSource):
         return super()._location(index)._replace(key=int(self._keys[index]), line=line)
 
 
-def _with_slashes(paths: Strings, storage: Storage, folder: str) -> Strings:
-    """A list made on Windows has backslashes. Elsewhere one is rarely part of a name."""
-    if not paths.any_holds(b"\\"):
+def _as_meant(paths: Strings, storage: Storage, folder: str) -> Strings:
+    """Take a backslash as a slash, and drop leading spaces, unless a file has that very name."""
+    if not (paths.any_holds(b"\\") or paths.any_holds(b" ")):
         return paths
-    is_local = not is_url(folder)
-    return Strings(
-        path
-        if b"\\" not in path or (is_local and storage.exists(join(folder, os.fsdecode(path))))
-        else path.replace(b"\\", b"/")
-        for path in paths.take(list(range(len(paths))))
-    )
+
+    def meant(path: bytes) -> bytes:
+        usual = path.lstrip(b" ").replace(b"\\", b"/")
+        if usual == path or is_url(folder) or not storage.exists(join(folder, os.fsdecode(path))):
+            return usual
+        return path
+
+    return Strings(map(meant, paths.take(list(range(len(paths))))))

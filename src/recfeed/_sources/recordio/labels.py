@@ -14,8 +14,11 @@ from recfeed._core import _native, validate
 from recfeed._core._native import IssueKind
 from recfeed._core.errors import ConfigError, FormatError, SampleFault, printable
 from recfeed._core.targets import split_objects
+from recfeed._io.memo import remembered
+from recfeed._sources.classes import numbering
 from recfeed._sources.columns import Column, CoreIssue
 from recfeed._sources.issues import Issue, location_text, quoted
+from recfeed._sources.lazy import Numerals
 from recfeed._sources.object_table import box_issue, find_repairs, report_repairs
 from recfeed._sources.recordio import box_labels
 from recfeed._sources.recordio.catalogue import spread
@@ -31,11 +34,16 @@ class Renumbering(NamedTuple):
     @classmethod
     def between(cls, own: Sequence[str] | None, wanted: Sequence[str] | None) -> Renumbering | None:
         """None if the numbers stay. They do if no name is shared: those are only other names."""
-        if not own or not wanted or own is wanted or list(own) == list(wanted[: len(own)]):
+        if not own or not wanted or own is wanted or isinstance(own, Numerals):
             return None
-        number_of = {name: number for number, name in enumerate(wanted)}
-        numbers = [number_of.get(name, -1) for name in own]
-        return cls(own, numbers) if max(numbers) >= 0 else None
+
+        def made() -> tuple[Renumbering | None, object]:
+            numbers = numbering(own, wanted)
+            is_moved = max(numbers) >= 0 and numbers != list(range(len(own)))
+            # Holding both lists keeps their ids from being used again.
+            return cls(own, numbers) if is_moved else None, (own, wanted)
+
+        return remembered(("renumbering", id(own), id(wanted)), made)[0]
 
     def fault(self, stored: float) -> SampleFault:
         """Why a stored class has no number."""
@@ -94,6 +102,7 @@ class Labels:
     normalized: bool = True
     told: bool = False  # whether opening has warned of repairs
     renumbering: Renumbering | None = None
+    first_class: int = 0  # is added to each class, where face sets are opened together
 
     @classmethod
     def decide(
@@ -129,9 +138,13 @@ class Labels:
 
     def by_name(self, own: Sequence[str] | None, wanted: Sequence[str] | None) -> Labels:
         """With the `wanted` numbering of the classes, where the file has its `own` names."""
-        if self.kind not in ("class", "boxes"):
+        if self.kind not in ("class", "boxes") or wanted is None:
             return self
-        return dataclasses.replace(self, renumbering=Renumbering.between(own, wanted))
+        return dataclasses.replace(
+            self,
+            class_count=len(wanted),
+            renumbering=Renumbering.between(own, wanted),
+        )
 
     def examined(self, source: Any) -> Labels:
         """Warn of the repairs to boxes in a spread of the source, whose labels these are."""
@@ -230,5 +243,6 @@ class LabelColumn(Column):
             has_fractions=labels.normalized,
             repairs_are_known=labels.told,
             renumbering=labels.renumbering.numbers if labels.renumbering else [],
+            first_class=labels.first_class,
             listed=self._listed,
         )

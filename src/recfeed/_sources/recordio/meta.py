@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from recfeed._core.errors import FormatError, warn
 from recfeed._io import Storage, read_text
+from recfeed._io.memo import remembered
+from recfeed._sources import splits
+from recfeed._sources.classes import shared_list
+from recfeed._sources.lazy import Numerals
 
 VERSION = 1
 MAX_BYTES = 256 << 20  # several million names
+MAX_IDENTITIES = 2**32
 UNPACKED_LIST = "unpacked.lst"  # a folder that holds one is opened by it
 KINDS = ("auto", "class", "float", "vector", "boxes")  # of labels
 
@@ -25,13 +32,15 @@ class Meta(NamedTuple):
 
 def text(meta: Meta, samples: int | None = None, size: int | None = None) -> bytes:
     """Encode `meta`. The `.rec`'s `samples` and `size` let a reader notice that it was replaced."""
+    is_numbered = isinstance(meta.classes, Numerals)
     fields = {
         "version": VERSION,
         "samples": samples,
         "bytes": size,
         "labels": meta.labels,
         "normalized": meta.normalized,
-        "classes": None if meta.classes is None else list(meta.classes),
+        "classes": None if meta.classes is None or is_numbered else list(meta.classes),
+        "identities": len(meta.classes or ()) if is_numbered else None,
     }
     given = {name: value for name, value in fields.items() if value is not None}
     # A name that came from a file name which is not UTF-8 is written as JSON's own escape.
@@ -66,7 +75,41 @@ def read(
         return Meta()
 
 
+def stated_samples(storage: Storage, path: str, size: int) -> int | None:
+    """Return the number of samples in a `.meta` file, if that describes a `.rec` of this size."""
+    with contextlib.suppress(FormatError):  # `read` reports it
+        if storage.exists(path) and (fields := _fields(path, storage)).get("bytes") == size:
+            return count if type(count := fields.get("samples")) is int else None
+    return None
+
+
+def shared_classes(
+    storage: Storage, path: str, own: list[str], meta_of: Callable[[str], str]
+) -> list[str]:
+    """Return the classes of a packed split, joined with those of its sibling splits.
+
+    Args:
+        meta_of: gives the path of the `.meta` file for that of a set.
+    """
+
+    def classes_at(sibling: str) -> list[str] | None:
+        if not storage.exists(where := meta_of(sibling)):
+            return None
+        names = _checked(where, _fields(where, storage)).classes
+        return names if isinstance(names, list) else None
+
+    # The shards of one split have one list, and the same siblings.
+    key = "packed classes", id(own), re.sub("[0-9]+(?=[^/]*$)", "", path)
+    return remembered(
+        key, lambda: shared_list(splits.shared_classes(storage, path, own, classes_at))
+    )
+
+
 def _fields(path: str, storage: Storage) -> dict[str, Any]:
+    return remembered(("meta", path), lambda: _parsed(path, storage))
+
+
+def _parsed(path: str, storage: Storage) -> dict[str, Any]:
     file = storage.file(path)
     if file.size > MAX_BYTES:
         raise FormatError(f"{path} has {file.size:,} bytes, and the limit is {MAX_BYTES:,}.")
@@ -79,6 +122,8 @@ def _fields(path: str, storage: Storage) -> dict[str, Any]:
         raise FormatError(f"{path} is not a .meta file of recfeed's.")
     if version > VERSION:
         raise FormatError(f"{path} has format version {version}, which needs a newer recfeed.")
+    if isinstance(names := fields.get("classes"), list) and set(map(type, names)) == {str}:
+        fields["classes"] = shared_list(names)
     return dict(fields)
 
 
@@ -87,8 +132,10 @@ def _checked(path: str, fields: dict[str, Any]) -> Meta:
     if meta.labels not in KINDS or not isinstance(meta.normalized, bool):
         raise FormatError(f'{path} has an unknown value for "labels" or "normalized".')
     names = meta.classes
-    if names is not None and not (
-        isinstance(names, list) and names and all(isinstance(name, str) for name in names)
-    ):
+    if names is not None and not (isinstance(names, list) and set(map(type, names)) == {str}):
         raise FormatError(f'{path} has "classes" that are not a list of names.')
-    return meta
+    if names is not None or (count := fields.get("identities")) is None:
+        return meta
+    if type(count) is not int or not 0 < count <= MAX_IDENTITIES:
+        raise FormatError(f'{path} has "identities" that are not 1 to {MAX_IDENTITIES:,}.')
+    return meta._replace(classes=Numerals(count))

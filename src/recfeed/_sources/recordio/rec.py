@@ -17,6 +17,7 @@ from recfeed._io import File, Storage, is_url, unreadable
 MAGIC = struct.pack("<I", 0xCED7230A)
 MAX_PAYLOAD_BYTES = _native.MAX_ENCODED_BYTES
 NO_ID = np.uint64(2**64 - 1)  # what a scan gives for a record with no readable header
+SHORT_BODY_BYTES = 64  # a shorter body is no image, not even one with a damaged start
 
 WHOLE, FIRST, MIDDLE, LAST = range(4)  # which part of its record a frame is
 _IMAGE_HEADER = struct.Struct("<IfQQ")

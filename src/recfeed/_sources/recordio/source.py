@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from recfeed._core import _native, validate
 from recfeed._core._native import RangeKind
 from recfeed._core.errors import warn
-from recfeed._io import File, renamed, share_of
+from recfeed._io import File, opening, renamed, share_of
 from recfeed._io.byte_range import ByteRange, Container
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, HEAD_BYTES
 from recfeed._sources.columns import Column, Ranges
@@ -20,8 +20,8 @@ from recfeed._sources.issues import SampleLocation
 from recfeed._sources.lazy import Numerals
 from recfeed._sources.recordio import catalogue, faces, meta, rec
 from recfeed._sources.recordio.idx import Index
+from recfeed._sources.recordio.labelled import LabelledSource
 from recfeed._sources.recordio.labels import LabelColumn, Labels, Stored, is_class
-from recfeed._sources.stored import StoredSource
 
 _NO_RECORDS = Index(np.empty(0, np.int64), np.empty(0, np.int64))
 
@@ -60,7 +60,7 @@ class Records(Column):
         return _native.Column(len(self), table)
 
 
-class RecordIO(StoredSource):
+class RecordIO(LabelledSource):
     """The image records of a `.rec` file, in the order of its index.
 
     Of a face set in one of InsightFace's layouts only the images are samples, each with its
@@ -69,7 +69,8 @@ class RecordIO(StoredSource):
     Args:
         path: the file, or a folder with a `train.rec` or with only one `.rec`.
         index: the `.idx` file. By default the one beside the `.rec`; without one, or with a stale
-            one, the records are found by a scan.
+            one, the records are found by a scan. Only an index that is named here may leave
+            records out.
         labels: "class" gives an int, "float" a float, "vector" a float32 array and "boxes"
             `rf.Boxes`. "auto" decides from records spread through the file.
         normalized: whether stored boxes are fractions of the image, and not pixels.
@@ -77,8 +78,7 @@ class RecordIO(StoredSource):
     `Source` describes the other options.
     """
 
-    _labels: Labels
-
+    @opening()
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -107,7 +107,10 @@ class RecordIO(StoredSource):
         index_path = beside(name, ".idx") if index is None else validate.path("index", index)
         self._index_path = index_path if index is not None or storage.exists(index_path) else None
         listing = None if self._index_path is None else storage.file(index_path)
-        self._index, self._is_scanned = catalogue.records_of(self._file, listing)
+        stated = meta.stated_samples(storage, beside(name, ".meta"), self._file.size)
+        self._index, self._is_scanned = catalogue.records_of(
+            self._file, listing, may_be_partial=index is not None, stated=stated
+        )
         self._issues = self._index.issues
         self._layout, self._bookkeeping = faces.find_layout(self._file, self._index), _NO_RECORDS
         if self._layout:
@@ -119,7 +122,7 @@ class RecordIO(StoredSource):
         self.classes = self.classes or told.classes
         labels = told.labels if labels == "auto" else labels
         self._choose_labels(name, labels, normalized and (told.normalized or labels != "boxes"))
-        self._labels = self._labels.by_name(told.classes, self.classes).examined(self)
+        self._name_classes(told, classes is not None, lambda other: beside(other, ".meta"))
 
     def __len__(self) -> int:
         return len(self._index)
@@ -145,6 +148,7 @@ class RecordIO(StoredSource):
                 doubtful |= (stored < 0) | (stored >= np.float32(count))
         stored[doubtful] = 0
         targets = stored.astype(np.int64 if kind == "class" else np.float64)
+        targets += self._labels.first_class
         for row in np.flatnonzero(doubtful):
             targets[row] = self._targets([int(row)])[0]
         return targets

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -17,12 +18,21 @@ from recfeed._core.errors import ConfigError, SampleFault
 from recfeed._io import File
 from recfeed._io.byte_range import ByteRange, Container, failed
 from recfeed._io.text import decoded
+from recfeed._sources.classes import spellings
 from recfeed._sources.columns import Column, CoreIssue, Ranges
 from recfeed._sources.folders import IMAGE_SUFFIXES
 from recfeed._sources.tar import parser
+from recfeed._sources.tar.keys import Contents, namesakes_apart
 
 MAX_MEMBER_BYTES = 64 << 20  # of any member but the image
-KINDS = {"cls": "class", "txt": "text", "json": "json"}  # by the last part of an ending
+# By the last part of an ending, in the order in which they are taken for the target.
+KINDS = {
+    **dict.fromkeys(("cls", "cls2", "class"), "class"),
+    **dict.fromkeys(("txt", "text", "transcript"), "text"),
+    **dict.fromkeys(("json", "jsn"), "json"),
+    **dict.fromkeys(("index", "inx", "id", "count"), "class"),
+    "npy": "npy",
+}
 
 _A_LINK = "is a link or a sparse file. Write the tar again with --dereference --hard-dereference"
 _RANKS = {suffix[1:]: rank for rank, suffix in enumerate(IMAGE_SUFFIXES)}
@@ -31,8 +41,8 @@ _RANKS = {suffix[1:]: rank for rank, suffix in enumerate(IMAGE_SUFFIXES)}
 class Shard:
     """The samples of one tar. Which they are depends on no option, so one .seek file serves all."""
 
-    def __init__(self, contents: parser.Contents) -> None:
-        self.contents = contents
+    def __init__(self, contents: Contents) -> None:
+        self.contents = contents = namesakes_apart(contents)
         members, endings = contents.members, contents.endings
         groups = contents.keys.count(0)
         images = [n for n, ending in enumerate(endings) if ending.rpartition(".")[2] in _RANKS]
@@ -87,13 +97,11 @@ def _rank(ending: str) -> tuple[bool, int, str]:
     return "." in ending, _RANKS[ending.rpartition(".")[2]], ending
 
 
-def checked_target(given: Any) -> str | None:
-    if given is None:
-        return None
-    if not isinstance(given, str) or given.lower().rpartition(".")[2] not in KINDS:
-        raise ConfigError(
-            f"target={given!r} must be the ending of a .cls, .txt or .json member, such as 'json'."
-        )
+def checked_target(given: Any) -> str | bool | None:
+    if given is None or given is False:
+        return given
+    if not isinstance(given, str) or not given.strip("."):
+        raise ConfigError(f"target={given!r} must be the ending of a member, such as 'json'.")
     return given.lower().removeprefix(".")
 
 
@@ -176,21 +184,21 @@ class MemberFormat:
     """How the members of one ending are read."""
 
     ending: str
-    kind: str  # "class", "text", "json" or "bytes"
-    numbers: dict[str, int] | None = None  # of the classes' names
+    kind: str  # "class", "text", "json", "npy" or "bytes"
+    classes: Sequence[str] | None = None
     width = None
 
     @classmethod
     def of(cls, ending: str, classes: Sequence[str] | None = None) -> MemberFormat:
         kind = KINDS.get(ending.rpartition(".")[2], "bytes")
-        if classes is not None and kind == "json":
+        if classes is not None and kind not in ("class", "text"):
             raise ConfigError(
                 f"`classes` is for class numbers or names, but the targets are .{ending} members. "
                 "Leave it out."
             )
         if classes is None:
             return cls(ending, kind)
-        return cls(ending, "class", {name: number for number, name in enumerate(classes)})
+        return cls(ending, "class", classes)
 
     @property
     def field_kind(self) -> str:
@@ -218,11 +226,19 @@ class FieldMembers(Members):
             return np.frombuffer(values, np.int64)
         if kind == "bytes":
             return values.split()
+        if kind == "npy":
+            return list(map(self._array, values.split()))
         try:
             texts = values.texts()
             return texts if kind == "text" else list(map(json.loads, texts))
         except (ValueError, RecursionError):
             return list(map(self._decode_one, values.split()))
+
+    def _array(self, data: bytes) -> Any:
+        try:
+            return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)[()]
+        except Exception as error:  # NumPy's parser has several
+            return self._fault(f"is not an array that can be read ({error})")
 
     def _decode_one(self, data: bytes) -> Any:
         is_json = self._format.kind == "json"
@@ -244,7 +260,7 @@ class FieldMembers(Members):
         return self._fault(_A_LINK if size < 0 else too_large)
 
     def describe(self, row: int, found: CoreIssue) -> SampleFault:
-        ending, numbers = self._format.ending, self._format.numbers
+        ending, numbers = self._format.ending, self._format.classes
         if found.kind is IssueKind.member_changed:
             return SampleFault(
                 "read",
@@ -256,6 +272,8 @@ class FieldMembers(Members):
         text = text.strip()
         if found.kind is IssueKind.class_out_of_range:
             return self._fault(f"holds the class {text}, but `classes` names {len(numbers or ())}")
+        if numbers and list(numbers).count(text) > 1:
+            return self._fault(f"holds {text[:60]!r}, which `classes` has twice. Store its number")
         advice = "is not a whole number. If it is a class's name, pass `classes`"
         return self._fault(
             f"holds {text[:60]!r}, which {'`classes` does not name' if numbers else advice}"
@@ -266,8 +284,11 @@ class FieldMembers(Members):
 
     def _to_native(self) -> _native.Column:
         own = self._format
-        names = {name.encode(errors="replace"): n for name, n in (own.numbers or {}).items()}
+        is_class = KINDS.get(own.ending.rpartition(".")[2]) == "class"
         # In a .cls a number is a number, even where the classes' names are numbers too.
         return _native.member_column(
-            self._table(), names if own.kind == "class" else None, own.ending.endswith("cls")
+            self._table(),
+            spellings(own.classes or ()) if own.kind == "class" else None,
+            len(own.classes or ()),
+            is_class,
         )

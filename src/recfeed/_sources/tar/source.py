@@ -11,19 +11,24 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError, FormatError, printable, warn
-from recfeed._io import File, in_parallel, join, opening, renamed, suffix_of
+from recfeed._io import File, folder_of, in_parallel, join, opening, renamed, suffix_of
+from recfeed._io.paths import is_web
 from recfeed._io.patterns import expanded
+from recfeed._io.shards import require_all_shards
+from recfeed._sources import splits
 from recfeed._sources.base import TARGET
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
-from recfeed._sources.columns import Column, Numbers
+from recfeed._sources.class_folders import numbers_of, renumbered
+from recfeed._sources.columns import Column, Numbers, Selected
 from recfeed._sources.folders import having, visible
 from recfeed._sources.issues import SampleLocation
 from recfeed._sources.stored import StoredSource
 from recfeed._sources.strings import Strings
-from recfeed._sources.tar import members, parser, toc
+from recfeed._sources.tar import labels, members, parser, toc
 from recfeed._sources.tar.members import FieldMembers, MemberFormat, Members, Shard
 
 _FROM_0 = np.zeros(1, np.int64)
@@ -36,25 +41,40 @@ class _Opened(NamedTuple):
     complaint: str | None  # about its .toc
 
 
+class _Chosen(Selected):
+    def find(self, index: int) -> tuple[Column, int]:
+        return self._whole.find(int(self._positions[index]))
+
+
 class TarShards(StoredSource):
     """The samples of uncompressed tars, by random access.
 
-    Members whose names agree up to the first dot, such as 017.jpg and 017.cls, are one sample.
-    Each ending but the image's is one of its `fields`.
+    Members with one key, such as 017.jpg and 017.cls, are one sample. Each ending but the image's
+    is one of its `fields`. Samples with no member to be their target take their classes from the
+    folders in the tars, or from the tars' own names, and otherwise have the target -1.
 
     Args:
         paths: a tar, a folder, a glob, a pattern such as "train-{000..127}.tar", or a list.
-        target: the ending of the member that is the target. A "cls" gives an int, a "txt" a str
-            and a "json" its value. By default the first of those that the samples have.
+        target: the ending of the member that is the target, or False for none. A "cls" gives an
+            int, a "txt" a str, a "json" its value and an "npy" an array. By default the first of
+            those that the samples have.
+        split: for a folder of tars or a tar of folders that are named for splits, one of those
+            or "all".
 
     `Source` describes the other options.
     """
+
+    _path: str
+    _columns: dict[str, Column]
+    _rows: NDArray[np.int64] | None = None  # of the chosen split, if the tars hold others too
+    _numbers = np.empty(0, np.int64)  # each sample's class, unless a member is its target
 
     def __init__(
         self,
         paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
         *,
-        target: str | None = None,
+        target: str | bool | None = None,
+        split: str | None = None,
         classes: Iterable[str] | None = None,
         mode: str = "RGB",
         max_pixels: int = DEFAULT_MAX_PIXELS,
@@ -70,25 +90,35 @@ class TarShards(StoredSource):
         with opening():
             names = expanded(self._storage, validate.paths("paths", paths), _without_companions)
             self._storage.look_around(names)
-            names = [name for found in self._storage.each(self._tars_at, names) for name in found]
+            found = self._storage.each(lambda path: self._tars_at(path, split), names)
+            # A split that has chosen among a folder's tars does not choose within them again.
+            split = splits.ALL if any(has_splits for _, has_splits in found) else split
+            names = [name for tars, _ in found for name in tars]
             with opening(len(names)):
                 opened = self._open_all(names)
                 self._path, self._files = names[0], [each.file for each in opened]
-                self._lay_out([each.shard for each in opened], target)
+                self._lay_out([each.shard for each in opened])
+                self._choose_target([each.shard for each in opened], target, split)
                 _report(opened)
                 self._seeks: list[Any] = [None] * len(names)
                 self._seeks = in_parallel(self._seek_file_of, range(len(names)), _AT_ONCE)
         self._note_single()
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self._keys if self._rows is None else self._rows)
 
-    def _tars_at(self, path: str) -> list[str]:
+    def _tars_at(self, path: str, split: Any) -> tuple[list[str], bool]:
+        """The tars of a path, and whether their names are those of splits."""
         if not self._storage.is_folder(path):
-            return [path]
-        if found := having((".tar",), visible(self._storage, path)[1]):
-            return [join(path, name) for name in found]
-        raise FormatError(f"{printable(path)} is a folder with no .tar files. Check the path.")
+            return [path], False
+        if not (names := having((".tar",), visible(self._storage, path).files)):
+            raise FormatError(f"{printable(path)} is a folder with no .tar files. Check the path.")
+        words = list(dict.fromkeys(map(splits.word_in, names)))
+        if has_splits := len(known := list(filter(None, words))) > 1 or "" not in words:
+            self._splits, self._split = known, splits.chosen_split(path, split, known)
+            names = [name for name in names if self._split in (None, splits.word_in(name))]
+        require_all_shards(tars := [join(path, name) for name in names])
+        return tars, has_splits
 
     def _open_all(self, names: list[str]) -> list[_Opened]:
         def open_one(path: str) -> _Opened:
@@ -101,7 +131,7 @@ class TarShards(StoredSource):
         by_name = dict(zip(distinct, in_parallel(open_one, distinct, _AT_ONCE), strict=True))
         return [by_name[name] for name in names]
 
-    def _lay_out(self, shards: list[Shard], target: str | None) -> None:
+    def _choose_target(self, shards: list[Shard], target: str | bool | None, split: Any) -> None:
         counts = sum((shard.ending_counts for shard in shards), Counter[str]())
         if not counts:
             seen = Counter(ending for shard in shards for ending in shard.contents.endings)
@@ -109,21 +139,54 @@ class TarShards(StoredSource):
                 f"{self._title()} is empty: it holds no images{_only(seen)}. A sample's members "
                 "are named like 017.jpg and 017.cls."
             )
-        if target is not None and target not in counts:
+        if isinstance(target, str) and target not in counts:
             raise ConfigError(
                 f"target={target!r}, but the samples of {self._title()} have no such "
                 f"member{_only(counts)}."
             )
-        target = target or members.usual_target(counts)
-        self._labels = None if target is None else MemberFormat.of(target, self.classes)
-        self._target_field = target or TARGET
+        ending = members.usual_target(counts) if target is None else target
+        self._labels = MemberFormat.of(ending, self.classes) if isinstance(ending, str) else None
+        self._target_field = self._labels.ending if self._labels else TARGET
+        wanted = None if self._labels else self.classes
+        folders = labels.folders_of(self._files, shards, str(self._path), split, wanted)
+        if folders.found.splits:
+            self._splits, self._split = folders.found.splits, folders.found.split
+        if not folders.is_chosen.all():
+            self._rows = np.flatnonzero(folders.is_chosen[folders.of_samples])
+        if self._labels:
+            return
+        names = [name if target is None else None for name in folders.names]
+        if not any(names) and target is None:
+            labels.refuse_unread_labels(self._files[0], shards[0])
+        elif any(names) and self.classes is None:
+            own = folders.found.classes() or []
+            self.classes = splits.shared_classes(self._storage, self._path, own, self._classes_at)
+        self._numbers = numbers_of(names, self.classes, str(self._path))[folders.of_samples]
+
+    def _classes_at(self, path: str) -> list[str] | None:
+        """Those of the split that a tar belongs to."""
+        folder, name = folder_of(path), os.path.basename(path)
+        names = [name] if is_web(path) else having((".tar",), visible(self._storage, folder).files)
+        if splits.word_in(name):
+            names = [other for other in names if splits.word_in(other) == splits.word_in(name)]
+        opened = self._open_all([path] if is_web(path) else [join(folder, n) for n in names])
+        files, shards = [each.file for each in opened], [each.shard for each in opened]
+        if not any(shard.count for shard in shards):
+            return None
+        return labels.folders_of(files, shards, path, splits.ALL, None).found.classes()
+
+    def _number_by(self, classes: list[str]) -> None:
+        self._numbers = renumbered(self._numbers, self.classes or (), classes)
+        self.classes, self._columns = classes, {}
+
+    def _lay_out(self, shards: list[Shard]) -> None:
         self._starts = np.cumsum([0, *(shard.count for shard in shards)], dtype=np.int64)
         self._image_endings = [shard.image_ending for shard in shards]
         self._keys = Strings.terminated(b"".join(shard.names() for shard in shards))
         self._spans = np.concatenate([shard.images for shard in shards])
         # The other members stay as they were listed, since a tar may have thousands of endings.
         self._others = [(shard.contents.endings, shard.others()) for shard in shards]
-        self._columns: dict[str, Column] = {}
+        self._columns = {}
 
     def _seek_file_of(self, number: int) -> Any:
         start, stop = self._starts[number : number + 2].tolist()
@@ -143,7 +206,14 @@ class TarShards(StoredSource):
             images = Members(
                 self._files, self._starts, self._spans, self._seeks, self._image_endings
             )
+            images = self._chosen(images)
         return self._columns.setdefault("", images)
+
+    def _chosen(self, column: Column) -> Column:
+        return column if self._rows is None else _Chosen(column, self._rows)
+
+    def _row(self, index: int) -> int:
+        return index if self._rows is None else int(self._rows[index])
 
     def _column_kinds(self) -> dict[str, str]:
         used = (names[n] for names, others in self._others for n in np.unique(others["ending"]))
@@ -156,12 +226,12 @@ class TarShards(StoredSource):
 
     def _field_column(self, name: str) -> Column:
         if name not in self._columns:
-            self._columns[name] = self._new_column(name)
+            self._columns[name] = self._chosen(self._new_column(name))
         return self._columns[name]
 
     def _new_column(self, name: str) -> Column:
         if name == TARGET and not self._labels:
-            return Numbers(np.zeros(len(self._keys), np.int64))
+            return Numbers(self._numbers)
         member_format = self._format_of(name)
         spans = np.zeros_like(self._spans)
         for start, (endings, others) in zip(self._starts, self._others, strict=False):
@@ -171,13 +241,14 @@ class TarShards(StoredSource):
         return FieldMembers(self._files, self._starts, spans, member_format)
 
     def _location(self, index: int) -> SampleLocation:
+        index = self._row(index)
         path = self._files[int(np.searchsorted(self._starts, index, "right")) - 1].path
         return SampleLocation(
             path, os.fsdecode(self._keys[index]), int(self._spans[index, 0]) or None
         )
 
     def _names(self, indices: list[int]) -> list[str]:
-        return list(map(os.fsdecode, self._keys.take(indices)))
+        return list(map(os.fsdecode, self._keys.take(list(map(self._row, indices)))))
 
     def _note_single(self) -> None:
         if len(self._files) == 1:
@@ -190,7 +261,8 @@ class TarShards(StoredSource):
             part._path, part._files = self._files[n].path, [self._files[n]]
             part._seeks, part._image_endings = [self._seeks[n]], [self._image_endings[n]]
             part._starts = np.array([0, stop - start], np.int64)
-            part._others, part._columns = [self._others[n]], {}
+            part._others, part._columns, part._rows = [self._others[n]], {}, None
+            part._numbers = self._numbers[start:stop]
             part._keys, part._spans = self._keys.between(start, stop), self._spans[start:stop]
             part._note_single()
         return parts
@@ -231,11 +303,3 @@ def _report(opened: list[_Opened]) -> None:
             f"{unmarked[0]} lacks the mark that ends a tar ({len(unmarked)} such files), so it may "
             "be cut or still being written. The samples that it has are read."
         )
-    for file, shard, _ in opened:
-        if shard.image_ending and 2 * shard.ending_counts[shard.image_ending] <= shard.count:
-            warn(
-                f"{file.path} has samples of several images, with endings such as "
-                f".{shard.image_ending} that most samples lack. A key ends at the first dot of a "
-                "name, so rename files whose names have other dots."
-            )
-            break

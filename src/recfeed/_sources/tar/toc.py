@@ -26,8 +26,10 @@ from recfeed._io import (
     writing,
 )
 from recfeed._io.paths import unsigned
+from recfeed._io.settings import make_cache_folder
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.tar import parser
+from recfeed._sources.tar.keys import MEMBER, Contents, key_parts
 
 MAGIC = b"RFTOC\0\r\n"
 VERSION = 1
@@ -41,7 +43,7 @@ _HEADER = struct.Struct(f"<Q16sQQQ{_CHECKED_HEADERS}I")
 
 
 class _TocFile(NamedTuple):
-    contents: parser.Contents
+    contents: Contents
     size: int
     stamp: bytes
     checksums: list[int]
@@ -51,7 +53,7 @@ def beside(path: str) -> str:
     return renamed(path, "", ".toc")
 
 
-def load(storage: Storage, file: File) -> tuple[parser.Contents, str | None]:
+def load(storage: Storage, file: File) -> tuple[Contents, str | None]:
     """Return the tar's contents, and what is wrong with the `.toc` beside it, if anything."""
     path, problem = beside(file.path), None
     if storage.exists(path):
@@ -60,7 +62,8 @@ def load(storage: Storage, file: File) -> tuple[parser.Contents, str | None]:
             # Each member takes a block of the tar and a name of a few more at most.
             stored = _decoded(listing.read()) if listing.size <= file.size + 4096 else None
             if stored is not None and _describes(stored, file):
-                return stored.contents, None
+                # Release 0.1.0 ended every key at its first dot, which lost images.
+                return _scanned(file) if key_parts(stored.contents) else stored.contents, None
             problem = (
                 f"{path} is {'damaged, or of a newer recfeed' if stored is None else 'stale'}."
             )
@@ -75,7 +78,7 @@ def write(storage: Storage, file: File) -> None:
         out.write(data)
 
 
-def _scanned(file: File) -> parser.Contents:
+def _scanned(file: File) -> Contents:
     """Scan the tar, unless the cache has this very file. Racing processes write the same bytes."""
     if file.size < CACHED_BYTES and not is_url(file.path):
         return parser.scan(file)
@@ -83,12 +86,13 @@ def _scanned(file: File) -> parser.Contents:
     path = cache_folder("tars", f"{name}.toc")
     with contextlib.suppress(OSError), open(path, "rb") as cached:
         stored = _decoded(cached.read())
-        if stored and stored.stamp == _hashed(file.version) and _describes(stored, file):
+        is_current = stored and stored.stamp == _hashed(file.version) and _describes(stored, file)
+        if stored and is_current and not key_parts(stored.contents):
             return stored.contents
     contents = parser.scan(file)
     data = _encoded(contents, file)
     with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        make_cache_folder("tars")
         with writing(path) as out:
             out.write(data)
     return contents
@@ -98,7 +102,7 @@ def _hashed(text: str) -> bytes:
     return hashlib.sha256(ascii(text).encode()).digest()[:16]
 
 
-def _header_spans(contents: parser.Contents) -> list[tuple[int, int]]:
+def _header_spans(contents: Contents) -> list[tuple[int, int]]:
     offsets = contents.members["offset"][spread(len(contents.members), _CHECKED_HEADERS)]
     return [(offset - parser.BLOCK, parser.BLOCK) for offset in offsets.tolist()]
 
@@ -116,7 +120,7 @@ def _describes(stored: _TocFile, file: File) -> bool:
     return list(map(zlib.crc32, headers)) == [checksum for _, checksum in pairs]
 
 
-def _encoded(contents: parser.Contents, file: File) -> bytes:
+def _encoded(contents: Contents, file: File) -> bytes:
     checksums = [*map(zlib.crc32, file.read_many(_header_spans(contents))), *[0] * _CHECKED_HEADERS]
     counts = (contents.is_marked, len(contents.members), len(contents.keys))
     header = _HEADER.pack(file.size, _hashed(file.version), *counts, *checksums[:_CHECKED_HEADERS])
@@ -131,16 +135,14 @@ def _decoded(data: bytes) -> _TocFile | None:
     if len(data) < start or _START.unpack_from(data) != (MAGIC, VERSION, checksum):
         return None
     size, stamp, is_marked, count, key_bytes, *checksums = _HEADER.unpack_from(data, _START.size)
-    keys_at = start + count * parser.MEMBER.itemsize
+    keys_at = start + count * MEMBER.itemsize
     if keys_at + key_bytes > len(data):
         return None
-    members = np.frombuffer(data, parser.MEMBER, count, start)
+    members = np.frombuffer(data, MEMBER, count, start)
     keys = data[keys_at : keys_at + key_bytes]
     endings = list(map(os.fsdecode, data[keys_at + key_bytes :].split(b"\0")[:-1]))
     is_valid = (members["sample"] < keys.count(0)) & (members["ending"] < len(endings))
     is_valid &= (members["offset"] >= parser.BLOCK) & (members["size"] >= parser.NOT_STORED)
     if not is_valid.all():
         return None
-    return _TocFile(
-        parser.Contents(keys, endings, members, bool(is_marked)), size, stamp, checksums
-    )
+    return _TocFile(Contents(keys, endings, members, bool(is_marked)), size, stamp, checksums)

@@ -181,6 +181,9 @@ def inspect(chunk: Chunk) -> Inspection:
     formats, suspect = {}, {}
     for slot in sorted(chunk.by_pillow):
         try:
+            if chunk.decoding.drops_silently and not chunk.probes[slot].height:
+                formats[slot] = chunk.verify(slot)  # only damage counts
+                continue
             is_native = decode(chunk, slot)
             if not chunk.probes[slot].height:
                 formats[slot] = str(chunk._open(slot).format)

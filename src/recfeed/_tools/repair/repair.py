@@ -69,7 +69,9 @@ def repair(
     refuse_existing([out], overwrite)
 
     validator = RecordValidator(
-        file, Decoding(max_pixels=max_pixels, exif=False), _read_checksums(file)
+        file,
+        Decoding(max_pixels=max_pixels, exif=False, drops_silently=True),
+        _read_checksums(file),
     )
     stored = _read_index(storage.file(listing)) if index or storage.exists(listing) else None
     with progress("Searching", file.size) as advance:

@@ -21,7 +21,7 @@ from recfeed._sources import rotation
 from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._sources.recordio import box_labels, idx, rec
 from recfeed._sources.recordio.source import beside
-from recfeed._sources.rotation import Rotated
+from recfeed._sources.rotation import fits_only_stored, told_by_mark
 from recfeed._tools.writer.sets import COMPANIONS, refuse_existing, remove, require_disk
 
 
@@ -71,7 +71,7 @@ class RecordWriter(validate.Checked):
             name = self._new_key(key)
             record_id = name if isinstance(name, int) and 0 <= name < 2**64 else self._count
             body = _body(encoded)
-            label = _label(target, body, isinstance(encoded, Rotated))
+            label = _label(target, body, told_by_mark(encoded))
             record = rec.frames(rec.pack(label, record_id, body))
         except ValueError as error:
             raise ConfigError(f"{printable(self._path)}, record {self._count}: {error}.") from None
@@ -162,7 +162,7 @@ def _body(encoded: Any) -> bytes:
     raise ValueError(f"`encoded` must be the bytes of an image file, not {type(encoded).__name__}")
 
 
-def _label(target: Any, body: bytes, is_rotated: bool) -> float | NDArray[np.float32]:
+def _label(target: Any, body: bytes, is_upright: bool | None) -> float | NDArray[np.float32]:
     if not isinstance(target, Boxes):
         return stored_label(target)
     chunk = Chunk.of([in_memory(body)], Decoding())
@@ -170,7 +170,9 @@ def _label(target: Any, body: bytes, is_rotated: bool) -> float | NDArray[np.flo
         height, width, orientation = chunk.header(0)
     except SampleFault as fault:
         raise ValueError(f"boxes need the image's size, but {fault.reason}") from None
-    return box_label(target, height, width, orientation if is_rotated else 1)
+    if is_upright is None:
+        is_upright = not fits_only_stored(target, orientation, height, width)
+    return box_label(target, height, width, orientation if is_upright else 1)
 
 
 _LAST_EXACT = 2**24

@@ -16,12 +16,12 @@ from recfeed._core.errors import SampleError, SampleFault, printable, warn
 from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
 from recfeed._core.threads import on_threads
-from recfeed._io import DiskFile, MissingFileError, Storage, read_listing
+from recfeed._io import DiskFile, MissingFileError, Storage
 from recfeed._io.byte_range import in_memory, whole_file
 from recfeed._loader.builder import CHUNK_SAMPLES
 from recfeed._sources import pillow
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Chunk, Decoding
-from recfeed._sources.recordio import rec
+from recfeed._sources.recordio import lst, rec
 from recfeed._tools.pack import codec
 from recfeed._tools.writer.record_writer import rounding_of, stored_label
 from recfeed._tools.writer.sets import Record, writing_set
@@ -59,11 +59,9 @@ def lists_under(prefix: str) -> list[str]:
 def read(path: str, pack_label: bool) -> Listed:
     """Raises for a label that float32 cannot hold, which MXNet would change without a word."""
     listed, cut, rounded = Listed(path, [], []), 0, []
-    for number, row in enumerate(os.fsdecode(read_listing(DiskFile(path))).split("\n"), 1):
-        if not row.strip():
-            continue
+    for number, found in lst.lines_in(DiskFile(path)):
         try:
-            key, labels, image = _parsed(row)
+            key, labels, image = _checked(found)
         except ValueError as error:
             listed.errors.append(_error(path, number, None, SampleFault("label", str(error))))
             continue
@@ -85,19 +83,15 @@ def read(path: str, pack_label: bool) -> Listed:
     return listed
 
 
-def _parsed(row: str) -> tuple[int, list[float], str]:
-    fields = [field.strip() for field in row.strip().split("\t")]
-    if len(fields) < 3:
-        raise ValueError("it is not an index, labels and a path, with tabs between them")
-    try:
-        key, labels = int(fields[0]), list(map(float, fields[1:-1]))
-    except ValueError:
-        raise ValueError("its index is not a whole number, or a label is not a number") from None
+def _checked(found: lst.Line | ValueError) -> tuple[int, list[float], str]:
+    if isinstance(found, ValueError):
+        raise found
+    key, labels, image = found
     if not 0 <= key < 2**64:
         raise ValueError("its index is negative or too large for a record's header")
-    if "\0" in fields[-1]:
+    if b"\0" in image:
         raise ValueError("its path holds a zero byte")
-    return key, labels, fields[-1]
+    return key, labels, os.fsdecode(image.strip())
 
 
 def _error(path: str, number: int, key: int | None, fault: SampleFault) -> SampleError:
@@ -191,7 +185,7 @@ class Conversion:
         is_png = self.encoding == ".png"
         if channels == 4 and not is_png:
             channels = 3
-        decoding = Decoding(_decoding.MODES[channels], exif=self.color >= 0)
+        decoding = Decoding(_decoding.MODES[channels], exif=self.color >= 0, drops_silently=True)
         chunk = _decoding.CvChunk.of([in_memory(encoded)], decoding)
         plan = chunk.plan(0)
         side = min(plan.height, plan.width)
@@ -219,7 +213,9 @@ def _deep_grey(encoded: bytes, window: _ops.Window, plan: Plan, level: int) -> b
     if not (image := pillow.open_image(encoded)).mode.startswith("I"):
         return None
     top, left, height, width = window
-    planes = np.array(np.asarray(image)[None, top : top + height, left : left + width], np.float32)
+    planes = np.array(
+        pillow.values(image)[None, top : top + height, left : left + width], np.float32
+    )
     out = np.empty((1, plan.height, plan.width), np.float32)
     _native.resize_floats(planes, out, _ops.BILINEAR)
     return codec.png(fromarray(np.rint(out[0]).astype(np.uint16)), level=level)

@@ -11,7 +11,7 @@ from recfeed._sources.chunk import Chunk, Decoding
 from recfeed.compat.gluoncv._labels import Label
 from recfeed.compat.mxnet._sources import Files
 
-RGB = Decoding("RGB", exif=False)
+RGB = Decoding("RGB", exif=False, drops_silently=True)
 
 
 class LabelledFiles(Files):

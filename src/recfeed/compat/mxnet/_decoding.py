@@ -26,11 +26,16 @@ class CvChunk(Chunk):
 
     def plan(self, slot: int) -> Plan:
         plan = super().plan(slot)
-        if slot in self.as_stored:
+        if slot in self.as_stored or self._is_rotated_by_xmp(slot):
             plan = Plan(*self.header(slot)[:2], plan.channels)
         if plan.channels == 1:
             plan.numbers = (_ops.LUMA, *plan.numbers)
         return plan
+
+    def _is_rotated_by_xmp(self, slot: int) -> bool:
+        """OpenCV reads only EXIF."""
+        is_rotated = self.rotation(slot) != 1
+        return is_rotated and pillow.orientation(self._open(slot), reads_xmp=False) == 1
 
     def _decoded(self, slot: int) -> NDArray[np.uint8]:
         if self.decoding.mode != "L":
@@ -65,7 +70,9 @@ def with_end_marker(encoded: bytes) -> bytes | None:
 
 def decode(encoded: bytes, channels: int, upright: bool = False) -> NDArray[np.uint8]:
     """Grey, RGB or RGBA. Raises `SampleFault`."""
-    chunk = CvChunk.of([in_memory(encoded)], Decoding(MODES[channels], exif=upright))
+    chunk = CvChunk.of(
+        [in_memory(encoded)], Decoding(MODES[channels], exif=upright, drops_silently=True)
+    )
     if chunk.faults:
         raise chunk.faults[0]
     plan = chunk.plan(0)

@@ -15,8 +15,9 @@ from recfeed._core import randomness
 from recfeed._core.errors import ConfigError, FormatError, SampleFault, printable, warn
 from recfeed._io import DiskFile
 from recfeed._sources.chunk import Decoding
-from recfeed._sources.open_paths import COMPANION_SUFFIXES
+from recfeed._sources.recognise import COMPANION_SUFFIXES
 from recfeed._sources.recordio import catalogue, idx, lst, rec
+from recfeed._sources.recordio.unlisted import SCANNED_BYTES
 from recfeed.compat.mxnet._decoding import MODES
 from recfeed.compat.mxnet._keywords import Shared
 from recfeed.compat.mxnet._sources import Labeller, Records
@@ -48,7 +49,7 @@ class Part:
             )
         channels = k.data_shape[0]
         # OpenCV turns an image upright unless it is asked for alpha.
-        decoding = Decoding(MODES[channels], exif=channels != 4)
+        decoding = Decoding(MODES[channels], exif=channels != 4, drops_silently=True)
         return cls(kind(stream.files, offsets, decoding, labeller), chunks)
 
 
@@ -97,7 +98,7 @@ class _Stream:
         has_gaps = any(
             end not in (None, bounds[row + 1]) for row, end in zip(rows, ends, strict=True)
         )
-        if len(own) and (has_gaps or self.size < catalogue.COUNTED_BYTES):
+        if len(own) and (has_gaps or self.size < SCANNED_BYTES):
             stop = bounds[int(np.searchsorted(entries, own[-1])) + 1]
             return np.union1d(own, self.scan(int(own[0]), int(stop)))
         return own

@@ -17,7 +17,7 @@ from recfeed._io.byte_range import ByteRange
 from recfeed._sources.base import TARGET
 from recfeed._sources.chunk import WHOLE, Chunk, Decoding
 from recfeed._sources.columns import Column, Listed, Located, Schema
-from recfeed._sources.issues import SampleLocation
+from recfeed._sources.issues import SampleLocation, tolerant
 from recfeed._sources.recordio import idx, rec
 from recfeed._sources.recordio.source import RecordIO, beside
 from recfeed._sources.stored import StoredSource
@@ -31,7 +31,8 @@ def _seek_rows(path: str, offsets: NDArray[np.int64]) -> tuple[bytes | None, NDA
     """The `.seek` file, if it is valid, and each record's row in it or -1."""
     rows = np.full(len(offsets), -1, np.int64)
     try:
-        indexed = RecordIO(path, labels="vector")
+        with tolerant():  # the index may be partial
+            indexed = RecordIO(path, labels="vector")
     except RecfeedError:  # about an index that the caller has not asked for
         return None, rows
     order = np.argsort(indexed._index.offsets)

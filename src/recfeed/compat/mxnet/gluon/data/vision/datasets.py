@@ -38,7 +38,7 @@ _MAX_BYTES = 2**31  # of one file of MNIST's kind, unpacked
 
 
 def _decoding(flag: Any) -> Decoding:
-    return Decoding("RGB" if validate.flag("flag", flag) else "L", exif=False)
+    return Decoding("RGB" if validate.flag("flag", flag) else "L", exif=False, drops_silently=True)
 
 
 def _sample(image: Any, label: Any, transform: _Transform) -> Any:

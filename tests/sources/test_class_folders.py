@@ -1,0 +1,236 @@
+"""Which folders are classes, on a disk, in a glob and in a tar."""
+
+import json
+import os
+import tarfile
+import unicodedata
+from pathlib import Path
+
+import pytest
+from support import jpegs
+
+import recfeed as rf
+
+(IMAGE,) = jpegs(1, 8, 8)
+PETS = ["cat", "dog", "owl"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def put(*names, content=IMAGE):
+    for path in map(Path, names):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def as_tar(folder):
+    with tarfile.open(f"{folder}.tar", "w") as tar:
+        tar.add(folder, os.path.basename(folder))
+    return f"{folder}.tar"
+
+
+FORMS = {"folder": str, "glob": "{}/**/*.jpg".format, "tar": as_tar}
+
+
+@pytest.fixture(params=FORMS)
+def form(request):
+    return FORMS[request.param]
+
+
+def labelled(source):
+    """Each image's stem, with the name of its class."""
+    assert list(next(iter(rf.Loader(source, batch_size=99, workers=0))).targets) == source.targets
+    stems = [Path(name).stem for name in source.names]
+    names = [source.classes[target] if target >= 0 else None for target in source.targets]
+    return dict(zip(stems, names, strict=True))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "d/{name}/{name}.jpg",
+        "d/{name}/day/{name}.jpg",
+        "d/images/{name}/{name}.jpg",
+        "d/pets/pets/{name}/{name}.jpg",
+        "d/train/{name}/{name}.jpg",
+        "d/part_{n}/{name}/{name}.jpg",
+    ],
+)
+def test_classes_are_found_below_the_folders_that_only_group_them(form, pattern):
+    put(*(pattern.format(name=name, n=n) for n, name in enumerate(PETS)))
+    put("d/README.md", content="Pets")
+    source = rf.open(form("d"))
+    assert (source.classes, labelled(source)) == (PETS, {name: name for name in PETS})
+
+
+@pytest.mark.parametrize("pattern", ["d/{}.jpg", "d/images/{}.jpg", "d/part_{0}/{0}.jpg"])
+def test_images_with_no_class_folders_have_no_label(form, pattern):
+    put(*map(pattern.format, range(3)))
+    source = rf.open(form("d"))
+    assert (source.classes, source.targets) == (None, [-1] * 3)
+    assert rf.open(form("d"), classes=PETS).targets == [-1] * 3
+
+
+def test_classes_may_name_the_folder_itself(form):
+    put("owl/1.jpg", "owl/2.jpg")
+    assert rf.open(form("owl"), classes=["Cat", "Dog", "Owl"]).targets == [2, 2]
+
+
+def test_several_folders_of_images_are_a_class_each():
+    put("d/cat/a.jpg", "d/owl/b.jpg", "more/dog/c.jpg", "test/d.jpg")
+    source = rf.open(["d/*", "more", "test"])
+    assert labelled(source) == {"a": "cat", "b": "owl", "c": "dog", "d": None}
+
+
+def test_folders_that_classes_names_are_classes_whatever_they_look_like(form):
+    put("d/train/a.jpg", "d/test/b.jpg")
+    assert labelled(rf.open(form("d"), classes=["train", "test"])) == {"a": "train", "b": "test"}
+    put("e/train/bus/a.jpg", "e/train/train/b.jpg")
+    assert labelled(rf.open(form("e"), classes=["train", "bus"])) == {"a": "bus", "b": "train"}
+
+
+def test_a_class_may_be_called_train(form):
+    put("d/bus/a.jpg", "d/train/b.jpg")
+    assert labelled(rf.open(form("d"))) == {"a": "bus", "b": "train"}
+
+
+@pytest.mark.parametrize(
+    ("train", "val"),
+    [
+        ("train", "val"),
+        ("Training", "Validation"),
+        ("train2017", "valid"),
+        ("seg_train", "val_set"),
+    ],
+)
+def test_splits_need_a_choice_and_share_one_numbering(form, train, val):
+    put(*(f"d/{train}/{name}/{name}.jpg" for name in PETS), f"d/{val}/owl/v.jpg", "d/test/t.jpg")
+    with pytest.raises(rf.ConfigError, match=f"splits '{train}'.*'{val}'.*split='all'"):
+        rf.open(form("d"))
+    chosen = rf.open(form("d"), split="val")
+    assert (chosen.classes, labelled(chosen)) == (PETS, {"v": "owl"})
+    assert len(rf.open(form("d"), split="train")) == 3
+    assert labelled(rf.open(form("d"), split="test")) == {"t": None}
+    everything = {"v": "owl", "t": None, **{name: name for name in PETS}}
+    assert labelled(rf.open(form("d"), split="all")) == everything
+    with pytest.raises(rf.ConfigError, match="no split 'dev'"):
+        rf.open(form("d"), split="dev")
+
+
+@pytest.mark.parametrize(
+    "pattern", ["d/{}", "d/pets_{}", "d/{}/images", "d/seg_{0}/seg_{0}", "d/{}2017"]
+)
+def test_a_split_that_is_opened_alone_has_its_siblings_classes(form, pattern):
+    train, val, test = map(pattern.format, ["train", "val", "test"])
+    put(f"{train}/cat/a.jpg", f"{train}/dog/b.jpg", f"{val}/dog/c.jpg", f"{val}/owl/d.jpg")
+    put(f"{test}/left/e.jpg", f"{test}/right/f.jpg")
+    sources = list(map(rf.open, list(map(form, [train, val, test]))))
+    assert [source.classes for source in sources] == [PETS, PETS, ["left", "right"]]
+    assert [list(source.targets) for source in sources] == [[0, 1], [1, 2], [0, 1]]
+
+
+def test_a_name_is_one_class_in_either_unicode_form(form):
+    composed, apart = (unicodedata.normalize(each, "éléphant") for each in ("NFC", "NFD"))
+    put(f"train/{composed}/a.jpg", "train/fox/b.jpg", f"val/{apart}/a.jpg", "val/fox/b.jpg")
+    for source in map(rf.open, [form("train"), form("val")]):
+        assert (source.classes, labelled(source)) == (
+            ["fox", composed],
+            {"a": composed, "b": "fox"},
+        )
+
+
+def test_letters_in_two_cases_stay_two_classes():
+    put("d/A/1.jpg", "d/a/2.jpg")
+    if len(os.listdir("d")) < 2:
+        pytest.skip("needs a file system that tells letter cases apart")
+    assert rf.open("d", classes=["a", "A"]).targets == [1, 0]
+    with pytest.raises(rf.ConfigError, match="'A', which `classes` does not name"):
+        rf.open("d", classes=["a", "b"])
+
+
+def test_a_name_that_classes_has_twice_cannot_number_a_folder():
+    put("d/crane/1.jpg", "d/hen/2.jpg")
+    with pytest.raises(rf.ConfigError, match="'crane' as the classes 0 and 2"):
+        rf.open("d", classes=["crane", "hen", "crane"])
+
+
+def test_loose_images_that_outnumber_the_folders_are_not_lost():
+    put(*(f"d/{n}.jpg" for n in range(5)), "d/thumbs/a.jpg", "d/small/b.jpg")
+    with pytest.raises(rf.FormatError, match=r"5 images outside.*rf\.Images\('d'\)"):
+        rf.open("d")
+    for source in (rf.Images("d"), rf.open("d/**/*.jpg"), rf.open(as_tar("d"))):
+        assert (source.classes, source.targets) == (None, [-1] * 7)
+
+
+def test_images_and_their_masks_are_not_two_classes(form):
+    put("d/images/1.jpg", "d/masks/1.jpg", "faces/mask/1.jpg", "faces/no_mask/2.jpg")
+    with pytest.raises(rf.FormatError, match=r"rf\.Images\(items, masks="):
+        rf.open(form("d"))
+    assert rf.open(form("faces")).classes == ["mask", "no_mask"]
+
+
+NAMES = ["ant", "bee", "cow"]
+
+
+@pytest.mark.parametrize("form", [str, as_tar])
+@pytest.mark.parametrize(
+    ("paths", "content"),
+    [
+        (["d/labels.csv"], "1\n0\n1\n"),
+        (["d/train.csv"], "id,kind\nant,1\nbee,0\ncow,1\n"),
+        (["d/images/metadata.jsonl"], '{"file_name": "ant.jpg"}\n{"file_name": "bee.jpg"}\n'),
+        (["d/list.txt"], "images/ant.jpg 1\nimages/bee.jpg 0\n".encode("utf-16")),
+        (["d/sheet.xlsx"], b"PK"),
+        ([f"d/notes/{name}.json" for name in NAMES], json.dumps({"shapes": []})),
+        ([f"d/label_2/{name}.txt" for name in NAMES], "Car 0.0 0"),
+        ([f"d/images/{name}.pts" for name in NAMES], "version: 1"),
+    ],
+)
+def test_labels_that_are_not_read_are_not_passed_over(form, paths, content):
+    put(*(f"d/images/{name}.jpg" for name in NAMES))
+    put(*paths, content=content)
+    with pytest.raises(rf.FormatError, match=f"labels.*{Path(paths[0]).name}.*without labels"):
+        rf.open(form("d"))
+    way_out = rf.Images("d") if form is str else rf.open("d.tar", target=False)
+    assert way_out.targets == [-1] * 3
+
+
+@pytest.mark.parametrize(
+    ("paths", "content"),
+    [
+        ([f"d/{name}.txt" for name in NAMES] + [f"d/{name}.json" for name in NAMES], "1"),
+        ([f"d/{name}.jpg.json" for name in NAMES], '{"title": "ant.jpg", "next": "bee.jpg"}'),
+        (["d/files.txt"], "ant.jpg\nbee.jpg\ncow.jpg\n"),
+        (["d/md5sums.txt", "d/README.txt"], "ant.jpg 12ab\nbee.jpg 34cd\n"),
+        (["d/costs.csv"], "day,cost\n1,20\n"),
+        (["d/ant.xmp", "d/bee.mov", "d/cow.aae"], "x"),
+    ],
+)
+def test_other_files_beside_photos_are_no_labels(paths, content):
+    put(*(f"d/{name}.jpg" for name in NAMES))
+    put(*paths, content=content)
+    assert rf.open("d").targets == [-1] * 3
+
+
+def test_a_table_beside_the_splits_counts_for_its_own_split():
+    put(*(f"d/{split}/{split}{name}.jpg" for name in NAMES for split in ("train", "test")))
+    put("d/train.csv", content="".join(f"train{name},1\n" for name in NAMES))
+    with pytest.raises(rf.FormatError, match=r"train\.csv"):
+        rf.open("d", split="train")
+    assert rf.open("d", split="test").targets == [-1] * 3
+
+
+def test_a_link_back_to_the_top_is_not_followed():
+    put("d/images/cat/a.jpg", "d/images/dog/b.jpg")
+    os.symlink("..", "d/images/dog/up")
+    assert labelled(rf.open("d")) == {"a": "cat", "b": "dog"}
+
+
+def test_a_thousand_subsets_of_subsets_still_load():
+    pool = rf.Images([IMAGE] * 1201, range(1201))
+    while len(pool) > 1:
+        pool = pool.subset(slice(1, None))
+    assert (pool.names[0], next(iter(rf.Loader(pool, batch_size=1))).targets[0]) == ("1200", 1200)

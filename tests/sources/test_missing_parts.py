@@ -1,0 +1,103 @@
+"""A set that lacks a shard, or an index that lacks lines, is not taken for the whole."""
+
+import os
+from pathlib import Path
+
+import pytest
+from support import jpegs, write_rec
+from support.tar_shards import labelled, write_tar
+
+import recfeed as rf
+from recfeed._sources.recordio import unlisted
+
+IMAGES = jpegs(12, 8, 8)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(name):
+    if name.endswith(".tar"):
+        return write_tar(name, labelled(IMAGES[:2]))
+    return write_rec(name, IMAGES[:2])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "present", "missing"),
+    [
+        ("s-{:05}-of-00004.rec", [0, 1, 3], 2),
+        ("s-{:05}-of-00004.tar", [0, 1, 2], 3),
+        ("s_{}_of_4.rec", [2, 3, 4], 1),
+        ("s.part{}of12.tar", [n for n in range(1, 13) if n != 10], 10),
+    ],
+)
+def test_a_missing_shard_is_refused_unless_the_files_are_named(pattern, present, missing):
+    names = [write(pattern.format(number)) for number in present]
+    for path in ["s*", *["."] * pattern.endswith(".tar")]:
+        with pytest.raises(rf.FormatError, match=f"{pattern.format(missing)} is missing"):
+            rf.open(path)
+    assert len(rf.open(names)) == 2 * len(present)
+    write(pattern.format(missing))
+    assert len(rf.open("s*")) == 2 * len(present) + 2
+
+
+def test_a_glob_may_ask_for_only_some_shards():
+    for number in range(3):
+        write(f"s-{number}-of-4-{number}ab.rec")
+    assert len(rf.open("s-[01]-*")) == 4
+    with pytest.raises(rf.FormatError, match="only 3 of the 4"):
+        rf.open("s-*")
+
+
+def test_a_folder_with_one_of_several_shards_is_refused():
+    write("s-00000-of-00002.rec")
+    with pytest.raises(rf.FormatError, match="00001-of-00002.rec is missing"):
+        rf.open(".")
+
+
+def keep_lines(kept):
+    lines = Path("a.idx").read_text().splitlines(keepends=True)
+    Path("a.idx").write_text("".join(lines[n] for n in kept))
+
+
+@pytest.fixture(params=["small", "large", pytest.param("url", marks=pytest.mark.frameworks)])
+def placed(request, monkeypatch):
+    """Gives the path of a.rec. A large file and one at a URL get only spot checks."""
+    if request.param == "large":
+        monkeypatch.setattr(unlisted, "share_of", lambda looks, least: 2)
+    if request.param != "url":
+        return lambda: "a.rec"
+    store = pytest.importorskip("fsspec", reason="needs fsspec").filesystem("memory")
+    folder = f"/{os.urandom(4).hex()}/"
+
+    def upload():
+        store.put(os.listdir(), folder)
+        return f"memory:/{folder}a.rec"
+
+    return upload
+
+
+@pytest.mark.parametrize(
+    "kept", [range(1, 12), range(11), range(1, 12, 2), [0, 1, 2, 3, 4, 6, 7, 8, 9, 10, 11], [11, 0]]
+)
+def test_an_index_that_lacks_lines_is_refused_unless_it_is_named(placed, kept):
+    write_rec("a.rec", IMAGES)
+    keep_lines(kept)
+    with pytest.raises(rf.FormatError, match=r"a\.idx lacks records.*pass index="):
+        rf.open(path := placed())
+    assert rf.open(path, index=path.replace(".rec", ".idx")).targets == list(kept)
+
+
+def test_a_whole_index_may_be_in_any_order(placed):
+    write_rec("a.rec", IMAGES)
+    keep_lines(order := [5, 11, 0, 3, 9, 1, 2, 10, 4, 8, 6, 7])
+    assert rf.open(placed()).targets == order
+
+
+def test_the_meta_file_shows_what_spot_checks_would_miss(placed):
+    rf.pack(rf.Images(IMAGES, range(12)), "a.rec")
+    keep_lines(range(11))
+    with pytest.raises(rf.FormatError, match=r"lists 11, but its \.meta file counts 12"):
+        rf.open(placed())
