@@ -68,7 +68,7 @@ def write_set(path, count):
     """Tiny images, so that the cost of each record is all there is. One in 1,000 is a copy."""
     Image.new("RGB", (8, 8), "teal").save(out := io.BytesIO(), "JPEG", optimize=True)
     jpeg = out.getvalue()
-    with rf.RecordWriter(path) as writer:
+    with rf.RecordWriter(path, overwrite=True) as writer:
         writer.write(jpeg[:2] + b"\xff\xfe\0\x08" + bytes(6) + jpeg[2:], 0)
     # That record's label, its id and a word of its comment are set in each copy.
     words, keys = np.tile(np.fromfile(path, "<u4"), (count, 1)), np.arange(count)

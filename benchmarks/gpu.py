@@ -41,7 +41,7 @@ def prepare(photos, folder, count):
     files = sorted(p for p in photos.rglob("*") if p.suffix.lower() in (".jpeg", ".jpg"))
     if not files:
         sys.exit(f"{photos} has no JPEGs.")
-    with rf.RecordWriter(folder / "plain.rec") as writer:
+    with rf.RecordWriter(folder / "plain.rec", overwrite=True) as writer:
         for position, path in zip(range(count), itertools.cycle(files)):
             writer.write(path.read_bytes(), position % 1000)
     for suffix in (".rec", ".idx"):

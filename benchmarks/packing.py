@@ -98,7 +98,7 @@ def scale(job, scratch):
     Image.radial_gradient("L").resize((32, 32)).convert("RGB").save(image, "JPEG")
     print(f"\n{'tiny records':>12}{'wall s':>10}{'CPU s':>10}{'peak MB':>10}")
     for count in (job.records, 10 * job.records):
-        with rf.RecordWriter(scratch / "tiny.rec") as writer:
+        with rf.RecordWriter(scratch / "tiny.rec", overwrite=True) as writer:
             for position in range(count):
                 writer.write(image.getvalue(), position % 1000)
         cost = cost_of(

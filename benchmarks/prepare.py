@@ -13,7 +13,7 @@ import recfeed as rf
 
 
 def write_rec(path, jpegs):
-    with rf.RecordWriter(path) as writer:
+    with rf.RecordWriter(path, overwrite=True) as writer:
         for position, jpeg in enumerate(jpegs):
             writer.write(jpeg, position)
 
@@ -82,7 +82,7 @@ def main(photos, out):
     write_rec(out / "rotated.rec", map(rotated, files[:256]))
     write_rec(out / "png.rec", (saved(Image.open(p).convert("RGB"), "PNG") for p in files[:64]))
     rng = random.Random(0)
-    with rf.RecordWriter(out / "boxes.rec") as writer:
+    with rf.RecordWriter(out / "boxes.rec", overwrite=True) as writer:
         for path in rng.sample(files, 256):
             writer.write(path.read_bytes(), made_up_label(path, rng))
     (out / "photos.txt").write_text("".join(f"{p}\n" for p in files))

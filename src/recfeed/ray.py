@@ -52,8 +52,8 @@ def read(
     epoch: int = 0,
     epochs: int = 1,
     batch_size: int = 64,
-    dtype: Any = "float32",
-    layout: str = "NCHW",
+    dtype: Any = None,
+    layout: str | None = None,
     on_error: str = "raise",
     max_errors: int = 100,
 ) -> Any:

@@ -96,9 +96,16 @@ def test_matching_follows_the_rules_in_a_crowd(seed):
     np.testing.assert_array_equal(classes[0] - 1, ref.matches(SMALL, boxes, threshold))
 
 
+def test_swapped_corners_are_matched_as_sorted_ones():
+    boxes = [rf.Boxes([box], [1]) for box in ([10, 12, 30, 34], [30, 34, 10, 12])]
+    for field in targets_of(boxes, SMALL):
+        assert field[0].any()
+        np.testing.assert_array_equal(field[0], field[1])
+
+
 def test_a_box_that_meets_no_anchor_gets_none_and_no_boxes_are_fine():
     real = [10, 10, 30, 30]
-    odd = [[5, 5, 5, 20], [900, 900, 950, 950], [30, 30, 10, 10], [-1e30, -1e30, 1e30, 1e30]]
+    odd = [[5, 5, 5, 20], [900, 900, 950, 950], [-1e30, -1e30, 1e30, 1e30]]
     boxes = [rf.Boxes([real], [1]), *(rf.Boxes([box, real], [0, 1]) for box in odd)]
     boxes += [rf.Boxes([[0, 0, 50, 40], real], [0, 1], crowd=[True, False]), rf.Boxes([], [])]
     for field in targets_of(boxes, SMALL):

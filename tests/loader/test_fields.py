@@ -97,7 +97,7 @@ def test_only_the_fields_asked_for_are_read(tmp_path):
     ("changed", "field", "words"),
     [
         ({"n2_txt": None}, "txt", "txt"),
-        ({"n2_txt": b"\xff\xfe"}, "txt", "UTF-8"),
+        ({"n2_txt": b"caf\xe9"}, "txt", "UTF-8"),
         ({"n2_json": b"{"}, "json", "JSON"),
         ({"n2_json": b'{"other": 1}'}, "json.score", "no field 'json.score'.* only 'other'"),
         ({"n2_jpg": IMAGES[2][:-300]}, "txt", "ends before"),

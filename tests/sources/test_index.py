@@ -97,8 +97,8 @@ def test_one_odd_key_far_into_the_file(tmp_path, odd, encoding):
 @pytest.mark.usefixtures("small_pieces")
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_a_bad_line_far_into_the_file_has_its_number(tmp_path, ending):
-    with pytest.raises(rf.FormatError, match=r"a\.idx, line 81: '5,8'"):
-        read(tmp_path, f"11\t8{ending}{ending}" * 40 + "5,8")
+    with pytest.raises(rf.FormatError, match=r"a\.idx, line 81: '5:8'"):
+        read(tmp_path, f"11\t8{ending}{ending}" * 40 + "5:8")
 
 
 def test_a_file_without_line_ends_is_refused(tmp_path):
@@ -109,7 +109,7 @@ def test_a_file_without_line_ends_is_refused(tmp_path):
 def test_a_tolerant_caller_is_told_of_every_bad_line(tmp_path):
     path, _ = write_records(tmp_path, face_records([2, 2])[0])
     index = path.with_suffix(".idx")
-    index.write_text(f"key,offset\n{index.read_text()}the end\n")
+    index.write_text(f"my index\n{index.read_text()}the end\n")
     with issues.tolerant():
         source = rf.open(path)
     assert (len(source), [found.place for found in source._issues]) == (4, ["line 1", "line 9"])

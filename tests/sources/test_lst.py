@@ -110,3 +110,7 @@ def test_a_written_line_names_the_same_file(name):
 def test_a_leading_space_that_mxnet_listed_is_part_of_the_name():
     Path(" a.jpg").write_bytes(IMAGES[2])
     assert everything(opened("0\t1.000000\t a.jpg\n")) == [(IMAGES[2], 1)]
+
+
+def test_accents_may_be_stored_in_the_other_unicode_form():
+    assert everything(opened("0\t1\te\u0301.jpg\n")) == [(IMAGES[2], 1)]

@@ -101,3 +101,11 @@ def test_the_meta_file_shows_what_spot_checks_would_miss(placed):
     keep_lines(range(11))
     with pytest.raises(rf.FormatError, match=r"lists 11, but its \.meta file counts 12"):
         rf.open(placed())
+
+
+@pytest.mark.parametrize("separator", ",;")
+def test_an_index_that_a_spreadsheet_saved_is_whole(separator):
+    write_rec("a.rec", IMAGES)
+    text = "key\toffset\n" + Path("a.idx").read_text() + "\t\n"
+    Path("a.idx").write_text(text.replace("\t", separator))
+    assert rf.open("a.rec").targets == list(range(12))

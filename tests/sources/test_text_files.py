@@ -87,7 +87,7 @@ def test_a_bad_line_of_a_list_is_named(tmp_path, line, cause):
     [
         "key\toffset",
         "1",
-        "1,8",
+        "1:8",
         "1\t1,916",
         "1\t1.916",
         "1\t-8",

@@ -376,8 +376,9 @@ class SpatialTargets:
         return None
 
     def xyxy(self) -> NDArray[np.float64]:
-        """All the boxes, one `Boxes` after another."""
-        return np.concatenate([boxes.xyxy for boxes in self.boxes], dtype=np.float64)
+        """All the boxes, one `Boxes` after another, with any swapped corners sorted."""
+        xyxy = np.concatenate([boxes.xyxy for boxes in self.boxes], dtype=np.float64)
+        return np.sort(xyxy.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
 
     def moved(
         self,

@@ -47,7 +47,9 @@ class Masks(Files):
         self._decoding = decoding
         self._fill = self._default_fill(arrays) if fill is None else fill
         self._arrays = {
-            row: own if isinstance(own, Mask) and fill is None else Mask(_array_of(own), self._fill)
+            row: own
+            if isinstance(own, Mask) and own._is_fill_given and fill is None
+            else Mask(_array_of(own), self._fill)
             for row, own in arrays.items()
         }
 

@@ -19,7 +19,7 @@ from recfeed._core._native import Op
 from recfeed._core.errors import RecfeedError, warn
 from recfeed._core.plan import Plan
 from recfeed._io.byte_range import in_memory
-from recfeed._io.settings import cache_folder
+from recfeed._io.settings import cache_folder, make_cache_folder
 from recfeed._loader.cuda import driver
 from recfeed._loader.cuda.allocators import DeviceAllocator
 from recfeed._loader.cuda.command_buffer import CudaDevice, DevicePictures
@@ -63,7 +63,7 @@ def image_for(architecture: int) -> bytes:
             return kept[_DIGEST_BYTES:]
     image, _ = compiler.compile(MAIN, sources, options, kind)
     with contextlib.suppress(OSError):  # without a cache, starting only takes longer
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_cache_folder("kernels")
         with _io.writing(str(path)) as file:
             file.write(hashlib.sha256(image).digest() + image)
     return image

@@ -199,7 +199,10 @@ def set_name(path: str) -> str:
 
 
 def stated_classes(storage: Storage, path: str) -> int | None:
-    """Return the number of classes in the `property` file, if one describes this `.rec`."""
+    """Return the number of classes in the `property` file, if one describes this `.rec`.
+
+    It is 0 if that file cannot be read.
+    """
     folder, name = os.path.split(path)
     if not storage.exists(where := join(folder, PROPERTY)) or storage.is_folder(where):
         return None
@@ -209,8 +212,11 @@ def stated_classes(storage: Storage, path: str) -> int | None:
     if (found := _PROPERTY_LINE.search(text)) and 0 < int(found[1]) <= MAX_CLASSES:
         return int(found[1])
     first_line = os.fsdecode(text.split(b"\n")[0][:40])
-    warn(f"{where} starts with {first_line!r}, and not with classes,height,width. It is not used.")
-    return None
+    warn(
+        f"{where} starts with {first_line!r}, and not with classes,height,width. The number of "
+        "classes is taken from the labels."
+    )
+    return 0
 
 
 READ_WHOLE = 100_000  # up to this many records, every label is read

@@ -27,8 +27,9 @@ _READ_AT_ONCE = 1 << 19
 # A key such as 007 stays text, so that it comes back as it was written.
 _INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,39}")
 _OFFSET = re.compile(rb"[0-9]{1,18}")
+_OFFSET_TITLE = re.compile(rb"[a-z_ ]*(offset|pos|byte|start)[a-z_ ]*", re.I)
 # What a spreadsheet writes for a row with nothing in it.
-_EMPTY_ROW = b" \t"
+_EMPTY_ROW = b" \t,;"
 
 # Keys and offsets of some consecutive rows.
 Piece: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64]]
@@ -184,9 +185,11 @@ def _read_lines(
         if not row.strip(_EMPTY_ROW):
             continue
         row = row.rstrip(_EMPTY_ROW)
-        fields = [field.strip(b" ") for field in row.split(b"\t" if b"\t" in row else None)]
+        fields = [field.strip(b" ") for field in _fields(row)]
         if fields[-1].startswith(b'"'):  # otherwise quotes are part of the key
             fields = list(map(unquoted, fields))
+        if number == 1 and len(fields) == 2 and _OFFSET_TITLE.fullmatch(fields[1]):
+            continue
         if len(fields) != 2 or not fields[0] or not _OFFSET.fullmatch(fields[1]):
             reason = f"{os.fsdecode(row[:80])!r} is not a key, a tab and a byte offset"
             issues.append(Issue("bad", reason, path, f"line {number}"))
@@ -199,6 +202,10 @@ def _read_lines(
         offsets.append(int(fields[1]))
     fit = all(_INTEGER.fullmatch(key) and -(2**63) <= int(key) < 2**63 for key in keys)
     return np.array(list(map(int, keys)), np.int64) if fit else keys, np.array(offsets, np.int64)
+
+
+def _fields(row: bytes) -> list[bytes]:
+    return row.split(b"\t") if b"\t" in row else re.split(rb" *[,;] *| +", row.strip(b" ,;"))
 
 
 def _as_text(numbers: NDArray[np.int64]) -> list[bytes]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+from unicodedata import is_normalized, normalize
 
 from recfeed._core import validate
 from recfeed._core.errors import FormatError, printable
@@ -52,7 +53,7 @@ class ImageList(FileSource, LabelledSource):
         storage, listing = self._storage, lst.read(self._storage.file(name))
         self._keys, self._lines, self._issues = listing.keys, listing.lines, listing.passed_over
         self._values, self._bounds, paths = listing.labels, listing.label_bounds, listing.paths
-        self._set_files(folder, _as_meant(paths, storage, folder))
+        self._set_files(folder, _as_meant(_as_stored(paths, storage, folder), storage, folder))
         told = meta.read(renamed(name, "", ".meta"), len(paths), storage=storage)
         self.classes = self.classes or told.classes
         labels = told.labels if labels == "auto" else labels
@@ -84,6 +85,20 @@ class ImageList(FileSource, LabelledSource):
     def _location(self, index: int) -> SampleLocation:
         line = str(self._path), int(self._lines[index])
         return super()._location(index)._replace(key=int(self._keys[index]), line=line)
+
+
+def _as_stored(paths: Strings, storage: Storage, folder: str) -> Strings:
+    """A list that was made on macOS has its accents apart, and a copy of the files may not."""
+    if paths.arrays()[0].max(initial=0) < 0x80:
+        return paths
+    texts = list(map(os.fsdecode, paths.take(list(range(len(paths))))))
+    for form in ("NFC", "NFD"):
+        example = next((text for text in texts if not is_normalized(form, text)), None)
+        if example is None or storage.exists(join(folder, example)):
+            continue
+        if storage.exists(join(folder, normalize(form, example))):
+            return Strings(os.fsencode(normalize(form, text)) for text in texts)
+    return paths
 
 
 def _as_meant(paths: Strings, storage: Storage, folder: str) -> Strings:

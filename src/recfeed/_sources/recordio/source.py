@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from recfeed._core import _native, validate
 from recfeed._core._native import RangeKind
 from recfeed._core.errors import warn
-from recfeed._io import File, opening, renamed, share_of
+from recfeed._io import File, renamed, share_of
 from recfeed._io.byte_range import ByteRange, Container
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, HEAD_BYTES
 from recfeed._sources.columns import Column, Ranges
@@ -78,7 +78,6 @@ class RecordIO(LabelledSource):
     `Source` describes the other options.
     """
 
-    @opening()
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -189,11 +188,11 @@ class RecordIO(LabelledSource):
     ) -> Sequence[str] | None:
         """The classes of a face set. The last image, an example, usually has the highest."""
         count = _class_count(np.array(list(map(_first, examples))))
-        if stated is not None and count <= stated:
+        if stated and count <= stated:
             return Numerals(stated)
         if self._layout is None or count != self._layout.end - self._layout.first_identity:
             count = _class_count(self._first_labels())
-        if stated is not None:
+        if stated:
             warn(
                 f"The property file beside {name} gives {stated} classes, but the labels go up to "
                 f"{count - 1}. {count} classes are taken instead; fix its first number."

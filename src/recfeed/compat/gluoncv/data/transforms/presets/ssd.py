@@ -23,6 +23,7 @@ from recfeed.compat.mxnet import _ops
 from recfeed.compat.mxnet.gluon.data.vision.transforms import Normalize, ToTensor
 from recfeed.compat.mxnet.image import imread
 from recfeed.detection import _arrays
+from recfeed.detection._anchor_size import AnchorSize
 from recfeed.detection._targets import Matcher
 
 __all__ = ["SSDDefaultTrainTransform", "SSDDefaultValTransform", "load_test", "transform_test"]
@@ -97,6 +98,7 @@ class SSDDefaultTrainTransform(_Resizing):
         stds = _arrays.checked_stds("box_norm", box_norm)
         if anchors is not None:
             self._matcher = Matcher(_arrays.checked_anchors(anchors), threshold, stds)
+            AnchorSize.of(anchors, self._matcher.anchors).require(self._height, self._width)
 
     def _choose(self, height: int, width: int, rows: Rows, rng: Rng) -> tuple[_Choices, Rows]:
         matrix, shift = _draws.colours(rng)
