@@ -9,6 +9,7 @@ from support.spatial_targets import BOXES, Drawn, first_batch
 
 import recfeed as rf
 from recfeed import transforms as T
+from recfeed.compat import mxnet as mx
 from recfeed.detection import SSDTargets, VOCMeanAP, ssd_anchors
 
 ANCHORS = ssd_anchors([8, 16], 60, 96)
@@ -100,3 +101,28 @@ def test_a_perfect_model_scores_one(collate, output):
 def test_padding_is_still_known_after_a_worker_process():
     found = FOUR.xyxy, FOUR.labels, [0.9] * 4
     assert score([FOUR], [found], workers=1) == 1
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.array,
+        mx.nd.array,
+        pytest.param(lambda batch: list(map(np.array, batch)), id="listed"),
+        pytest.param(lambda batch: [mx.nd.array([rows]) for rows in batch], id="appended"),
+    ],
+)
+def test_gluoncvs_padded_labels_are_targets(form):
+    found, missed, padding = [2, 2, 12, 12, 0], [20, 2, 30, 12, 0], [-1] * 5
+    predictions = [([found[:4]], [0], [0.9]), ([], [], [])]
+
+    def scored(labels):
+        metric = VOCMeanAP(["cat"])
+        metric.update(predictions, form(labels))
+        return metric.compute()
+
+    assert scored([[found, padding], [padding, padding]]) == 1
+    assert scored([[found, missed], [padding, padding]]) == 0.5
+    assert scored([[[*found, 0], [*missed, 1]], [[-1] * 6] * 2]) == 1  # a difficult one
+    with pytest.raises(rf.ConfigError, match=r"shape \(1, 4\)"):
+        scored([[found[:4]]] * 2)

@@ -1,4 +1,4 @@
-"""The detection example, as a script and as a notebook, in a short form on drawn shapes."""
+"""The detection examples, as scripts and as a notebook, in a short form on drawn shapes."""
 
 import base64
 import io
@@ -10,6 +10,7 @@ import pytest
 from PIL import Image, ImageDraw
 from support import ROOT, picture
 from support.scripts import run_example
+from support.ssd_reference import write_patches
 
 pytest.importorskip("timm", reason="needs timm")
 
@@ -47,6 +48,20 @@ def test_the_script_learns_to_find_the_shapes(shapes, tmp_path):
     assert float(printed.split("mAP on test: ")[1]) > 0.8
     for name in ("samples.png", "predictions.png"):
         assert Image.open(tmp_path / name).width > 600
+
+
+def test_gluoncvs_resnet50_ssd_trains_as_a_torch_network(tmp_path, torch):
+    """Two steps. It downloads the backbone's weights."""
+    records, weights = write_patches(tmp_path / "patches.rec", 1), tmp_path / "weights.pt"
+    short = ["--epochs=2", "--batch-size=1", "--out", weights, "--classes", "red", "green"]
+    printed = run_example("ssd_resnet50.py", records, records, *short)
+    maps = [(38, 38, 4), (19, 19, 6), (10, 10, 6), (5, 5, 6), (3, 3, 4), (2, 2, 4)]
+    assert f"8,744 anchors on the maps {maps}" in printed
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", printed)]
+    assert len(losses) == 2
+    assert all(0 < loss < 100 for loss in losses)
+    assert 0 <= float(printed.split("mAP: ")[1]) <= 1
+    assert torch.load(weights)["heads.0.weight"].shape == (4 * (4 + 1 + 2), 1024, 3, 3)
 
 
 def test_the_notebook_runs_and_shows_its_pictures(shapes):

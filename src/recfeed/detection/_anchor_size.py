@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core.errors import ConfigError
+from recfeed.detection._layouts import stride_of
 
 
 class SizedAnchors(np.ndarray[Any, np.dtype[np.float32]]):
@@ -65,6 +66,8 @@ class AnchorSize(NamedTuple):
                 for centres in (rows, columns)
             )
         )
+        if is_grid:
+            stride = stride_of(anchors, (len(rows), len(columns)), stride)
         return cls(len(rows) * stride, len(columns) * stride, stride if is_grid else np.inf)
 
     def require(self, height: int, width: int) -> None:

@@ -17,6 +17,7 @@ from recfeed._core.targets import Boxes, NoSample
 from recfeed.detection import _arrays
 
 _MAX_PAIRS = 2**20  # pairs of boxes whose IoUs are held at once
+_NO_ENCODER = "A loader for validation has no SSDTargets among its steps."
 
 
 class Objects(NamedTuple):
@@ -142,10 +143,14 @@ class VOCMeanAP(validate.Checked):
             predictions: `(xyxy, labels, scores)` for each image, as from `decode_ssd`.
             targets: A batch's `Boxes`, listed or padded. Crowds count as difficult. The rows that
                 `last_batch="pad"` adds are left out, with whatever was predicted for them.
+                Or GluonCV's labels, (B, M, 5 or more): the corners, the class, which is -1 for
+                padding, and then whether the box is difficult.
 
         Either may be torchvision's dicts, whose labels count from 1.
         """
         given = targets.data if isinstance(targets, Padded) else targets
+        if _is_array(given):
+            given = _arrays.as_array("targets", given)
         truths = _unpadded(given) if isinstance(given, Boxes) else list(given)
         if len(predictions) != len(truths):
             raise ConfigError(
@@ -239,13 +244,34 @@ def _true_from_torchvision(given: Mapping[str, Any]) -> Objects:
     return Objects._make(map(np.concatenate, zip(objects, ignored, strict=True)))
 
 
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "shape") or hasattr(value, "asnumpy")
+
+
+def _true_from_gluoncv(given: Any) -> Objects:
+    rows = _arrays.as_array("targets", given)
+    if rows.ndim == 3 and len(rows) == 1:  # as `Append` gives it
+        rows = rows[0]
+    if rows.shape == (0,):
+        rows = rows.reshape(0, 5)
+    if rows.ndim != 2 or rows.shape[1] < 5:
+        raise ConfigError(
+            f"An image's targets have shape {rows.shape}. They must be rf.Boxes, or rows of xmin, "
+            f"ymin, xmax, ymax and the class. {_NO_ENCODER}"
+        )
+    flags = rows[:, 5] if rows.shape[1] > 5 else None
+    return Objects.checked(_names("targets"), rows[:, :4], rows[:, 4], flags)
+
+
 def _true_objects(given: Any) -> Objects:
     if isinstance(given, Mapping):
         return _true_from_torchvision(given)
+    if _is_array(given):
+        return _true_from_gluoncv(given)
     if not isinstance(given, Boxes):
         raise ConfigError(
-            f"Each of targets must be rf.Boxes, not a {type(given).__name__}. A loader for "
-            "validation has no SSDTargets among its steps."
+            f"Each of targets must be rf.Boxes or an array of GluonCV's rows, not a "
+            f"{type(given).__name__}. {_NO_ENCODER}"
         )
     flags = given.difficult | given.crowd
     return Objects.checked(

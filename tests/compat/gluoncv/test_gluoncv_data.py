@@ -262,16 +262,12 @@ def test_the_metrics_are_gluoncvs(name, kind, metric):
 @pytest.mark.parametrize(
     "code",
     [
-        "gcv.model_zoo.get_model",
-        "gcv.loss",
-        "gcv.utils.viz",
-        "gcv.data.transforms.presets.yolo",
-        "from recfeed.compat.gluoncv.model_zoo import get_model",
-        "from recfeed.compat.gluoncv.data.batchify import FasterRCNNTrainBatchify",
-        "import recfeed.compat.gluoncv.utils.metrics.coco_detection",
+        "gcv.model_zoo.get_model('ssd_512_resnet50_v1_voc')",
+        "gcv.loss.SSDMultiBoxLoss()",
+        "gcv.utils.viz.plot_bbox(None, None)",
+        "gcv.data.transforms.presets.center_net.CenterNetDefaultValTransform(8, 8)",
     ],
 )
 def test_what_is_not_here_points_to_the_guide(code):
-    kind = ImportError if "import" in code else AttributeError
-    with pytest.raises(kind, match="Coming from GluonCV"):
+    with pytest.raises(AttributeError, match="Coming from GluonCV"):
         exec(code, {"gcv": gcv})

@@ -13,12 +13,18 @@ from recfeed.detection._arrays import as_array
 
 
 class Label:
-    """A sample's target in a loader. A transform replaces its rows."""
+    """A sample's target in a loader. A transform replaces its rows.
 
-    __slots__ = ("is_relative", "rows")
+    Attributes:
+        height: of the image before its transform, once that has run.
+        choice: which of a `RandomTransformDataLoader`'s transforms the sample gets.
+    """
+
+    __slots__ = ("choice", "height", "is_relative", "rows")
 
     def __init__(self, rows: NDArray[Any], is_relative: bool = False) -> None:
         self.rows, self.is_relative = rows, is_relative
+        self.height = self.choice = 0
 
     @classmethod
     def stored_as(cls, values: NDArray[Any], is_relative: bool) -> Label:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,24 +18,33 @@ from recfeed._core.randomness import Rng
 from recfeed.compat.gluoncv._labels import Label, checked_rows
 from recfeed.compat.gluoncv.data import batchify
 from recfeed.compat.gluoncv.data.base import _Detection
-from recfeed.compat.mxnet import _chance, _drawing
+from recfeed.compat.mxnet import _chance, _drawing, _ops
 from recfeed.compat.mxnet.gluon.data._fusion import Fusable, Fused
 from recfeed.compat.mxnet.gluon.data.dataloader import default_batchify_fn
+from recfeed.compat.mxnet.gluon.data.vision.transforms import Normalize, ToTensor
 from recfeed.compat.mxnet.ndarray import _batch, _wrap
 from recfeed.detection._arrays import as_array
 from recfeed.detection._targets import Matcher, Targets
 from recfeed.transforms._step import Encoder, Step
 
 Rows = NDArray[Any]
-_OURS = (batchify.Stack, batchify.Pad, batchify.Append)
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class PairTransform(Fusable, validate.Checked):
     """Gives a float32 image of 3 x height x width, and the label or else the anchors' targets."""
 
-    _height: int
-    _width: int
     _matcher: Matcher | None = None
+    _has_one_size: ClassVar[bool] = True
+
+    def __init__(self, mean: Any, std: Any) -> None:
+        self._mean, self._std = (
+            np.resize(
+                [validate.real(name, v, low, 1e4) for v in validate.items(name, own, (1, 3))], 3
+            )
+            for name, own, low in (("mean", mean, -1e4), ("std", std, 1e-6))
+        )
+        self._standards = np.stack([self._mean, self._std, np.zeros(3)], 1).ravel().tolist()
 
     def __call__(self, src: Any, label: Any) -> tuple[Any, ...]:
         image, rng = as_array("src", src), _chance.generator()
@@ -44,11 +53,11 @@ class PairTransform(Fusable, validate.Checked):
             plan = _drawing.plan_for(image)
             _require_rgb(plan)
             if image.dtype != np.uint8:
-                return self._sample(*self._in_floats(image, rows, rng))
+                return self._sample(*self._in_floats(image, rows, rng), len(image))
             rows = self._describe(plan, rows, rng)
-            out = np.empty((1, 3, self._height, self._width), np.float32)
+            out = np.empty((1, 3, plan.height, plan.width), np.float32)
             draw(np.ascontiguousarray(image), plan, out, 0, interleaved=False)
-            return self._sample(out[0], rows)
+            return self._sample(out[0], rows, len(image))
 
     def _describe(self, plan: Plan, rows: Rows, rng: Rng) -> Rows:
         """Add to the plan of an 8-bit image, and move the rows to match."""
@@ -58,7 +67,13 @@ class PairTransform(Fusable, validate.Checked):
         """The same for an image of another dtype, which no plan can start from."""
         raise NotImplementedError
 
-    def _sample(self, image: NDArray[Any], rows: Rows) -> tuple[Any, ...]:
+    def _standardize(self, plan: Plan) -> None:
+        plan.add(_ops.STANDARDIZE, _ops.GLUON_FORMULA, *self._standards)
+
+    def _standardized(self, image: Any) -> NDArray[Any]:
+        return np.asarray(Normalize(self._mean, self._std)(ToTensor()(image)))
+
+    def _sample(self, image: NDArray[Any], rows: Rows, old_height: int) -> tuple[Any, ...]:
         if self._matcher is None:
             return _wrap(image), rows.astype(np.float32)
         classes, offsets = self._matcher.targets([rows[:, :4]], [rows[:, 4]], np.float32)
@@ -68,13 +83,16 @@ class PairTransform(Fusable, validate.Checked):
         is_ours = isinstance(dataset, _Detection) and not dataset._runs_user_code()
         if not is_ours or type(self).__call__ is not PairTransform.__call__:
             return None
-        fused = Fused(dataset._labelled(), [_Moving(self)], "float32", "NCHW")
+        fused = Fused(dataset._labelled(), [Moving((self,))], "float32", "NCHW")
+        if not self._has_one_size and batchify._is_ours(batchify_fn):
+            collating = _Collating(self, batchify._sharing_memory(batchify_fn))
+            return fused._replace(collate="list", present=collating.of_batch)
         kind, functions = _fields(batchify_fn, 2 if self._matcher is None else 3)
         stacks = [fn is default_batchify_fn or type(fn) is batchify.Stack for fn in functions]
         if self._matcher is not None and stacks == [True] * 3:
             steps = [*fused.steps, _Matching(self._matcher)]
             return fused._replace(steps=steps, present=functools.partial(_with_targets, kind))
-        is_plain = len(functions) == 2 and stacks[0] and (stacks[1] or type(functions[1]) in _OURS)
+        is_plain = len(functions) == 2 and stacks[0] and batchify._is_ours(batchify_fn)
         if self._matcher is None and is_plain:
             return fused._replace(present=functools.partial(_with_labels, kind, functions[1]))
         return fused._replace(collate=_Collating(self, batchify_fn), present=lambda made: made)
@@ -82,7 +100,7 @@ class PairTransform(Fusable, validate.Checked):
 
 def _require_rgb(plan: Plan) -> None:
     if plan.channels != 3:
-        raise SampleFault("steps", f"the SSD's transforms need 3 channels, not {plan.channels}")
+        raise SampleFault("steps", f"GluonCV's presets need 3 channels, not {plan.channels}")
 
 
 def _fields(batchify_fn: Any, count: int) -> tuple[type, tuple[Any, ...]]:
@@ -102,13 +120,16 @@ def _with_labels(kind: type, function: Callable[[list[Any]], Any], made: Any) ->
 
 
 @dataclass(frozen=True)
-class _Moving(Step):
-    transform: PairTransform
+class Moving(Step):
+    """Plans the transform that the sample's label has chosen, and moves the label's rows."""
+
+    transforms: tuple[PairTransform, ...]
 
     def describe(self, plan: Plan, rng: Rng) -> None:
         _require_rgb(plan)
         label: Label = cast(Any, plan).target
-        label.rows = self.transform._describe(plan, label.in_pixels(plan.height, plan.width), rng)
+        rows, label.height = label.in_pixels(plan.height, plan.width), plan.height
+        label.rows = self.transforms[label.choice]._describe(plan, rows, rng)
 
 
 @dataclass(frozen=True)
@@ -128,12 +149,15 @@ class _Matching(Encoder):
 
 
 class _Collating:
-    """Hands any other `batchify_fn` the samples that calling the transform would give."""
+    """Hands a `batchify_fn` the samples that calling the transform would give."""
 
     def __init__(self, transform: PairTransform, batchify_fn: Callable[[list[Any]], Any]) -> None:
         self._transform, self._batchify_fn = transform, batchify_fn
         self.__name__ = self.__qualname__ = "batchify_fn"  # as an error calls it
 
-    def __call__(self, samples: list[Any]) -> Any:
+    def __call__(self, samples: Iterable[Any]) -> Any:
         sample = self._transform._sample
-        return self._batchify_fn([sample(image, label.rows) for image, label in samples])
+        return self._batchify_fn([sample(image, own.rows, own.height) for image, own in samples])
+
+    def of_batch(self, made: Any) -> Any:
+        return self(zip(made.images, made.targets, strict=True))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,12 +12,13 @@ from numpy.typing import NDArray
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError, RecfeedError
 from recfeed.compat import _absent
+from recfeed.compat.gluoncv._networks import refuse_network
 from recfeed.compat.mxnet import ndarray
 from recfeed.compat.mxnet.gluon.data.dataloader import default_batchify_fn
 from recfeed.compat.mxnet.gluon.data.sampler import _require
 from recfeed.detection._arrays import as_array
 
-__all__ = ["Append", "Pad", "Stack", "Tuple"]
+__all__ = ["Append", "FasterRCNNTrainBatchify", "Pad", "Stack", "Tuple"]
 __getattr__ = _absent.attributes(__name__)
 
 
@@ -36,13 +38,17 @@ class Stack(validate.Checked):
 class Append(validate.Checked):
     """A list with an array for each sample, which `expand` gives a batch axis of length 1."""
 
+    _copies = True
+
     def __init__(self, expand: bool = True, batch_axis: int = 0) -> None:
         self._expand = validate.flag("expand", expand)
         self._batch_axis = validate.integer("batch_axis", batch_axis)
 
     def __call__(self, data: Sequence[Any]) -> list[Any]:
-        arrays = [ndarray.array(sample, dtype=sample.dtype) for sample in _typed(data)]
-        return [array.expand_dims(self._batch_axis) for array in arrays] if self._expand else arrays
+        arrays = [np.atleast_1d(own.copy() if self._copies else own) for own in _typed(data)]
+        if self._expand:
+            arrays = [np.expand_dims(array, self._batch_axis) for array in arrays]
+        return list(map(ndarray._wrap, arrays))
 
 
 class Pad(validate.Checked):
@@ -52,6 +58,8 @@ class Pad(validate.Checked):
         num_shards: above 1, the result is a list of so many batches, each padded on its own.
         ret_length: also return the samples' own lengths, as int32.
     """
+
+    _copies = True
 
     def __init__(
         self, axis: Any = 0, pad_val: float = 0, num_shards: int = 1, ret_length: bool = False
@@ -75,16 +83,24 @@ class Pad(validate.Checked):
         dtype = np.result_type(*{array.dtype for array in arrays})
         batches, lengths = [], []
         for rows in np.array_split(np.arange(len(arrays)), self._num_shards):
-            batch = np.empty((len(rows), *shapes[rows].max(0)), dtype)
-            batch[...] = np.asarray(self._pad_val).astype(dtype)
-            for padded, row in zip(batch, rows, strict=True):
-                if arrays[row].size:
-                    padded[tuple(map(slice, shapes[row]))] = arrays[row]
+            batch = self._joined([arrays[row].reshape(shapes[row]) for row in rows], dtype)
             batches.append(ndarray._wrap(batch))
             own = shapes[rows][:, self._axes if self._has_several else self._axes[0]]
             lengths.append(ndarray._wrap(own.astype(np.int32)))
         result = (batches, lengths) if self._num_shards > 1 else (batches[0], lengths[0])
         return result if self._ret_length else result[0]
+
+    def _joined(self, arrays: list[NDArray[Any]], dtype: np.dtype[Any]) -> NDArray[Any]:
+        if len(arrays) == 1 and not self._copies:
+            return arrays[0].astype(dtype, copy=False)[None]
+        batch = np.empty((len(arrays), *np.max([array.shape for array in arrays], 0)), dtype)
+        fill = np.asarray(self._pad_val).astype(dtype)
+        for padded, array in zip(batch, arrays, strict=True):
+            inside = tuple(map(slice, array.shape))
+            padded[inside] = array
+            for axis, side in enumerate(array.shape):  # so that no value is written twice
+                padded[(*inside[:axis], slice(side, None))] = fill
+        return batch
 
     def _shapes(self, arrays: list[NDArray[Any]]) -> NDArray[np.int64]:
         model = max(arrays, key=np.ndim).shape
@@ -124,3 +140,33 @@ class Tuple(validate.Checked):
                 "Give one function for each.",
             )
         return tuple(fn([sample[i] for sample in data]) for i, fn in enumerate(self._fn))
+
+
+class FasterRCNNTrainBatchify(Tuple):
+    """Gives the images, padded with 0 at the bottom and right, and the labels, padded with -1.
+
+    Args:
+        net: must be None. GluonCV's other three fields are targets for that network.
+        num_shards: above 1, each field is a list of so many batches.
+    """
+
+    def __init__(self, net: None = None, num_shards: int = 1) -> None:
+        refuse_network(type(self).__name__, net, "Faster R-CNN")
+        super().__init__(Pad((1, 2), 0, num_shards), Pad(0, -1, num_shards))
+
+
+def _is_ours(function: Any) -> bool:
+    """Whether it runs none of the user's code."""
+    if type(function) in (Tuple, FasterRCNNTrainBatchify):
+        return all(map(_is_ours, function._fn))
+    return function is default_batchify_fn or type(function) in (Stack, Pad, Append)
+
+
+def _sharing_memory(function: Any) -> Any:
+    """One of ours, for samples that nothing else holds and that therefore need no copy."""
+    if isinstance(function, Tuple):
+        return Tuple([_sharing_memory(member) for member in function._fn])
+    if isinstance(function, (Pad, Append)):
+        function = copy.copy(function)
+        function._copies = False
+    return function

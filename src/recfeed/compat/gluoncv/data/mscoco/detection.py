@@ -68,6 +68,7 @@ class COCODetection(_Detection, VisionDataset):
         self.index_map = {name: number for number, name in enumerate(self.classes)}
         self.json_id_to_contiguous: dict[Any, int] = {}
         self._items: list[str] = []
+        self._image_ids: list[Any] = []
         self._labels: list[NDArray[Any]] = []
         self._im_aspect_ratios: list[float] = []
         for split in self._splits:
@@ -146,6 +147,7 @@ class COCODetection(_Detection, VisionDataset):
         rows = rows[(rows[:, :2] < rows[:, 2:4]).all(1)]
         if len(rows) or not self._skip_empty:
             self._items.append(self._parse_image_path(entry))
+            self._image_ids.append(entry["id"])
             self._labels.append(rows if len(rows) else np.full((1, 5), -1.0))
             self._im_aspect_ratios.append(width / height)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -56,12 +57,17 @@ def resize_short_within(
 
     Both are then rounded to a multiple of `mult_base`.
     """
-    sides, unit = _checked(src).shape[:2], validate.integer("mult_base", mult_base, 1)
-    scale = validate.real("short", short, 1) / min(sides)
-    if round(scale * max(sides) / unit) * unit > validate.real("max_size", max_size, unit):
-        scale = max_size // unit * unit / max(sides)
-    height, width = (max(round(side * scale / unit), 1) * unit for side in sides)
+    unit = validate.integer("mult_base", mult_base, 1)
+    limits = validate.real("short", short, 1), validate.real("max_size", max_size, unit)
+    height, width = _size_within(_checked(src).shape[:2], *limits, unit)
     return imresize(src, width, height, interp)
+
+
+def _size_within(sides: Sequence[int], short: float, longest: float, unit: int = 1) -> list[int]:
+    scale = short / min(sides)
+    if round(scale * max(sides) / unit) * unit > longest:
+        scale = longest // unit * unit / max(sides)
+    return [max(round(side * scale / unit), 1) * unit for side in sides]
 
 
 def random_pca_lighting(src: Any, alphastd: float, eigval: Any = None, eigvec: Any = None) -> Any:

@@ -7,15 +7,13 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from recfeed._core import validate
-from recfeed._core.errors import ConfigError
 from recfeed.compat import _absent
-from recfeed.detection._arrays import as_array
+from recfeed.compat.gluoncv.utils.metrics._batches import FOUND, by_image
 from recfeed.detection._mean_ap import Objects, Tally, mean, require_named
 
 __all__ = ["VOC07MApMetric", "VOCMApMetric"]
 __getattr__ = _absent.attributes(__name__)
 
-_FOUND = ("pred_bboxes", "pred_labels", "pred_scores")
 _TRUTH = ("gt_bboxes", "gt_labels", "gt_difficults")
 
 
@@ -48,19 +46,9 @@ class VOCMApMetric(validate.Checked):
     ) -> None:
         """Each is a batch, or a list of batches. Rows with a negative label are padding."""
         given = (pred_bboxes, pred_labels, pred_scores, gt_bboxes, gt_labels, gt_difficults)
-        names = _FOUND + _TRUTH
-        fields = [_by_image(name, value) for name, value in zip(names, given, strict=True)]
-        # Scripts pass a list of None where the labels have no such column.
-        fields[-1] = fields[-1] or [None] * len(fields[0])
-        for name, field in zip(names, fields, strict=True):
-            if len(field) != len(fields[0]):
-                raise ConfigError(
-                    f"{name} is for {len(field)} images, and pred_bboxes for {len(fields[0])}. "
-                    "Give each a batch axis."
-                )
         images = [
-            (Objects.checked(_FOUND, *own[:3]), Objects.checked(_TRUTH, *own[3:]))
-            for own in zip(*fields, strict=True)
+            (Objects.checked(FOUND, *own[:3]), Objects.checked(_TRUTH, *own[3:]))
+            for own in by_image(FOUND + _TRUTH, given)
         ]
         for image in images:
             require_named(self.class_names, *image)
@@ -85,14 +73,3 @@ class VOC07MApMetric(VOCMApMetric):
     """The mean of the best precisions at 11 recalls."""
 
     _voc07 = True
-
-
-def _by_image(name: str, value: Any) -> list[Any]:
-    images: list[Any] = []
-    for part in value if isinstance(value, (list, tuple)) else [value]:
-        if part is None:
-            continue
-        batch = as_array(name, part)
-        is_one_image = batch.ndim < (3 if name.endswith("bboxes") else 2)
-        images += [batch] if is_one_image else list(batch)
-    return images

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,21 +14,18 @@ from recfeed._core.randomness import Rng
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv import _draws
-from recfeed.compat.gluoncv._pairs import PairTransform, Rows
+from recfeed.compat.gluoncv._pairs import MEAN, STD, PairTransform, Rows
 from recfeed.compat.gluoncv.data.transforms import bbox
 from recfeed.compat.gluoncv.data.transforms.experimental.bbox import _seen_through
-from recfeed.compat.gluoncv.data.transforms.image import imresize, resize_short_within
+from recfeed.compat.gluoncv.data.transforms.image import imresize
+from recfeed.compat.gluoncv.data.transforms.presets import _inference
 from recfeed.compat.mxnet import _ops
-from recfeed.compat.mxnet.gluon.data.vision.transforms import Normalize, ToTensor
-from recfeed.compat.mxnet.image import imread
 from recfeed.detection import _arrays
 from recfeed.detection._anchor_size import AnchorSize
 from recfeed.detection._targets import Matcher
 
 __all__ = ["SSDDefaultTrainTransform", "SSDDefaultValTransform", "load_test", "transform_test"]
 __getattr__ = _absent.attributes(__name__)
-
-_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class _Resizing(PairTransform):
@@ -41,31 +37,25 @@ class _Resizing(PairTransform):
                 f"width={width} and height={height} are over the limit of {DEFAULT_MAX_PIXELS:,} "
                 "pixels."
             )
-        self._mean, self._std = (
-            np.resize(
-                [validate.real(name, v, low, 1e4) for v in validate.items(name, own, (1, 3))], 3
-            )
-            for name, own, low in (("mean", mean, -1e4), ("std", std, 1e-6))
-        )
+        super().__init__(mean, std)
 
 
 class SSDDefaultValTransform(_Resizing):
     """Stretch to `width` x `height` and normalise. The label is float32, in the new pixels."""
 
-    def __init__(self, width: int, height: int, mean: Any = _MEAN, std: Any = _STD) -> None:
+    def __init__(self, width: int, height: int, mean: Any = MEAN, std: Any = STD) -> None:
         super().__init__(width, height, mean, std)
-        self._standards = np.stack([self._mean, self._std, np.zeros(3)], 1).ravel().tolist()
 
     def _describe(self, plan: Plan, rows: Rows, rng: Rng) -> Rows:
         moved = bbox.resize(rows, (plan.width, plan.height), (self._width, self._height))
         _ops.resize(plan, self._height, self._width, _ops.BY_SIZE, rng)
-        plan.add(_ops.STANDARDIZE, _ops.GLUON_FORMULA, *self._standards)
+        self._standardize(plan)
         return moved
 
     def _in_floats(self, image: NDArray[Any], rows: Rows, rng: Rng) -> tuple[NDArray[Any], Rows]:
         resized = imresize(image, self._width, self._height, _ops.BY_SIZE)
         moved = bbox.resize(rows, image.shape[1::-1], (self._width, self._height))
-        return Normalize(self._mean, self._std)(ToTensor()(resized)), moved
+        return self._standardized(resized), moved
 
 
 class _Choices(NamedTuple):
@@ -88,8 +78,8 @@ class SSDDefaultTrainTransform(_Resizing):
         width: int,
         height: int,
         anchors: Any = None,
-        mean: Any = _MEAN,
-        std: Any = _STD,
+        mean: Any = MEAN,
+        std: Any = STD,
         iou_thresh: float = 0.5,
         box_norm: Any = _arrays.STDS,
     ) -> None:
@@ -140,20 +130,14 @@ class SSDDefaultTrainTransform(_Resizing):
 
 
 def transform_test(
-    imgs: Any, short: int, max_size: int = 1024, mean: Any = _MEAN, std: Any = _STD
+    imgs: Any, short: int, max_size: int = 1024, mean: Any = MEAN, std: Any = STD
 ) -> tuple[Any, Any]:
     """An input of 1 x 3 x height x width, and the resized image. Several give two lists."""
-    normalize = Normalize(mean, std)
-    images = imgs if isinstance(imgs, (list, tuple)) else [imgs]
-    resized = [resize_short_within(image, short, max_size) for image in images]
-    inputs = [normalize(ToTensor()(image)).expand_dims(0) for image in resized]
-    shown = [np.array(image, np.uint8) for image in resized]
-    return (inputs[0], shown[0]) if len(inputs) == 1 else (inputs, shown)
+    return _inference.inputs(imgs, short, max_size, mean, std)
 
 
 def load_test(
-    filenames: Any, short: int, max_size: int = 1024, mean: Any = _MEAN, std: Any = _STD
+    filenames: Any, short: int, max_size: int = 1024, mean: Any = MEAN, std: Any = STD
 ) -> tuple[Any, Any]:
     """`transform_test` of one file, or of a list of them."""
-    paths = [filenames] if isinstance(filenames, (str, os.PathLike)) else filenames
-    return transform_test([imread(path) for path in paths], short, max_size, mean, std)
+    return transform_test(_inference.read(filenames), short, max_size, mean, std)
