@@ -5,7 +5,7 @@ import sys as _sys
 import warnings as _warnings
 
 from recfeed._core import validate
-from recfeed.compat import _absent
+from recfeed.compat import _absent, _redirects
 
 __all__ = ["install"]
 
@@ -13,6 +13,7 @@ __all__ = ["install"]
 def install(force: bool = False) -> None:
     """Make `import mxnet` and `import gluoncv` give recfeed's, for scripts that cannot be edited.
 
+    It also holds in worker processes, forked or spawned, that start afterwards.
     Where a real MXNet is installed this only warns, unless `force` is set.
     """
     force, ours = validate.flag("force", force), __name__ + ".mxnet"
@@ -21,13 +22,18 @@ def install(force: bool = False) -> None:
         return
     spec = None if "mxnet" in _sys.modules else _finding.find_spec("mxnet")
     # A bare folder of that name, such as one of scripts, is no MXNet.
-    if not force and (loaded is not None or (spec is not None and spec.origin is not None)):
+    is_taken = loaded is not None or (spec is not None and spec.origin is not None)
+    is_inherited = _redirects.FOLDER in _sys.path
+    if is_taken and not (force or is_inherited):
         _warnings.warn(
             "A real MXNet is installed, so `import mxnet` still gives that. Call "
             "recfeed.compat.install(force=True) to hide it.",
             stacklevel=2,
         )
         return
+    if not is_inherited:
+        # Spawned workers get `sys.path`. Scripts find their own folder as its first entry.
+        _sys.path.insert(0 if is_taken else 1, _redirects.FOLDER)
     for package in _absent.PACKAGES:
         __import__(f"{__name__}.{package}")
     for name in list(_sys.modules):

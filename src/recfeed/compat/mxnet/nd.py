@@ -1,17 +1,7 @@
 """The short name of `ndarray`."""
 
 from recfeed.compat import _absent
-from recfeed.compat.mxnet.ndarray import (
-    NDArray,
-    array,
-    empty,
-    flip,
-    ones,
-    stack,
-    transpose,
-    waitall,
-    zeros,
-)
+from recfeed.compat.mxnet.ndarray import *  # noqa: F403
+from recfeed.compat.mxnet.ndarray import __all__ as __all__
 
-__all__ = ["NDArray", "array", "empty", "flip", "ones", "stack", "transpose", "waitall", "zeros"]
 __getattr__ = _absent.attributes(__name__)

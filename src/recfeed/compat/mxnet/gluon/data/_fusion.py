@@ -13,10 +13,10 @@ from recfeed._core.randomness import Rng
 from recfeed._sources.base import Source, Subset
 from recfeed._sources.chunk import CHANNELS
 from recfeed.compat.mxnet import _ops
+from recfeed.compat.mxnet._array import wrap
 from recfeed.compat.mxnet.gluon.data.dataset import _Chosen, _Mapped, _OnFirst
 from recfeed.compat.mxnet.gluon.data.vision import transforms as V
 from recfeed.compat.mxnet.gluon.data.vision.datasets import ImageFolderDataset, ImageRecordDataset
-from recfeed.compat.mxnet.ndarray import _batch
 from recfeed.transforms._step import Step
 from recfeed.transforms._user import Live, UserStep
 
@@ -24,7 +24,7 @@ from recfeed.transforms._user import Live, UserStep
 def _as_list(made: Any) -> Any:
     labels = made.targets  # a record's single label is a Python float, and so float64
     is_single = labels.ndim == 1 and labels.dtype == np.float32
-    return [_batch(made.images), _batch(labels.astype(np.float64) if is_single else labels)]
+    return [wrap(made.images), wrap(labels.astype(np.float64) if is_single else labels)]
 
 
 class Fused(NamedTuple):

@@ -13,8 +13,10 @@ import numpy as np
 from recfeed._core import system, trees, validate
 from recfeed._core.errors import ConfigError, OriginalTraceback, RecfeedError, SampleError, warn
 from recfeed._loader.loader import Loader
+from recfeed.compat import _absent
 from recfeed.compat._joint_errors import also_as
 from recfeed.compat.mxnet import _chance
+from recfeed.compat.mxnet._array import NDArray, wrap
 from recfeed.compat.mxnet._keywords import warn_unused
 from recfeed.compat.mxnet.gluon.data._fusion import fuse
 from recfeed.compat.mxnet.gluon.data.sampler import (
@@ -23,9 +25,9 @@ from recfeed.compat.mxnet.gluon.data.sampler import (
     SequentialSampler,
     _require,
 )
-from recfeed.compat.mxnet.ndarray import NDArray, _batch, _wrap
 
 __all__ = ["DataLoader", "default_batchify_fn", "default_mp_batchify_fn"]
+__getattr__ = _absent.attributes(__name__)
 
 _DEFAULT_TIMEOUT_S = 120
 
@@ -41,7 +43,7 @@ def default_batchify_fn(data: Sequence[Any]) -> Any:
                 f"The samples cannot be stacked: row 0 has the shape {shapes[0]}, but row {row} "
                 f"has {shape}. Make them alike, as with transforms.Resize, or pass batchify_fn."
             )
-    return _wrap(np.asarray(data))
+    return wrap(np.asarray(data))
 
 
 default_mp_batchify_fn = default_batchify_fn
@@ -168,7 +170,7 @@ class DataLoader(validate.Checked):
         if self._fused:
             made = self._fused.present(made)
         elif self._batchify_fn is default_batchify_fn:
-            made = trees.map_leaves(_batch, made)
+            made = trees.map_leaves(wrap, made)
         if not self._has_looked:
             self._has_looked = True
             _warn_of_raw_images(made[0] if type(made) in (list, tuple) and made else made)

@@ -17,11 +17,13 @@ from recfeed._sources.lazy import position_in
 from recfeed._sources.recordio import catalogue
 from recfeed._sources.recordio.idx import Index
 from recfeed._sources.recordio.source import beside
+from recfeed.compat import _absent
+from recfeed.compat.mxnet._array import NDArray as MXArray
 from recfeed.compat.mxnet.gluon.data.sampler import FilterSampler, Sampler, _require
-from recfeed.compat.mxnet.ndarray import NDArray as MXArray
 from recfeed.compat.mxnet.recordio import MXIndexedRecordIO
 
 __all__ = ["ArrayDataset", "Dataset", "RecordFileDataset", "SimpleDataset"]
+__getattr__ = _absent.attributes(__name__)
 
 
 class Dataset:

@@ -10,8 +10,10 @@ import numpy as np
 
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError
+from recfeed.compat import _absent
 
 __all__ = ["BatchSampler", "FilterSampler", "RandomSampler", "Sampler", "SequentialSampler"]
+__getattr__ = _absent.attributes(__name__)
 
 
 class _BadArgumentError(ConfigError, AssertionError):

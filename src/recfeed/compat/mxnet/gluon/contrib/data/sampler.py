@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from recfeed._core import validate
+from recfeed.compat import _absent
 from recfeed.compat.mxnet.gluon.data.sampler import Sampler, _require
 
 __all__ = ["IntervalSampler"]
+__getattr__ = _absent.attributes(__name__)
 
 
 class IntervalSampler(Sampler):

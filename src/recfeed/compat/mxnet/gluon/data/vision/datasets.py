@@ -18,10 +18,11 @@ from recfeed._core.errors import FormatError, printable
 from recfeed._io import MissingFileError, file_status, unreadable
 from recfeed._sources.base import Source
 from recfeed._sources.chunk import Decoding
+from recfeed.compat import _absent
+from recfeed.compat.mxnet._array import wrap
 from recfeed.compat.mxnet._keywords import warn_unused
 from recfeed.compat.mxnet._sources import Files, Records
 from recfeed.compat.mxnet.gluon.data.dataset import Dataset, RecordFileDataset
-from recfeed.compat.mxnet.ndarray import _wrap
 
 __all__ = [
     "CIFAR10",
@@ -31,6 +32,7 @@ __all__ = [
     "ImageFolderDataset",
     "ImageRecordDataset",
 ]
+__getattr__ = _absent.attributes(__name__)
 
 _Path: TypeAlias = "str | os.PathLike[str]"
 _Transform: TypeAlias = Callable[[Any, Any], Any] | None
@@ -42,7 +44,7 @@ def _decoding(flag: Any) -> Decoding:
 
 
 def _sample(image: Any, label: Any, transform: _Transform) -> Any:
-    return (_wrap(image), label) if transform is None else transform(_wrap(image), label)
+    return (wrap(image), label) if transform is None else transform(wrap(image), label)
 
 
 def _label(stored: Any, record_id: int) -> Any:
@@ -128,7 +130,7 @@ class _Stored(Dataset):
         self._root = validate.path("root", default if root is None else root)
         self._train, self._transform = validate.flag("train", train), transform
         images, labels = self._read()
-        self._data, self._label = _wrap(images), labels.astype(np.int32)
+        self._data, self._label = wrap(images), labels.astype(np.int32)
 
     def __getitem__(self, idx: Any) -> Any:
         return _sample(self._data[idx], self._label[idx], self._transform)

@@ -20,7 +20,7 @@ from recfeed._core.plan import Plan, draw
 from recfeed._core.randomness import Rng
 from recfeed.compat import _absent
 from recfeed.compat.mxnet import _chance, _drawing, _ops
-from recfeed.compat.mxnet.ndarray import _wrap
+from recfeed.compat.mxnet._array import wrap
 
 __all__ = [
     "Cast",
@@ -52,7 +52,7 @@ class _Transform(validate.Checked):
 
     def forward(self, x: Any) -> Any:
         with _drawing.faults_of(type(self).__name__):
-            return _wrap(self._apply(np.asarray(x), _chance.generator()))
+            return wrap(self._apply(np.asarray(x), _chance.generator()))
 
     def hybridize(self, active: bool = True, **flags: Any) -> None:
         """There is no graph to compile: the work is native already."""
