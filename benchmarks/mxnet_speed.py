@@ -8,12 +8,14 @@ import sys
 import compare
 from compare import Peer
 
-compare.WORKLOADS[:] = ["crop", "augmented", "gluon"]
+ALL = "crop augmented gluon image image_val image_colours prefetched det det_val det_colours"
+
+compare.WORKLOADS[:] = ALL.split()
 compare.PEERS.clear()
 compare.PEERS.update(
-    recfeed=Peer("recfeed", "mxnet_front", "recfeed", "crop augmented gluon"),
-    recfeed_cold=Peer("recfeed", "mxnet_front", "recfeed_cold", "crop augmented gluon"),
-    mxnet=Peer("mxnet", "mxnet_front", "", "crop augmented gluon"),
+    recfeed=Peer("recfeed", "mxnet_front", "recfeed", ALL),
+    recfeed_cold=Peer("recfeed", "mxnet_front", "recfeed_cold", ALL),
+    mxnet=Peer("mxnet", "mxnet_front", "", ALL),
     mxnet_pair=Peer("mxnet", "mxnet_front", "pair", "crop augmented"),
 )
 

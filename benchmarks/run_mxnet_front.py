@@ -42,6 +42,26 @@ KEYWORDS = {
     },
 }
 
+COLOURS = {"brightness": 0.4, "contrast": 0.4, "saturation": 0.4}
+# For the iterators of mx.image. The crop of `det` is that of "Dive into Deep Learning".
+AUGMENTERS = {
+    "image": {"rand_crop": True, "rand_resize": True, "rand_mirror": True},
+    "image_val": {"resize": 256},
+    "image_colours": dict(
+        COLOURS, rand_crop=True, rand_resize=True, rand_mirror=True, pca_noise=0.1
+    ),
+    "det": {"rand_crop": 1, "min_object_covered": 0.95, "max_attempts": 200},
+    "det_val": {},
+    "det_colours": dict(COLOURS, rand_crop=0.5, rand_pad=0.5, rand_mirror=True),
+}
+AUGMENTERS["prefetched"] = AUGMENTERS["image"]
+
+
+def epochs(batches):
+    while True:
+        yield from (batch.data[0] for batch in batches)
+        batches.reset()
+
 
 def part(job, index, parts):
     names = [f"{kind}_{channel}" for kind in ("mean", "std") for channel in "rgb"]
@@ -57,9 +77,7 @@ def part(job, index, parts):
         **dict(zip(names, job.mean255 + job.std255)),
         **KEYWORDS[job.workload],
     )
-    while True:
-        yield from (batch.data[0] for batch in records)
-        records.reset()
+    return epochs(records)
 
 
 def iterator(job):
@@ -84,12 +102,37 @@ def gluon(job):
     yield from (images for images, _ in batches)
 
 
+def image_iterator(job):
+    kind = mx.image.ImageDetIter if job.workload.startswith("det") else mx.image.ImageIter
+    batches = kind(
+        common.BATCH,
+        (3, job.side, job.side),
+        path_imgrec=job.rec,
+        path_imgidx=job.idx,
+        shuffle=True,
+        mean=True,
+        std=True,
+        **AUGMENTERS[job.workload],
+    )
+    return epochs(mx.io.PrefetchingIter(batches) if job.workload == "prefetched" else batches)
+
+
+LOADERS = {
+    **dict.fromkeys(KEYWORDS, iterator),
+    "gluon": gluon,
+    **dict.fromkeys(AUGMENTERS, image_iterator),
+}
+
+
 def loader(job):
-    for images in (gluon if job.workload == "gluon" else iterator)(job):
+    for images in LOADERS[job.workload](job):
         images.wait_to_read()
         yield images
 
 
-for workload in (*KEYWORDS, "gluon"):
-    common.SIDE[workload], common.DATASET[workload] = 224, "photos"
-common.main(loader, [*KEYWORDS, "gluon"], mx.__name__)
+for workload in LOADERS:
+    has_boxes = workload.startswith("det")
+    common.SIDE[workload], common.DATASET[workload] = (
+        (256, "boxes") if has_boxes else (224, "photos")
+    )
+common.main(loader, list(LOADERS), mx.__name__)

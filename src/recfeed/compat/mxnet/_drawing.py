@@ -49,14 +49,18 @@ def plan_for(image: NDArray[Any]) -> Plan:
     return Plan(*image.shape)
 
 
-def drawn(image: NDArray[Any], plan: Plan) -> NDArray[Any]:
-    """A new height x width x channels array of the image's dtype."""
-    if plan.height * plan.width > DEFAULT_MAX_PIXELS:
+def require_size(height: int, width: int) -> None:
+    if height * width > DEFAULT_MAX_PIXELS:
         raise SampleFault(
             "steps",
-            f"the result would be {plan.height} x {plan.width} pixels, and the limit is "
+            f"the result would be {height} x {width} pixels, and the limit is "
             f"{DEFAULT_MAX_PIXELS:,}",
         )
+
+
+def drawn(image: NDArray[Any], plan: Plan) -> NDArray[Any]:
+    """A new height x width x channels array of the image's dtype."""
+    require_size(plan.height, plan.width)
     if image.dtype == np.uint8 and plan.channels in (1, 3, 4):
         out = np.empty((1, plan.height, plan.width, plan.channels), np.uint8)
         draw(np.ascontiguousarray(image), plan, out, 0, interleaved=True)
@@ -85,7 +89,7 @@ def _applied(planes: NDArray[Any], op: Op, arguments: Sequence[Any]) -> NDArray[
         return planes[:, _nearest(planes.shape[1], height)][:, :, _nearest(planes.shape[2], width)]
     out = np.empty((len(planes), height, width), np.float32)
     _native.resize_floats(floats(planes), out, method)
-    return _as(out if planes.dtype.kind == "f" else np.rint(out), planes.dtype)
+    return rounded_to(out, planes.dtype)
 
 
 def _nearest(size: int, new_size: int) -> NDArray[np.intp]:
@@ -95,6 +99,10 @@ def _nearest(size: int, new_size: int) -> NDArray[np.intp]:
 def floats(planes: NDArray[Any]) -> NDArray[np.float32]:
     """As the core takes them."""
     return np.require(planes, np.float32, ["C", "A", "W"])
+
+
+def rounded_to(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    return _as(values if dtype.kind == "f" else np.rint(values), dtype)
 
 
 def _as(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

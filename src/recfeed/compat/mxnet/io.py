@@ -6,6 +6,7 @@ import logging
 import os
 from collections import namedtuple
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import randomness
-from recfeed._core.errors import ConfigError, printable
+from recfeed._core.errors import ConfigError, RecfeedError, printable
 from recfeed._core.ranks import usable_cores
+from recfeed._core.threads import DaemonPool, result_of, wait_for
 from recfeed._loader.loader import Loader
 from recfeed.compat import _absent
 from recfeed.compat.mxnet import _augment, _det_augment, _det_labels, _mean_image, _parts
@@ -31,6 +33,7 @@ __all__ = [
     "ImageRecordInt8Iter",
     "ImageRecordIter",
     "ImageRecordUInt8Iter",
+    "PrefetchingIter",
 ]
 __getattr__ = _absent.attributes(__name__)
 
@@ -78,9 +81,8 @@ class DataBatch:
 
     def __str__(self) -> str:
         labels = [array.shape for array in self.label] if self.label else None
-        return (
-            f"DataBatch: data shapes: {[array.shape for array in self.data]} label shapes: {labels}"
-        )
+        shapes = [array.shape for array in self.data]
+        return f"{type(self).__name__}: data shapes: {shapes} label shapes: {labels}"
 
 
 class DataIter:
@@ -120,7 +122,113 @@ class DataIter:
         return None
 
 
-class _RecordIter(DataIter):
+class _Stepping(DataIter):
+    """Its `iter_next` makes a whole batch."""
+
+    current_batch: DataBatch
+
+    def next(self) -> DataBatch:
+        if not self.iter_next():
+            raise StopIteration
+        return self.current_batch
+
+    def getdata(self) -> Any:
+        return self.current_batch.data
+
+    def getlabel(self) -> Any:
+        return self.current_batch.label
+
+    def getpad(self) -> Any:
+        return self.current_batch.pad
+
+    def getindex(self) -> Any:
+        return self.current_batch.index
+
+
+class PrefetchingIter(_Stepping):
+    """Has a thread make an iterator's next batch while the last one is in use.
+
+    Args:
+        iters: an iterator, or a list of them whose batches are joined.
+        rename_data: for each iterator, a dict from its names in `provide_data` to new ones.
+        rename_label: the same for `provide_label`.
+    """
+
+    def __init__(self, iters: Any, rename_data: Any = None, rename_label: Any = None) -> None:
+        self.iters = list(iters) if isinstance(iters, (list, tuple)) else [iters]
+        if not self.iters:
+            raise ConfigError("iters is empty. Pass an iterator, or a list of them.")
+        for name, names in (("rename_data", rename_data), ("rename_label", rename_label)):
+            if names is not None and len(names) != len(self.iters):
+                raise ConfigError(f"{name} must have a dict for each of {len(self.iters)} iters.")
+        self.rename_data, self.rename_label = rename_data, rename_label
+        super().__init__(self.provide_data[0][1][0])
+        self._fetch()
+
+    @property
+    def provide_data(self) -> list[Any]:
+        return _renamed([each.provide_data for each in self.iters], self.rename_data)
+
+    @property
+    def provide_label(self) -> list[Any]:
+        return _renamed([each.provide_label for each in self.iters], self.rename_label)
+
+    def reset(self) -> None:
+        for future in self._coming:
+            wait_for(future, bool)
+        for each in self.iters:
+            each.reset()
+        self._fetch()
+
+    def iter_next(self) -> bool:
+        for future in self._coming:
+            wait_for(future, bool)
+        try:
+            batches = list(map(result_of, self._coming))
+        except Exception:
+            self._fetch()  # so that a loop which catches the error can go on
+            raise
+        if all(batch is None for batch in batches):
+            return False
+        if any(batch is None or batch.pad != batches[0].pad for batch in batches):
+            raise RecfeedError(
+                "The iterators of a PrefetchingIter end at different samples. Give them the same "
+                "number of samples and the same batch_size."
+            )
+        self.current_batch = DataBatch(
+            [array for batch in batches for array in batch.data],
+            [array for batch in batches for array in batch.label or ()],
+            batches[0].pad,
+            batches[0].index,
+            provide_data=self.provide_data,
+            provide_label=self.provide_label,
+        )
+        self._fetch()
+        return True
+
+    def _fetch(self) -> None:
+        threads = DaemonPool(len(self.iters))
+        self._coming: list[Future[Any]] = [threads.submit(_next_of, each) for each in self.iters]
+
+
+def _next_of(iterator: Any) -> Any:
+    try:
+        return iterator.next()
+    except StopIteration:
+        return None
+
+
+def _renamed(provided: list[Any], names: Any) -> list[Any]:
+    if names is None:
+        return [described for each in provided for described in each or ()]
+    return [
+        DataDesc(new.get(old[0], old[0]), old[1], getattr(old, "dtype", np.float32))
+        for each, new in zip(provided, names, strict=True)
+        for old in each or ()
+    ]
+
+
+class _RecordIter(_Stepping):
     """The constructor reads the first batch. After an epoch nothing comes until `reset()`."""
 
     _has_ended: bool
@@ -145,19 +253,14 @@ class _RecordIter(DataIter):
         self._ready = self._take()
         if self._ready is None:
             raise self._rounds.all_bad()
-        self._current = self._ready
+        self.current_batch = self._ready
         self.provide_data = [DataDesc(k.data_name, self.getdata().shape, np.dtype(k.dtype).type)]
         self.provide_label = [DataDesc(k.label_name, self.getlabel().shape)]
-
-    def next(self) -> DataBatch:
-        if not self.iter_next():
-            raise StopIteration
-        return self._current
 
     def iter_next(self) -> bool:
         batch, self._ready = self._ready or self._take(), None
         if batch is not None:
-            self._current = batch
+            self.current_batch = batch
         return batch is not None
 
     def reset(self) -> None:
@@ -171,16 +274,10 @@ class _RecordIter(DataIter):
             self._start(self._position // count + 1)
 
     def getdata(self) -> Any:
-        return self._current.data[0]
+        return self.current_batch.data[0]
 
     def getlabel(self) -> Any:
-        return self._current.label[0]
-
-    def getpad(self) -> Any:
-        return self._current.pad
-
-    def getindex(self) -> Any:
-        return self._current.index
+        return self.current_batch.label[0]
 
     def _say(self, message: str, *values: Any) -> None:
         if self._keywords.verbose:

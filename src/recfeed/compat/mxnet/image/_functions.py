@@ -1,4 +1,4 @@
-"""`mx.image`: decoding, resizing and cropping one image. Sizes are (width, height)."""
+"""Decoding, resizing, cropping and padding one image. Sizes are (width, height)."""
 
 from __future__ import annotations
 
@@ -13,25 +13,13 @@ from recfeed._core._native import MAX_SIDE
 from recfeed._core.errors import ConfigError, printable
 from recfeed._core.plan import Plan
 from recfeed._io import file_status
-from recfeed.compat import _absent
 from recfeed.compat.mxnet import _chance, _decoding, _drawing, _ops
 from recfeed.compat.mxnet.ndarray import NDArray, _wrap
 
-__all__ = [
-    "center_crop",
-    "color_normalize",
-    "fixed_crop",
-    "imdecode",
-    "imread",
-    "imresize",
-    "random_crop",
-    "random_size_crop",
-    "resize_short",
-    "scale_down",
-]
-__getattr__ = _absent.attributes(__name__)
-
 _Cropped = tuple[NDArray, tuple[int, int, int, int]]
+# NumPy's names for OpenCV's borders, by number.
+_BORDERS: tuple[Any, ...] = ("constant", "edge", "symmetric", "wrap", "reflect")
+_ISOLATED = 16  # a flag of OpenCV's, which changes nothing for a whole image
 
 
 def _decoded(name: str, encoded: bytes, flag: Any, to_rgb: Any) -> NDArray:
@@ -63,10 +51,11 @@ def imread(
 
 
 def imresize(src: Any, w: int, h: int, interp: int = 1, out: Any = None) -> NDArray:
-    def whole(plan: Plan) -> _ops.Window:
-        return 0, 0, plan.height, plan.width
-
-    return _into(out, _cropped("imresize", src, whole, (w, h), interp)[0])
+    size, method = _ops.checked_size("size", (w, h)), _ops.checked_method("interp", interp)
+    with _drawing.faults_of("imresize"):
+        plan = _drawing.plan_for(image := np.asarray(src))
+        _ops.resize(plan, *size, method, _chance.generator())
+        return _into(out, _wrap(_drawing.drawn(image, plan)))
 
 
 def resize_short(src: Any, size: int, interp: int = 2) -> NDArray:
@@ -80,18 +69,24 @@ def resize_short(src: Any, size: int, interp: int = 2) -> NDArray:
         return _wrap(_drawing.drawn(image, plan))
 
 
-def _cropped(
+def cropped(
     name: str, src: Any, choose: Callable[[Plan], _ops.Window], size: Any, interp: Any
 ) -> _Cropped:
+    """As in MXNet, whole rows that need no resizing are a view, and any other crop is a copy."""
     method = _ops.checked_method("interp", interp)
     with _drawing.faults_of(name):
         plan = _drawing.plan_for(image := np.asarray(src))
-        top, left, height, width = window = choose(plan)
-        _ops.require_inside(plan, window)
-        plan.crop(*window)
-        if size is not None:
-            _ops.resize(plan, *_ops.checked_size("size", size), method, _chance.generator())
-        return _wrap(_drawing.drawn(image, plan)), (left, top, width, height)
+        top, left, height, width = choose(plan)
+        new_size = (height, width) if size is None else _ops.checked_size("size", size)
+        # The image's edge cuts a window short, as it does a slice.
+        seen = image[top : top + height, left : left + width]
+        if not seen.size:
+            _ops.require_inside(plan, (top, left, height, width))
+        if new_size != (height, width):
+            plan.crop(top, left, *seen.shape[:2])
+            _ops.resize(plan, *new_size, method, _chance.generator())
+            seen = _drawing.drawn(image, plan)
+        return _wrap(np.ascontiguousarray(seen)), (left, top, width, height)
 
 
 def fixed_crop(
@@ -99,7 +94,42 @@ def fixed_crop(
 ) -> NDArray:
     top, left = validate.integer("y0", y0, 0), validate.integer("x0", x0, 0)
     height, width = validate.integer("h", h, 1), validate.integer("w", w, 1)
-    return _cropped("fixed_crop", src, lambda _: (top, left, height, width), size, interp)[0]
+    return cropped("fixed_crop", src, lambda _: (top, left, height, width), size, interp)[0]
+
+
+def copyMakeBorder(  # noqa: N802
+    src: Any,
+    top: int,
+    bot: int,
+    left: int,
+    right: int,
+    type: int = 0,
+    value: float = 0,
+    values: Any = None,
+    out: Any = None,
+) -> NDArray:
+    """Pad an image.
+
+    Args:
+        type: OpenCV's border: 0 constant, 1 replicate, 2 reflect, 3 wrap, 4 reflect 101.
+        value: the constant, unless `values` gives one, or one for each channel.
+    """
+    sides = {"top": top, "bot": bot, "left": left, "right": right}
+    top, bot, left, right = (validate.integer(*side, 0, MAX_SIDE) for side in sides.items())
+    border = validate.integer("type", validate.integer("type", type) & ~_ISOLATED, 0, 4)
+    fill = validate.items("values", value if values is None else values, (1, 3, 4))
+    with _drawing.faults_of("copyMakeBorder"):
+        plan = _drawing.plan_for(image := np.asarray(src))
+        height, width = top + plan.height + bot, left + plan.width + right
+        _drawing.require_size(height, width)
+    if border:
+        padded = np.pad(image, ((top, bot), (left, right), (0, 0)), _BORDERS[border])
+    else:
+        levels = np.resize(np.array(fill if len(fill) == 1 else (*fill, 0), float), plan.channels)
+        row = np.tile(_drawing.rounded_to(levels, image.dtype), (width, 1))
+        padded = np.tile(row, (height, 1, 1))
+        padded[top : top + plan.height, left : left + plan.width] = image
+    return _into(out, _wrap(padded))
 
 
 def scale_down(src_size: Any, size: Any) -> tuple[int, int]:
@@ -114,7 +144,7 @@ def center_crop(src: Any, size: Any, interp: int = 2) -> _Cropped:
     def choose(plan: Plan) -> _ops.Window:
         return _ops.centred(plan, *_ops.fitted(plan, *_ops.checked_size("size", size)))
 
-    return _cropped("center_crop", src, choose, size, interp)
+    return cropped("center_crop", src, choose, size, interp)
 
 
 def random_crop(src: Any, size: Any, interp: int = 2) -> _Cropped:
@@ -122,7 +152,7 @@ def random_crop(src: Any, size: Any, interp: int = 2) -> _Cropped:
         height, width = _ops.fitted(plan, *_ops.checked_size("size", size))
         return _ops.anywhere(plan, height, width, _chance.generator())
 
-    return _cropped("random_crop", src, choose, size, interp)
+    return cropped("random_crop", src, choose, size, interp)
 
 
 def random_size_crop(src: Any, size: Any, area: Any, ratio: Any, interp: int = 2) -> _Cropped:
@@ -132,7 +162,7 @@ def random_size_crop(src: Any, size: Any, area: Any, ratio: Any, interp: int = 2
             plan, _ops.checked_size("size", size), *bounds, _chance.generator()
         )
 
-    return _cropped("random_size_crop", src, choose, size, interp)
+    return cropped("random_size_crop", src, choose, size, interp)
 
 
 def color_normalize(src: Any, mean: Any, std: Any = None) -> Any:
@@ -142,8 +172,9 @@ def color_normalize(src: Any, mean: Any, std: Any = None) -> Any:
             f"color_normalize works in place, and {src.dtype} cannot hold its results. "
             "Pass src.astype('float32')."
         )
+    values = np.asarray(src)
     if mean is not None:
-        src -= mean
+        values -= np.asarray(mean, values.dtype)
     if std is not None:
-        src /= std
+        values /= np.asarray(std, values.dtype)
     return src
