@@ -119,7 +119,7 @@ def test_photometric_distortion_is_drawn_as_in_torchvision():
     assert_same_distribution(ours, others)
 
 
-def test_torchvisions_ssd_preset_becomes_native():
+def test_torchvisions_ssd_preset_is_native_but_for_the_colours_of_tensors():
     mean = (123, 117, 104)
     preset = v2.Compose(
         [
@@ -135,7 +135,7 @@ def test_torchvisions_ssd_preset_becomes_native():
     with rf.Loader(Drawn([BOXES] * 8), preset, batch_size=8, workers=0) as loader:
         steps = [line for line in loader.explain().splitlines() if line.startswith("step")]
         images, boxes = next(iter(loader))
-    assert [("native: " in line) for line in steps] == [True] * 10
+    assert [("native: " in line) for line in steps] == [False] + [True] * 9
     assert f"fill={mean}" in steps[1]
     assert (images.shape, len(boxes)) == ((8, 3, 32, 32), 8)
 

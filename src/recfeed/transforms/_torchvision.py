@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import enum
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
+
+import numpy as np
 
 from recfeed._core import user_code
 from recfeed._core.errors import ConfigError
@@ -23,6 +24,7 @@ from recfeed.transforms import (
     _warps,
 )
 from recfeed.transforms._adapters import through_torchvision
+from recfeed.transforms._agreement import Agreement, Holding, agreement
 from recfeed.transforms._erasing import RandomErasing
 from recfeed.transforms._mask_fill import MaskFill
 from recfeed.transforms._normalize import Normalize
@@ -30,21 +32,14 @@ from recfeed.transforms._step import ImageSpec, Step
 from recfeed.transforms._user import ForeignStep, Live, as_pillow, lend
 
 # Each has torchvision's name, and keeps its arguments under torchvision's names too.
-_FLIPS = (_geometry.RandomHorizontalFlip, _geometry.RandomVerticalFlip)
-_RESIZES = (
-    *(_geometry.Resize, _geometry.RandomResizedCrop),
-    *(_scaling.RandomResize, _scaling.RandomShortestSize, _scaling.ScaleJitter),
-)
-_CROPS = (
-    *(_geometry.CenterCrop, _geometry.RandomCrop, _geometry.Pad),
-    *(_detection.RandomIoUCrop, _detection.RandomZoomOut),
-)
 _TWINS: dict[str, Any] = {
     step.__name__: step
     for step in (
-        *_FLIPS,
-        *_RESIZES,
-        *_CROPS,
+        *(_geometry.RandomHorizontalFlip, _geometry.RandomVerticalFlip),
+        *(_geometry.Resize, _geometry.RandomResizedCrop),
+        *(_scaling.RandomResize, _scaling.RandomShortestSize, _scaling.ScaleJitter),
+        *(_geometry.CenterCrop, _geometry.RandomCrop, _geometry.Pad),
+        *(_detection.RandomIoUCrop, _detection.RandomZoomOut),
         *(_warps.RandomRotation, _warps.RandomAffine, _warps.RandomPerspective),
         *(_colour.ColorJitter, _colour.Grayscale, _colour.RandomGrayscale, _colour.GaussianBlur),
         *(_colour.RandomSolarize, _colour.RandomPosterize, _colour.RandomEqualize),
@@ -59,17 +54,7 @@ _KEPT_AS = {"sampler_options": "options"}
 
 
 _NEED_TENSORS = ("Normalize", "RandomErasing", "ToDtype", "ConvertImageDtype")
-_PILLOW = "PIL.Image"
-
-
-class Holding(enum.Enum):
-    """What torchvision would hold at some point of its chain."""
-
-    PILLOW = enum.auto()
-    BYTES = enum.auto()  # a uint8 tensor
-    FLOATS = enum.auto()  # a float32 tensor from 0 to 1
-    NORMALIZED = enum.auto()
-    UNKNOWN = enum.auto()
+_PILLOW, _TV_IMAGE = "PIL.Image", "torchvision.Image"
 
 
 def _own_name(transform: Any) -> str | None:
@@ -83,12 +68,30 @@ def _own_name(transform: Any) -> str | None:
     return kind.__name__ if is_own else None
 
 
+def _is_v2(transform: Any) -> bool:
+    return ".v2" in type(transform).__module__
+
+
 def _flattened(transforms: Iterable[Any], depth: int = 0) -> Iterator[Any]:
     for transform in transforms:
         if _own_name(transform) == "Compose" and depth < _containers.MAX_DEPTH:
             yield from _flattened(transform.transforms, depth + 1)
         else:
             yield transform
+
+
+def _require_possible(transform: Any) -> None:
+    name = _own_name(transform)
+    is_format = name == "ConvertBoundingBoxFormat"
+    if is_format and getattr(transform.format, "name", transform.format).upper() != "XYXY":
+        raise ConfigError(
+            f"{transform!r} cannot be honoured: Boxes are always xyxy. Convert them in a T.Map."
+        )
+    if name in ("MixUp", "CutMix"):
+        raise ConfigError(
+            f"torchvision's {name} takes a whole batch, so it cannot be among a sample's "
+            f"transforms. Put recfeed's T.{name} last among the steps."
+        )
 
 
 def _converted(transform: Any, holding: Holding) -> Holding | None:
@@ -100,18 +103,7 @@ def _converted(transform: Any, holding: Holding) -> Holding | None:
         return Holding.BYTES if is_pillow else holding
     # ToPILImage opens the chain of many a data set of arrays.
     is_idle = name == "ToPILImage" and is_pillow and transform.mode is None
-    if name == "ConvertBoundingBoxFormat":
-        if getattr(transform.format, "name", transform.format).upper() != "XYXY":
-            raise ConfigError(
-                f"{transform!r} cannot be honoured: Boxes are always xyxy. Convert them in a T.Map."
-            )
-        return holding
-    if name in ("MixUp", "CutMix"):
-        raise ConfigError(
-            f"torchvision's {name} takes a whole batch, so it cannot be among a sample's "
-            f"transforms. Put recfeed's T.{name} last among the steps."
-        )
-    if is_idle or name in ("ToPureTensor", "Identity"):
+    if is_idle or name in ("ToPureTensor", "Identity", "ConvertBoundingBoxFormat"):
         return holding
     if name in ("ToDtype", "ConvertImageDtype") and not is_pillow:
         dtype, scales = str(transform.dtype), getattr(transform, "scale", True)
@@ -124,28 +116,18 @@ def _converted(transform: Any, holding: Holding) -> Holding | None:
     return None
 
 
-def _means_the_same(twin: Any, arguments: dict[str, Any], holding: Holding) -> bool:
-    if twin in (*_FLIPS, _detection.Sanitize, _detection.Clamp) or "transforms" in arguments:
-        return True
-    if holding is Holding.PILLOW:
-        return twin not in (Normalize, RandomErasing)  # torchvision refuses these a Pillow image
-    if holding is Holding.BYTES and twin in _RESIZES:
-        name = getattr(arguments["interpolation"], "value", arguments["interpolation"])
-        return name == "nearest-exact" or (
-            name in ("bilinear", "bicubic") and arguments["antialias"] is True
-        )
-    if holding is Holding.BYTES:
-        return twin is not Normalize and arguments.get("value", 0) != "random"
-    if twin in _CROPS:  # floats have no other way to be exact
-        return holding is Holding.FLOATS and arguments.get("fill", 0) in (0, None)
-    return twin in (Normalize, RandomErasing)
+def _keeps_bytes(transform: Any, depth: int = 0) -> bool:
+    """Whether it is known to make one uint8 image of another."""
+    if _own_name(transform) not in _TWINS.keys() - {"Normalize"} or depth > _containers.MAX_DEPTH:
+        return False
+    return all(_keeps_bytes(member, depth + 1) for member in getattr(transform, "transforms", ()))
 
 
 def _class_after(transform: Any, held: str) -> str:
     """The module and name of the image's class, which a dictionary of fills goes by."""
     name = _own_name(transform)
     if name == "ToImage":
-        return "torchvision.Image"
+        return _TV_IMAGE
     is_pure = name in ("ToTensor", "PILToTensor") or (name == "ToPureTensor" and held != _PILLOW)
     return "torch.Tensor" if is_pure else held
 
@@ -161,7 +143,7 @@ def _fill_for(held: str, fills: dict[Any, Any]) -> Any:
 def _mask_fill(transform: Any) -> float | None:
     """The fill that one of v2 was given for masks. The default of 0, and a colour, say nothing."""
     fill = getattr(transform, "fill", None)
-    if ".v2" not in type(transform).__module__:
+    if not _is_v2(transform):
         return None
     if isinstance(fill, dict):
         fill = _fill_for("torchvision.Mask", fill)
@@ -171,8 +153,16 @@ def _mask_fill(transform: Any) -> float | None:
     return fill if isinstance(fill, (int, float)) else None
 
 
-def _native(transform: Any, holding: Holding, held: str, depth: int = 0) -> Step | None:
-    twin = _TWINS.get(_own_name(transform) or "")
+def _as_drawn(bounds: Any) -> Any:
+    """torchvision draws in float32, which shows where the two bounds of a range are equal."""
+    is_fixed = isinstance(bounds, (list, tuple)) and bounds[::2] == bounds[1::2]
+    return [float(np.float32(bound)) for bound in bounds] if is_fixed else bounds
+
+
+def _native(
+    transform: Any, holding: Holding, held: str, least: Agreement, depth: int = 0
+) -> Step | None:
+    twin = _TWINS.get(own_name := _own_name(transform) or "")
     if twin is None or depth > _containers.MAX_DEPTH:
         return None
     names = {f.name: _KEPT_AS.get(f.name, f.name) for f in dataclasses.fields(twin) if f.init}
@@ -183,19 +173,19 @@ def _native(transform: Any, holding: Holding, held: str, depth: int = 0) -> Step
         arguments["fill"] = _fill_for(held, arguments["fill"])
     if twin is RandomErasing and arguments["value"] is None:
         arguments["value"] = "random"
-    if not _means_the_same(twin, arguments, holding):
+    if agreement(own_name, arguments, holding, _is_v2(transform)) < least:
         return None
+    for name in arguments.keys() & {"degrees", "scale", "shear", "hue"}:
+        arguments[name] = _as_drawn(arguments[name])
     if "antialias" in arguments:
         arguments["antialias"] = True  # torchvision ignores it for a Pillow image
-    if (
-        twin is _geometry.RandomCrop
-        and arguments["padding"]
-        and ".v2" in type(transform).__module__
-    ):
+    if twin is _geometry.RandomCrop and arguments["padding"] and _is_v2(transform):
         left, right, top, bottom = arguments["padding"]
         arguments["padding"] = (left, top, right, bottom)
     if "transforms" in arguments:
-        members = [_native(member, holding, held, depth + 1) for member in arguments["transforms"]]
+        members = [
+            _native(member, holding, held, least, depth + 1) for member in arguments["transforms"]
+        ]
         if not all(members) or any(isinstance(member, Normalize) for member in members):
             return None
         arguments["transforms"] = members
@@ -216,6 +206,7 @@ class Untranslated(ForeignStep):
     # The rest of the chain, for when these return something that no native step stands for. None
     # if their result is the chain's, whatever it is.
     rest: tuple[Any, ...] | None = None
+    gives_bytes: bool = False  # a uint8 tensor, which native steps go on from
 
     def __repr__(self) -> str:
         return ", ".join(map(user_code.name_of, self.transforms))
@@ -232,6 +223,8 @@ class Untranslated(ForeignStep):
 
     def _run(self, pixels: Any, *given: Any) -> tuple[Any, ...]:
         result, *targets = through_torchvision(self.transforms, as_pillow(pixels), *given)
+        if self.gives_bytes:
+            return np.ascontiguousarray(result.numpy().transpose(1, 2, 0)), *targets, True
         is_plain = hasattr(result, "getbands") and result.mode in ("L", "RGB", "RGBA")
         if is_plain and self.rest is not None:
             return result, *targets, True
@@ -240,10 +233,19 @@ class Untranslated(ForeignStep):
 
 @dataclass(frozen=True)
 class Translated(Step):
-    """A chain of torchvision's. `holding` is what it ends with, if its own code does not decide."""
+    """A chain of torchvision's.
+
+    Attributes:
+        holding: what it ends with, if its own code does not decide.
+        ends_in_tv_image: whether that is a `tv_tensors.Image`, and not a plain tensor.
+        first_untranslated: the name of the first transform that gets 8-bit levels, and has not
+            become a native step.
+    """
 
     steps: tuple[Step, ...]
     holding: Holding
+    ends_in_tv_image: bool = False
+    first_untranslated: str | None = None
 
     _is_listed_by_members = _runs_members_in_line = True
 
@@ -266,31 +268,38 @@ class Translated(Step):
                 return
 
 
-def translated(transforms: Iterable[Any]) -> Translated:
+def translated(transforms: Iterable[Any], least: Agreement = Agreement.ROUNDING) -> Translated:
+    """A transform becomes a native step if the two agree at least that well."""
     chain = list(_flattened(transforms))
+    for transform in chain:
+        _require_possible(transform)
     steps: list[Step] = []
     holding, held = Holding.PILLOW, _PILLOW
     # User code that wants a tensor gets it from torchvision's own conversions, and from whatever
     # has worked on floats since.
     redone: list[Any] = []
-    exact = 0  # the steps that work on levels
+    on_levels = 0  # the steps that work on levels
+    first = None
     for position, transform in enumerate(chain):
         if (after := _converted(transform, holding)) is not None:
             holding, held = after, _class_after(transform, held)
             redone += [transform] * (holding is not Holding.PILLOW)
-        elif (step := _native(transform, holding, held)) is not None:
-            steps.append(step)
+            continue
+        if (step := _native(transform, holding, held, least)) is None:
             if holding in (Holding.PILLOW, Holding.BYTES):
-                exact = len(steps)
+                first = first or user_code.name_of(transform)
+            if holding is Holding.PILLOW and _own_name(transform) not in _NEED_TENSORS:
+                step = Untranslated((transform,), tuple(chain[position + 1 :]))
+            elif holding is Holding.BYTES and _keeps_bytes(transform):
+                step = Untranslated((*redone, transform), gives_bytes=True)
             else:
-                redone.append(transform)
-                if _own_name(transform) in ("Normalize", "RandomErasing"):
-                    holding = Holding.NORMALIZED
-        elif holding is Holding.PILLOW and _own_name(transform) not in _NEED_TENSORS:
-            steps.append(Untranslated((transform,), tuple(chain[position + 1 :])))
-            exact = len(steps)
+                last = Untranslated((*redone, *chain[position:]))
+                return Translated((*steps[:on_levels], last), Holding.UNKNOWN, False, first)
+        steps.append(step)
+        if holding in (Holding.PILLOW, Holding.BYTES):
+            on_levels = len(steps)
         else:
-            return Translated(
-                (*steps[:exact], Untranslated((*redone, *chain[position:]))), Holding.UNKNOWN
-            )
-    return Translated(tuple(steps), holding)
+            redone.append(transform)
+            if _own_name(transform) in ("Normalize", "RandomErasing"):
+                holding = Holding.NORMALIZED
+    return Translated(tuple(steps), holding, held == _TV_IMAGE, first)

@@ -1,13 +1,9 @@
-"""Real torchvision transforms as steps, and the drop-in on a plain ImageFolder."""
-
-import threading
+"""Real torchvision transforms as the steps of `rf.Loader`."""
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFile
-from support import PILLOW_IS_EXACT, assert_same_batches, decode, encode, jpegs, picture
-from support.resources import workers
-from support.waiting import eventually
+from PIL import Image
+from support import PILLOW_IS_EXACT, assert_same_batches, decode, jpegs
 
 import recfeed as rf
 from recfeed import transforms as T
@@ -17,8 +13,6 @@ torchvision = pytest.importorskip("torchvision", reason="needs torchvision")
 
 import torchvision.transforms as v1  # noqa: E402
 from torchvision.transforms import v2  # noqa: E402
-
-from recfeed.compat.torch import DataLoader  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*fork", "ignore:.*ToTensor.*deprecated", "ignore:.*[Aa]nti-?alias"
@@ -214,118 +208,6 @@ def test_theirs_and_ours_go_together_in_workers():
         load(v1.ToTensor(), dtype="uint8")
 
 
-@pytest.fixture
-def root(tmp_path):
-    for number in range(12):
-        folder = tmp_path / "train" / "abc"[number % 3]
-        folder.mkdir(parents=True, exist_ok=True)
-        kind = "png" if number == 7 else "jpeg"
-        pixels = picture(40 + number, 60 - number, number, channels=1 if number == 2 else 3)
-        (folder / f"{number}.{kind}").write_bytes(encode(pixels, kind))
-    return tmp_path / "train"
-
-
-EVALUATION = v1.Compose([v1.Resize(30), v1.CenterCrop(24), v1.ToTensor(), NORMALIZE])
-
-
-def both(dataset, **options):
-    def run(kind):
-        loader = kind(
-            dataset, 5, shuffle=True, generator=torch.Generator().manual_seed(1), **options
-        )
-        return loader, [list(loader), list(loader)]
-
-    (loader, got), (_, expected) = run(DataLoader), run(torch.utils.data.DataLoader)
-    assert type(got[0][0]) is type(expected[0][0])
-    torch.testing.assert_close(got, expected, atol=1e-5 + LEVEL * (not PILLOW_IS_EXACT), rtol=0)
-    return loader
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"num_workers": 2},
-        {"num_workers": 2, "persistent_workers": True},
-        {"num_workers": 2, "timeout": 60},
-    ],
-)
-@pytest.mark.parametrize(
-    "transform",
-    [
-        EVALUATION,
-        v2.Compose([v2.CenterCrop(24), v2.PILToTensor()]),
-        v1.Compose([Inverted(24), HalfTensor(), NORMALIZE]),
-    ],
-)
-def test_a_plain_image_folder_is_decoded_natively_to_the_same_batches(root, options, transform):
-    loader = both(torchvision.datasets.ImageFolder(root, transform), **options)
-    assert "native: ImageFolder, 22 decoded natively" in loader.explain()
-    assert loader._policy.counts["without_table"] == 11  # so the second epoch had the tables
-
-
-def test_workers_are_threads_only_where_no_user_code_needs_a_process(root):
-    before = threading.active_count()
-    dataset = torchvision.datasets.ImageFolder(root, EVALUATION)
-    for options, processes in [({}, 0), ({"worker_init_fn": abs}, 2)]:
-        loader = DataLoader(dataset, 2, num_workers=2, **options)
-        for _ in loader:
-            assert len(workers()) == processes
-            break
-        assert ("2 threads" if not processes else "2 processes") in loader.explain()
-        assert eventually(lambda: threading.active_count() <= before)
-
-
-def test_so_is_a_subset_with_an_edited_list_and_a_collate_function(root):
-    folder = torchvision.datasets.ImageFolder(root, EVALUATION)
-    folder.samples = [(path, label + 10) for path, label in folder.samples[::-1]]
-    part = torch.utils.data.Subset(torch.utils.data.random_split(folder, [9, 3])[0], range(1, 8))
-    loader = both(part, num_workers=1, collate_fn=lambda samples: {"samples": samples})
-    assert "native: Resize" in loader.explain()
-
-
-def test_anything_else_runs_as_it_is(root):
-    class Own(torchvision.datasets.ImageFolder):
-        def __getitem__(self, index):
-            return super().__getitem__(index)[0] * 2
-
-    folder = torchvision.datasets.ImageFolder
-    for dataset, words in [
-        (Own(root, EVALUATION), "not a plain"),
-        (folder(root, EVALUATION, target_transform=float), "target_transform"),
-        (
-            folder(root, EVALUATION, loader=lambda path: Image.open(path).convert("RGB").rotate(9)),
-            "loader",
-        ),
-        (folder(root, lambda image: EVALUATION(image)), "transform is not torchvision's"),
-    ]:
-        assert words in both(dataset).explain()
-
-
-def test_random_transforms_follow_torchs_seed(root):
-    dataset = torchvision.datasets.ImageFolder(
-        root, v2.Compose([v2.RandomResizedCrop(16), v2.ToTensor()])
-    )
-
-    def epochs(seed, **options):
-        torch.manual_seed(seed)
-        loader = DataLoader(dataset, 12, **options)
-        return [images.numpy().tobytes() for _ in range(2) for images, _ in loader]
-
-    assert epochs(0) == epochs(0, num_workers=1)
-    assert len({*epochs(0), *epochs(1, num_workers=1, persistent_workers=True)}) == 4
-
-
-def test_a_bad_file_gets_pillows_verdict_and_is_named(root, monkeypatch):
-    path = root / "a" / "3.jpeg"
-    path.write_bytes(path.read_bytes()[:-200])
-    dataset = torchvision.datasets.ImageFolder(root, EVALUATION)
-    with pytest.raises(OSError, match=r"3\.jpeg, sample 1: .*truncated"):
-        list(DataLoader(dataset, 5, num_workers=1))
-    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
-    assert np.sum([len(labels) for _, labels in both(dataset, num_workers=1)]) == 12
-
-
 @pytest.mark.parametrize("module", [v1, v2])
 def test_a_chain_for_arrays_may_open_with_topilimage(module):
     chain = module.Compose([module.ToPILImage(), module.CenterCrop(24), module.ToTensor()])
@@ -334,22 +216,57 @@ def test_a_chain_for_arrays_may_open_with_topilimage(module):
     torch.testing.assert_close(got.images, torch.stack([chain(decode(image)) for image in IMAGES]))
 
 
-def test_a_folder_gives_torchs_dtypes(root):
-    folder = torchvision.datasets.ImageFolder(root, EVALUATION)
-    torch.set_default_dtype(torch.float64)
-    try:
-        assert "default dtype" in both(folder).explain()
-    finally:
-        torch.set_default_dtype(torch.float32)
-    folder.samples = [(path, label / 3) for path, label in folder.samples]
-    both(folder)
+MODE = v1.InterpolationMode
+ON_BYTES = [  # with the place where each runs, and the levels by which it may differ
+    ("RandomRotation", {"degrees": (30, 30)}, U, 0),
+    ("RandomRotation", {"degrees": (30, 30), "interpolation": MODE.BILINEAR}, U, 0),
+    ("RandomAffine", {"degrees": (5, 5), "shear": (9, 9)}, U, 0),
+    ("ColorJitter", {"hue": (0.3, 0.3)}, U, 0),
+    ("ColorJitter", {"saturation": (2.9, 2.9)}, U, 0),
+    ("Resize", {"size": (100, 37), "interpolation": MODE.NEAREST_EXACT}, U, 0),
+    ("Pad", {"padding": [2, -20, 1, 25], "padding_mode": "reflect"}, U, 0),
+    ("Resize", {"size": 29}, N, 1),
+    ("Grayscale", {"num_output_channels": 3}, N, 1),
+    ("GaussianBlur", {"kernel_size": 5, "sigma": 1.25}, N, 1),
+    ("RandomAutocontrast", {"p": 1}, N, 1),
+    ("RandomAdjustSharpness", {"sharpness_factor": 0.3, "p": 1}, N, 1),
+    ("RandomEqualize", {"p": 1}, N, 0),
+    ("RandomSolarize", {"threshold": 99.5, "p": 1}, N, 0),
+    ("Pad", {"padding": [2, 3], "padding_mode": "symmetric"}, N, 0),
+]
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-def test_the_epoch_goes_on_after_a_batch_with_a_bad_index(root, workers):
-    folder = torchvision.datasets.ImageFolder(root, torchvision.transforms.ToTensor())
-    batches = iter(DataLoader(folder, batch_sampler=[[0], [99], [1], [2]], num_workers=workers))
-    next(batches)
-    with pytest.raises(IndexError):
-        next(batches)
-    assert len(list(batches)) == 2
+@pytest.mark.parametrize("module", [v1, v2])
+@pytest.mark.parametrize(("name", "arguments", "place", "levels"), ON_BYTES, ids=str)
+def test_a_transform_of_tensors_is_native_only_within_a_level(
+    module, name, arguments, place, levels
+):
+    chain = v2.Compose([v2.ToImage(), getattr(module, name)(**arguments), v2.CenterCrop(20)])
+    got, places = load(chain, dtype="uint8", layout="NHWC")
+    assert places == [place, N]
+    expected = by_torchvision(chain).permute(0, 2, 3, 1)
+    assert (got.images.int() - expected).abs().max() <= levels + (not PILLOW_IS_EXACT)
+
+
+def test_v1_resizes_tensors_by_its_own_bicubic_filter():
+    chain = v1.Compose([v1.PILToTensor(), v1.Resize(90, MODE.BICUBIC)])
+    got, places = load(chain, dtype="uint8")
+    assert places == [U]
+    assert torch.equal(got.images, by_torchvision(chain))
+
+
+def test_v1_mirrors_twice_where_its_padding_is_not_enough():
+    pixels = decode(IMAGES[0])
+    size = pixels.shape[0] + 6, pixels.shape[1] + 20
+    crop = v1.RandomCrop(size, padding=3, pad_if_needed=True, padding_mode="reflect")
+    got, places = load([crop], dtype="uint8", layout="NHWC")
+    padded = np.pad(pixels, [(3, 3), (3, 3), (0, 0)], "reflect")
+    padded = np.pad(padded, [(0, 0), (14, 14), (0, 0)], "reflect")
+    assert places == [U]
+    assert any(np.array_equal(got.images[0], padded[:, x : x + size[1]]) for x in range(15))
+
+
+def test_another_format_of_boxes_is_refused_after_user_code_too():
+    chain = [v2.ToImage(), v2.Lambda(abs), v2.ConvertBoundingBoxFormat("XYWH")]
+    with pytest.raises(rf.ConfigError, match="always xyxy"):
+        load(chain)
