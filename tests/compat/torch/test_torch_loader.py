@@ -343,6 +343,16 @@ def test_a_nested_class_and_persistent_workers_in_a_forked_trainer(tmp_path):
     assert run_script(tmp_path, text).splitlines() == ["[True, True]", *["[[0, 1], [2, 3]]"] * 2]
 
 
+@pytest.mark.parametrize("crew", WORKERS)
+def test_two_iterators_at_once_are_torchs(crew):
+    def pairs(kind):
+        torch.manual_seed(1), random.seed(2), np.random.seed(3)
+        loader = kind(Random(), 4, shuffle=True, **WORKERS[crew])
+        return list(zip(loader, loader, strict=False))
+
+    assert_same(pairs(DataLoader), pairs(data.DataLoader))
+
+
 def test_pillows_syntax_error_keeps_its_message_in_a_traceback():
     def accident():
         raise SyntaxError("broken PNG file")

@@ -85,6 +85,7 @@ class DatasetBuilder(ItemBuilder):
     is_batched: bool
     drop_last: bool
     folder: NativeFolder | None
+    obstacle: str | None  # why there is no `folder`
     _epoch: int = field(default=-1, init=False)
     _stream: Iterator[Any] = field(default=iter(()), init=False)
 
@@ -94,6 +95,7 @@ class DatasetBuilder(ItemBuilder):
         folder = NativeFolder.recognise(loader, seed)
         if not isinstance(folder, str):
             folder.use_seek_file()
+            dataset = folder.dataset
         return cls(
             source=dataset,
             output=OutputSpec("torch", "float32", "NCHW"),
@@ -107,6 +109,7 @@ class DatasetBuilder(ItemBuilder):
             is_batched=loader.batch_sampler is not None,
             drop_last=loader.drop_last,
             folder=None if isinstance(folder, str) else folder,
+            obstacle=folder if isinstance(folder, str) else None,
         )
 
     @property

@@ -1,10 +1,11 @@
-"""Makes the batches of a plain torchvision `ImageFolder` natively."""
+"""Makes the batches of a plain torchvision `ImageFolder` natively, with the same pixels."""
 
 from __future__ import annotations
 
+import copy
 import functools
+import io
 import os
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,29 +14,56 @@ import torch
 import torch.utils.data as data
 from numpy.typing import NDArray
 
+from recfeed._core import user_code
 from recfeed._core._native import RangeKind
-from recfeed._core.errors import ConfigError
+from recfeed._core.errors import SampleFault
 from recfeed._io.byte_range import ByteRange
 from recfeed._loader.image_builder import ImageBuilder
 from recfeed._loader.output import OutputSpec
 from recfeed._loader.partial_batch import NO_INDICES, BatchResult
 from recfeed._loader.pictures import Host
 from recfeed._loader.pipeline import Pipeline
+from recfeed._sources.chunk import Chunk
 from recfeed._sources.columns import Column, Listed, Numbers
 from recfeed._sources.issues import SampleLocation
 from recfeed._sources.stored import StoredSource
-from recfeed.transforms._torchvision import Holding, translated
-from recfeed.transforms._user import is_torchvision
+from recfeed.compat.torch._eligibility import native_steps, unwrapped
+from recfeed.transforms._agreement import Holding
+
+_ANY_SIZE = 2**53  # pixels
+
+
+class _PillowChunk(Chunk):
+    """What the core does not decode is opened and converted as torchvision's `pil_loader` does.
+
+    recfeed's own sources scale deep images and refuse some that Pillow would flatten.
+    """
+
+    def _open(self, slot: int) -> Any:
+        from PIL import Image
+
+        return user_code.call("decode", "Pillow", None, Image.open, io.BytesIO(self.encoded(slot)))
+
+    def _decoded(self, slot: int) -> NDArray[np.uint8]:
+        self.by_pillow.add(slot)
+        image = self._opened.pop(slot, None) or self._open(slot)
+        pixels = np.asarray(user_code.call("decode", "Pillow", None, image.convert, "RGB"))
+        if pixels.shape[:2] != self.header(slot)[:2]:
+            raise SampleFault("decode", "the image does not have the size that its header gives")
+        return pixels
 
 
 class _Samples(StoredSource):
-    """It reads the folder's own list, which scripts are known to edit.
+    """A folder's list. A sample's target is its position, by which its class is looked up."""
 
-    A sample's target is its position, by which its class is looked up in that list.
-    """
+    _chunk_type = _PillowChunk
 
     def __init__(self, folder: Any) -> None:
-        super().__init__(exif=False)
+        from PIL import Image
+
+        # Past its limit Pillow warns or raises, so the data set's own code gets such an image.
+        limit = min(Image.MAX_IMAGE_PIXELS or _ANY_SIZE, _ANY_SIZE)
+        super().__init__(exif=False, max_pixels=int(limit))
         self._folder, self._length = folder, len(folder.samples)
 
     def __len__(self) -> int:
@@ -63,51 +91,40 @@ def _as_they_are(samples: list[Any]) -> list[Any]:
     return samples
 
 
-def _obstacle(folder: Any) -> str | None:
-    """Why its samples cannot be known without running its own code."""
-    module = sys.modules.get("torchvision.datasets.folder")
-    if module is None or type(folder) is not module.ImageFolder:
-        return "it is not a plain torchvision ImageFolder"
-    by_pillow = (
-        folder.loader is module.default_loader
-        and sys.modules["torchvision"].get_image_backend() == "PIL"
-    )
-    if not by_pillow and folder.loader is not module.pil_loader:
-        return "it has a loader of its own"
-    if torch.get_default_dtype() is not torch.float32:
-        return "torch's default dtype is not float32"
-    if folder.target_transform is not None:
-        return "it has a target_transform"
-    return None if is_torchvision(folder.transform) else "its transform is not torchvision's"
+def _snapshot(dataset: Any, copies_transform: bool) -> Any:
+    """The data set as it is now. torch's workers have a copy too, which later changes miss."""
+    dataset = copy.copy(dataset)
+    if type(dataset) is data.Subset:
+        indices = dataset.indices
+        dataset.indices = indices.clone() if torch.is_tensor(indices) else copy.copy(indices)
+        dataset.dataset = _snapshot(dataset.dataset, copies_transform)
+    else:
+        dataset.samples = list(map(tuple, dataset.samples))
+        if copies_transform:
+            dataset.transform = copy.deepcopy(dataset.transform)
+    return dataset
 
 
 @dataclass(frozen=True)
 class NativeFolder:
     builder: ImageBuilder
-    subsets: list[Any]  # the `Subset`s around the folder, outermost first
+    dataset: Any  # a snapshot of the loader's
+    gives_tv_images: bool
 
     @classmethod
     def recognise(cls, loader: Any, seed: int) -> NativeFolder | str:
         """Or the reason why not."""
-        folder, subsets = loader.dataset, []
-        while type(folder) is data.Subset:
-            subsets.append(folder)
-            folder = folder.dataset
-        if obstacle := _obstacle(folder):
-            return obstacle
-        step = translated([folder.transform])
-        if loader.batch_sampler is None or step.holding is Holding.PILLOW:
-            return "its samples are not batched as tensors"
-        output = OutputSpec(
-            "torch", "uint8" if step.holding is Holding.BYTES else "float32", "NCHW"
-        )
-        try:
-            pipeline = Pipeline.checked(step, 3, output.dtype)
-        except ConfigError as error:
-            return str(error)
+        if isinstance(steps := native_steps(loader), str):
+            return steps
+        dtype = "uint8" if steps.holding is Holding.BYTES else "float32"
+        pipeline = Pipeline.checked(steps, 3, dtype)
+        # The user's code may not bear copying. It runs in processes, which have their own copy.
+        dataset = _snapshot(loader.dataset, not pipeline.runs_user_code)
+        # With "numpy", whatever that code returns stays of its own type.
+        output = OutputSpec("numpy" if pipeline.runs_user_code else "torch", dtype, "NCHW")
         stacks = loader.collate_fn is data.default_collate and not pipeline.runs_user_code
         builder = ImageBuilder(
-            source=_Samples(folder),
+            source=_Samples(unwrapped(dataset)[0]),
             output=output,
             collate="stack" if stacks else _as_they_are,
             fields=None,
@@ -119,7 +136,7 @@ class NativeFolder:
             pipeline=pipeline,
             device=Host(output, 1, stacks),
         )
-        return cls(builder, subsets)
+        return cls(builder, dataset, steps.ends_in_tv_image)
 
     def use_seek_file(self) -> None:
         source = self.builder.source
@@ -132,19 +149,14 @@ class NativeFolder:
 
     def positions(self, indices: Any) -> NDArray[np.int64]:
         """In the folder's list. There are none if the data set itself should make the batch."""
-        source = self.builder.source
+        folder, subsets = unwrapped(self.dataset)
         try:
-            for subset in self.subsets:
+            for subset in subsets:
                 indices = [subset.indices[index] for index in indices]
-            samples, known = source._folder.samples, range(len(source))
-            positions = [known[index] for index in indices]
-            # torch collates any other targets in ways of its own.
-            is_plain = len(samples) == len(known) and {type(samples[i][1]) for i in positions} == {
-                int
-            }
+            known = range(len(folder.samples))
+            return np.array([known[index] for index in indices], np.int64)
         except (IndexError, TypeError):
             return NO_INDICES
-        return np.array(positions, np.int64) if is_plain else NO_INDICES
 
     def present(self, result: BatchResult) -> None:
         """Make its data what torch's collating gives, or the samples for another collate function.
@@ -157,8 +169,12 @@ class NativeFolder:
         builder, samples = self.builder, self.builder.source._folder.samples
         classes = [samples[position][1] for position in result.indices.tolist()]
         if self.stacks:
-            result.data = [builder.present(result, builder.output).images, torch.tensor(classes)]
-        else:
-            result.data = [
-                (image, own) for (image, _), own in zip(result.data, classes, strict=True)
-            ]
+            images = builder.present(result, builder.output).images
+            result.data = [images, data.default_collate(classes)]
+            return
+        images = [image for image, _ in result.data]
+        if self.gives_tv_images:
+            from torchvision import tv_tensors
+
+            images = list(map(tv_tensors.Image, images))
+        result.data = list(zip(images, classes, strict=True))

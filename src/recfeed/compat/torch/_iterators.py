@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -15,7 +16,7 @@ import torch.utils.data as data
 from torch.utils.data import dataloader
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from recfeed._core import _native
+from recfeed._core import _native, randomness, user_code
 from recfeed._core.errors import ConfigError, RecfeedError, warn
 from recfeed._loader.error_policy import ErrorPolicy
 from recfeed._loader.order import Run, replicas_of
@@ -28,18 +29,18 @@ from recfeed._loader.workers.processes import ProcessExecutor
 from recfeed._loader.workers.threads import ThreadExecutor
 from recfeed.compat.torch._builder import DatasetBuilder, TorchRequest, catchable
 from recfeed.compat.torch._folder import NativeFolder
+from recfeed.compat.torch._interrupts import InterruptGuard
 from recfeed.compat.torch._program import Program
 
 _PATIENCE_S = 120  # with no timeout, how long a wait goes without a word
 _ROWS = 2**24  # positions set aside for each batch of a folder that is read natively
 
 
-def suits_threads(loader: Any) -> bool:
+def suits_threads(loader: Any, folder: NativeFolder | None) -> bool:
     """Whether none of the user's code runs. Starting processes, and the first touch of their shared
     memory, cost more than a short epoch's decoding does."""
-    folder = NativeFolder.recognise(loader, 0)
-    needs_process = loader.worker_init_fn or loader.timeout or loader.multiprocessing_context
-    return not (isinstance(folder, str) or needs_process) and folder.stacks
+    needs_process = loader.timeout or loader.multiprocessing_context
+    return folder is not None and folder.stacks and not needs_process
 
 
 def _pin(device: int | None, result: BatchResult) -> None:
@@ -63,13 +64,13 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
         super().__init__(loader)
         if loader.timeout and not self._num_workers:
             raise ConfigError("timeout conflicts with num_workers=0: only a worker can be stopped.")
-        self._on_threads = bool(self._num_workers) and suits_threads(loader)
+        self._builder = DatasetBuilder.of(loader, self._dataset, self._base_seed)
+        self._on_threads = suits_threads(loader, self._builder.folder)
         self._in_processes = bool(self._num_workers) and not self._on_threads
         if self._in_processes and not loader.prefetch_factor:
             raise ConfigError("prefetch_factor must be at least 1.")
         self._policy: ErrorPolicy = loader._policy
         self._tables: _native.SeekTableCache = loader._tables
-        self._builder = DatasetBuilder.of(loader, self._dataset, self._base_seed)
         self._depth = max(loader.prefetch_factor or 0, 1) * self._num_workers
         self._in_order = loader.in_order or not self._in_processes
         self._is_stream = isinstance(self._dataset, data.IterableDataset)
@@ -79,6 +80,7 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
             device = torch.cuda.current_device() if torch.cuda.is_available() else None
             self._pin = functools.partial(_pin, device)
         self._epoch = -1
+        self._guard = InterruptGuard()
         self._shared_seed: int | None
         self._start_workers(loader)
         if self._num_workers:
@@ -119,12 +121,17 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
         super()._reset(loader, first_iter)
         if first_iter:  # torch draws it twice, and its workers start with the first
             self._shared_seed = first_seed
+        # torch's workers finish what an abandoned epoch gave them, which moves their generators on.
+        while self._in_processes and self._prefetcher.is_open and self._prefetcher.pending:
+            with contextlib.suppress(Exception):
+                self._take()
         if not self._prefetcher.is_open:  # persistent workers that failed, or a parent's
             self._start_workers(loader)
         self._begin()
 
     def _begin(self) -> None:
         self._epoch += 1
+        self._outcome: tuple[Any, Exception | None] | None = None  # until `next` has given it
         self._numbers = itertools.count()
         self._turns = itertools.cycle(range(self._num_workers))
         self._active = set(range(self._num_workers))
@@ -157,6 +164,26 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
             shared_seed=self._shared_seed,
         )
 
+    def __next__(self) -> Any:
+        """After a Ctrl-C in here, the next call gives what this one would have."""
+        if self._outcome is None:
+            self._guard.holding(self._advance)
+        # Python handles signals around calls, and from here on there is none.
+        assert self._outcome is not None
+        (batch, error), self._outcome = self._outcome, None
+        if error is None:
+            return batch
+        try:
+            raise error
+        finally:
+            del error  # whose traceback holds this frame
+
+    def _advance(self) -> None:
+        try:
+            self._outcome = super().__next__(), None
+        except Exception as error:
+            self._outcome = None, error
+
     def _next_data(self) -> Any:
         prefetcher = self._prefetcher
         while prefetcher.is_open:
@@ -172,8 +199,6 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
             if is_end:
                 self._active.discard(self._freed or 0)
             prefetcher.fill(self._depth)
-            if self._on_threads and not result.has_data:
-                result = self._by_dataset(result)
             if self._pin and result.has_data and not self._num_workers:
                 self._pin(result)
             self._apply_policy(result)
@@ -188,8 +213,8 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
         if item.request and not item.build:  # after an interrupt
             item.build = prefetcher.executor.submit(item.request)
         try:
-            if isinstance(prefetcher.executor, ProcessExecutor) and item.failure is None:
-                item = self._wait(prefetcher.executor.pool)
+            if isinstance(executor := prefetcher.executor, ProcessExecutor) and not item.failure:
+                item = self._guard.lifted(functools.partial(self._wait, executor.pool))
         except RecfeedError as error:
             self._stop()
             if isinstance(error, WorkerError):
@@ -198,9 +223,20 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
                     f"DataLoader {error} in {name}, which cannot be taken up from there.",
                 )
             raise catchable(error) from error.__cause__
-        result = prefetcher.take(item)
-        assert result is not None
+        if self._in_processes or item.failure:
+            result = prefetcher.take(item)
+            assert result is not None
+            return result
+        build = functools.partial(self._built_here, item)
+        # What has been taken from a stream cannot be asked for again.
+        result = build() if self._is_stream else self._guard.lifted(build)
+        prefetcher.pending.remove(item)
         return result
+
+    def _built_here(self, item: InFlight) -> BatchResult:
+        result = self._prefetcher.executor.result(item.build)
+        is_left = self._on_threads and not result.has_data
+        return self._by_dataset(result.request) if is_left else result
 
     def _wait(self, pool: ProcessPool) -> InFlight:
         pending = self._prefetcher.pending
@@ -221,11 +257,16 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
             )
         return tasks[done or pool.wait(list(tasks))]
 
-    def _by_dataset(self, failed: BatchResult) -> BatchResult:
+    def _by_dataset(self, request: Any) -> BatchResult:
         """A batch that the engine could not make. It is made here, on the consumer's thread, since
-        torchvision's own code draws from global generators."""
+        torchvision's own code draws from global generators. The script's draws do not change."""
+        builder = dataclasses.replace(self._builder, folder=None)
         context = WorkerContext(_native.BufferPool(0), self._tables)
-        result = dataclasses.replace(self._builder, folder=None).build(failed.request, context)
+        seed = randomness.key(builder.seed, randomness.Purpose.READ, request.epoch, request.number)
+        with user_code.seeding_globals():
+            result: BatchResult = user_code.call(
+                "read", "ImageFolder", seed, builder.build, request, context
+            )
         if self._pin and result.has_data:
             self._pin(result)
         return result

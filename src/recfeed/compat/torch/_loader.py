@@ -82,16 +82,26 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
 
     def explain(self) -> str:
         """What runs where, for a person to read."""
-        kind = ("thread",) if suits_threads(self) else ("process", "processes")
-        place = counted(self.num_workers, *kind) if self.num_workers else "the calling thread"
-        folder = NativeFolder.recognise(self, 0)
-        if isinstance(folder, str):
-            lines = [("read", f"user code: {type(self.dataset).__name__}, since {folder}")]
+        if self._iterator is None:
+            found = NativeFolder.recognise(self, 0)
+            folder, obstacle = (None, found) if isinstance(found, str) else (found, None)
+        else:  # persistent workers keep the data set that they started with
+            folder, obstacle = self._iterator._builder.folder, self._iterator._builder.obstacle
+        if folder is None:
+            lines = [("read", f"user code: {type(self.dataset).__name__}, since {obstacle}")]
+            draws = "torch's own, for the same seed"
         else:
-            count = self._policy.counts["decoded_natively"]
-            lines = [("read", f"native: ImageFolder, {count} decoded natively so far")]
-            lines += folder.builder.pipeline.describe()
-        return explanation([*lines, ("workers", place)])
+            counts = self._policy.counts
+            decoded = f"{counts['decoded_natively']} decoded natively and "
+            decoded += f"{counts['decoded_by_pillow']} by Pillow so far"
+            lines = [
+                ("read", f"native: ImageFolder, {decoded}"),
+                *folder.builder.pipeline.describe(),
+            ]
+            draws = "torch's order; the steps' own values, from torch's seed"
+        kind = ("thread",) if suits_threads(self, folder) else ("process", "processes")
+        place = counted(self.num_workers, *kind) if self.num_workers else "the calling thread"
+        return explanation([*lines, ("draws", draws), ("workers", place)])
 
     def _get_iterator(self) -> Any:
         return Epoch(self)
