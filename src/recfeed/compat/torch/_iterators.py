@@ -18,6 +18,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 
 from recfeed._core import _native, randomness, user_code
 from recfeed._core.errors import ConfigError, RecfeedError, warn
+from recfeed._core.interrupts import InterruptGuard
 from recfeed._loader.error_policy import ErrorPolicy
 from recfeed._loader.order import Run, replicas_of
 from recfeed._loader.partial_batch import NO_INDICES, NO_SAMPLE, BatchResult, WorkerContext
@@ -29,7 +30,6 @@ from recfeed._loader.workers.processes import ProcessExecutor
 from recfeed._loader.workers.threads import ThreadExecutor
 from recfeed.compat.torch._builder import DatasetBuilder, TorchRequest, catchable
 from recfeed.compat.torch._folder import NativeFolder
-from recfeed.compat.torch._interrupts import InterruptGuard
 from recfeed.compat.torch._program import Program
 
 _PATIENCE_S = 120  # with no timeout, how long a wait goes without a word

@@ -1,7 +1,7 @@
 """Keeps Ctrl-C out of the code that it would lose a batch in.
 
-A sampler is a generator, which an exception ends for good. So unlike `rf.Loader`, which can ask
-for any batch again, the drop-in has to put the interrupt off.
+The user's sampler may be a generator, which an exception ends for good. Its batches cannot be asked
+for again, so the interrupt has to be put off.
 """
 
 from __future__ import annotations
