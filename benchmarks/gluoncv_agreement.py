@@ -5,6 +5,7 @@ Both run this file's `results`. The exit status is 1 if any is out of bounds.
 
 import argparse
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,9 @@ BOXES = np.array([[3, 4, 20, 30, 1, 0], [25, 2, 50, 20, 0, 1], [40, 25, 52, 36, 
 MOST_GAP, MOST_STANDARD_ERRORS, MOST_SPREAD = 0.002, 4, 0.15
 MODELS = {
     "ssd_300_vgg16_atrous_coco": (270, 333),
+    "ssd_300_resnet34_v1b_voc": (270, 400),
+    "ssd_300_mobilenet0.25_voc": (90, 300),
+    "ssd_300_mobilenet1.0_lite_coco": (90, 300),
     "ssd_512_vgg16_atrous_voc": (260, 390),
     "ssd_512_resnet18_v1_coco": (130, 200),
     "ssd_512_mobilenet1.0_voc": (100, 270),
@@ -61,6 +65,13 @@ def helpers(mx, gcv):
     yield transforms.image.ten_crop(image, (20, 11))
     yield transforms.presets.ssd.transform_test(image, 50)[0]
     yield transforms.presets.ssd.SSDDefaultValTransform(30, 20)(image.astype("float32"), BOXES)[0]
+    yield transforms.presets.yolo.transform_test(image, 50, stride=16)[0]
+    yield from transforms.presets.yolo.YOLO3DefaultValTransform(30, 20)(image, BOXES)
+    yield from transforms.presets.rcnn.FasterRCNNDefaultValTransform(50, 60)(image, BOXES)
+    yield from transforms.presets.rcnn.FasterRCNNDefaultTrainTransform(30, flip_p=1)(image, BOXES)
+    np.random.seed(0)
+    random.seed(0)
+    yield list(gcv.data.sampler.SplitSortedBucketSampler(PIXELS[0, :, 0], 4, 3, 2, 1, shuffle=True))
     yield from gcv.data.batchify.Pad((0, 1), 3, ret_length=True)([BOXES, BOXES[:1, :3]])
 
 
@@ -74,7 +85,7 @@ def canvases(mx, gcv):
             from recfeed._core.plan import Plan, draw
 
             plan, out = Plan(*PIXELS.shape), np.empty((1, 3, height, width), "float32")
-            plan.add(mx._verbs.FLOAT_RESIZE, top, left, rows, columns, height, width)
+            plan.add(mx._ops.FLOAT_RESIZE, top, left, rows, columns, height, width)
             plan.add(case % 5, 0, *np.eye(3, 4).ravel())
             draw(PIXELS, plan, out, 0, interleaved=False)
             yield out[0].transpose(1, 2, 0)
@@ -126,6 +137,12 @@ def random_training(mx, gcv):
     yield [[*x.mean((1, 2)), (abs(x) < 1e-4).mean(), len(y), *y[0, :4]] for x, y in samples]
 
 
+def random_crops(mx, gcv):
+    crop, image = gcv.data.transforms.RandomCrop((50, 30), 4), mx.nd.array(PIXELS, dtype="uint8")
+    crops = (crop(image).asnumpy() for _ in range(1000))
+    yield [[x[0].mean(), x[-1].mean(), x[:, 0].mean(), x[:, -1].mean()] for x in crops]
+
+
 def random_records(mx, gcv):
     for keywords in AUGMENTATIONS.values():
         batches, rows = mx.io.ImageDetRecordIter(**RECORDS, data_shape=(3, 12, 12), **keywords), []
@@ -137,7 +154,8 @@ def random_records(mx, gcv):
         yield rows
 
 
-KINDS = (helpers, canvases, mined_targets, anchors, fitted_records, random_training, random_records)
+KINDS = (helpers, canvases, mined_targets, anchors, fitted_records)
+KINDS += (random_training, random_crops, random_records)
 
 
 def results():
