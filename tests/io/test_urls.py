@@ -18,7 +18,7 @@ from support import DATA, assert_same_batches, write_rec
 from support.source_kinds import IMAGES, KINDS, STEPS, all_about, index, write_every_kind
 from support.tar_shards import labelled, write_tar
 from support.waiting import HANG_S, eventually, is_blocked
-from support.web_server import WebServer, _Handler
+from support.web_server import Handler, WebServer
 
 import recfeed as rf
 from recfeed._cli.main import main
@@ -129,7 +129,7 @@ def test_neighbours_share_a_request(web):
 @pytest.mark.parametrize("trouble", [500, 503, 429, "cut", "hang"])
 def test_a_passing_failure_is_tried_again(web, tmp_path, monkeypatch, trouble):
     source = rf.open(web.rec)
-    monkeypatch.setitem(source._file.remote._client.protocol._options, "timeout", SHORT_STALL)
+    monkeypatch.setitem(source._file.remote._client.protocol.fs.kwargs, "timeout", SHORT_STALL)
     troubles = iter([trouble] * 3)
     web.trouble = lambda path: next(troubles, None)
     with loader_of(source) as loader:
@@ -396,7 +396,7 @@ def test_the_cache_tells_files_apart_by_their_query_but_not_by_their_signature(w
     for part in (0, 1):
         write_rec(tmp_path / f"{part}a.rec", IMAGES[:4], [part] * 4)
         write_tar(tmp_path / f"{part}a.tar", labelled(IMAGES[:4], 4 * part))
-    translate, send = _Handler.translate_path, _Handler.send_header
+    translate, send = Handler.translate_path, Handler.send_header
 
     def chosen(self, path):
         return translate(self, f"/{path[-1]}{path[1:]}")
@@ -405,7 +405,7 @@ def test_the_cache_tells_files_apart_by_their_query_but_not_by_their_signature(w
         send(self, name, '"1"' if name == "ETag" else value)
 
     options = {"cache_dir": tmp_path / "cache", "cache_mb": 10}
-    with mock.patch.multiple(_Handler, translate_path=chosen, send_header=stamped_alike):
+    with mock.patch.multiple(Handler, translate_path=chosen, send_header=stamped_alike):
         for signature, part, hits in [("a", 0, 0), ("a", 1, 0), ("b", 1, 4)]:
             url = f"{web.rec}?X-Amz-Signature={signature}&part={part}"
             source = rf.RecordIO(url, storage_options=options)

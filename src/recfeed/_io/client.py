@@ -5,40 +5,31 @@ from __future__ import annotations
 import asyncio
 import atexit
 import contextlib
-import errno
+import math
 import os
 import re
-import ssl
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from recfeed._core import system
 from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._core.threads import DaemonPool, wait_for
-from recfeed._io.file import DeniedError, MissingFileError
-from recfeed._io.paths import is_web
-from recfeed._io.protocols import (
-    FsspecProtocol,
-    HttpProtocol,
-    PermanentError,
-    S3Protocol,
-    with_s3_defaults,
-)
-from recfeed._io.settings import Settings
+from recfeed._io.failures import HttpError, PermanentError, Reason, reason_of, retry_after_s
+from recfeed._io.file import DeniedError, MissingFileError, OutageError
+from recfeed._io.protocols import protocol_for
+from recfeed._io.settings import Settings, proxy_variables
 
 _T = TypeVar("_T")
 
 _MIN_SETUP_S = 60
-_STALL_S = 10  # a connection that is silent for this long is dropped for a new one
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 2
 _TRIES_AT_FIRST = 3  # a store that has never answered is more likely misnamed than down
 _UNSTABLE_S = 10  # for this long after an outage, a store may wrongly deny that it has a file
 _STORE = re.compile(r".*?://[^/?]*")
-# Matches the class names of errors, from any library, that a retry would only meet again.
-_PERMANENT = re.compile(r"Credential|ParamValidation|ProfileNotFound|SSO|Certificate|InvalidURL")
 
 _clients: dict[str, Client] = {}
 _clients_lock = threading.Lock()
@@ -50,6 +41,12 @@ def start(work: Coroutine[Any, Any, _T]) -> Future[_T]:
     from fsspec.asyn import get_loop
 
     return asyncio.run_coroutine_threadsafe(work, get_loop())
+
+
+def unlogged(task: asyncio.Task[_T]) -> asyncio.Task[_T]:
+    """asyncio would log the task's failure if all who wait for it have just been cancelled."""
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())
+    return task
 
 
 async def all_of(works: Iterable[Awaitable[_T]]) -> list[_T]:
@@ -80,25 +77,37 @@ def client_for(url: str, settings: Settings) -> Client:
             "or for s3:// `pip install s3fs`."
         ) from None
     # The libraries read their endpoint and keys from the environment, once.
-    environment = sorted(
-        pair for pair in os.environ.items() if pair[0].startswith(("AWS_", "FSSPEC_"))
-    )
-    key = tokenize(store_of(url), settings.for_fsspec, settings.timeout_s, environment)
+    environment = proxy_variables() | {
+        name: value for name, value in os.environ.items() if name.startswith(("AWS_", "FSSPEC_"))
+    }
+    limits = settings.timeout_s, settings.max_pause_s
+    key = tokenize(store_of(url), settings.for_fsspec, limits, sorted(environment.items()))
     with _clients_lock:
         if key not in _clients:
             _clients[key] = Client(url, settings)
         return _clients[key]
 
 
+@dataclass
+class _Tries:
+    """The history of one request."""
+
+    is_known: bool
+    began: float
+    count: int = 0
+    excused_s: float = 0  # the longest pause that the store has asked for
+    doubts_until: float = math.inf  # until when a denial is put down to an outage
+
+
 class Client:
     def __init__(self, url: str, settings: Settings) -> None:
         self._settings = settings
         self._has_answered = False
-        self._unstable_until = 0.0
+        self._unstable_until = self._quiet_until = 0.0
         problem = None
         try:
             # Some file systems connect at once, and set no time limit on that.
-            making, began = DaemonPool(1).submit(_protocol_for, url, settings), time.monotonic()
+            making, began = DaemonPool(1).submit(protocol_for, url, settings), time.monotonic()
             limit_s = max(settings.timeout_s, _MIN_SETUP_S)
             wait_for(making, lambda: time.monotonic() - began > limit_s)
             if not making.done():
@@ -129,95 +138,74 @@ class Client:
         """
         timeout_s = self._settings.timeout_s
         async with self._slots:
-            began, tries = time.monotonic(), 0
+            tries = _Tries(is_known, time.monotonic())
             while True:
-                tries += 1
+                if (quiet_s := self._quiet_until - time.monotonic()) > 0:
+                    tries.excused_s = max(tries.excused_s, quiet_s)
+                    await asyncio.sleep(quiet_s)
+                tries.count += 1
                 try:
                     result = await asyncio.wait_for(request(), timeout_s * (30 if is_long else 0.5))
                     self._has_answered = True
                     return result
                 except Exception as error:
-                    spent_s = time.monotonic() - began
-                    is_last = tries > 1 and spent_s >= timeout_s
-                    is_last |= tries >= _TRIES_AT_FIRST and not (is_known or self._has_answered)
-                    failure = self._final_error(url, error, is_known, is_last, tries, spent_s)
+                    failure = self._final_error(url, error, tries)
                 if failure is not None:
                     raise failure
                 # Requests that failed together should not all come back together.
-                pause_s = min(_FIRST_PAUSE_S * 2 ** min(tries, 16), _LONGEST_PAUSE_S, timeout_s / 4)
+                pause_s = _FIRST_PAUSE_S * 2 ** min(tries.count, 16)
+                pause_s = min(pause_s, _LONGEST_PAUSE_S, timeout_s / 4)
                 await asyncio.sleep(pause_s * (0.5 + os.urandom(1)[0] / 512))
 
-    def _final_error(
-        self, url: str, error: Exception, is_known: bool, is_last: bool, tries: int, spent_s: float
-    ) -> FormatError | None:
+    def _final_error(self, url: str, error: Exception, tries: _Tries) -> FormatError | None:
         """Return the error to raise, or None to try again."""
-        name, text = printable(url), self._text_of(error, url)
-        if isinstance(error, (FileNotFoundError, NotADirectoryError, PermissionError)):
+        failed, text = f"{printable(url)} cannot be read:", self._text_of(error, url)
+        reason, now = reason_of(error), time.monotonic()
+        spent_s = now - tries.began
+        is_late = tries.count > 1 and spent_s - tries.excused_s >= self._settings.timeout_s
+        if reason in (Reason.missing, Reason.denied):
             self._has_answered = True
-            if is_known and not is_last and time.monotonic() < self._unstable_until:
+            tries.doubts_until = min(tries.doubts_until, self._unstable_until)
+            if tries.is_known and not is_late and now < tries.doubts_until:
                 return None
-            if isinstance(error, PermissionError):
-                return DeniedError(
-                    f"{name} cannot be read: access is denied ({text}). Check the credentials and "
-                    "the URL."
-                )
-            return MissingFileError(f"{name} cannot be read: there is no such file. Check the URL.")
+            if reason is Reason.missing:
+                return MissingFileError(f"{failed} there is no such file. Check the URL.")
+            is_other = isinstance(error, HttpError) and error.status not in (401, 403)
+            verdict = "the request is refused" if is_other else "access is denied"
+            return DeniedError(f"{failed} {verdict} ({text}). Check the credentials and the URL.")
         if isinstance(error, PermanentError):
-            return FormatError(f"{name} cannot be read: {error}.")
+            return FormatError(f"{failed} {error}.")
         if "NoCredentials" in text:
             return FormatError(
-                f"{name} cannot be read: no credentials were found. Give them in the environment "
-                "or in storage_options, where anon=True reads a public bucket."
+                f"{failed} no credentials were found. Give them in the environment or in "
+                "storage_options, where anon=True reads a public bucket."
             )
-        if _is_permanent(error):
-            return FormatError(f"{name} cannot be read: {text}. Check the URL and storage_options.")
-        self._unstable_until = time.monotonic() + _UNSTABLE_S
-        if not is_last:
+        if reason is Reason.permanent:
+            return FormatError(f"{failed} {text}. Check the URL and storage_options.")
+        self._unstable_until = now + _UNSTABLE_S
+        if (after_s := retry_after_s(error)) > self._settings.max_pause_s:
+            return OutageError(
+                f"{failed} the store answers with {text}, and asks for a pause of {after_s:.0f} s. "
+                "Try again then, or raise timeout_s in storage_options to wait that long."
+            )
+        if after_s:  # which holds for all requests to the store
+            self._has_answered, self._quiet_until = True, max(self._quiet_until, now + after_s)
+        is_silent = not (tries.is_known or self._has_answered)
+        if not (is_late or (is_silent and tries.count >= _TRIES_AT_FIRST)):
             return None
-        return FormatError(
-            f"{name} cannot be read: {tries} tries in {spent_s:.1f} s failed, the last with "
-            f"{text}. Check the network and the store's address. timeout_s in storage_options says "
-            "how long an outage is waited out."
+        return OutageError(
+            f"{failed} {tries.count} tries in {spent_s:.1f} s failed, the last with {text}. Check "
+            "the network and the store's address. timeout_s in storage_options says how long an "
+            "outage is waited out."
         )
 
     def _text_of(self, error: Exception, url: str) -> str:
         if isinstance(error, (TimeoutError, asyncio.TimeoutError)):
             return "no answer in time"
+        if isinstance(error, HttpError):
+            return str(error)
         text = self._settings.without_secrets(f"{type(error).__name__}: {error}", url)
         return text[:500].rstrip(".")
-
-
-def _is_permanent(error: Exception) -> bool:
-    if isinstance(error, OSError) and not isinstance(error, ssl.SSLCertVerificationError):
-        if error.errno in (errno.EINVAL, errno.ENOSYS) or isinstance(error, IsADirectoryError):
-            return True
-    elif isinstance(error, (ValueError, TypeError, ImportError, NotImplementedError, LookupError)):
-        return True
-    return _PERMANENT.search(type(error).__name__) is not None
-
-
-def _protocol_for(url: str, settings: Settings) -> FsspecProtocol:
-    from fsspec.core import url_to_fs
-
-    if "::" in url.partition("://")[2].rpartition("]")[2]:  # brackets hold an IPv6 address
-        raise ValueError("a file inside an archive cannot be read by ranges; unpack it")
-    stall_s = min(_STALL_S, settings.timeout_s / 4)
-    options = {**settings.for_fsspec, "skip_instance_cache": True}
-    if is_s3 := url.startswith(("s3://", "s3a://")):
-        options = with_s3_defaults(options, stall_s)
-
-    def make() -> Any:
-        fs = url_to_fs(url, **options)[0]
-        # A listing that is remembered would hide a change.
-        if hasattr(getattr(fs, "dircache", None), "use_listings_cache"):
-            fs.dircache.use_listings_cache = False
-        return fs
-
-    if is_s3:
-        return S3Protocol(make, make(), stall_s)
-    if "::" in url.partition("://")[0]:
-        return FsspecProtocol(make, make(), is_shared=True)
-    return HttpProtocol(make, make(), stall_s) if is_web(url) else FsspecProtocol(make, make())
 
 
 def _after_fork() -> None:

@@ -22,6 +22,10 @@ class DeniedError(FormatError):
     """A store will not give the file to these credentials."""
 
 
+class OutageError(FormatError):
+    """A store has not answered, so nothing is known about the file."""
+
+
 def unreadable(path: str, error: OSError) -> FormatError:
     kind = MissingFileError if isinstance(error, FileNotFoundError) else FormatError
     return kind(f"{printable(path)} cannot be read: {error.strerror or error}. Check the path.")

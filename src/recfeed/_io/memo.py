@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from recfeed._io.file import OutageError
+
 if TYPE_CHECKING:
     from recfeed._io.protocols import FileStatus
     from recfeed._io.storage import Storage
@@ -20,23 +22,45 @@ class _Opening(NamedTuple):
     listings: dict[str, dict[str, FileStatus]]
     storages: list[tuple[object, Storage]]
     results: dict[Hashable, Any]
+    outages: list[OutageError]
 
 
 _current: ContextVar[_Opening] = ContextVar("opening")
 
 
 def _now() -> _Opening:
-    return _current.get(None) or _Opening(1, {}, {}, [], {})
+    return _current.get(None) or _Opening(1, {}, {}, [], {}, [])
 
 
 @contextlib.contextmanager
 def opening(parts: int = 1) -> Iterator[None]:
-    """Ask a store only once about each file in this block. The data set has `parts` parts."""
-    token = _current.set(_now()._replace(parts=max(parts, _now().parts)))
+    """Ask a store only once about each file in this block. The data set has `parts` parts.
+
+    An outage is raised at the end even if it was caught. Opening passes over much that it cannot
+    read, such as a sibling split, and an outage must not change a set's samples or classes.
+    """
+    token = _current.set(state := _now()._replace(parts=max(parts, _now().parts)))
     try:
         yield
+    except Exception:
+        if not state.outages:
+            raise
     finally:
         _current.reset(token)
+    if state.outages:
+        raise state.outages[0]
+
+
+@contextlib.contextmanager
+def asking() -> Iterator[None]:
+    """Note an outage for `opening`. After one, no time is spent waiting out another."""
+    if outages := _now().outages:
+        raise outages[0]
+    try:
+        yield
+    except OutageError as error:
+        outages.append(error)
+        raise
 
 
 def share_of(looks: int, least: int) -> int:

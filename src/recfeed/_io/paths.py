@@ -37,6 +37,15 @@ def unsigned(path: str) -> str:
     return f"{plain}?{kept}" if kept else plain
 
 
+def unquoted(path: str) -> str:
+    """Return a web address without its query, spelled as a disk would spell the names in it."""
+    if not is_web(path):
+        return path
+    from urllib.parse import unquote
+
+    return unquote(split_query(path)[0], errors="surrogateescape")
+
+
 def suffix_of(path: str) -> str:
     """Return the suffix in lower case, with its dot."""
     return os.path.splitext(split_query(path)[0])[1].lower()

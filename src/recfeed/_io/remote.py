@@ -1,8 +1,9 @@
-"""Files and folders at URLs. Files are read by byte ranges."""
+"""Files at URLs, which are read by byte ranges."""
 
 from __future__ import annotations
 
 import asyncio
+import functools
 import io
 import os
 from collections import Counter, OrderedDict
@@ -14,10 +15,11 @@ from recfeed._core.threads import DaemonPool, result_of
 from recfeed._io import memo
 from recfeed._io.cache import Cache, digest
 from recfeed._io.client import Client, all_of, client_for, start, store_of
-from recfeed._io.file import DeniedError, File, MissingFileError
+from recfeed._io.file import File, MissingFileError
 from recfeed._io.paths import absolute, unsigned
 from recfeed._io.protocols import FileStatus, FsspecProtocol
 from recfeed._io.settings import Settings
+from recfeed._io.statuses import StatusRounds
 
 _T = TypeVar("_T")
 Span: TypeAlias = tuple[int, int]  # offset, count
@@ -58,6 +60,7 @@ class Remote:
         """Set up the client. Call this in each process before any coroutine, and never from one."""
         if self._process != os.getpid():
             self._client: Client = client_for(url, self._settings)
+            self._rounds = StatusRounds(self._client.protocol)
             self._cache = Cache(self._settings) if self._settings.cache_bytes else None
             self._cache_threads = DaemonPool(4)
             options = self._settings.for_fsspec
@@ -75,7 +78,8 @@ class Remote:
 
     def wait(self, url: str, request: Callable[[], Awaitable[_T]], is_long: bool = False) -> _T:
         """Run `Client.ask` and wait for it, for a caller that is not a coroutine."""
-        result = result_of(start(self._client.ask(url, request, is_long=is_long)))
+        with memo.asking():
+            result = result_of(start(self._client.ask(url, request, is_long=is_long)))
         self.is_known = True
         return result
 
@@ -130,18 +134,22 @@ class Remote:
     async def whole(self, url: str, limit: int, most: int, counts: Counter[str]) -> bytes:
         """Read a file's first `limit` bytes as it is now. Raise if it has more than `most`."""
         protocol, cache = self.protocol, self._cache if limit > most else None
-        key = self._key(url)
-        if cache is not None and (entry := await self._off_loop(cache.get, key)):
-            if not entry.is_recent:
+        key, status = self._key(url), None
+        if cache is not None:
+            entry = await self._off_loop(cache.get, key)
+            if not entry.is_recent if entry else not protocol.reads_status:
                 status = await self._ask(url, lambda: protocol.status(url), counts)
-            if entry.is_recent or entry.version == digest(_version_of(status)):
+            if entry and (status is None or entry.version == digest(_version_of(status))):
                 await self._off_loop(cache.note_use, key)
                 counts["cache_hits"] += 1
                 return entry.data
         first = min(limit, _PIECE_BYTES)
         data, replied = await self._ask(url, lambda: protocol.read(url, 0, first), counts)
         counts["read_bytes"] += len(data)
-        if replied is None and len(data) < first and cache is None:
+        if replied is None and (len(data) < first or first == limit):
+            # If the bytes are newer than the status, the next run just reads them again.
+            if cache is not None and status is not None and status.stamp:
+                await self._off_loop(cache.put, key, digest(_version_of(status)), data)
             return data
         file = RemoteFile(
             self, url, replied or await self._ask(url, lambda: protocol.status(url), counts)
@@ -188,10 +196,10 @@ class Remote:
         return data, status is not None
 
     async def _status_now(self, file: RemoteFile, counts: Counter[str]) -> FileStatus:
-        try:
-            return await self._ask(file.url, lambda: self.protocol.status(file.url), counts)
-        except MissingFileError:
-            raise file.changed("was removed") from None
+        ask = functools.partial(self._ask, counts=counts)
+        if (status := await self._rounds.status(file.url, file.status, ask)) is None:
+            raise file.changed("was removed")
+        return status
 
     def _ask(
         self, url: str, request: Callable[[], Awaitable[_T]], counts: Counter[str]
@@ -285,7 +293,8 @@ class RemoteFile(File):
 
     def read_many(self, spans: Sequence[Span]) -> list[bytes]:
         remote = self.remote.connect(self.url)
-        return result_of(start(remote.spans(self, spans, Counter(), keep=False)))
+        with memo.asking():
+            return result_of(start(remote.spans(self, spans, Counter(), keep=False)))
 
     def open(self) -> BinaryIO:
         return io.BufferedReader(_RangeReader(self))
@@ -326,79 +335,3 @@ class _RangeReader(io.RawIOBase):
         buffer[: len(part)] = part
         self._at += len(part)
         return len(part)
-
-
-class Store:
-    """The methods of `Storage`, for URLs. They block."""
-
-    def __init__(self, remote: Remote) -> None:
-        self._remote = remote
-
-    def file(self, path: str) -> RemoteFile:
-        status = self._status(path)
-        if status.is_folder:
-            raise FormatError(f"{printable(path)} is a folder. Give the URL of a file.")
-        return RemoteFile(self._remote, path, status)
-
-    def exists(self, path: str) -> bool:
-        return self._find(path) is not None
-
-    def is_folder(self, path: str) -> bool:
-        return (status := self._find(path)) is not None and status.is_folder
-
-    def real(self, path: str) -> str:
-        return absolute(path)
-
-    def entries(self, folder: str) -> tuple[list[str], list[str]]:
-        folder, protocol = absolute(folder), self._remote.connect(folder).protocol
-        found = memo.listings().get(folder)
-        if found is None:
-            found = self._remote.wait(folder, lambda: protocol.entries(folder), is_long=True)
-            if not found:
-                self._status(folder)  # a store lists what is not there as empty
-            if protocol.lists_status:
-                memo.listings()[folder] = found
-        folders = [name for name, status in found.items() if status.is_folder]
-        return folders, [name for name, status in found.items() if not status.is_folder]
-
-    def glob(self, pattern: str) -> list[str]:
-        protocol = self._remote.connect(pattern).protocol
-        try:
-            found = self._remote.wait(pattern, lambda: protocol.glob(pattern), is_long=True)
-        except MissingFileError:
-            return []
-        if protocol.lists_status:
-            memo.statuses().update(found)
-        # As on a disk, where a star does not match a leading dot.
-        shown = "/." in pattern
-        return [url for url in found if shown or "/." not in url]
-
-    def put(self, local: str, path: str) -> None:
-        protocol = self._remote.connect(path).protocol
-        try:
-            self._remote.wait(path, lambda: protocol.put(local, absolute(path)), is_long=True)
-        except FormatError as error:
-            raise OSError(str(error).partition(" cannot be read: ")[2].rstrip(".")) from None
-
-    def _find(self, path: str) -> FileStatus | None:
-        try:
-            return self._status(path)
-        except (MissingFileError, DeniedError):  # without listing rights, S3 denies missing files
-            return None
-
-    def _status(self, path: str) -> FileStatus:
-        url, protocol = absolute(path), self._remote.connect(path).protocol
-        folder, _, name = url.rpartition("/")
-        listing, statuses = memo.listings().get(folder), memo.statuses()
-        if url not in statuses and listing is None:
-            try:
-                statuses[url] = self._remote.wait(url, lambda: protocol.status(url))
-            except MissingFileError:
-                statuses[url] = None
-        status: FileStatus | None = statuses.get(url) if listing is None else listing.get(name)
-        if status is None:
-            raise MissingFileError(
-                f"{printable(path)} cannot be read: there is no such file. Check the URL."
-            )
-        self._remote.is_known = True
-        return status

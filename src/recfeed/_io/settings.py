@@ -16,6 +16,7 @@ from recfeed._core.errors import ConfigError, printable
 from recfeed._io.paths import split_query
 
 DEFAULT_TIMEOUT_S = 120.0
+_DEFAULT_MAX_PAUSE_S = 600.0  # the Hugging Face Hub asks for up to five minutes
 
 _SECRET_NAME = re.compile(r"key|secret|token|pass|auth|cred|cookie|sig|sas|connection", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@]*:(?!\d*/)(.*)@")
@@ -26,6 +27,10 @@ def cache_folder(*parts: str) -> str:
     """Return the folder for files that recfeed can make again. It may not exist yet."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.join(os.environ.get("RECFEED_CACHE") or os.path.join(home, "recfeed"), *parts)
+
+
+def proxy_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
 
 
 def make_cache_folder(part: str, root: str | None = None) -> str:
@@ -52,13 +57,14 @@ class Settings:
     cache_dir: str = ""
     cache_bytes: int = 0  # 0: no cache
     opened_ns: int = 0
+    max_pause_s: float = _DEFAULT_MAX_PAUSE_S  # the longest Retry-After that is waited for
 
     @classmethod
     def checked(cls, options: Any) -> Settings:
         if not isinstance(options, Mapping) or not all(isinstance(name, str) for name in options):
             raise ConfigError("storage_options must be a dict of options by their names.")
         rest = dict(options)
-        timeout_s = _positive(rest, "timeout_s") or DEFAULT_TIMEOUT_S
+        timeout_s = _positive(rest, "timeout_s")
         cache_mb, folder = _positive(rest, "cache_mb"), rest.pop("cache_dir", None)
         if folder is not None and not isinstance(folder, (str, os.PathLike)):
             raise ConfigError("cache_dir in storage_options must be the path of a folder.")
@@ -69,11 +75,19 @@ class Settings:
                 "storage_options cannot set `asynchronous` or `loop`: recfeed runs the requests."
             )
         folder = os.path.abspath(os.path.expanduser(folder or cache_folder())) if cache_mb else ""
-        return cls(rest, timeout_s, folder, math.ceil(cache_mb * 2**20), time.time_ns())
+        return cls(
+            rest,
+            timeout_s or DEFAULT_TIMEOUT_S,
+            folder,
+            math.ceil(cache_mb * 2**20),
+            time.time_ns(),
+            timeout_s or _DEFAULT_MAX_PAUSE_S,
+        )
 
     def without_secrets(self, text: str, url: str) -> str:
         """Hide the secrets in a library's message, which may quote its options or part of `url`."""
         secrets = [*_secrets(self.for_fsspec, False), *_secrets_in(url)]
+        secrets += [secret for proxy in proxy_variables().values() for secret in _secrets_in(proxy)]
         for secret in sorted(filter(None, secrets), key=len, reverse=True):
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "***", text)
         return printable(text)

@@ -14,11 +14,12 @@ from recfeed._core.errors import FormatError
 from recfeed._core.threads import in_parallel
 from recfeed._io import memo
 from recfeed._io.file import Disk, File, writing
-from recfeed._io.paths import folder_of, is_url, is_web
+from recfeed._io.paths import folder_of, is_url, is_web, unquoted
 from recfeed._io.settings import Settings
 
 if TYPE_CHECKING:
-    from recfeed._io.remote import Remote, Store
+    from recfeed._io.remote import Remote
+    from recfeed._io.store import Store
 
 _T = TypeVar("_T")
 _DISK = Disk()
@@ -69,7 +70,7 @@ class Storage:
 
     def glob(self, pattern: str) -> list[str]:
         """Return the sorted matches. `**` goes into folders."""
-        return sorted(self._backend_of(pattern).glob(pattern))
+        return sorted(self._backend_of(pattern).glob(pattern), key=unquoted)
 
     def each(self, function: Callable[[str], _T], paths: Sequence[str]) -> list[_T]:
         """Return `function` of each path, in order. Threads are used if the storage is slow."""
@@ -114,7 +115,7 @@ class Storage:
         return remote
 
     def _store_of(self, url: str) -> Store:
-        from recfeed._io.remote import Store
+        from recfeed._io.store import Store
 
         return Store(self.remote(url))
 

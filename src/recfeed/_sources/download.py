@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import errno
 import struct
 from collections import Counter
@@ -10,7 +11,7 @@ from concurrent.futures import Future
 from recfeed._core._native import MAX_ENCODED_BYTES, RangeKind, Status
 from recfeed._io import MissingFileError
 from recfeed._io.byte_range import Address, ByteRange, failed, in_memory
-from recfeed._io.client import all_of, start
+from recfeed._io.client import all_of, start, unlogged
 from recfeed._io.remote import OversizedError, RemoteFile
 from recfeed._sources import seek
 from recfeed._sources.columns import Located
@@ -54,6 +55,8 @@ class _Download:
         self._entries: dict[_Cell, bytes] = {}
 
     async def run(self, located: Located) -> Located:
+        if task := asyncio.current_task():
+            unlogged(task)
         requests = []
         parts: dict[RemoteFile, list[_Cell]] = {}
         entries: dict[RemoteFile, list[_Cell]] = {}

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import _native, validate
 from recfeed._core._native import RangeKind
-from recfeed._core.errors import warn
-from recfeed._io import File, renamed, share_of
+from recfeed._core.errors import ConfigError, printable, warn
+from recfeed._io import File, MissingFileError, Storage, opening, renamed, share_of
 from recfeed._io.byte_range import ByteRange, Container
+from recfeed._io.file import DeniedError
+from recfeed._io.paths import split_query
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, HEAD_BYTES
 from recfeed._sources.columns import Column, Ranges
 from recfeed._sources.issues import SampleLocation
@@ -29,6 +31,23 @@ _NO_RECORDS = Index(np.empty(0, np.int64), np.empty(0, np.int64))
 def beside(path: str, suffix: str) -> str:
     """The file of the same stem as a `.rec`. Any other name is kept whole."""
     return renamed(path, ".rec", suffix)
+
+
+def _index_beside(storage: Storage, path: str) -> File | None:
+    index = beside(path, ".idx")
+    if not split_query(path)[1]:
+        return storage.file(index) if storage.exists(index) else None
+    try:
+        return storage.file(index)
+    except MissingFileError:
+        return None
+    except DeniedError:
+        # A scan may give other samples than the index, and in another order.
+        raise ConfigError(
+            f"{printable(path)} is signed for that file alone, so the server will not say whether "
+            "it has an .idx. Pass the signed address of the .idx as index=, or index=False if "
+            "there is none. If it has a .meta file, pass its classes=, labels= and normalized= too."
+        ) from None
 
 
 class Records(Column):
@@ -70,7 +89,7 @@ class RecordIO(LabelledSource):
         path: the file, or a folder with a `train.rec` or with only one `.rec`.
         index: the `.idx` file. By default the one beside the `.rec`; without one, or with a stale
             one, the records are found by a scan. Only an index that is named here may leave
-            records out.
+            records out. False always scans.
         labels: "class" gives an int, "float" a float, "vector" a float32 array and "boxes"
             `rf.Boxes`. "auto" decides from records spread through the file.
         normalized: whether stored boxes are fractions of the image, and not pixels.
@@ -82,7 +101,7 @@ class RecordIO(LabelledSource):
         self,
         path: str | os.PathLike[str],
         *,
-        index: str | os.PathLike[str] | None = None,
+        index: str | os.PathLike[str] | Literal[False] | None = None,
         labels: str = "auto",
         normalized: bool = True,
         classes: Iterable[str] | None = None,
@@ -98,14 +117,26 @@ class RecordIO(LabelledSource):
         )
         validate.choice("labels", labels, meta.KINDS)
         validate.flag("normalized", normalized)
-        storage, name = self._storage, validate.path("path", path)
+        with opening():
+            self._open(validate.path("path", path), index, labels, normalized, classes is not None)
+
+    def _open(
+        self,
+        name: str,
+        index: str | os.PathLike[str] | Literal[False] | None,
+        labels: str,
+        normalized: bool,
+        has_classes: bool,
+    ) -> None:
+        storage = self._storage
         if not name.lower().endswith(".rec") and storage.is_folder(name):
             name = faces.rec_in(storage, name)
         self._path, self._file = name, storage.file(name)
 
-        index_path = beside(name, ".idx") if index is None else validate.path("index", index)
-        self._index_path = index_path if index is not None or storage.exists(index_path) else None
-        listing = None if self._index_path is None else storage.file(index_path)
+        listing = _index_beside(storage, name) if index is None else None
+        if index is not None and index is not False:
+            listing = storage.file(validate.path("index", index))
+        self._index_path = None if listing is None else listing.path
         stated = meta.stated_samples(storage, beside(name, ".meta"), self._file.size)
         self._index, self._is_scanned = catalogue.records_of(
             self._file, listing, may_be_partial=index is not None, stated=stated
@@ -121,7 +152,7 @@ class RecordIO(LabelledSource):
         self.classes = self.classes or told.classes
         labels = told.labels if labels == "auto" else labels
         self._choose_labels(name, labels, normalized and (told.normalized or labels != "boxes"))
-        self._name_classes(told, classes is not None, lambda other: beside(other, ".meta"))
+        self._name_classes(told, has_classes, lambda other: beside(other, ".meta"))
 
     def __len__(self) -> int:
         return len(self._index)
