@@ -93,7 +93,7 @@ def test_faster_rcnn_resizes_as_opencv_does(dtype, max_size, size):
     assert label.tolist() == [[left, top, right, bottom, 2, 1]]
     assert scale.asnumpy().tolist() == [pytest.approx(20 / size[0])]
 
-    image, label = Train(30, max_size, flip_p=1)(pixels, ROWS + [0, 0, 4, 0, 0, 0])
+    image, label = Train(30, max_size, flip_p=1)(pixels, np.add(ROWS, [0, 0, 4, 0, 0, 0]))
     np.testing.assert_allclose(image.asnumpy(), expected[..., ::-1], atol=1e-4)
     assert label.tolist() == [[size[1] * 6 / 40, top, size[1] - left, bottom, 2, 1]]
 
