@@ -152,6 +152,25 @@ def test_read_gives_a_loaders_samples_in_its_order(on_ray, damaged, mixing):
         np.testing.assert_array_equal(got[column], expected, strict=True)
 
 
+def test_the_order_survives_the_options_that_ray_train_sets(on_ray):
+    from ray.train import DataConfig
+
+    class SlowStart(rf.Source):
+        def __len__(self):
+            return 1024
+
+        def read(self, index):
+            time.sleep(2 * (index == 0))
+            return image, index
+
+    image = IMAGES[0]
+    dataset = on_ray.read(SlowStart(), [T.Resize((4, 4))]).map_batches(lambda batch: batch)
+    (shards,) = DataConfig().configure({"train": dataset}, 1, None, None)
+    assert shards["train"].get_context().execution_options.preserve_order
+    batches = shards["train"].iter_batches(batch_size=256)
+    assert [index for batch in batches for index in batch["index"]] == list(range(1024))
+
+
 def test_read_gives_boxes_and_images_of_any_size(on_ray):
     # Tasks whose rows all differ, all have no boxes, and all have two.
     counts = [0, 0, 1, 1, 2, 0, 3] + [0] * 505 + [2] * 9

@@ -6,6 +6,7 @@ tasks, and runs them again when a node is lost. The calling process merges and w
 
 from __future__ import annotations
 
+import copy
 import functools
 import os
 from collections import defaultdict, deque
@@ -93,9 +94,24 @@ def read(
     batches = in_epoch * validate.integer("epochs", epochs, 1, 2**31)
     tasks = min(-(-batches // max(_TASK_SAMPLES // batch_size, 1)), _MAX_TASKS)
     dataset = ray.data.range(batches, override_num_blocks=tasks)
-    dataset.context.execution_options.preserve_order = True
+    _keep_order(dataset.context)
     arguments = source, steps, options, first
     return dataset.map_batches(recfeed_read, batch_size=None, fn_args=arguments)
+
+
+def _keep_order(context: Any) -> None:
+    """Ray Train replaces a Dataset's execution options by its own, which let blocks overtake one
+    another. So this Dataset's context, and each copy of it, turns the order on in any options."""
+
+    class OrderedContext(type(context)):  # type: ignore[misc]
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name == "execution_options":
+                value = copy.copy(value)
+                value.preserve_order = True
+            super().__setattr__(name, value)
+
+    context.__class__ = OrderedContext
+    context.execution_options = context.execution_options
 
 
 def recfeed_read(

@@ -75,7 +75,7 @@ import jax
 import recfeed as rf
 
 address, rank = sys.argv[1], int(sys.argv[2])
-options = {"batch_size": 4, "last_batch": "pad", "output": "jax"}
+options = {"batch_size": 4, "last_batch": "pad", "output": "jax", "seed": rank}
 source = rf.open(sys.argv[3])
 loader = rf.Loader(source, shuffle=True, **options)  # made before the ranks have joined
 jax.config.update("jax_cpu_collectives_implementation", None)

@@ -6,10 +6,9 @@ from itertools import cycle, islice
 
 import numpy as np
 import pytest
-from support import assert_same_batches, decode, encode, jpegs, picture, write_rec
+from support import assert_same_batches, decode, jpegs, write_rec
 from support.resources import own_threads
 from support.scripts import run_script
-from support.waiting import eventually
 
 import recfeed as rf
 from recfeed import transforms as T
@@ -138,26 +137,6 @@ def test_each_iteration_is_the_next_epoch_unless_nothing_was_delivered(source):
     assert order(loader) == epochs[3]
     assert [head, *order(first)] == epochs[2]
     assert loader.epoch == 4
-
-
-def test_the_next_epoch_is_made_before_it_is_asked_for():
-    class Counting(rf.Source):
-        def __init__(self):
-            self.reads = []
-
-        def __len__(self):
-            return 8
-
-        def read(self, index):
-            self.reads.append(index)
-            return encode(picture(8, 8)), index
-
-    source = Counting()
-    loader = rf.Loader(source, batch_size=2, workers=1, prefetch=2, isolation="thread")
-    list(loader)
-    assert eventually(lambda: len(source.reads) == 12)
-    list(loader)
-    assert eventually(lambda: source.reads == [*range(8), *range(8), *range(4)])
 
 
 @pytest.mark.parametrize("options", [{"workers": 0}, {"workers": 2}, {"isolation": "fork"}])

@@ -98,7 +98,8 @@ def test_a_resume_outlasts_set_epoch_and_an_unused_iterator():
         ({"seed": 8}, "seed 8.*has 7"),
         ({"length": 12}, "length 12.*has 11"),
         ({"order": "sequential"}, "order 'sequential'"),
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
+        ({"version": 2}, "agreed_by"),
         ({"position": 12}, "position"),
         ({"epoch": "1"}, "epoch"),
         ({"carried": [11]}, "carried"),
@@ -111,18 +112,19 @@ def test_a_state_that_does_not_fit_is_refused(change, words):
     assert len(list(loader)) == 3
 
 
-def test_a_state_of_version_1_goes_on_as_it_did_when_it_was_saved():
-    """Both the order and each sample's draws are part of the format."""
+@pytest.mark.parametrize(("version", "seed"), [(1, 7), (2, 7), (2, 8)])
+def test_a_stored_state_goes_on_as_it_did_when_it_was_saved(version, seed):
+    """Both the order and each sample's draws are part of the format. Version 2 brings its seed."""
     ramp = np.broadcast_to(np.arange(200, dtype=np.uint8)[:, None], (1, 200, 3))
     loader = rf.Loader(
         [(ramp, 0)] * 11,
         [T.RandomCrop(1)],
         batch_size=4,
         shuffle=True,
-        seed=7,
+        seed=seed,
         dtype="uint8",
         workers=0,
     )
-    loader.load_state_dict(json.loads((DATA / "formats" / "state-v1.json").read_text()))
+    loader.load_state_dict(json.loads((DATA / "formats" / f"state-v{version}.json").read_text()))
     got = [[batch.indices.tolist(), batch.images[:, 0, 0, 0].tolist()] for batch in loader]
     assert got == json.loads((DATA / "formats" / "state-v1-batches.json").read_text())

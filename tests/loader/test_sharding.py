@@ -2,8 +2,6 @@
 
 import itertools
 import json
-import os
-from collections import Counter
 
 import numpy as np
 import pytest
@@ -13,7 +11,6 @@ from support.datasets import Numbers
 import recfeed as rf
 from recfeed import transforms as T
 from recfeed._core import ranks as rank_info
-from recfeed._core.ranks import usable_cores
 
 STEPS = [T.RandomResizedCrop(8), T.RandomHorizontalFlip()]
 
@@ -116,18 +113,32 @@ def test_a_resume_at_any_step_on_any_number_of_ranks_loses_and_repeats_nothing(
         steps = until_epoch(first, 3, stop)
         states = {json.dumps(loader.state_dict()) for loader in first}
         assert len(states) == 1  # so any rank may save it
-        try:
-            for loader in second:
-                loader.load_state_dict(json.loads(*states))
-            steps += until_epoch(second, 3)
-        except rf.ConfigError as error:
-            left = 61 - json.loads(*states)["position"]
-            assert (left < after, "last_batch='pad'" in str(error)) == (True, True)  # noqa: PT017
-            continue
+        for loader in second:
+            loader.load_state_dict(json.loads(*states))
+        steps += until_epoch(second, 3)
         assert flat(steps) == stream[: len(flat(steps))]
         assert 3 * 61 - len(flat(steps)) < (6 * after if "rollover" in str(options) else 1)
         if before == after:
             assert steps == undisturbed
+
+
+@pytest.mark.parametrize("order", ["keep", "buckets", "foreign", "foreign batches"])
+@pytest.mark.parametrize("left", [1, 3, 5])
+def test_fewer_samples_than_ranks_are_left_to_resume_with(order, left):
+    options = {"batch_size": 6, **ORDERS[order]}
+    (alone,), resumed = ranks(1, Numbers(61), **options), ranks(4, Numbers(61), **options)
+    for loader in resumed:
+        loader.load_state_dict({**alone.state_dict(), "position": 61 - left})
+    assert flat(until_epoch(resumed, 3)) == flat(until_epoch([alone], 3))[61 - left :]
+
+
+def test_single_samples_that_do_not_fill_a_step_after_a_resume_open_the_next_epoch():
+    (alone,), resumed = (ranks(world, Numbers(8), batch_size=1, shuffle=True) for world in (1, 4))
+    steps = steps_of([alone], 3)
+    for loader in resumed:
+        loader.load_state_dict(alone.state_dict())
+    alone.set_epoch(0)
+    assert flat(steps + until_epoch(resumed, 3)) == flat(until_epoch([alone], 3))[:23]
 
 
 def test_samples_rolled_over_survive_another_batch_size():
@@ -169,29 +180,6 @@ def test_workers_and_their_number_change_nothing():
 def test_what_cannot_work_is_refused(options, words):
     with pytest.raises(rf.ConfigError, match=words):
         rf.Loader(Numbers(8), batch_size=2, **options)
-
-
-def test_a_rank_that_has_not_joined_the_others_is_told(monkeypatch):
-    monkeypatch.setenv("RANK", "1")
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    asked, left = (
-        rf.Loader(Numbers(8), batch_size=2, shuffle=True, shard=shard, workers=0)
-        for shard in (True, "auto")
-    )
-    with pytest.raises(rf.ConfigError, match="one of 2 ranks"):
-        iter(asked)
-    with pytest.warns(rf.DataWarning, match="one of 2 ranks"):
-        assert Counter(flat(steps_of([left]))) == Counter(range(8))
-
-
-@pytest.mark.parametrize(("own", "launcher", "share"), [(32, 32, 8), (8, 32, 8), (2, 2, 1)])
-def test_ranks_on_one_machine_share_its_cores(monkeypatch, own, launcher, share):
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
-    monkeypatch.setattr("recfeed._core.system.core_quota", lambda: 1000)
-    monkeypatch.setattr(
-        os, "sched_getaffinity", lambda pid: range(launcher if pid else own), raising=False
-    )
-    assert usable_cores() == share
 
 
 def with_bad(bad, count=12):

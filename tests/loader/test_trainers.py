@@ -82,6 +82,35 @@ def test_lightning_resumes_the_loader_from_its_checkpoint(tmp_path, steps):
     assert seen == expected
 
 
+def orders(model):
+    return torch.cat(model.seen)[:, 3].view(-1, 32).tolist()
+
+
+def test_lightning_gives_the_epoch_to_a_resumed_run(tmp_path):
+    whole, _ = fit(make("loader"), 4, tmp_path / "whole")
+    _, checkpoint = fit(make("loader"), 2, tmp_path / "a")
+    resumed, _ = fit(make("loader"), 4, tmp_path / "b", resume=checkpoint)
+    assert orders(resumed) == orders(whole)[2:]
+
+
+def test_lightning_gives_the_epoch_to_a_reloaded_loader(tmp_path):
+    lightning = pytest.importorskip("lightning", reason="needs Lightning")
+
+    class Data(lightning.LightningDataModule):
+        def train_dataloader(self):
+            return make("loader")
+
+    reloaded, _ = fit(Data(), 3, tmp_path, reload_dataloaders_every_n_epochs=1)
+    loader = make("loader")
+    assert orders(reloaded) == [torch.cat([f for _, f in loader])[:, 3].tolist() for _ in range(3)]
+
+
+def test_lightning_overfits_the_same_samples(tmp_path):
+    model, _ = fit(make("loader"), 3, tmp_path, overfit_batches=1)
+    first, *others = (facts[:, 3].tolist() for facts in model.seen)
+    assert others == [first, first]
+
+
 def test_lightning_validates_tests_and_predicts(tmp_path):
     lightning = pytest.importorskip("lightning", reason="needs Lightning")
     seen = []

@@ -38,6 +38,12 @@ def length_of(source: Any) -> int:
     return length
 
 
+def translated_steps(steps: Any) -> list[Any]:
+    """Those of torchvision, from whose attributes a builder makes steps of its own."""
+    given = steps if isinstance(steps, (list, tuple)) else [steps]
+    return [step for step in given if type(step).__module__.startswith("torchvision.")]
+
+
 def make_builder(
     source: Any,
     steps: Any,

@@ -2,37 +2,33 @@
 
 from __future__ import annotations
 
-import copy
-import sys
-import time
+import dataclasses
+import functools
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from recfeed._core import ranks, status, user_code, validate
+from recfeed._core import randomness, ranks, status, validate
 from recfeed._core.errors import SampleError, warn
-from recfeed._loader import readahead
+from recfeed._loader import report
 from recfeed._loader.batch import register_with_frameworks
-from recfeed._loader.config import length_of, make_builder
-from recfeed._loader.error_policy import ErrorPolicy, explanation
-from recfeed._loader.fields import FieldFunctions
-from recfeed._loader.image_builder import ImageBuilder
-from recfeed._loader.order import Anchor, make_order, saved_state, shard_for
-from recfeed._loader.output import OutputSpec
-from recfeed._loader.partial_batch import BatchResult
-from recfeed._loader.prefetch import Prefetcher
+from recfeed._loader.config import length_of
+from recfeed._loader.cursor import Cursor, Place
+from recfeed._loader.epoch import EpochIterator
+from recfeed._loader.error_policy import ErrorPolicy
+from recfeed._loader.order import Anchor, make_order, resize, saved_state, shard_for, store
+from recfeed._loader.order.fingerprint import fingerprint
+from recfeed._loader.producer import Producer
 from recfeed._loader.seek_tables import DEFAULT_CAP_MB, SeekTables
-from recfeed._loader.workers.config import DEFAULT_TIMEOUT_S, WorkerConfig
-from recfeed._sources.base import Source
+from recfeed._loader.trainer import EpochHook
+from recfeed._loader.workers.config import DEFAULT_TIMEOUT_S
 
 if TYPE_CHECKING:
-    from recfeed._loader.cuda.backend import CudaBackend
+    from recfeed._loader.builder import BatchBuilder
+    from recfeed._loader.order.agreement import Pass
+    from recfeed._loader.prefetchers import Prefetchers
 
-_COUNTS = (
-    *("batches", "samples", "decoded_natively", "decoded_by_pillow", "planned_in_python"),
-    *("without_table", "workers_replaced"),
-    *readahead.COUNTS,
-)
+_loaders: weakref.WeakSet[Loader] = weakref.WeakSet()
 
 
 class Loader(validate.Checked):
@@ -45,7 +41,7 @@ class Loader(validate.Checked):
         steps: built-in steps, callables and torchvision's transforms, applied in order.
         batch_size: the samples in a batch, or None with a sampler that gives whole batches.
         shuffle: whether each epoch has an order of its own.
-        seed: sets the order and every random draw.
+        seed: sets the order and every random draw. Ranks that share an epoch take rank 0's.
         sampler: gives the indices, or batches of them, in place of `shuffle`.
         last_batch: "keep" a short last batch, "discard" it, "pad" it, or let its samples
             "rollover" into the next epoch.
@@ -76,9 +72,6 @@ class Loader(validate.Checked):
         "generator": "seed",
     }
 
-    # Lightning reads this of any evaluation loader that has a `sampler`.
-    batch_sampler = None
-
     def __init__(
         self,
         source: Any,
@@ -104,33 +97,26 @@ class Loader(validate.Checked):
         timeout_s: float | None = DEFAULT_TIMEOUT_S,
         seek_memory_mb: float = DEFAULT_CAP_MB,
     ) -> None:
-        # `replace` needs these two again.
-        steps = list(steps) if isinstance(steps, Iterator) else steps
+        # These two are needed again.
+        steps = list(steps) if isinstance(steps, Iterator) or type(steps) is list else steps
         fields = list(fields) if isinstance(fields, Iterator) else fields
         given = locals()
         self._given = {name: given[name] for name in validate.option_names(Loader)}
         del given
         self._order = make_order(length_of(source), batch_size, shuffle, seed, last_batch, sampler)
-        spec = OutputSpec.checked(output, device, dtype, layout)
-        self._functions, names = FieldFunctions.split(fields, collate)
-        self._builder = make_builder(
-            source, steps, names, spec, self._order, collate, on_error, max_errors
-        )
-        self._cuda: CudaBackend | None = None
-        if spec.cuda:
-            from recfeed._loader.cuda import backend
-
-            self._cuda = backend.CudaBackend(self._builder)
+        self._cursor = Cursor(self._order)
         self._shard = ranks.checked_shard(shard)
         self._order.shard = shard_for(self._order, self._shard, on_error, is_final=False)
-        self._order.require_divisible(0, 0)
+        self._order.require_divisible()
         self._tables = SeekTables(validate.real("seek_memory_mb", seek_memory_mb, 0))
+        self._producer = Producer(self._given, self._order, self._tables, Loader)
         self._policy = ErrorPolicy(on_error, self._builder.max_errors, self._tables)
         status.kernels()
-        self._configure_workers()
-        self._epoch = self._position = 0
-        self._is_resuming = False
+        _loaders.add(self)
         self._last_indices: Any = None
+        self._agreed_by = 0  # the ranks that have agreed on the order's seed
+        self._fingerprint: int | None = None
+        self._newest_ns = 0  # when the newest iterator was made
         if last_batch == "discard" and self._order.looks_ahead and not len(self):
             warn(
                 f"last_batch='discard' with batch_size={batch_size} leaves no batch at all. "
@@ -146,13 +132,18 @@ class Loader(validate.Checked):
         return self._order.sampler
 
     @property
+    def batch_sampler(self) -> Any:
+        """Only for Lightning, which tells the epoch through it."""
+        return EpochHook(self._cursor)
+
+    @property
     def batch_size(self) -> int | None:
         return self._order.batch_size
 
     @property
     def epoch(self) -> int:
         """The epoch under way, or the next to start if none is. It counts from 0."""
-        return self._epoch
+        return self._cursor.epoch
 
     @property
     def errors(self) -> list[SampleError]:
@@ -164,29 +155,40 @@ class Loader(validate.Checked):
         """The positions in the source of the latest batch's samples, with -1 for padding."""
         return self._last_indices
 
+    @property
+    def _builder(self) -> BatchBuilder:
+        return self._producer.builder
+
+    @property
+    def _workers(self) -> Prefetchers:
+        return self._producer.prefetchers
+
+    @property
+    def _position(self) -> int:
+        return self._cursor.place[1]
+
     def set_epoch(self, epoch: int) -> None:
         """Make the next `iter()` give this epoch. A resume within it stands."""
-        epoch = validate.integer("epoch", epoch, 0, saved_state.MAX_EPOCH)
-        if not (self._is_resuming and epoch == self._epoch):
-            self._epoch, self._position, self._is_resuming = epoch, 0, False
-            self._order.restart(epoch)
+        self._cursor.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered, as plain JSON."""
-        place = self._epoch, self._position
-        # Lightning counts batches and never asks for the end of an epoch. It resumes into its next
-        # one, which would be spent on the empty rest of this.
-        caller = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
-        if caller in ("lightning", "pytorch_lightning") and (running := self._workers.running()):
-            place = (place[0] + 1, 0) if running.place == place and running.is_at_end() else place
-        return saved_state.save(self._order, *place)
+        return saved_state.save(self._order, *self._cursor.place, self._agreed_by)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next `iter()` go on from that place."""
-        self._epoch, self._position = saved_state.load(self._order, state)
-        self._is_resuming = True
-        if running := self._workers.running():
-            running.restart(iter(()))
+        self._follow_length(self.epoch)
+        agreed_by, seed = saved_state.agreed_by(state), self._order.seed
+        # Rank 0's seed replaces that of any other rank, and of one that may yet become another.
+        shard = ranks.joined()
+        if (
+            self._asks_for_rank
+            and (shard.rank > 0 if shard else agreed_by)
+            and isinstance(state, Mapping)
+        ):
+            seed = validate.integer("The state's seed", state.get("seed"), 0, randomness.MAX_SEED)
+        self._load(state, seed)
+        self._agreed_by = agreed_by
 
     def replace(self, **options: Any) -> Loader:
         """A loader with those options changed, such as `steps` or `batch_size`.
@@ -196,11 +198,14 @@ class Loader(validate.Checked):
         """
         validate.refuse_unknown("Loader.replace", options, self._given)
         other = Loader(**{**self._given, **options})
-        other._epoch, other._position = self._epoch, self._position
-        if self._is_resuming:  # which is refused, as ever, if the order has changed
+        other._cursor.place, other._cursor.is_chosen = self._cursor.place, self._cursor.is_chosen
+        if not {"seed", "shard"} & set(options):
+            other._take_seed(self._order.seed)
+            other._agreed_by = self._agreed_by
+        if self._cursor.is_resuming:  # which is refused, as ever, if the order has changed
             other.load_state_dict(self.state_dict())
         elif other.sampler is self.sampler and other._order.length == self._order.length:
-            other._order.go_on_from(self._order, self._epoch, self._position)
+            other._order.go_on_from(self._order, *self._cursor.place)
         if other.sampler is self.sampler:
             other._order.carried = dict(self._order.carried)
         self.close()
@@ -210,89 +215,39 @@ class Loader(validate.Checked):
 
     def __len__(self) -> int:
         """The batches in the whole of `epoch`, on each rank."""
+        if not self._position:
+            self._follow_length(self.epoch)
         self._follow_ranks(is_final=False)
-        return self._order.batch_count(self._epoch)
+        if self.sampler is None and (length := length_of(self.source)) != self._order.length:
+            # A trainer asks before its next pass, and has not asked for the end of the last.
+            return dataclasses.replace(self._order, length=length).batch_count(0)
+        return self._order.batch_count(self.epoch)
 
     def __bool__(self) -> bool:
         return True  # a sampler may have no length
 
     def __iter__(self) -> Iterator[Any]:
-        if self._position and not self._is_resuming:
-            self._epoch, self._position = self._epoch + 1, 0
+        place = self._cursor.start()
         self._follow_ranks(is_final=True)
-        self._order.require_divisible(self._epoch, self._position)
+        self._follow_changes()
+        self._order.require_divisible()
         register_with_frameworks()
-        prefetcher = self._prefetcher_at(self._epoch, self._position)
-        prefetcher.fill(prefetcher.executor.depth)
-        return _Epoch(self)
+        iterator = EpochIterator(self)
+        self._newest_ns = iterator.made_ns
+        # Workers that started before rank 0's seed is known might have to start again.
+        if self._agreed_by or not (self._order.shard.rank and self._asks_for_rank):
+            self._producer.start_at(place)
+        return iterator
 
     def stats(self) -> dict[str, float]:
         """Counts since the loader was made. docs/loader.md describes the keys."""
-        counts, (tables, table_bytes, _) = self._policy.counts, self._tables.usage()
-        return {
-            **{name: counts[name] for name in _COUNTS},
-            "bad_samples": len(self._policy.errors),
-            "waited_s": float(counts["waited_s"]),
-            "read_waited_s": float(counts["read_waited_s"]),
-            "read_mb": counts["read_bytes"] / 2**20,
-            "tables": tables,
-            "tables_mb": table_bytes / 2**20,
-            **(self._cuda.stats(counts) if self._cuda else {}),
-        }
+        cuda = self._producer.cuda
+        on_device = cuda.stats(self._policy.counts) if cuda else {}
+        return {**report.stats_of(self._policy, self._tables), **on_device}
 
     def explain(self) -> str:
         """What runs where, for a person to read."""
-        builder, order, stats = self._builder, self._order, self.stats()
-        source, output, collate = builder.source, builder.output, builder.collate
-        plain = f"{type(source).__name__}, {order.length} samples"
-        lines = [("source", source._describe() if isinstance(source, Source) else plain)]
-        lines += [("order", f"{order.describe()}, seed {order.seed}")]
-        lines += [("fields", builder.fields.describe())] if builder.fields else []
-        if isinstance(builder, ImageBuilder) and builder.reads_encoded:
-            native, pillow = stats["decoded_natively"], stats["decoded_by_pillow"]
-            cap = self._tables.cap_mb
-            lines += self._read_ahead.describe(stats) if self._read_ahead else []
-            lines += [
-                ("decode", f"native ({status.kernels()} kernels) for JPEG, else Pillow"),
-                ("", f"so far {native} native, {pillow} by Pillow, {stats['bad_samples']} bad"),
-                ("tables", f"{stats['tables']} built, {stats['tables_mb']:.1f} of {cap:g} MB"),
-            ]
-        else:
-            lines += [("read", f"user code: {type(source).__name__}.__getitem__")]
-        plan = "in the engine, but in Python for a bad sample or a file that only Pillow reads"
-        lines += [
-            (
-                "plan",
-                f"in Python, since {builder.python_reason}" if builder.python_reason else plan,
-            ),
-            ("", f"so far {stats['planned_in_python']} planned in Python"),
-        ]
-        lines += builder.pipeline.describe() if isinstance(builder, ImageBuilder) else []
-        size = f"{order.batch_size} samples" if order.batch_size else "the sampler's batches"
-        shape = f", {self._image_form(builder)}" if isinstance(builder, ImageBuilder) else ""
-        running = self._workers.running()
-        lines += [
-            ("batch", f"{size}, last_batch={order.last_batch!r}"),
-            (
-                "collate",
-                f"user code: {user_code.name_of(collate)}" if callable(collate) else collate,
-            ),
-            ("output", output.output + shape),
-            ("workers", self._config.describe(running.executor if running else None)),
-        ]
-        lines += self._cuda.describe(self._policy.counts) if self._cuda else []
-        return explanation(lines)
-
-    def _image_form(self, builder: ImageBuilder) -> str:
-        output, counts = builder.output, self._policy.counts
-        is_raw = counts["raw_outputs"] if counts["batches"] else builder.pipeline.ends_in_user_code
-        if not is_raw or (output.is_dtype_given and output.is_layout_given):
-            return f"{output.dtype}, {output.layout}"
-        dtype = output.dtype if output.is_dtype_given else "the last step's dtype"
-        layout = output.layout if output.is_layout_given else "the last step's layout"
-        return f"{dtype}, {layout}" + (
-            "" if counts["batches"] else ", unless it gives a uint8 image"
-        )
+        return report.explain(self._producer, self._order, self._policy, self._tables)
 
     def close(self) -> None:
         """Stop the workers. Batches stay valid, and iterating again starts new workers."""
@@ -304,116 +259,78 @@ class Loader(validate.Checked):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy, such as one in a spawned trainer, has workers of its own."""
-        return {k: v for k, v in vars(self).items() if k not in ("_workers", "_read_ahead")}
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._configure_workers()
+        _loaders.add(self)
+
+    def _take_seed(self, seed: int) -> None:
+        if seed != self._order.seed:
+            self._order.reseed(seed)
+            self._producer.rebuild()
+
+    def _load(self, state: Mapping[str, Any], seed: int) -> None:
+        self._cursor.load(state, seed)
+        self._take_seed(seed)
+        if running := self._workers.running():
+            running.restart(iter(()))
+
+    def _follow_length(self, epoch: int) -> None:
+        if (length := length_of(self.source)) != self._order.length:
+            resize(self._order, length, epoch)
+            self._fingerprint = None
+            self._producer.rebuild()
+
+    def _follow_changes(self) -> None:
+        if not self._position:
+            self._follow_length(self.epoch)
+        self._producer.follow_changes()
+
+    @property
+    def _asks_for_rank(self) -> bool:
+        return self._shard is True or (self._shard == "auto" and self._order.looks_ahead)
 
     def _follow_ranks(self, *, is_final: bool) -> None:
         order = self._order
         shard = shard_for(order, self._shard, self._builder.on_error, is_final=is_final)
         if shard != order.shard:
-            self.close()
-            order.anchor = Anchor(self._epoch, self._position, order.rolled_into(self._epoch))
+            order.anchor = Anchor(*self._cursor.place, order.rolled_into(self.epoch))
             order.shard = shard
-            self._configure_workers()
+            self._producer.configure_workers()
 
-    def _configure_workers(self) -> None:
-        options = (self._given[name] for name in ("workers", "prefetch", "isolation", "timeout_s"))
-        self._config = WorkerConfig.checked(self._builder, *options)
-        order, schema, depth = self._order, self._builder.schema, self._config.depth
-        self._read_ahead = schema and readahead.ReadAhead(
-            schema, order.length, depth, order.looks_ahead
+    def _name(self) -> str:
+        """The same on each rank for loaders that can share an epoch."""
+        if self._fingerprint is None:
+            self._fingerprint = fingerprint(self.source)
+        order = self._order
+        options = order.batch_size, order.last_batch, order.shuffle, type(order.sampler).__name__
+        return "-".join(map(str, (order.length, self._fingerprint, *options)))
+
+    def _begin(self, iterator: EpochIterator) -> tuple[Place, Pass | None]:
+        """Settle where an iterator starts, which is asked for its first batch."""
+        cursor, order, place, own = self._cursor, self._order, iterator.place, None
+        is_chosen_since = iterator.choices != cursor.choices
+        if not is_chosen_since or iterator.made_ns == self._newest_ns:
+            place = cursor.start()
+            if is_chosen_since:  # as by a trainer, whose hooks may have changed the data too
+                self._follow_changes()
+        if order.shard.world > 1 and self._asks_for_rank and (meeting := store.current()):
+            own = self._agree(meeting, iterator, place)
+            place = own.state["epoch"], own.state["position"]
+        self._producer.hand_over()
+        return place, own
+
+    def _agree(self, meeting: store.Store, iterator: EpochIterator, place: Place) -> Pass:
+        from recfeed._loader.order import agreement
+
+        order, state = self._order, saved_state.save(self._order, *place)
+        batches = order.batch_count(place[0]) if order.looks_ahead and not place[1] else 0
+        proposal = agreement.Proposal(
+            self._name(), state, self._cursor.is_chosen, batches, self, iterator, iterator.made_ns
         )
-        self._workers = _Workers()
-        weakref.finalize(self, self._workers.close)
-
-    def _prefetcher_at(self, epoch: int, position: int) -> Prefetcher:
-        """Starts the workers if need be. What was built for another place is dropped."""
-        prefetcher = self._workers.prefetcher
-        if prefetcher is None or not prefetcher.is_open:
-            if self._read_ahead:
-                self._read_ahead.forget_threads()
-            if self._cuda:
-                executor, uploader = self._cuda.start(self._config, self._tables)
-            else:
-                executor, uploader = self._config.start(self._builder, self._tables), None
-            prefetcher = self._workers.prefetcher = Prefetcher(executor, self._read_ahead, uploader)
-        if prefetcher.place != (epoch, position):
-            prefetcher.restart(self._order.requests_from(epoch, position))
-            prefetcher.place = epoch, position
-        return prefetcher
-
-    def _deliver(self, result: BatchResult) -> Any:
-        """The batch as its holder gets it."""
-        builder = self._builder
-        self._last_indices = result.indices.copy()
-        is_presented = self._cuda or callable(builder.collate)
-        batch = result.data if is_presented else builder.present(result, builder.output)
-        if builder.fields and not callable(builder.collate):
-            batch.update({key: copy.deepcopy(batch[key]) for key in builder.fields.repeated_keys})
-        if self._functions:
-            convert = self._cuda.to_device if self._cuda else builder.output.arrays
-            batch = self._functions.apply(batch, builder.batch_key(result.request), convert)
-        return batch
-
-    def _advice_for_ranks(self) -> str | None:
-        if not self._order.has_peers:
-            return None
-        is_dropped = self._builder.on_error == "skip" and not self._builder.pad_to
-        return ", or use on_error='replace' or last_batch='pad'" * is_dropped
-
-
-class _Workers:
-    """Holds a loader's prefetcher and not the loader, so that dropping the loader can stop it."""
-
-    prefetcher: Prefetcher | None = None
-
-    def running(self) -> Prefetcher | None:
-        prefetcher = self.prefetcher
-        return prefetcher if prefetcher and prefetcher.is_open else None
-
-    def close(self) -> None:
-        prefetcher, self.prefetcher = self.prefetcher, None
-        if prefetcher:
-            prefetcher.close()
-
-
-class _Epoch(Iterator[Any]):
-    """Unlike a generator, it can go on after it has raised."""
-
-    def __init__(self, loader: Loader) -> None:
-        self._loader: Loader | None = loader
-        self._place = loader._epoch, loader._position
-
-    def __next__(self) -> Any:
-        while (loader := self._loader) is not None:
-            began, (epoch, position) = time.perf_counter(), self._place
-            prefetcher = loader._prefetcher_at(epoch, position)
-            try:
-                result = prefetcher.take()
-            except Exception:
-                if not prefetcher.is_open:  # it still holds memory
-                    loader._workers.prefetcher = loader._workers.running()
-                raise
-            loader._policy.counts["waited_s"] += time.perf_counter() - began
-            if result is None:
-                self._loader, self._place = None, (epoch + 1, 0)
-            else:
-                self._place = epoch, result.request.end
-            if result is not None or loader._order.looks_ahead:
-                prefetcher.place = self._place
-            # An iterator that a later one has overtaken does not move the loader back.
-            if loader._epoch == epoch and loader._position == position:
-                loader._epoch, loader._position = self._place
-                loader._is_resuming = False
-            if result is not None:
-                loader._policy.apply(
-                    result, None if result.has_data else loader._advice_for_ranks()
-                )
-                if result.has_data:
-                    return loader._deliver(result)
-        raise StopIteration
+        sharing = (loader for loader in list(_loaders) if loader._asks_for_rank)
+        names = functools.cache(lambda: [loader._name() for loader in sharing])
+        own = agreement.agree(meeting, order.shard, proposal, names)
+        if own.state != state:
+            self._load(own.state, own.state["seed"])
+        self._agreed_by = order.shard.world
+        return own

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import dataclasses
 import itertools
 import os
+import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +33,28 @@ class InFlight:
     reads: Reads | None = None
     build: Future | None = None  # None until its reads are done, and its turn has come
     upload: Future | None = None
+    result: BatchResult | None = None  # once it has been peeked at
+
+
+def _holding_first_interrupt(function: Callable[[int], None], argument: int) -> None:
+    """A Ctrl-C inside a sampler's generator would end it for good. A second one is not held back,
+    in case the sampler waits for something. The module `signal` is too slow for every batch."""
+    handler = _signal.getsignal(_signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        return function(argument)
+    heard: list[Any] = []
+
+    def hold(*arguments: Any) -> None:
+        heard.append(arguments)
+        _signal.signal(_signal.SIGINT, handler)
+
+    try:
+        _signal.signal(_signal.SIGINT, hold)
+        function(argument)
+    finally:
+        _signal.signal(_signal.SIGINT, handler)
+    if heard:
+        handler(*heard[0])
 
 
 class Prefetcher:
@@ -42,6 +66,7 @@ class Prefetcher:
         pending: in the order in which they are delivered.
         place: for the caller to note where the next batch is. It is None after an interrupt that
             may have lost a request, so that the caller restarts and never misses a batch.
+        goes_on: whether the requests go on after the end of an epoch.
     """
 
     def __init__(
@@ -53,6 +78,8 @@ class Prefetcher:
         self.executor = executor
         self.pending: deque[InFlight] = deque()
         self.place: tuple[int, int] | None = None
+        self.goes_on = False
+        self._is_repeatable = True
         self._read_ahead, self._uploader = read_ahead, uploader
         self._requests: Iterator[BatchRequest | None] = iter(())
         self._unsent: deque[InFlight] = deque()  # those that the executor does not have yet
@@ -63,14 +90,42 @@ class Prefetcher:
     def is_open(self) -> bool:
         return not self._is_closed and self._process == os.getpid()  # no worker survives a fork
 
-    def restart(self, requests: Iterator[BatchRequest | None]) -> None:
-        """Drop what is in flight, and go on with these. None among them ends an epoch."""
+    def sibling(self) -> Prefetcher:
+        """Another on the same workers."""
+        return Prefetcher(self.executor, self._read_ahead, self._uploader)
+
+    def restart(
+        self,
+        requests: Iterator[BatchRequest | None],
+        *,
+        goes_on: bool = False,
+        is_repeatable: bool = True,
+    ) -> None:
+        """Drop what is in flight, and go on with these. None among them ends an epoch.
+
+        Args:
+            is_repeatable: whether the caller can draw the same requests again after an interrupt.
+        """
         self.place, self._requests = None, requests
+        self.goes_on, self._is_repeatable = goes_on, is_repeatable
         self._unsent.clear()
         self._cancel(self.pending)
 
+    def pass_end(self, place: tuple[int, int]) -> None:
+        """Go on to the next epoch, which starts at `place`, if only the end of this one is left."""
+        head = self.pending[0] if self.pending and self.goes_on else None
+        if head and head.request is None and head.failure is None:
+            self.place = place
+            del self.pending[0]
+
     def fill(self, batches: int) -> None:
         """Have that many batches with the executor, and beyond them any that are read ahead."""
+        if self._is_repeatable:
+            self._fill(batches)
+        else:
+            _holding_first_interrupt(self._fill, batches)
+
+    def _fill(self, batches: int) -> None:
         place, self.place = self.place, None
         read_ahead = self._read_ahead if self._read_ahead and self._read_ahead.is_on else None
         pending, unsent = self.pending, self._unsent
@@ -97,11 +152,11 @@ class Prefetcher:
             unsent.popleft()
         self.place = place
 
-    def take(self, item: InFlight | None = None) -> BatchResult | None:
-        """The next batch, or None at the end of an epoch. Afterwards `place` is None.
+    def peek(self, item: InFlight | None = None) -> BatchResult | None:
+        """The next batch, or None at the end of an epoch. Either stays in `pending`.
 
         Args:
-            item: one of `pending` to take in its place, after which the caller does the filling.
+            item: one of `pending` to wait for in its place. The caller then does the filling.
         """
         if item is None:
             depth = self.executor.depth
@@ -119,24 +174,24 @@ class Prefetcher:
             self.place = None
             self.pending.remove(item)
             raise item.failure
-        try:
-            result = self._result(item) if item.request else None
-        except Exception:  # of the workers as a whole, so another try needs new ones
-            self.close()
-            self.restart(iter(()))  # or the traceback would keep the batches
-            raise
-        self._require_open()
-        self.place = None
-        if self.pending:
-            self.pending.remove(item)
-        if result is not None and self._read_ahead:
-            self._read_ahead.note(item.reads, result)
-        return result
+        if item.request is not None and item.result is None:
+            try:
+                item.result = self._result(item)
+            except Exception:  # of the workers as a whole, so another try needs new ones
+                self.close()
+                self.restart(iter(()))  # or the traceback would keep the batches
+                raise
+            self._require_open()
+            if self._read_ahead:
+                self._read_ahead.note(item.reads, item.result)
+        return item.result
 
-    def is_at_end(self) -> bool:
-        """Whether the batch just taken was the last of its epoch."""
-        self.fill(1)
-        return self.pending[0].request is None and self.pending[0].failure is None
+    def take(self, item: InFlight) -> BatchResult | None:
+        """As `peek`, but the batch leaves `pending`. Afterwards `place` is None."""
+        result = self.peek(item)
+        self.place = None
+        self.pending.remove(item)
+        return result
 
     def close(self) -> None:
         """Another thread or a signal handler may call this at any point of the consumer's work."""

@@ -15,7 +15,8 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from recfeed._core.errors import ConfigError
@@ -47,14 +48,6 @@ def host_name() -> str:
         return os.uname().nodename
 
 
-def cores(*, of_parent: bool = False) -> int:
-    """How many this process may run on. For its parent the answer is 0 if it is not known."""
-    if sys.platform == "linux" and IS_LINUX:
-        with contextlib.suppress(OSError):
-            return len(os.sched_getaffinity(os.getppid() if of_parent else 0))
-    return 0 if of_parent else os.cpu_count() or 1
-
-
 def sleeps() -> int:
     """A count that rises when this thread waits, and not when it is only kept off the processor.
     Where the system does not say, it always rises."""
@@ -63,22 +56,28 @@ def sleeps() -> int:
     return time.perf_counter_ns()
 
 
-def _words(name: str) -> list[str]:
-    with open(f"/sys/fs/cgroup/{name}") as file:
-        return file.read().split()
+def _cpu_cgroups(root: Path) -> Iterator[Path]:
+    """The folders of this process's cgroups, and of all those above them."""
+    top = root / "sys/fs/cgroup"
+    yield from (top, top / "cpu")  # a container may see its own group here, under any name
+    with contextlib.suppress(OSError):
+        for line in os.fsdecode((root / "proc/self/cgroup").read_bytes()).splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                group = Path(name.lstrip("/"))
+                yield from (top / controllers / each for each in (group, *group.parents))
 
 
-def core_quota() -> float:
-    """The cores that a container may use, which can be far fewer than it sees."""
-    versions = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
-    for files in versions if IS_LINUX else ():
-        try:
-            quota, period = (int(word) for name in files for word in _words(name))
-        except (OSError, ValueError):
-            continue
-        if quota > 0 and period > 0:
-            return quota / period
-    return math.inf
+def core_quota(root: str = "/") -> float:
+    """The cores that a container or a service may use, which can be far fewer than it sees."""
+    least = math.inf
+    for folder in _cpu_cgroups(Path(root)) if IS_LINUX else ():
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            with contextlib.suppress(OSError, ValueError):
+                words = (word for name in names for word in (folder / name).read_text().split())
+                quota, period = map(int, words)
+                least = min(least, quota / period) if quota > 0 and period > 0 else least
+    return least
 
 
 NO_FOLLOW: int = getattr(os, "O_NOFOLLOW", 0)  # on Windows, making a link takes a privilege

@@ -9,7 +9,7 @@ import numpy as np
 
 from recfeed._core import randomness, ranks, validate
 from recfeed._core.errors import ConfigError, warn
-from recfeed._loader.order.order import Order
+from recfeed._loader.order.order import Anchor, Order
 from recfeed._loader.order.user_sampler import UserSamplerOrder, layers_of, replicas_of
 from recfeed.samplers import _Sampler
 
@@ -35,6 +35,12 @@ def make_order(
     return order
 
 
+def resize(order: Order, length: int, epoch: int) -> None:
+    """From that epoch on, the source has another length."""
+    _check_length(order.sampler, length)
+    order.length, order.carried, order.anchor = length, {}, Anchor(epoch, 0, 0)
+
+
 def shard_for(order: Order, option: Any, on_error: str, *, is_final: bool) -> ranks.Shard:
     """What a checked `shard` option means at this moment.
 
@@ -44,16 +50,14 @@ def shard_for(order: Order, option: Any, on_error: str, *, is_final: bool) -> ra
     if option is None or (is_auto and not order.looks_ahead):
         return ranks.ALONE
     shard = option if isinstance(option, ranks.Shard) else ranks.joined()
-    if shard is None and is_final and (launched := ranks.launched()) > 1:
-        problem = (
-            f"This is one of {launched} ranks, but neither torch.distributed nor JAX is "
-            "initialised, so the loader cannot tell which share is its own. Initialise one "
-            "before iterating, or pass shard=(rank, world), or shard=None to load everything on "
-            "each rank."
+    if shard is None and is_final and (launched := ranks.launched()):
+        variable, world = launched
+        raise ConfigError(
+            f"This is one of {world} ranks, going by {variable}, but neither torch.distributed "
+            "nor JAX is initialised, so the loader cannot tell which share is its own. Initialise "
+            "one before iterating, or pass shard=(rank, world), or shard=None to load everything "
+            "on each rank."
         )
-        if not is_auto:
-            raise ConfigError(problem)
-        warn(problem)
     if shard is None or shard.world == 1:
         return ranks.ALONE
     if is_auto and not order.shuffle and order.sampler is None:
@@ -97,15 +101,19 @@ def _check_dividing(sampler: Any, world: int, is_final: bool) -> None:
         )
 
 
+def _check_length(sampler: Any, length: int) -> None:
+    if isinstance(sampler, _Sampler) and sampler._source_length != length:
+        raise ConfigError(
+            f"sampler was made for {sampler._source_length} samples, but the source has "
+            f"{length}. Make it from this source."
+        )
+
+
 def _check_sampler(order: Order) -> None:
     sampler, name = order.sampler, type(order.sampler).__name__
     if isinstance(sampler, _Sampler):
         makes_batches: bool | None = sampler._makes_batches
-        if sampler._source_length != order.length:
-            raise ConfigError(
-                f"sampler was made for {sampler._source_length} samples, but the source has "
-                f"{order.length}. Make it from this source."
-            )
+        _check_length(sampler, order.length)
     elif isinstance(sampler, (str, bytes)) or not isinstance(sampler, Iterable):
         raise ConfigError(f"sampler must yield indices, or batches of them; a {name} does not.")
     elif isinstance(sampler, (list, tuple, range, np.ndarray)) and len(sampler):

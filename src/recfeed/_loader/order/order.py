@@ -63,6 +63,9 @@ class Order:
         self._earlier = Anchor(epoch, position, other.rolled_into(epoch))
         self.anchor = Anchor(following, 0, other.rolled_into(following))
 
+    def reseed(self, seed: int) -> None:
+        self.seed, self._drawn = seed, (-1, None)
+
     def restart(self, epoch: int) -> None:
         """Its steps will start at 0, and no longer where it was resumed."""
         if epoch == self.anchor.epoch:
@@ -74,13 +77,14 @@ class Order:
             is_split = getattr(self.sampler, "_splits_batches", True)
             return (len(self.sampler) + is_split * (world - 1)) // world
         samples = self.rolled_into(epoch) + self.epoch_length()
+        samples -= self._undivided(samples)
         return step_count(samples, self.batch_size, world, self.last_batch)
 
-    def require_divisible(self, epoch: int, position: int) -> None:
-        """Raise now if the ranks cannot share the rest of the epoch, and not at its last step."""
+    def require_divisible(self) -> None:
+        """Raise now if the ranks cannot share an epoch, and not at its last step."""
         if self.batch_size is not None:
-            left = self.rolled_into(epoch) + self.epoch_length() - position
-            require_divisible(left, self.batch_size, self.shard.world, self.last_batch)
+            samples = self.epoch_length()
+            require_divisible(samples, self.batch_size, self.shard.world, self.last_batch)
 
     def requests_from(self, epoch: int, position: int) -> Iterator[BatchRequest | None]:
         """This rank's batches from that place on, with None at the end of each epoch."""
@@ -100,10 +104,15 @@ class Order:
             own = shares_of_batches(self._bounds(epoch, position), self.shard)
         else:
             rolled = self.rolled_into(epoch)
-            own = shares(position, rolled + count, self.batch_size, self.shard, self.last_batch)
+            last = rolled + count - self._undivided(rolled + count - position)
+            own = shares(position, last, self.batch_size, self.shard, self.last_batch)
         has_peers = self.shard.world > 1
         spares = self._indices(epoch, 0, min(count, SPARES)).tolist() if has_peers else []
+        if self.sampler is not None:
+            self._sampled(epoch)
+        drawn = self._drawn
         for start, stop, end in own:
+            self._drawn = drawn  # another iterator may have drawn its own epoch meanwhile
             is_blank, runs = start == stop, []
             start, stop = (0, 1) if is_blank else (start - rolled, stop - rolled)
             while start < stop:
@@ -130,9 +139,23 @@ class Order:
         if epoch == anchor.epoch:
             return anchor.rolled
         if self.last_batch != "rollover":
-            return 0
+            left = self._undivided(anchor.rolled - anchor.position + self.epoch_length())
+            is_next = epoch == anchor.epoch + 1
+            return left if is_next or not left else self._undivided(left + self.epoch_length())
         since = anchor.rolled - anchor.position + (epoch - anchor.epoch) * self.epoch_length()
         return since % ((self.batch_size or 1) * self.shard.world)
+
+    def _undivided(self, samples: int) -> int:
+        """Those of an epoch's remaining samples that must open the next one instead.
+
+        After a resume on more ranks, too few may be left to give each rank a batch.
+        """
+        world = self.shard.world
+        if self.batch_size is None or is_divisible(
+            samples, self.batch_size, world, self.last_batch
+        ):
+            return 0
+        return samples % world
 
     def _bounds(self, epoch: int, position: int) -> NDArray[np.int64]:
         """Of the sampler's batches from `position` on."""
@@ -144,7 +167,7 @@ class Order:
         # A resume on as many ranks gets the very batches that the first run would have had.
         planned = whole_steps(bounds, world)
         is_planned = position in planned[::world]
-        return planned[planned >= position] if is_planned else whole_steps(rest, world)
+        return planned[planned >= position] if is_planned else whole_steps(rest, world, pads=True)
 
     def _sampled(self, epoch: int) -> Any:
         if self._drawn[0] != epoch:
@@ -173,8 +196,12 @@ def step_count(samples: int, batch_size: int, world: int, last_batch: str) -> in
     return samples // step if last_batch in ("discard", "rollover") else -(-samples // step)
 
 
+def is_divisible(samples: int, batch_size: int, world: int, last_batch: str) -> bool:
+    return last_batch != "keep" or samples >= world * step_count(samples, batch_size, world, "keep")
+
+
 def require_divisible(samples: int, batch_size: int, world: int, last_batch: str) -> None:
-    if last_batch == "keep" and samples < world * step_count(samples, batch_size, world, "keep"):
+    if not is_divisible(samples, batch_size, world, last_batch):
         raise ConfigError(
             f"last_batch='keep' cannot give {world} ranks equally many batches, none of them "
             f"empty, from {samples} samples with batch_size={batch_size}. Use last_batch='pad', "
@@ -200,10 +227,14 @@ def shares(
         yield Share(first, first + each + (rank < more), start)
 
 
-def whole_steps(bounds: NDArray[np.int64], world: int) -> NDArray[np.int64]:
-    """The bounds of batches, with the largest halved until every rank gets equally many."""
+def whole_steps(bounds: NDArray[np.int64], world: int, *, pads: bool = False) -> NDArray[np.int64]:
+    """The bounds of batches, with the largest halved until every rank gets equally many.
+
+    Args:
+        pads: with too few samples for that, some batches are empty. They are delivered as padding.
+    """
     batches = len(bounds) - 1
-    if bounds[-1] - bounds[0] < batches + -batches % world:
+    if not pads and bounds[-1] - bounds[0] < batches + -batches % world:
         raise ConfigError(
             f"The sampler's last {batches} batches hold {bounds[-1] - bounds[0]} samples, too few "
             f"to give {world} ranks equally many batches. Use a sampler of single indices with "

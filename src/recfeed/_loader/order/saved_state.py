@@ -9,7 +9,8 @@ from recfeed._core import validate
 from recfeed._core.errors import ConfigError
 from recfeed._loader.order import Anchor, Order
 
-VERSION = 1
+# A state has version 2 only if its seed is one that several ranks have agreed on.
+VERSIONS = (1, 2)
 MAX_EPOCH = 2**62
 
 
@@ -19,22 +20,30 @@ def _identity(order: Order) -> dict[str, Any]:
     return {"seed": order.seed, "length": order.length, "order": kind}
 
 
-def save(order: Order, epoch: int, position: int) -> dict[str, Any]:
+def save(order: Order, epoch: int, position: int, agreed_by: int = 0) -> dict[str, Any]:
     carried = list(order.carried.get(epoch, ()))
     place = {"epoch": epoch, "position": position, "rolled": order.rolled_into(epoch)}
-    return {"version": VERSION, **_identity(order), **place, "carried": carried}
+    state = {"version": 1, **_identity(order), **place, "carried": carried}
+    return {**state, "version": 2, "agreed_by": agreed_by} if agreed_by else state
 
 
-def load(order: Order, state: Any) -> tuple[int, int]:
+def agreed_by(state: Any) -> int:
+    """The number of ranks that agreed on the state's seed, or 0."""
+    if not isinstance(state, Mapping) or state.get("version") != 2:
+        return 0
+    return validate.integer("In a state of version 2, agreed_by", state.get("agreed_by"), 2)
+
+
+def load(order: Order, state: Any, seed: int) -> tuple[int, int]:
     """The epoch and the position."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise ConfigError("This is not a loader's state. Pass what `loader.state_dict()` returned.")
-    if state["version"] != VERSION:
+    if state["version"] not in VERSIONS:
         raise ConfigError(
-            f"The state has format version {state['version']!r}, and this recfeed reads {VERSION}. "
+            f"The state has format version {state['version']!r}, and this recfeed reads 1 and 2. "
             "Upgrade recfeed, or start the epoch again with `set_epoch`."
         )
-    for name, own in _identity(order).items():
+    for name, own in {**_identity(order), "seed": seed}.items():
         if state.get(name) != own:
             raise ConfigError(
                 f"The state was saved with {name} {state.get(name)!r}, but this loader has "

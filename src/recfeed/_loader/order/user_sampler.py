@@ -42,13 +42,9 @@ class UserSamplerOrder(Order):
         world = (ranks.joined() or ranks.ALONE).world
         return max(self.shard.world, world, replicas_of(self.sampler)) > 1
 
-    def require_divisible(self, epoch: int, position: int) -> None:
+    def require_divisible(self) -> None:
         if self.shard.world > 1 and isinstance(self.sampler, Sized):
-            super().require_divisible(epoch, position)
-
-    def requests_from(self, epoch: int, position: int) -> Iterator[BatchRequest | None]:
-        yield from self.requests(epoch, position)
-        yield None
+            super().require_divisible()
 
     def requests(self, epoch: int, position: int) -> Iterator[BatchRequest]:
         # A batch sampler does not pass the epoch on to the sampler inside it.
@@ -79,15 +75,17 @@ class UserSamplerOrder(Order):
         size, shard = self.batch_size, self.shard
         wanted = 2 * size * shard.world if self.has_peers else size
         self.carried = {epoch: self.carried.get(epoch, [])}
+        is_resumed = bool(position or self.carried[epoch])
         indices = islice(chain(self.carried[epoch], self.sampler), position, None)
         read: list[Any] = []
         while read := read + list(islice(indices, wanted - len(read))):
-            share = next(order.shares(0, len(read), size, shard, self.last_batch), None)
+            usable = len(read) - is_resumed * self._undivided(len(read))
+            share = next(order.shares(0, usable, size, shard, self.last_batch), None)
             if share is None:
                 break
             yield read, share
             read = read[share.end :]
-        if self.last_batch == "rollover":
+        if self.last_batch in ("rollover", "keep"):
             self.carried[epoch + 1] = self._checked(read)
 
     def _of_batches(self, epoch: int, position: int) -> Iterator[tuple[list[Any], order.Share]]:
@@ -99,7 +97,7 @@ class UserSamplerOrder(Order):
             bounds = np.cumsum([0, *map(len, ahead)])
             # Where it can, the last step halves batches of its own, as it would after a resume.
             if len(ahead) < world or len(read) - bounds[min(world, len(ahead))] < world:
-                bounds = order.whole_steps(bounds, world)
+                bounds = order.whole_steps(bounds, world, pads=position > 0)
             yield read, next(order.shares_of_batches(bounds, self.shard))
             ahead = [read[a:b] for a, b in pairwise(bounds[world:].tolist())]
 

@@ -1,0 +1,236 @@
+"""Two real ranks agree on each epoch. They meet through a file, and talk over loopback."""
+
+import json
+import os
+import sys
+
+import pytest
+from support import jpegs, write_rec
+from support.scripts import start_script
+
+pytest.importorskip("torch", reason="needs PyTorch")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+
+JOIN = """
+import itertools, json, os, time
+from datetime import timedelta
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+import torch, torch.distributed as dist
+import recfeed as rf
+
+rank = int(os.path.basename(os.getcwd()))
+store, timeout = dist.FileStore("../store", 2), timedelta(seconds=150)
+dist.init_process_group("gloo", store=store, rank=rank, world_size=2, timeout=timeout)
+source = rf.open("../a.rec")
+
+def make(data=source, **options):
+    return rf.Loader(data, **{"batch_size": 2, "shuffle": True, "workers": 1, **options})
+"""
+
+SCRIPTS = (
+    JOIN
+    + """
+def epoch(loader, steps=None):
+    labels = []
+    for batch in itertools.islice(loader, steps):
+        labels += batch.targets.tolist()
+        dist.barrier()  # as DDP's backward pass is
+    return labels
+
+def peek(loader, batches=1, pause_s=0):
+    if rank == 0:
+        list(itertools.islice(loader, batches))
+        time.sleep(pause_s)
+
+def own_seeds():
+    loader = make(seed=42 + rank)
+    return [epoch(loader) for _ in range(2)]
+
+def peeks(batches=1, pause_s=0, waits=False, steps=None):
+    loader, epochs = make(seed=42), []
+    for _ in range(3):
+        peek(loader, batches, pause_s)
+        peek(loader, batches)
+        if waits:
+            dist.barrier()
+        epochs.append(epoch(loader, steps))
+    return epochs
+
+def peeks_before_a_barrier():
+    return peeks(waits=True)
+
+def long_peeks():
+    return peeks(4, 0.1)
+
+def peeks_and_breaks():
+    return peeks(steps=4)
+
+def all_peek():
+    loader = make(seed=42)
+    time.sleep(0.2 * rank)
+    next(iter(loader))
+    return [epoch(loader) for _ in range(2)]
+
+def peeks_at_new_loaders():
+    loader = make(seed=42)
+    return [peek(make(seed=42)) or epoch(loader) for _ in range(3)]
+
+def breaks():
+    loader = make(seed=42)
+    return [epoch(loader, 3) for _ in range(3)]
+
+def zipped():
+    loader = make(seed=42 + rank)
+    both = zip(loader, loader)
+    pairs = [(a.targets.tolist(), b.targets.tolist(), dist.barrier()) for a, b in both]
+    return [sum((pair[side] for pair in pairs), []) for side in (0, 1)]
+
+def made_in_any_order():
+    makers = [("train", lambda: make(seed=42)), ("val", lambda: make(source.subset(range(8))))]
+    loaders = {name: maker() for name, maker in (makers[::-1] if rank else makers)}
+    if rank == 0:
+        list(make(shard=None))
+    return [epoch(loaders["val"]) and epoch(loaders["train"]) for _ in range(2)]
+
+def resumed():
+    loader = make(seed=42 + rank)
+    labels, states = epoch(loader, 3), [None, None]
+    dist.all_gather_object(states, loader.state_dict())
+    assert states[0] == states[1] and states[0]["seed"] == 42
+    loader = make(seed=42 + rank)
+    loader.load_state_dict(states[0])
+    return [labels + epoch(loader), epoch(loader)]
+
+def only_rank_0_resumes():
+    loader = make(seed=42)
+    first, loader = epoch(loader), loader if rank == 0 else make(seed=42)
+    return [first, epoch(loader), epoch(loader)]
+
+def refusal(loader):
+    try:
+        list(loader)
+    except rf.ConfigError as error:
+        return str(error)
+
+results = {name: globals()[name]() for name in NAMES}
+dist.barrier()
+from recfeed._loader.order import agreement
+assert agreement._jobs[0].store.timeout_s == 150  # the group's, and not the store's
+agreement._jobs[0].store.timeout_s, agreement._OTHER_DATA_S = 2, 0.1
+results["halves"] = refusal(make(source.subset(range(rank, 24, 2))))
+dist.barrier()
+results["alone"] = refusal(make(batch_size=3 + rank))
+print(json.dumps(results))
+dist.barrier()
+"""
+)
+STEPS = {
+    **dict.fromkeys(["own_seeds", "peeks", "peeks_before_a_barrier", "long_peeks", "all_peek"]),
+    **dict.fromkeys(["peeks_at_new_loaders", "zipped", "made_in_any_order", "resumed"]),
+    "only_rank_0_resumes": None,
+    "peeks_and_breaks": 4,
+    "breaks": 3,
+}
+
+
+def run_ranks(folder, text):
+    write_rec(folder / "a.rec", jpegs(24, 8, 8), range(24))
+    processes = []
+    try:
+        for rank in "01":
+            os.mkdir(folder / rank)
+            processes.append(start_script(folder / rank, text))
+        outputs = [process.communicate(timeout=280) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [0, 0], [err for _, err in outputs]
+    return [json.loads(out.splitlines()[-1]) for out, _ in outputs]
+
+
+def expected(folder, rank, epochs, steps=None):
+    import recfeed as rf
+
+    source = rf.open(folder / "a.rec")
+    loader = rf.Loader(source, batch_size=2, shuffle=True, seed=42, shard=(rank, 2), workers=0)
+    orders = ([label for _, labels in loader for label in labels.tolist()] for _ in range(epochs))
+    return [order[: steps and 2 * steps] for order in orders]
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    return folder, run_ranks(folder, SCRIPTS.replace("NAMES", repr(list(STEPS))))
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_each_rank_gets_its_share_of_rank_0s_epochs(job, name):
+    folder, results = job
+    for rank, result in enumerate(results):
+        assert result[name] == expected(folder, rank, len(result[name]), STEPS[name])
+
+
+def test_ranks_with_their_own_data_and_loaders_that_run_alone_are_refused(job):
+    first, second = job[1]
+    assert "other data" in second["halves"]
+    assert "1 of the 2 ranks did not begin" in first["alone"]
+    assert all("shard=None" in result[name] for result in job[1] for name in ("halves", "alone"))
+
+
+LIGHTNING = (
+    JOIN
+    + """
+os.environ.update(WORLD_SIZE="2", LOCAL_RANK=str(rank), NODE_RANK="0", MASTER_ADDR="127.0.0.1")
+os.environ["MASTER_PORT"] = "1"  # not used, since the ranks have joined
+import lightning
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.seen = torch.nn.Parameter(torch.ones(())), {}
+
+    def train_dataloader(self):
+        return make(seed=42 + rank, output="torch")
+
+    def val_dataloader(self):
+        parts = source, source.subset(range(10))
+        return [make(part, shuffle=False, shard=True, output="torch") for part in parts]
+
+    def on_train_epoch_start(self):
+        if rank == 0:
+            next(iter(self.train_dataloader()))
+
+    def training_step(self, batch, _):
+        self.seen.setdefault(f"train {self.current_epoch}", []).extend(batch.targets.tolist())
+        return self.weight * batch.images.mean()
+
+    def validation_step(self, batch, _, dataloader_idx):
+        if not self.trainer.sanity_checking:
+            key = f"val {dataloader_idx} {self.current_epoch}"
+            self.seen.setdefault(key, []).extend(batch.targets.tolist())
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+def fit(epochs, resume=None, **options):
+    trainer = lightning.Trainer(
+        max_epochs=epochs, accelerator="cpu", devices=2, strategy="ddp", logger=False,
+        enable_checkpointing=False, enable_progress_bar=False, enable_model_summary=False, **options
+    )
+    trainer.fit(model := Model(), ckpt_path=resume)
+    trainer.save_checkpoint("../saved.ckpt")
+    return model.seen
+
+print(json.dumps(fit(2) | fit(4, "../saved.ckpt", reload_dataloaders_every_n_epochs=1)))
+"""
+)
+
+
+def test_lightning_needs_no_option_on_several_ranks(tmp_path):
+    pytest.importorskip("lightning", reason="needs Lightning")
+    results = run_ranks(tmp_path, LIGHTNING)
+    for rank, seen in enumerate(results):
+        assert [seen[f"train {epoch}"] for epoch in range(4)] == expected(tmp_path, rank, 4)
+    for number, count in enumerate((24, 10)):
+        for key in (f"val {number} {epoch}" for epoch in range(4)):
+            assert sorted(results[0][key] + results[1][key]) == list(range(count))
