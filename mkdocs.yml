@@ -61,6 +61,7 @@ nav:
       - ssd.md
   - Switching:
       - mxnet.md
+      - mxnet-iterators.md
       - gluoncv.md
       - torch.md
   - Data tools:

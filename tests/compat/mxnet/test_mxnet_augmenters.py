@@ -90,6 +90,7 @@ def test_a_grey_image_keeps_its_one_channel():
         (lambda image: mx.image.fixed_crop(image, 0, 2, 32, 9, (16, 9)), False),
         (lambda image: mx.image.imresize(image, 32, 24), False),
         (lambda image: mx.image.copyMakeBorder(image, 0, 0, 0, 0), False),
+        (mx.image.RandomCropAug([32, 10]), False),
         (mx.image.ResizeAug(24), False),
         (mx.image.CastAug("uint8"), False),
         (mx.image.HorizontalFlipAug(1), False),

@@ -372,4 +372,5 @@ def test_it_agrees_with_the_real_mxnet(tmp_path):
             assert (abs(found.mean(0) - theirs.mean(0)) <= 4 * error).all(), name
             np.testing.assert_allclose(found.std(0), theirs.std(0), rtol=0.25, err_msg=name)
         else:
-            assert abs(found - theirs).max() <= 1 and abs(found - theirs).mean() < 0.002, name
+            assert abs(found - theirs).max() <= 1, name
+            assert abs(found - theirs).mean() < 0.002, name

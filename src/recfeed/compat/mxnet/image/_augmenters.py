@@ -105,12 +105,13 @@ class ResizeAug(Augmenter, Plannable):
 
 class _ToSize(Augmenter, Plannable):
     _effect = Effect.MOVES
-    size: tuple[int, int]
+    size: Sequence[int]
     interp: int
 
     def __init__(self, size: Any, interp: int = 2) -> None:
         sides = _ops.checked_size("size", size)[::-1]
-        self._keep(size=sides, interp=_ops.checked_method("interp", interp))
+        kept = sides if isinstance(size, tuple) else list(sides)  # `cropped` tells them apart
+        self._keep(size=kept, interp=_ops.checked_method("interp", interp))
 
     def _describe(self, draft: Draft, rng: Rng) -> None:
         _ops.resize(draft.plan, self.size[1], self.size[0], self.interp, rng)

@@ -86,6 +86,8 @@ def cropped(
             plan.crop(top, left, *seen.shape[:2])
             _ops.resize(plan, *new_size, method, _chance.generator())
             seen = _drawing.drawn(image, plan)
+        elif not isinstance(size, tuple | None):  # MXNet sees that sizes match only in a tuple
+            seen = seen.copy()
         return _wrap(np.ascontiguousarray(seen)), (left, top, width, height)
 
 
