@@ -37,7 +37,7 @@ enum class Status : int {
   os_error,
   missing,  // the source knows of no such bytes for this sample
   not_a_file,
-  replaced,    // another file has taken the path since the source was opened
+  replaced,    // a file of many samples has changed, or cannot be opened any more (errno)
   oversized,   // more than kMaxEncodedBytes
   past_end,    // the record starts beyond the end of the file
   bad_magic,   // no frame starts here

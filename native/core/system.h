@@ -8,21 +8,33 @@
 
 namespace rf::system {
 
-// Tells a file from another that has taken its name. `recfeed._core.system.identity` gives the
-// same.
+// Tells whether a file has changed. `recfeed._core.system.identity` gives the same.
 struct Identity {
   std::uint64_t inode = 0, size = 0;
   std::int64_t modified_ns = 0;  // only compared, so a date after 2262 may wrap
+
+  // The inode is no proof: `cp` keeps it, and some network file systems renumber a file.
+  bool matches(const Identity& other) const {
+    return size == other.size && modified_ns == other.modified_ns;
+  }
 };
 
 struct Opened {
-  int descriptor = -1;  // open only if this is a regular file
-  int error = 0;        // errno; 0 for a folder, a pipe or a device
-  Identity identity;
+  int descriptor = -1;
+  int error = 0;  // errno; 0 for a folder that cannot be opened as such
 };
 
 // `path` is what Python's `os.fsencode` gives, which on Windows is UTF-8.
 [[nodiscard]] Opened open_to_read(const std::string& path);
+
+struct Identified {
+  bool is_regular = false;
+  int error = 0;  // errno
+  Identity identity;
+};
+
+// What an open file is now.
+[[nodiscard]] Identified identify(int descriptor) noexcept;
 
 // The number of bytes read, which may be few and is 0 at the end, or minus errno. Threads may
 // share the descriptor.

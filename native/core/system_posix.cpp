@@ -36,14 +36,14 @@ Opened open_to_read(const std::string& path) {
     // Without O_NONBLOCK, opening a named pipe would wait for ever. Files ignore it.
     descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   } while (descriptor < 0 && errno == EINTR);
+  return {descriptor, descriptor < 0 ? errno : 0};
+}
+
+Identified identify(int descriptor) noexcept {
   struct stat status{};
-  const int error = descriptor < 0 || ::fstat(descriptor, &status) != 0 ? errno : 0;
-  if (error || !S_ISREG(status.st_mode)) {
-    if (descriptor >= 0) close(descriptor);
-    return {-1, error, {}};
-  }
+  if (::fstat(descriptor, &status) != 0) return {false, errno, {}};
   const auto size = static_cast<std::uint64_t>(status.st_size);
-  return {descriptor, 0, {status.st_ino, size, modified_ns(status)}};
+  return {S_ISREG(status.st_mode), 0, {status.st_ino, size, modified_ns(status)}};
 }
 
 std::int64_t read_at(int descriptor, std::uint64_t offset, std::size_t count,

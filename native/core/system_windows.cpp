@@ -39,20 +39,23 @@ Opened open_to_read(const std::string& path) {
     const int error = errno;
     const DWORD kind = ::GetFileAttributesW(name.c_str());
     const bool is_folder = kind != INVALID_FILE_ATTRIBUTES && (kind & FILE_ATTRIBUTE_DIRECTORY);
-    return {-1, is_folder ? 0 : error, {}};
+    return {-1, is_folder ? 0 : error};
   }
+  return {descriptor, 0};
+}
+
+Identified identify(int descriptor) noexcept {
   BY_HANDLE_FILE_INFORMATION facts;
   const bool is_regular = ::GetFileType(handle_of(descriptor)) == FILE_TYPE_DISK;
   if (!is_regular || !::GetFileInformationByHandle(handle_of(descriptor), &facts)) {
-    close(descriptor);
-    return {-1, is_regular ? EIO : 0, {}};
+    return {false, is_regular ? EIO : 0, {}};
   }
   const FILETIME& time = facts.ftLastWriteTime;
   const std::uint64_t ticks = joined(time.dwHighDateTime, time.dwLowDateTime) - kTicksTo1970;
   const Identity identity{joined(facts.nFileIndexHigh, facts.nFileIndexLow),
                           joined(facts.nFileSizeHigh, facts.nFileSizeLow),
                           static_cast<std::int64_t>(ticks * 100)};
-  return {descriptor, 0, identity};
+  return {true, 0, identity};
 }
 
 std::int64_t read_at(int descriptor, std::uint64_t offset, std::size_t count,

@@ -32,11 +32,16 @@ class Sleeps {
 class Reader {
  public:
   Reader(const Rows& rows, std::size_t first, std::size_t count, ReadOptions options,
-         std::vector<Sample>& samples)
-      : rows_(rows), first_(first), count_(count), options_(options), samples_(samples) {}
+         std::vector<Sample>& samples, std::atomic<bool>* has_changed)
+      : rows_(rows),
+        first_(first),
+        count_(count),
+        options_(options),
+        samples_(samples),
+        has_changed_(has_changed) {}
 
   std::size_t run(const std::function<bool(std::size_t, Sample&)>& use) {
-    io::OpenFiles files;
+    io::OpenFiles files(has_changed_);
     Sleeps sleeps;
     std::size_t next = 0;
     for (make_room(options_.keeps_samples ? count_ : 1); next < count_ && !is_slow(next); next++) {
@@ -94,7 +99,7 @@ class Reader {
     std::atomic<std::size_t> next{start};
     // Opening a file on a network disk is a request of its own, so the threads share what is open.
     const auto serve = [&] {
-      io::OpenFiles files;
+      io::OpenFiles files(has_changed_);
       files.data.borrow(shared.data);
       files.seek.borrow(shared.seek);
       Sleeps sleeps;
@@ -132,6 +137,7 @@ class Reader {
   const std::size_t first_, count_;
   const ReadOptions options_;
   std::vector<Sample>& samples_;
+  std::atomic<bool>* const has_changed_;
   std::atomic<std::size_t> waits_{0}, long_waits_{0};
   std::atomic<Clock::rep> waited_{0};
   const std::int64_t blocks_ = system::blocks_of_thread();
@@ -143,7 +149,9 @@ class Reader {
 std::size_t read_samples(const Rows& rows, std::size_t first, std::size_t count,
                          ReadOptions options, std::vector<Sample>& samples,
                          const std::function<bool(std::size_t, Sample&)>& use) {
-  return Reader(rows, first, count, options, samples).run(use);
+  std::atomic<bool> has_changed{false};
+  const std::size_t slow = Reader(rows, first, count, options, samples, &has_changed).run(use);
+  return has_changed ? Reader(rows, first, count, options, samples, nullptr).run(use) : slow;
 }
 
 }  // namespace rf::engine

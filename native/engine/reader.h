@@ -17,6 +17,9 @@ struct ReadOptions {
 // Reads `count` rows from `first` on, and calls `use(row, sample)` with each, in order, on the
 // calling thread, until that returns false. Row `first + i` is kept in `samples[i]`. Returns
 // `count` if a disk kept the reads waiting, and otherwise 0.
+//
+// If a file of many samples proves to have changed, every row is read and used a second time, and
+// those of that file then have the problem `replaced`.
 std::size_t read_samples(const Rows& rows, std::size_t first, std::size_t count,
                          ReadOptions options, std::vector<Sample>& samples,
                          const std::function<bool(std::size_t, Sample&)>& use);

@@ -1,5 +1,4 @@
 // Fuzzes what reads a .rec and a .seek file. Each input is taken as both.
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -88,14 +87,12 @@ void check_samples(Bytes bytes, const std::vector<Found>& found) {
   static const int descriptor = fileno(std::tmpfile());
   RF_REQUIRE(pwrite(descriptor, bytes.data, bytes.size, 0) == static_cast<ssize_t>(bytes.size));
   RF_REQUIRE(ftruncate(descriptor, static_cast<off_t>(bytes.size)) == 0);
-  struct stat status{};
-  RF_REQUIRE(fstat(descriptor, &status) == 0);
 
   const std::string path = "/dev/fd/" + std::to_string(descriptor);
   ByteRange range;
   range.kind = ByteRange::Kind::record;
   range.path = range.seek_path = path;
-  range.identity.inode = status.st_ino;
+  range.identity = system::identify(descriptor).identity;
   OpenFiles files;
   for (std::size_t i = 0; i < std::min<std::size_t>(found.size(), 4); i++) {
     range.offset = found[i].offset;

@@ -1,5 +1,7 @@
 #include "io/byte_range.h"
 
+#include <cerrno>
+
 #include "io/record.h"
 #include "io/seek.h"
 
@@ -14,8 +16,14 @@ void StoredBytes::read(const ByteRange& range, std::size_t limit, OpenFiles& fil
     if (problem_ || bytes_.size >= limit) return;
     entry_ = range.entry;
     if (range.seek_path.empty()) return;
-    const bool is_read = !files.seek.open({}, range.seek_path) &&
-                         read_entry(files.seek, range.seek_row, entry_blob_);
+    const Problem unopened = files.seek.open({}, range.seek_path);
+    // A lack of descriptors says nothing of the entry, and without it damage would go unseen.
+    if (unopened.first == EMFILE || unopened.first == ENFILE) {
+      problem_ = unopened;
+      bytes_ = {};
+      return;
+    }
+    const bool is_read = !unopened && read_entry(files.seek, range.seek_row, entry_blob_);
     entry_ = is_read ? entry_blob_.bytes() : Bytes{kUnreadable, 1};
   } catch (const std::bad_alloc&) {
     problem_ = {Status::out_of_memory};
@@ -43,8 +51,9 @@ Problem StoredBytes::read_bytes(const ByteRange& range, std::size_t limit, File&
     bytes_ = blob_.bytes();
     return problem;
   }
-  if ((problem = file.open(range.folder, range.path))) return problem;
-  if (kind != Kind::file && file.replaces(range.identity)) return {Status::replaced};
+  problem = kind == Kind::file ? file.open(range.folder, range.path)
+                               : file.open_container(range.path, range.identity);
+  if (problem) return problem;
   if (kind == Kind::record) {
     if (range.count < limit && read_small_record(file, range.offset, range.count, blob_, bytes_)) {
       return {};

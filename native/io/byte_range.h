@@ -37,6 +37,8 @@ struct ByteRange {
 
 // Neighbouring samples usually share their files.
 struct OpenFiles {
+  explicit OpenFiles(std::atomic<bool>* has_changed = nullptr) : data(has_changed) {}
+
   File data, seek;
 };
 

@@ -26,6 +26,16 @@ void File::borrow(const File& other) noexcept {
 }
 
 Problem File::open(std::string_view folder, std::string_view name) {
+  return open(folder, name, nullptr);
+}
+
+Problem File::open_container(std::string_view path, const Identity& expected) {
+  const Problem problem = open({}, path, has_changed_ ? &expected : nullptr);
+  if (problem || !identity_.matches(expected)) return {Status::replaced, problem.first};
+  return {};
+}
+
+Problem File::open(std::string_view folder, std::string_view name, const Identity* assumed) {
   const std::string_view current = lender_ ? lender_->path_ : path_;
   if (descriptor_ >= 0 && current.substr(0, folder.size()) == folder &&
       current.substr(folder.size()) == name) {
@@ -36,9 +46,15 @@ Problem File::open(std::string_view folder, std::string_view name) {
   if (path_.find('\0') != std::string::npos) return os_error(EINVAL);
   const system::Opened opened = system::open_to_read(path_);
   descriptor_ = opened.descriptor;
-  identity_ = opened.identity;
-  if (opened.error) return os_error(opened.error);
-  return descriptor_ < 0 ? Problem{Status::not_a_file} : Problem{};
+  system::Identified found{false, opened.error, {}};
+  if (descriptor_ >= 0) {
+    is_assumed_ = assumed != nullptr;
+    found = assumed ? system::Identified{true, 0, *assumed} : system::identify(descriptor_);
+  }
+  identity_ = found.identity;
+  if (found.is_regular) return {};
+  close();
+  return found.error ? os_error(found.error) : Problem{Status::not_a_file};
 }
 
 Problem File::read(std::uint64_t offset, std::size_t count, std::uint8_t* out) const {
@@ -56,6 +72,10 @@ void File::advise_read(std::uint64_t offset, std::uint64_t count) const noexcept
 }
 
 void File::close() noexcept {
+  if (is_assumed_ && !system::identify(descriptor_).identity.matches(identity_)) {
+    *has_changed_ = true;
+  }
+  is_assumed_ = false;
   if (descriptor_ >= 0 && !lender_) system::close(descriptor_);
   lender_ = nullptr;
   descriptor_ = -1;

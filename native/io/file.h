@@ -2,6 +2,7 @@
 // through a mapping, which kills the process when the file shrinks.
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <string_view>
 
@@ -45,7 +46,9 @@ using system::Identity;
 
 class File final : public Readable {
  public:
-  File() = default;
+  // With `has_changed`, a container is compared with its identity on closing and not on opening,
+  // and a difference sets that flag. For the same one call, that also sees a change during reads.
+  explicit File(std::atomic<bool>* has_changed = nullptr) : has_changed_(has_changed) {}
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File() override { close(); }
@@ -54,28 +57,28 @@ class File final : public Readable {
   // `os_error` (errno) or `not_a_file`.
   [[nodiscard]] Problem open(std::string_view folder, std::string_view name);
 
+  // Opens a file of many samples, which must still be as `expected`. Gives `replaced` (errno or 0).
+  [[nodiscard]] Problem open_container(std::string_view path, const Identity& expected);
+
   // Becomes the file that `other` has open, which must stay open for as long.
   void borrow(const File& other) noexcept;
 
   // Has the kernel start on a read that will come. It is only a hint.
   void advise_read(std::uint64_t offset, std::uint64_t count) const noexcept;
 
-  // Some network file systems renumber a file that has not changed, so the inode alone is no proof.
-  bool replaces(const Identity& earlier) const {
-    return identity_.inode != earlier.inode &&
-           (identity_.size != earlier.size || identity_.modified_ns != earlier.modified_ns);
-  }
-
   std::uint64_t size() const override { return identity_.size; }
   Problem read(std::uint64_t offset, std::size_t count, std::uint8_t* out) const override;
 
  private:
+  Problem open(std::string_view folder, std::string_view name, const Identity* assumed);
   void close() noexcept;
 
   std::string path_;
   int descriptor_ = -1;
   const File* lender_ = nullptr;
   Identity identity_;
+  bool is_assumed_ = false;  // whether `identity_` is still to be confirmed
+  std::atomic<bool>* const has_changed_;
 };
 
 }  // namespace rf::io

@@ -102,6 +102,15 @@ class Chunk {
     return found;
   }
 
+  // Of the file that holds a sample's image (column 0) or field, where that is known.
+  nb::bytes path(std::size_t column, std::size_t slot) const {
+    if (column > rows_.schema->fields.size() || slot >= samples_.size()) throw nb::index_error();
+    std::string_view name = rows_.range(column, slot).path;
+    // What has been read ahead does not say where it came from.
+    if (name.empty()) name = engine::Rows{rows_.schema, rows_.indices, {}}.range(column, slot).path;
+    return nb::bytes(name.data(), name.size());
+  }
+
   std::vector<std::size_t> slots_without_header() const {
     return slots_where([](const Image& image) { return !image.problem() && !image.info(); });
   }
@@ -282,6 +291,7 @@ void bind_chunk(nb::module_& m) {
       .def_ro("slow_reads", &Chunk::slow_reads)
       .def("probes", &Chunk::probes)
       .def("problems", &Chunk::problems)
+      .def("path", &Chunk::path)
       .def("slots_without_header", &Chunk::slots_without_header)
       .def("slots_with", &Chunk::slots_with)
       .def("set_header", &Chunk::set_header)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import os
 
 from recfeed._core import _native, validate
 from recfeed._core._native import Status
 from recfeed._core.errors import SampleFault
+from recfeed._core.outside_faults import REMEDIES, shortage
 
 _INCOMPLETE = "The copy may be incomplete"
 _FRAMING = "The file is damaged there, or the .idx is another's; see `recfeed repair`"
@@ -15,10 +17,8 @@ _LIMIT = f"{_native.MAX_ENCODED_BYTES:,}"
 _REASONS = {
     Status.cut: ("decode", "the JPEG ends before its last pixel. " + _INCOMPLETE),
     Status.bad_plan: ("steps", f"the steps make a side longer than {_native.MAX_SIDE:,} pixels"),
-    Status.out_of_memory: ("decode", "there is not enough memory for this image"),
     Status.missing: ("read", "its source does not say where its bytes are"),
     Status.not_a_file: ("read", "it is not a regular file"),
-    Status.replaced: ("read", "the file was replaced after it was opened. Open it again"),
     Status.oversized: ("read", "it has {0:,} bytes, and the limit for one sample is " + _LIMIT),
     Status.past_end: ("read", "the file ends at byte {0}, before the record does. " + _INCOMPLETE),
     Status.bad_magic: ("read", "no RecordIO frame starts at byte {0}. " + _FRAMING),
@@ -39,6 +39,14 @@ _REASONS = {
 
 
 def fault_of(status: Status, first: int = 0, second: int = 0) -> SampleFault:
+    """The sample's fault. Raises the machine's."""
+    if status is Status.out_of_memory:
+        raise shortage("There is not enough memory for an image", REMEDIES[errno.ENOMEM])
+    if status in (Status.os_error, Status.replaced) and first in REMEDIES:
+        raise shortage(f"A file cannot be read: {os.strerror(first)}", REMEDIES[first])
+    if status is Status.replaced:
+        lost = f"cannot be read any more: {os.strerror(first)}"
+        return SampleFault("read", lost if first else "was replaced or changed after it was opened")
     if status is Status.os_error:
         return SampleFault("read", f"it cannot be read: {os.strerror(first)}")
     stage, reason = _REASONS[status]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
+import os
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,9 +14,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core import _native, validate
+from recfeed._core import _native, outside_faults, validate
 from recfeed._core._native import IssueKind, SeekEntry, Status
-from recfeed._core.errors import ConfigError, SampleFault
+from recfeed._core.errors import ConfigError, FormatError, SampleFault, printable
 from recfeed._core.plan import Plan
 from recfeed._core.status import fault_of, require_ok
 from recfeed._core.threads import result_of
@@ -135,7 +136,11 @@ class Chunk:
         if not held and schema.is_remote:
             from recfeed._sources.download import download
 
-            located = result_of(download(located, limit, self.read_counts))
+            try:
+                located = result_of(download(located, limit, self.read_counts))
+            except FormatError as error:  # of the store, or of a whole file
+                outside_faults.marked(error)
+                raise
         self._native = _native.Chunk(schema.native(), indices, located, limit)
         self.read_counts["slow_reads"] += self._native.slow_reads
         self.decoding = decoding
@@ -150,6 +155,7 @@ class Chunk:
         self.scanned: set[int] = set()
         for slot, problem in self._native.problems():
             assert schema.image is not None
+            self._require_same_file(0, slot, *problem)
             column, row = schema.image.find(indices[slot])
             self.faults[slot] = column.fault(row, *problem)
         self.values = self._read_values(schema, indices) if schema.fields else {}
@@ -360,6 +366,7 @@ class Chunk:
             column, row = columns[field].find(indices[slot])
             if found.kind is IssueKind.unreadable:
                 status, *figures = map(int, found.figures[:3])
+                self._require_same_file(field + 1, slot, Status(status), *figures)
                 self.faults.setdefault(slot, column.fault(row, Status(status), *figures))
             elif found.kind is not IssueKind.encoded_mask:
                 self._note(slot, found, column.describe(row, found))
@@ -371,6 +378,13 @@ class Chunk:
                     stage, reason = own.stage, f"{own.reason.rstrip('.')}. Also, {reason}"
                 self.faults[slot] = SampleFault(stage, reason)
         return dict(zip(schema.fields, values, strict=True))
+
+    def _require_same_file(self, column: int, slot: int, status: Status, *figures: int) -> None:
+        """A file of many samples that has changed is no fault of any one of them."""
+        if status is Status.replaced:
+            path = printable(os.fsdecode(self._native.path(column, slot))) or "A file"
+            reason = fault_of(status, *figures).reason
+            raise outside_faults.marked(FormatError(f"{path} {reason}. Open the source again."))
 
     def _core_issues(self) -> list[tuple[int, int, CoreIssue]]:
         return [(own[0], own[1], CoreIssue(*own[2:])) for own in self._native.issues()]
