@@ -35,18 +35,24 @@ _is_unwanted: contextvars.ContextVar[Callable[[], bool]] = contextvars.ContextVa
 
 @contextlib.contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Hold a Ctrl-C back until the end. Python swallows one that lands in the hooks of a fork, and
-    one that lands in a start leaves a thread or a process that nobody knows of."""
-    handler = signal.getsignal(signal.SIGINT)
+    """Hold Ctrl-C and SIGTERM back until the end. Python swallows what their handlers raise in the
+    hooks of a fork, and in a start it leaves a thread or a process that nobody knows of."""
+    with _held_back(signal.SIGTERM), _held_back(signal.SIGINT):
+        yield
+
+
+@contextlib.contextmanager
+def _held_back(number: int) -> Iterator[None]:
+    handler = signal.getsignal(number)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
         yield
         return
     heard: list[Any] = []
-    signal.signal(signal.SIGINT, lambda *arguments: heard.append(arguments))
+    signal.signal(number, lambda *arguments: heard.append(arguments))
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
+        signal.signal(number, handler)
         if heard:
             handler(*heard[0])
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-import random
-import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from recfeed._core import global_generators, outside_faults
 from recfeed._core.errors import RecfeedError, SampleFault
+
+if TYPE_CHECKING:
+    from recfeed._core.own_generators import OwnGenerators
 
 _MAX_TEXT = 1000  # characters of an exception's own message
 
@@ -33,9 +33,11 @@ _MISTAKES = (AttributeError, ImportError, NameError, NotImplementedError, Syntax
 class _State(threading.local):
     seed: int | None = None
     seeds_globals = False
+    own: OwnGenerators | None = None
 
 
 _state = _State()
+is_worker_process = False
 
 
 def sample_seed() -> int:
@@ -55,61 +57,49 @@ def name_of(function: Any) -> str:
     return str(getattr(function, "__qualname__", None) or type(function).__qualname__)
 
 
-def _torch_generator() -> Any:
-    return getattr(sys.modules.get("torch"), "default_generator", None)
-
-
 @contextlib.contextmanager
-def seeding_globals() -> Iterator[None]:
-    """Seed the global generators for each call on this thread, and put their state back afterwards.
+def seeding_globals(own: OwnGenerators | None = None) -> Iterator[None]:
+    """Seed the global generators and `own` for each call on this thread, and put their state back
+    afterwards.
 
     Threads that run side by side cannot have this, since they share those generators.
     """
-    generator, before = _torch_generator(), _state.seeds_globals
-    saved = random.getstate(), np.random.get_state(), generator and generator.get_state()
-    _state.seeds_globals = True
-    try:
-        yield
-    finally:
-        _state.seeds_globals = before
-        random.setstate(saved[0])
-        np.random.set_state(saved[1])
-        if generator:
-            generator.set_state(saved[2])
-
-
-def _seed_globals(seed: int) -> None:
-    # All three are Mersenne Twisters, which would draw in step from one seed.
-    random.seed(seed)
-    np.random.seed(seed & 0xFFFFFFFF)
-    if generator := _torch_generator():
-        generator.manual_seed(seed >> 16)
+    before = _state.seeds_globals, _state.own
+    with global_generators.preserved(), own.preserved() if own else contextlib.nullcontext():
+        try:
+            _state.seeds_globals, _state.own = True, own
+            yield
+        finally:
+            _state.seeds_globals, _state.own = before
 
 
 def call(
     stage: str, what: str, seed: int | None, function: Callable[..., Any], *arguments: Any
 ) -> Any:
     """`function(*arguments)` under a 64-bit `seed`, if any. `what` names it in a fault."""
-    outer = _state.seed
+    outer, own = _state.seed, None
     try:
         _state.seed = outer if seed is None else seed
-        if seed is None or not _state.seeds_globals:
-            return function(*arguments)
-        _seed_globals(seed)
-        if "torch" in sys.modules:
-            return function(*arguments)
-        untouched = [
-            item.copy() if type(item) in (np.ndarray, list) else item for item in arguments
-        ]
+        if seed is not None and _state.seeds_globals:
+            global_generators.seed(seed)
+            if own := _state.own:
+                own.seed(seed)
         result = function(*arguments)
-        if "torch" in sys.modules:  # it came too late to be seeded
-            _seed_globals(seed)
-            result = function(*untouched)
-        return result
     except (Exception, SystemExit, GeneratorExit) as error:
-        raise fault(stage, what, error) from error
+        if isinstance(error, SystemExit) and _hears_signals():
+            raise
+        made = fault(stage, what, error)
+        raise outside_faults.behind(error, made.reason) or made  # noqa: B904
     finally:
         _state.seed = outer
+    if own:
+        own.note_call(what)
+    return result
+
+
+def _hears_signals() -> bool:
+    """Whether the program's signal handlers run on this thread, and so inside any sample."""
+    return not is_worker_process and threading.current_thread() is threading.main_thread()
 
 
 def summary(error: BaseException) -> str:

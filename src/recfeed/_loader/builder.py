@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from recfeed._core import _native, randomness, user_code
+from recfeed._core import _native, outside_faults, randomness, user_code
 from recfeed._core.errors import RecfeedError, SampleError, SampleFault
 from recfeed._core.randomness import Purpose
 from recfeed._loader.collate import Collator
@@ -107,6 +107,10 @@ class BatchBuilder:
     def user_parts(self) -> list[Any]:
         """The objects in this builder that may be the user's own."""
         return [self.source, self.collate]
+
+    def seeded_parts(self) -> list[Any]:
+        """Those of `user_parts` whose steps seed their generators themselves."""
+        return []
 
     def new_engine(self, threads: int, tables: _native.SeekTableCache) -> _native.Engine | None:
         return None
@@ -212,6 +216,9 @@ class BatchBuilder:
 
     def _fail(self, partial: PartialBatch, row: int, fault: SampleFault) -> None:
         error = self._error(partial.indices[row], fault)
+        # A decoder's exceptions become faults too.
+        if outside := fault.__cause__ and outside_faults.behind(fault.__cause__, str(error)):
+            raise outside
         note_blame(error, fault)
         if self.on_error == "raise" and self.runs_user_code:
             error.__cause__ = fault.__cause__  # for a debugger

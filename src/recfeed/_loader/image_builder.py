@@ -30,6 +30,7 @@ from recfeed._loader.raw_output import RawOutput, is_interleaved
 from recfeed._sources.base import TARGET, Source
 from recfeed._sources.chunk import CHANNELS
 from recfeed._sources.columns import Schema, as_list
+from recfeed.transforms._user import Albumentations
 
 _FIRST_SAMPLES = 8
 
@@ -135,6 +136,9 @@ class ImageBuilder(BatchBuilder):
 
     def user_parts(self) -> list[Any]:
         return [*super().user_parts(), *self.pipeline.user_parts()]
+
+    def seeded_parts(self) -> list[Any]:
+        return self.pipeline.user_parts(Albumentations)
 
     def new_engine(self, threads: int, tables: _native.SeekTableCache) -> _native.Engine | None:
         if self.python_reason or self.schema is None:

@@ -118,8 +118,8 @@ class Pipeline:
         ]
         return [] if None in specs else list(filter(None, specs))
 
-    def user_parts(self) -> list[Any]:
-        steps = (step for step in _walk(*self.steps) if isinstance(step, UserStep))
+    def user_parts(self, kind: type[UserStep] = UserStep) -> list[Any]:
+        steps = (step for step in _walk(*self.steps) if isinstance(step, kind))
         return [part for step in steps for part in step._user_parts()]
 
     def describe(self) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ import itertools
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,9 @@ from recfeed._core.targets import Mask, SpatialTargets
 from recfeed.transforms._adapters import keypoints_for, through_albumentations, through_torchvision
 from recfeed.transforms._normalize import check_foreign
 from recfeed.transforms._step import ImageSpec, Step
+
+if TYPE_CHECKING:
+    from recfeed._core.own_generators import OwnGenerators
 
 
 class Live(Protocol):
@@ -188,19 +191,36 @@ class Albumentations(ForeignStep):
 
     def _apply(self, image: Any, target: Any, *masks: Mask) -> tuple[Any, ...]:
         has_boxes = bool(SpatialTargets(target).boxes)
-        if (pipeline := self._own.pipelines.get(has_boxes)) is None:
-            # Seeding changes the pipeline, which is the user's and may be in use on another thread.
-            pipeline = copy.deepcopy(self.pipeline)
-            if has_boxes and "bboxes" not in getattr(pipeline, "processors", ()):
-                library = importlib.import_module("albumentations")
-                points = getattr(pipeline, "processors", {}).pop("keypoints", None)
-                pipeline = library.Compose(
-                    [pipeline], library.BboxParams("pascal_voc"), points and points.params
-                )
-            self._own.pipelines[has_boxes] = pipeline
-        if hasattr(pipeline, "set_random_seed"):  # before 1.4.21 it drew from the global generators
-            pipeline.set_random_seed(user_code.sample_seed())
+        if has_boxes not in self._own.pipelines:
+            self._own.pipelines[has_boxes] = self._copy(has_boxes)
+        (pipeline, others), seed = self._own.pipelines[has_boxes], user_code.sample_seed()
+        _set_seed(pipeline, seed)
+        others.seed(seed)
         return through_albumentations(pipeline, image, target, *masks)
+
+    def _copy(self, has_boxes: bool) -> tuple[Any, OwnGenerators]:
+        """With the generators that Albumentations does not seed, as in the user's own transforms.
+
+        Seeding changes the pipeline, which is the user's and may be in use on another thread.
+        """
+        from recfeed._core.own_generators import OwnGenerators
+
+        pipeline = copy.deepcopy(self.pipeline)
+        if has_boxes and "bboxes" not in getattr(pipeline, "processors", ()):
+            library = importlib.import_module("albumentations")
+            points = getattr(pipeline, "processors", {}).pop("keypoints", None)
+            pipeline = library.Compose(
+                [pipeline], library.BboxParams("pascal_voc"), points and points.params
+            )
+        others = OwnGenerators([pipeline])
+        _set_seed(pipeline, 0)  # which replaces the library's own
+        others.keep_shared_with(OwnGenerators([pipeline]))
+        return pipeline, others
+
+
+def _set_seed(pipeline: Any, seed: int) -> None:
+    if hasattr(pipeline, "set_random_seed"):  # before 1.4.21 it drew from the global generators
+        pipeline.set_random_seed(seed)
 
 
 def _comes_from(prefix: str, item: Any) -> bool:

@@ -11,10 +11,15 @@ from recfeed._core.errors import ConfigError
 from recfeed._core.ranks import usable_cores
 from recfeed._core.text import counted
 from recfeed._loader.builder import BatchBuilder
-from recfeed._loader.workers.executor import CallingThread, Executor
+from recfeed._loader.workers.executor import CallingThread, Executor, Resumable
 from recfeed._loader.workers.threads import ThreadExecutor
 
-DEFAULT_TIMEOUT_S = 120
+
+class _Default(int):
+    """Tells an option that was left out from one that was given the same number."""
+
+
+DEFAULT_TIMEOUT_S = _Default(120)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class WorkerConfig:
     ) -> WorkerConfig:
         count = usable_cores() if workers is None else validate.integer("workers", workers, 0, 4096)
         validate.choice("isolation", isolation, ("auto", "thread", "process", "fork"))
+        asks_for_limit = timeout_s is not None and not isinstance(timeout_s, _Default)
         if timeout_s is not None:
             timeout_s = validate.real("timeout_s", timeout_s, 0.001)
         if count == 0 and isolation in ("process", "fork"):
@@ -39,13 +45,19 @@ class WorkerConfig:
             )
         if isolation == "fork" and not system.CAN_FORK:
             raise ConfigError("isolation='fork' cannot work on Windows. Use isolation='process'.")
-        if isolation == "thread" and timeout_s not in (None, DEFAULT_TIMEOUT_S):
-            raise ConfigError(
-                f"timeout_s={timeout_s:g} conflicts with isolation='thread': only a process can be "
-                "stopped. Remove one."
-            )
         if isolation == "auto":
             isolation = "process" if builder.runs_user_code and count else "thread"
+        if isolation == "thread" and asks_for_limit:
+            place, remedy = "threads", "pass isolation='process'"
+            if count == 0:
+                place, remedy = (
+                    "the calling thread (workers=0)",
+                    "raise workers and pass isolation='process'",
+                )
+            raise ConfigError(
+                f"timeout_s={timeout_s:g} needs worker processes, since only a process can be "
+                f"stopped, and this loader runs on {place}. Leave timeout_s out, or {remedy}."
+            )
         return cls(count, isolation, validate.integer("prefetch", prefetch, 0, 4096), timeout_s)
 
     @property
@@ -56,6 +68,9 @@ class WorkerConfig:
         return self.prefetch + (0 if self.isolation == "thread" else 2 * self.count - 1)
 
     def start(self, builder: BatchBuilder, tables: _native.SeekTableCache) -> Executor:
+        return Resumable(self._executor(builder, tables))
+
+    def _executor(self, builder: BatchBuilder, tables: _native.SeekTableCache) -> Executor:
         if self.count == 0:
             return CallingThread(builder, tables)
         if self.isolation == "thread":

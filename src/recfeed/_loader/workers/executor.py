@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any, Protocol
 
-from recfeed._core import _native, user_code
+from recfeed._core import _native, outside_faults, user_code
 from recfeed._loader.builder import BatchBuilder
 from recfeed._loader.order import BatchRequest
 from recfeed._loader.partial_batch import BatchResult, PartialBatch, WorkerContext
+from recfeed._loader.seeding import Seeding
 
 CLOSED = "The loader was closed while it waited for a batch. Iterate again to go on."
 
@@ -53,19 +53,47 @@ class CallingThread:
     depth = 0
 
     def __init__(self, builder: BatchBuilder, tables: _native.SeekTableCache) -> None:
-        self._builder = builder
+        self._builder, self._seeding = builder, Seeding(builder)
         self._context = WorkerContext(_native.BufferPool(4), tables, builder.new_engine(0, tables))
 
     def submit(self, request: BatchRequest) -> Future:
         return Future(request)
 
     def result(self, future: Future) -> BatchResult:
-        seeds = self._builder.seeds_globals
-        with user_code.seeding_globals() if seeds else contextlib.nullcontext():
+        with self._seeding.of(future.request):
             try:
                 return self._builder.build(future.request, self._context)
             except Exception as error:  # which, as on other workers, costs only this batch
-                return BatchResult(future.request, {}, {}, failure=error)
+                failure: BaseException = error
+                if not outside_faults.is_outside(error):
+                    failure = outside_faults.behind(error, user_code.summary(error)) or error
+                return BatchResult(future.request, {}, {}, failure=failure)
 
     def close(self) -> None:
         pass
+
+
+class Resumable:
+    """An executor whose outside faults are raised in place of a result.
+
+    A batch that has failed is passed over, but one that has no result is made again.
+    """
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    @property
+    def depth(self) -> int:
+        return self._executor.depth
+
+    def submit(self, request: BatchRequest) -> Future:
+        return self._executor.submit(request)
+
+    def result(self, future: Future) -> BatchResult:
+        result = self._executor.result(future)
+        if result.failure is not None and outside_faults.is_outside(result.failure):
+            raise result.failure
+        return result
+
+    def close(self) -> None:
+        self._executor.close()

@@ -6,39 +6,19 @@ A fresh worker imports those again, so a table that was filled at run time would
 from __future__ import annotations
 
 import enum
-import functools
 import os
-import site
 import sys
-import sysconfig
 from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from recfeed._core.user_modules import UserModules, is_users, names_in
+
 # Settings of libraries that scripts change at their start, and that decide how images load.
 _SETTINGS = (("PIL.Image", "MAX_IMAGE_PIXELS"), ("PIL.ImageFile", "LOAD_TRUNCATED_IMAGES"))
 _TABLES = (dict, list, set, np.ndarray)
-_FRAMEWORKS = {"recfeed", "numpy", "torch", "torchvision", "PIL", *sys.stdlib_module_names}
-
-
-@functools.cache
-def _installed_folders() -> tuple[str, ...]:
-    paths = sysconfig.get_paths()
-    folders = [paths["stdlib"], paths["purelib"], paths["platlib"], site.getusersitepackages()]
-    folders += [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
-    return tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
-
-
-def _is_users(module_name: str | None) -> bool:
-    top = (module_name or "").partition(".")[0]
-    if top == "__main__":
-        return True
-    if top in _FRAMEWORKS or (module := sys.modules.get(top)) is None:
-        return False
-    path = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
-    return path is None or not os.path.realpath(path).startswith(_installed_folders())
 
 
 def is_importable(module_name: str) -> bool:
@@ -46,7 +26,7 @@ def is_importable(module_name: str) -> bool:
     top = module_name.partition(".")[0]
     if module_name == "__main__" or top not in sys.modules:
         return False
-    if not _is_users(top):
+    if not is_users(top):
         return True
     finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
     spec = next(filter(None, (finder.find_spec(top, None) for finder in finders)), None)
@@ -54,15 +34,6 @@ def is_importable(module_name: str) -> bool:
     if spec is None or not found or not own:
         return spec is not None and not found and not own  # a package with no __init__.py
     return bool(os.path.realpath(found) == os.path.realpath(own))
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
-        elif isinstance(constant, str) and constant.isidentifier():  # as in getattr(tables, "A")
-            yield constant
 
 
 def _is_of_script(member: Any) -> bool:
@@ -89,9 +60,7 @@ class GlobalsCollector:
     """
 
     def __init__(self, roots: list[Any]) -> None:
-        kinds = [root if isinstance(root, FunctionType) else type(root) for root in roots]
-        homes = {kind.__module__ or "" for kind in kinds}
-        self._homes = {name for name in homes if name.partition(".")[0] not in _FRAMEWORKS}
+        self._covers = UserModules(roots).covers
         self._names: set[str] = set()
         self._holders: dict[int, Any] = {}
         self._seen: dict[int, Any] = {}
@@ -137,9 +106,6 @@ class GlobalsCollector:
             if not name.startswith("__") and (id(holder), name) not in self._given
         ]
 
-    def _covers(self, module_name: str | None) -> bool:
-        return module_name in self._homes or _is_users(module_name)
-
     def _see_class(self, kind: type) -> None:
         if not self._covers(kind.__module__) or issubclass(kind, enum.Enum):
             return
@@ -160,7 +126,7 @@ class GlobalsCollector:
         home = function.__globals__.get("__name__")
         if not self._covers(home):
             return
-        names = set(_names_in(function.__code__))
+        names = set(names_in(function.__code__))
         self._names.update(names, *(name.split(".") for name in names))
         while home:  # an import inside the function may be relative to any package above it
             self.see(sys.modules.get(home))

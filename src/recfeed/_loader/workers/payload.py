@@ -8,7 +8,6 @@ import linecache
 import marshal
 import os
 import pickle
-import random
 import sys
 from collections.abc import Iterator, Sized
 from types import CodeType, FunctionType, ModuleType
@@ -17,7 +16,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from recfeed._core import system, user_code
+from recfeed._core import global_generators, system, user_code
 from recfeed._core.errors import ConfigError, printable
 from recfeed._core.system import memory
 from recfeed._core.system.descriptors import path_of
@@ -32,19 +31,10 @@ ADVICE = "Create it inside the worker (on first use in __getitem__), or pass " +
 )
 
 
-def _generators() -> dict[str, Any]:
-    """The global ones. `from random import random` must not give a worker an unseeded copy."""
-    torch = sys.modules.get("torch")
-    return {
-        "random": random.random.__self__,  # type: ignore[attr-defined]
-        "numpy": np.random.get_state.__self__,  # type: ignore[attr-defined]
-        "torch": torch.default_generator if torch else NotImplemented,
-    }
-
-
 def _generator(name: str) -> Any:
+    """A global one. `from random import random` must not give a worker an unseeded copy."""
     __import__(name)
-    return _generators()[name]
+    return global_generators.by_name()[name]
 
 
 def _bytecode(marshalled: bytes, source: Any) -> Any:
@@ -89,7 +79,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.known: list[Any] = []
         super().__init__(file, protocol=5, buffer_callback=self._is_in_band)
         self._collector, self._undo = collector, undo
-        self._generators = {id(value): name for name, value in _generators().items()}
+        self._generators = {id(value): name for name, value in global_generators.by_name().items()}
 
     def _is_in_band(self, buffer: pickle.PickleBuffer) -> bool:
         if (raw := buffer.raw()).nbytes >= _SHARED_BYTES:

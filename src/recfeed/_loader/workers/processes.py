@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from recfeed._core import _native, user_code
+from recfeed._core import _native, outside_faults
 from recfeed._core.errors import OriginalTraceback, RecfeedError, printable, traceback_text
 from recfeed._loader.builder import BatchBuilder, listed
 from recfeed._loader.order import BatchRequest
 from recfeed._loader.partial_batch import BatchResult, WorkerContext
+from recfeed._loader.seeding import Seeding
 from recfeed._loader.workers import tensors
 from recfeed._loader.workers.child import TaskContext
 from recfeed._loader.workers.process_pool import ProcessPool
@@ -36,6 +36,7 @@ class BuildProgram:
     def start(self, number: int, state: Any) -> None:
         tables = _native.SeekTableCache(math.inf)
         engine = self.builder.new_engine(0, tables)
+        self._seeding = Seeding(self.builder)
         self._resources = _native.BufferPool(0), tables, engine
 
     def run(self, task: tuple[BatchRequest, bytes], given: TaskContext) -> tuple[_Reply, Any]:
@@ -43,8 +44,7 @@ class BuildProgram:
         context = WorkerContext(*self._resources, *given)
         context.tables.clear()
         context.tables.load(known_tables)
-        seeds = self.builder.seeds_globals
-        with user_code.seeding_globals() if seeds else contextlib.nullcontext():
+        with self._seeding.of(request):
             result = self.builder.build(request, context)
         has_built = result.counts.get("without_table")
         tables = context.tables.dump(context.tables.indices()) if has_built else b""
@@ -90,7 +90,9 @@ class ProcessExecutor:
         if not task.is_done:
             self.pool.wait([task])
         result = task.result or BatchResult(task.request, {}, {})
-        if task.error is not None:
+        if outside_faults.is_outside(task.error):
+            result.failure = task.error
+        elif task.error is not None:
             message = f"The batch of samples {listed(task.request.named())} failed: {task.error}."
             result.failure = RecfeedError(printable(message))
             result.failure.__cause__ = task.error.__cause__
