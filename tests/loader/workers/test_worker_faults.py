@@ -169,10 +169,6 @@ def test_only_a_second_stall_between_samples_costs_the_batch(front, tmp_path):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
 @pytest.mark.usefixtures("blocked_clock")
 def test_killed_workers_leave_the_batches_as_they_were(front, how):
-    def is_idle():
-        threads = [t.native_id for t in threading.enumerate() if t.name.startswith("recfeed")]
-        return are_blocked([*threads, *(worker.pid for worker in workers())])
-
     def epoch(kills):
         options = {"timeout_s": 0.5} if how == signal.SIGSTOP else {}
         if front == "torch":
@@ -183,8 +179,6 @@ def test_killed_workers_leave_the_batches_as_they_were(front, how):
         ):
             batches.append(rf.Batch(np.asarray(images), np.asarray(draws), step))
             if step in kills:
-                # A stop must come between tasks: within a sample, it is that sample's hang.
-                assert how != signal.SIGSTOP or eventually(is_idle)
                 random.choice(workers()).send_signal(how)
         return batches
 

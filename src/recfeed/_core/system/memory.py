@@ -13,15 +13,17 @@ import mmap
 import os
 import sys
 import tempfile
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from recfeed._core.system import memory_file
+from recfeed._core.system import IS_LINUX, at_fork, memory_file
 
 _PREFIX = "recfeed-memory-"
+_MREMAP_TO_ADDRESS = 3  # MREMAP_MAYMOVE | MREMAP_FIXED
 
 
 def create(size: int) -> int:
@@ -60,14 +62,22 @@ def attach(descriptor: int, *, private: bool = False) -> memoryview:
         access = mmap.ACCESS_COPY if private else mmap.ACCESS_WRITE
         return memoryview(mmap.mmap(descriptor, 0, access=access))
     else:
-        # Python's `mmap` would keep a descriptor for each mapping, and a kept batch must hold none.
-        libc, size = _libc(), os.fstat(descriptor).st_size
-        sharing = mmap.MAP_PRIVATE if private else mmap.MAP_SHARED
-        address = libc.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, sharing, descriptor, 0)
-        if address == ctypes.c_void_p(-1).value:
-            raise OSError(ctypes.get_errno(), f"cannot map {size} bytes of shared memory")
-        mapping = memoryview((ctypes.c_ubyte * size).from_address(address))
-        return leased(mapping, (size,), "u1", functools.partial(libc.munmap, address, size)).data
+        return _map(descriptor, private)[0]
+
+
+def _map(descriptor: int, is_private: bool) -> tuple[memoryview, int, ctypes.c_size_t]:
+    """The memory, its address, and the size that is unmapped once nothing views it."""
+    assert sys.platform != "win32"
+    # Python's `mmap` would keep a descriptor for each mapping, and a kept batch must hold none.
+    libc, size = _libc(), os.fstat(descriptor).st_size
+    sharing = mmap.MAP_PRIVATE if is_private else mmap.MAP_SHARED
+    address = libc.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, sharing, descriptor, 0)
+    if address == ctypes.c_void_p(-1).value:
+        raise OSError(ctypes.get_errno(), f"cannot map {size} bytes of shared memory")
+    mapping = memoryview((ctypes.c_ubyte * size).from_address(address))
+    extent = ctypes.c_size_t(size)
+    unmap = functools.partial(libc.munmap, address, extent)
+    return leased(mapping, (size,), "u1", unmap).data, address, extent
 
 
 @functools.cache
@@ -77,27 +87,81 @@ def _libc() -> Any:
     libc.mmap.argtypes = (address, size, integer, integer, integer, ctypes.c_int64)
     libc.mmap.restype = address
     libc.munmap.argtypes = (address, size)
+    if IS_LINUX:
+        libc.mremap.argtypes = (address, size, size, integer, address)
+        libc.mremap.restype = address
     return libc
+
+
+class Received:
+    """Shared memory that another process fills again and again, until this one forks.
+
+    A fork would leave it shared with the child. So on Linux an untouched private mapping of the
+    same memory stands by, and is moved over it just before a fork. That copies nothing, and from
+    then on neither process sees what the other writes.
+
+    Attributes:
+        is_inherited: a child may hold it, so it must not be filled again.
+    """
+
+    is_inherited = False
+
+    def __init__(self, descriptor: int) -> None:
+        self._memory = attach(descriptor)
+        self._private = _map(descriptor, True) if IS_LINUX else None
+        _received.add(weakref.ref(self, _received.discard))
+
+    def lease(self, release: Callable[[], Any]) -> NDArray[np.uint8]:
+        """All of it, as `leased` gives it."""
+        return leased(self._memory, (len(self._memory),), np.uint8, release, owner=self)
+
+    def _before_fork(self) -> None:
+        self.is_inherited = True
+        private, self._private = self._private, None
+        if private is not None:
+            _, address, extent = private
+            size, place = extent.value, np.frombuffer(self._memory, np.uint8).ctypes.data
+            extent.value = 0  # once it has moved, its old address may be another's
+            if _libc().mremap(address, size, size, _MREMAP_TO_ADDRESS, place) != place:
+                extent.value = size
+
+
+_received: set[weakref.ref[Received]] = set()
+
+
+def _before_fork() -> None:
+    for reference in list(_received):
+        if (received := reference()) is not None:
+            received._before_fork()
+
+
+at_fork(before=_before_fork)
 
 
 class _Lease:
     """The base of every view, slice and tensor of a leased array. Each has its own `__del__`."""
 
-    __slots__ = ("__array_struct__", "__del__")
+    __slots__ = ("__array_struct__", "__del__", "owner")
+    owner: object
     __array_struct__: Any
     __del__: Callable[[], Any]
 
 
 def leased(
-    memory: memoryview, shape: tuple[int, ...], dtype: DTypeLike, release: Callable[[], Any]
+    memory: memoryview,
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
+    release: Callable[[], Any],
+    owner: object = None,
 ) -> NDArray[Any]:
-    """An array over `memory`. `release()` is called when nothing refers to that array any more.
+    """An array over `memory`. `release()` is called when nothing refers to that array any more,
+    and `owner` is kept until then.
 
-    In the user's process it must run no Python code. A signal that came during a long native call,
-    as in `images = images / 255`, would be handled in there, and Python drops what is raised in a
-    finalizer, even Ctrl-C.
+    In the user's process `release` must run no Python code. A signal that came during a long native
+    call, as in `images = images / 255`, would be handled in there, and Python drops what is raised
+    in a finalizer, even Ctrl-C.
     """
     lease = _Lease()
-    lease.__del__ = release
+    lease.__del__, lease.owner = release, owner
     lease.__array_struct__ = np.frombuffer(memory, np.uint8).__array_struct__
     return np.frombuffer(np.asarray(lease).data, dtype, math.prod(shape)).reshape(shape)

@@ -12,9 +12,9 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn, Protocol
 
-from recfeed._core import user_code
+from recfeed._core import global_generators, outside_faults, user_code
 from recfeed._core.arrays import Allocate
-from recfeed._core.errors import ConfigError, traceback_text
+from recfeed._core.errors import ConfigError, RecfeedError, traceback_text
 from recfeed._core.system import memory, processes
 from recfeed._core.system.descriptors import OpenFile, take_own_offsets
 from recfeed._loader.partial_batch import NO_SAMPLE
@@ -63,15 +63,18 @@ class InitMessage(NamedTuple):
 
 
 class Failure(NamedTuple):
-    """An exception, as text, which can always be sent."""
+    """An exception, as text, which can always be sent, and any outside fault behind it."""
 
     summary: str
     traceback: str
+    outside: RecfeedError | None
 
     @classmethod
     def of(cls, error: BaseException) -> Failure:
         summary = str(error) if isinstance(error, ConfigError) else user_code.summary(error)
-        return cls(summary, traceback_text(error))
+        outside = outside_faults.behind(error, f"A worker raised {summary}")
+        sent = outside if isinstance(outside, RecfeedError) else None
+        return cls(summary, traceback_text(error), sent)
 
 
 class _Cancelled(BaseException):
@@ -92,6 +95,7 @@ def main(end: socket.socket, lifeline: socket.socket, program: Program | None) -
     status = 1
     try:
         processes.detach(lifeline)
+        user_code.is_worker_process = True
         end.setblocking(True)
         end.set_inheritable(False)
         # The collector would write to every inherited object, and so copy it.
@@ -176,14 +180,17 @@ def _beating(heartbeat: Any) -> Callable[[int, int], None]:
 def _work(
     program: Program, message: bytes, beat: Callable[[int, int], None], writer: ShmWriter
 ) -> tuple[Any, list[int]]:
-    """A `ShmMessage` and the program's state, or a failure, or None for a cancelled task."""
+    """A `ShmMessage` and the program's state, or a failure, or None if no result is wanted."""
     try:
-        released, poisoned, task = pickle.loads(message)
-        writer.begin(released)
+        released, retired, poisoned, task, is_warm_up = pickle.loads(message)
+        writer.begin(released, retired)
         beat(NO_SAMPLE, 0)
-        result, state = program.run(
-            pickle.loads(task), TaskContext(writer.allocate, beat, poisoned)
-        )
+        given = TaskContext(writer.allocate, beat, poisoned)
+        if is_warm_up:
+            with global_generators.preserved():
+                program.run(pickle.loads(task), given)
+            return None, []
+        result, state = program.run(pickle.loads(task), given)
         beat(NO_SAMPLE, 0)
         packed, descriptors = writer.pack(result)
     except _Cancelled:

@@ -15,12 +15,14 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from recfeed._core import outside_faults
 from recfeed._core._native import Event
 from recfeed._core.errors import ConfigError, OriginalTraceback, RecfeedError
 from recfeed._core.system import processes, sockets
 from recfeed._core.threads import uninterrupted
 from recfeed._loader.partial_batch import NO_SAMPLE
-from recfeed._loader.workers import launch
+from recfeed._loader.workers import blame, launch
+from recfeed._loader.workers.blame import WorkerError as WorkerError
 from recfeed._loader.workers.child import Failure
 from recfeed._loader.workers.executor import CLOSED
 from recfeed._loader.workers.worker import DEPTH, Task, Worker
@@ -31,10 +33,6 @@ _FAILED_STARTS = 5  # in a row, of one worker
 _ABANDONED_S = 1  # a worker that is stuck for this long in a cancelled task is replaced
 # For workers to leave by themselves. One that is killed never releases a lock that it shares.
 _LEAVING_S = 0.5
-
-
-class WorkerError(RecfeedError):
-    """A task failed as a whole. The text goes on a sentence about the batch."""
 
 
 class ProcessPool:
@@ -63,6 +61,7 @@ class ProcessPool:
         self._failed_starts = [0] * count
         self._submitted: deque[Task] = deque()
         self._waiting: list[Task] = []
+        self._proven: Task | None = None  # the latest that a worker has got through
         self._fatal: BaseException | None = None
         self._is_closing = False
         self._process = os.getpid()
@@ -162,6 +161,7 @@ class ProcessPool:
             worker.handle.reap(max(deadline - time.monotonic(), 0))
             worker.end()
         self._waiting.clear()
+        self._proven = None
         self._on_reply = None  # which holds this pool
         self._wakeup_writer.close()
         self._wakeup_reader.close()
@@ -189,6 +189,10 @@ class ProcessPool:
             )
             # Each worker keeps the memory of its batches, so few should hold several.
             if worker := min(free, key=lambda w: (len(w.tasks), w.reader.held), default=None):
+                if task.deaths and not (worker.is_warm or worker.tasks):
+                    others = [other for other in waiting if other is not task]
+                    if warm_up := blame.warm_up_for(task, self._proven, others):
+                        worker.send(warm_up)
                 worker.send(task)
             else:
                 self._waiting.append(task)
@@ -216,28 +220,31 @@ class ProcessPool:
         if not worker.is_ready:
             if isinstance(reply, Failure):
                 message = f"Worker {worker.number} cannot start: {reply.summary}"
-                raise ConfigError(message) from OriginalTraceback(reply.traceback)
+                raise reply.outside or ConfigError(message) from OriginalTraceback(reply.traceback)
             worker.is_ready = True
             self._failed_starts[worker.number] = 0
             return
         task = worker.answered()
-        error = None
+        error: BaseException | None = None
         if isinstance(reply, Failure):
-            error = WorkerError(f"its worker raised {reply.summary}")
+            error = reply.outside or WorkerError(f"its worker raised {reply.summary}")
             error.__cause__ = OriginalTraceback(reply.traceback)
         elif reply is not None and self._on_reply is not None:
             sent, self._states[worker.number] = reply
+            self._proven = blame.copy_of(task)
             try:
                 task.result_bytes = sent.nbytes
                 self._on_reply(task, worker.reader.open(sent, descriptors))
             except Exception as cause:
-                error = WorkerError(f"receiving it raised {type(cause).__name__}: {cause}")
+                raised = f"raised {type(cause).__name__}: {cause}"
+                outside = outside_faults.behind(cause, f"Receiving a batch {raised}")
+                error = outside or WorkerError(f"receiving it {raised}")
                 error.__cause__ = cause
         task.error = error
         self._event.set()
 
     def _reap(self, worker: Worker, hung_s: float | None) -> None:
-        """Requeue a dead worker's tasks. Mark its sample bad after a timeout or two crashes."""
+        """Requeue a dead worker's tasks. Its sample may be found bad."""
         place = worker.place()
         code = worker.end()
         death = processes.death(code) if hung_s is None else f"gave no result within {hung_s:g} s"
@@ -252,29 +259,14 @@ class ProcessPool:
                     )
             if not self._retries and worker.is_ready:
                 raise WorkerError(f"worker {worker.number} {death}")
+            if place is not None and not worker.is_on_cancelled_task():
+                blame.judge(worker, place, blame.cause_of(code, hung_s is not None), death)
         except BaseException as error:
             self._fatal = error  # before the consumer can see the gap, and fill it
             raise
         finally:
             self._workers[worker.number] = None
-        if place is not None:
-            self._judge(worker.tasks[0], place, death, is_stall=hung_s is not None)
-        self._waiting[:0] = [task for task in worker.tasks if not task.is_done]
+        self._waiting[:0] = [
+            task for task in worker.tasks if not (task.is_done or task.prepares_for)
+        ]
         self._event.set()
-
-    def _judge(self, task: Task, place: tuple[int, int], death: str, is_stall: bool) -> None:
-        task.deaths[place] += 1
-        # One death may be an outside kill. Between samples a failure costs the whole batch under
-        # any `on_error`, and one stall there may be a worker that was stopped or swapped out.
-        if task.deaths[place] < (1 if is_stall else 2) + (place[0] == NO_SAMPLE):
-            return
-        reason = f"its worker {death}"
-        if is_stall:
-            reason += ", and was replaced. If it is only slow, raise the time limit (timeout_s)"
-        else:
-            reason += f", on each of {task.deaths[place]} tries"
-        if place[0] == NO_SAMPLE or place in task.poisoned:
-            task.error = WorkerError(f"outside any one sample, as when collating, {reason}")
-            self._event.set()
-        else:
-            task.poisoned[place] = reason

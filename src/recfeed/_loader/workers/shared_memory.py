@@ -1,6 +1,7 @@
 """A worker's result on its way to the parent: large arrays in shared slots, the rest as a pickle.
 
 A slot is written again only when the parent has released it and the worker's own views have died.
+One that a forked child of the parent may hold is retired instead.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ _SHARED_BYTES = 1 << 16
 _MAX_SLOTS = MAX_DESCRIPTORS // 2  # of one result
 # Past this many slots of one worker the holder is collecting batches, and gets private copies: a
 # process may have only so many mappings.
-_MAX_HELD = 2 * _MAX_SLOTS
+_MAX_HELD = 40
 
 
 class ShmMessage(NamedTuple):
@@ -105,13 +106,15 @@ class ShmWriter:
         slot.holders += 1
         return leased(slot.memory, shape, dtype, slot.let_go)
 
-    def begin(self, released: Iterable[int]) -> None:
+    def begin(self, released: Iterable[int], retired: Iterable[int]) -> None:
         """Call before each task, with the slots that the parent has let go of."""
         for slot in self._filling:
             slot.let_go()
         self._filling = []
         for number in released:
             self._slots[number].let_go()
+        for number in retired:
+            del self._slots[number]
 
     def pack(self, result: Any) -> tuple[ShmMessage, list[int]]:
         """The message, and the descriptors to send with it and then close."""
@@ -196,7 +199,7 @@ class ShmReader:
 
     def __init__(self, known: Sequence[Any]) -> None:
         self._known = known
-        self._slots: dict[int, memoryview] = {}
+        self._slots: dict[int, memory.Received] = {}
         self._released: deque[int] = deque()
         self._held = 0
 
@@ -205,14 +208,18 @@ class ShmReader:
         """The worker's slots that batches in this process still use."""
         return self._held - len(self._released)
 
-    def take_released(self) -> list[int]:
-        released = [self._released.popleft() for _ in range(len(self._released))]
-        self._held -= len(released)
-        return released
+    def take_released(self) -> tuple[list[int], list[int]]:
+        """The slots that the worker may write again, and those that it must not."""
+        numbers = [self._released.popleft() for _ in range(len(self._released))]
+        self._held -= len(numbers)
+        retired = [number for number in numbers if self._slots[number].is_inherited]
+        for number in retired:
+            del self._slots[number]
+        return [number for number in numbers if number not in retired], retired
 
     def open(self, message: ShmMessage, descriptors: list[int]) -> Any:
         try:
-            self._slots.update(zip(message.opened, map(memory.attach, descriptors), strict=True))
+            self._slots.update(zip(message.opened, map(memory.Received, descriptors), strict=True))
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
@@ -222,7 +229,7 @@ class ShmReader:
         buffers = [
             leases[number][offset : offset + size] for number, offset, size in message.buffers
         ]
-        if self.held > _MAX_HELD:
+        if self.held > max(_MAX_HELD, 2 * len(leases)):
             buffers = [buffer.copy() for buffer in buffers]
         unpickler = _Unpickler(io.BytesIO(message.pickled), buffers=buffers)
         unpickler.known = self._known
@@ -230,7 +237,4 @@ class ShmReader:
 
     def _lease(self, number: int) -> NDArray[np.uint8]:
         self._held += 1
-        slot = self._slots[number]
-        return leased(
-            slot, (len(slot),), np.uint8, functools.partial(self._released.append, number)
-        )
+        return self._slots[number].lease(functools.partial(self._released.append, number))

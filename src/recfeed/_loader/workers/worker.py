@@ -6,8 +6,8 @@ import contextlib
 import os
 import pickle
 import sys
-from collections import defaultdict, deque
-from typing import Any
+from collections import deque
+from typing import Any, NamedTuple, TypeAlias
 
 from recfeed._core.system import memory
 from recfeed._loader.order import BatchRequest
@@ -21,23 +21,45 @@ from recfeed._loader.workers.shared_memory import ShmReader
 DEPTH = 2  # tasks sent to a worker at a time, so that it never waits for the next
 
 
+Place: TypeAlias = tuple[int, int]  # a row, and the attempt at filling it
+
+
+class Death(NamedTuple):
+    """The end of a worker inside a task.
+
+    Attributes:
+        cause: "crash", "stall", or "kill" for a signal that comes from outside.
+        text: goes on a sentence about the worker.
+        is_cold: it was in its first sample, where code often loads a model or an index.
+        place: None in the warm-up before the task.
+    """
+
+    cause: str
+    text: str
+    is_cold: bool
+    place: Place | None
+
+
 class Task(Future):
     """A request for a worker process.
 
     Attributes:
         error: why it failed as a whole.
-        deaths: by row and attempt, how many workers died there.
-        poisoned: by row and attempt, why that sample is bad, once enough have.
+        deaths: of the workers that ran it.
+        poisoned: by row and attempt, why that sample is bad, once enough have died there.
+        prepares_for: if this task only warms a worker up, the task that follows it.
     """
 
     error: BaseException | None = None
     result_bytes = 0
+    prepares_for: Task | None = None
 
     def __init__(self, request: BatchRequest, pickled: bytes) -> None:
         super().__init__(request)
         self.pickled = pickled
-        self.deaths: dict[tuple[int, int], int] = defaultdict(int)
-        self.poisoned: dict[tuple[int, int], str] = {}
+        self.deaths: list[Death] = []
+        self.poisoned: dict[Place, str] = {}
+        self.left_out_of_warm_up: dict[Place, str] = {}
 
     @property
     def is_done(self) -> bool:
@@ -48,6 +70,7 @@ class Worker:
     def __init__(self, launcher: launch.Launcher, number: int, state: Any) -> None:
         self.number = number
         self.is_ready = False
+        self.is_warm = False  # whether it has got through a task
         self.tasks: deque[Task] = deque()
         self.reader = ShmReader(launcher.known)
         self.stalled_s = 0.0
@@ -75,14 +98,19 @@ class Worker:
 
     def send(self, task: Task) -> None:
         self.tasks.append(task)
-        self.channel.send(pickle.dumps((self.reader.take_released(), task.poisoned, task.pickled)))
+        message = *self.reader.take_released(), task.poisoned, task.pickled, bool(task.prepares_for)
+        self.channel.send(pickle.dumps(message))
 
     def answered(self) -> Task:
         self._answered += 1
-        return self.tasks.popleft()
+        task = self.tasks.popleft()
+        self.is_warm |= not task.is_cancelled
+        return task
 
     def pass_on_cancellations(self) -> None:
         for number, task in enumerate(self.tasks, self._answered + 1):
+            if task.prepares_for and task.prepares_for.is_cancelled:
+                task.is_cancelled = True
             if task.is_cancelled:
                 self._heartbeat[Heartbeat.CANCELLED + number % 2] = number
 
@@ -96,7 +124,7 @@ class Worker:
         self.stalled_s = 0 if is_idle or progress != self._progress else self.stalled_s + elapsed_s
         self._progress = progress
 
-    def place(self) -> tuple[int, int] | None:
+    def place(self) -> Place | None:
         """The row and attempt that it is at in its first task; None if it has not begun one."""
         if not self.tasks or self._heartbeat[Heartbeat.TASK] != self._answered + 1:
             return None
