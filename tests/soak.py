@@ -1,6 +1,7 @@
-"""Loads for a long time while workers are killed and stopped: `python tests/soak.py --minutes 20`.
+"""Loads under random kills, stops and interrupts: `python tests/soak.py --minutes 5`.
 
 Every batch is compared with the epoch's order, and every sample with Pillow's pixels for its index.
+No good sample may be lost or reported as bad.
 At the end nothing may be left, and memory, threads and descriptors must not have grown.
 """
 
@@ -11,12 +12,14 @@ import gc
 import importlib.util
 import itertools
 import json
+import os
 import random
 import signal
 import sys
 import tempfile
 import threading
 import time
+import traceback
 import warnings
 from collections import Counter, deque
 from pathlib import Path
@@ -25,8 +28,10 @@ import psutil
 from support.soak_data import BATCH, COUNT, TIMEOUT_S, Data, order_of
 
 import recfeed as rf
+from recfeed._core.outside_faults import MachineError
 
 ME = psutil.Process()
+PACKAGE = os.path.dirname(rf.__file__) + os.sep
 NATIVE_KINDS = [
     *itertools.product(["labels", "boxes"], ["thread", "process", "fork"]),
     ("own", "process"),
@@ -80,11 +85,44 @@ class Saboteur(threading.Thread):
             worker.resume()
 
 
+class Interrupter(threading.Thread):
+    """Presses Ctrl-C at random moments. It takes effect only inside the `next` below,
+    so end the soak itself with SIGTERM."""
+
+    def __init__(self, seed, every_s):
+        super().__init__(daemon=True)
+        self.rng, self.every_s = random.Random(seed), every_s
+        self.over, self.is_armed = threading.Event(), False
+        signal.signal(signal.SIGINT, self.handle)
+
+    def run(self):
+        while not self.over.wait(self.rng.expovariate(1 / self.every_s)):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    def handle(self, number, frame):
+        if self.is_armed and is_in_recfeed(frame):
+            self.is_armed = False
+            raise KeyboardInterrupt
+
+    def next(self, batches):
+        self.is_armed = True
+        try:
+            return next(batches)
+        finally:
+            self.is_armed = False
+
+
+def is_in_recfeed(frame):
+    """Once `next` has returned, it is up to the caller not to drop the batch."""
+    names = (each.f_code.co_filename for each, _ in traceback.walk_stack(frame))
+    return any(name.startswith(PACKAGE) for name in names)
+
+
 class Run:
     """One loader, and the batches that it owes."""
 
-    def __init__(self, data, kind, rng, counts, keeps_loader=False):
-        self.keeps_loader = keeps_loader
+    def __init__(self, data, kind, rng, counts, interrupter, keeps_loader=False):
+        self.interrupter, self.keeps_loader = interrupter, keeps_loader
         self.data, self.kind, self.rng, self.counts = data, kind, rng, counts
         self.is_torch = kind in TORCH_KINDS
         self.on_error = rng.choice(["skip", "replace", "raise"])
@@ -117,7 +155,12 @@ class Run:
         """An epoch, or a part of one."""
         batches = self.start_epoch()
         while self.owed:
-            self.take(batches, held)
+            try:
+                self.take(batches, held)
+            except KeyboardInterrupt:
+                self.counts["interrupts"] += 1
+                batches = self.resume() if self.rng.random() < 0.3 else batches
+                continue
             pause()
             chance = self.rng.random()
             if self.owed and chance < 0.03:
@@ -128,39 +171,34 @@ class Run:
         assert next(batches, None) is None, f"{self.kind}: a batch too many"
         self.counts["epochs"] += 1
 
-    def excuse(self, error, asked, bad):
-        if isinstance(error, rf.SampleError):
-            assert self.on_error == "raise", error
-            assert error.index in asked, error
-            assert error.index in bad or error.stage == "worker", error
-            self.counts["errors raised"] += 1
-        else:  # several blows can fall on one batch
-            assert "outside any one sample" in str(error), error
-            self.counts["batches lost"] += 1
-
     def take(self, batches, held):
-        asked, bad = self.owed.popleft(), self.data.bad[self.kind[0]]
+        asked, bad = self.owed[0], self.data.bad[self.kind[0]]
         try:
-            batch = next(batches)
-        except rf.RecfeedError as error:
-            self.excuse(error, asked, bad)
+            # An interrupt in torch's own `__next__`, around the drop-in's, would drop a batch.
+            batch = next(batches) if self.is_torch else self.interrupter.next(batches)
+        except MachineError:  # several blows can fall on one batch, which is still owed
+            self.counts["machine errors"] += 1
             return
+        except rf.SampleError as error:
+            if self.on_error != "raise" or error.index not in bad.intersection(asked):
+                raise
+            self.counts["errors raised"] += 1
+            self.owed.popleft()
+            return
+        self.owed.popleft()
         got = self.data.checked(batch)
         assert not bad & set(got), f"{self.kind}: delivered the bad samples {bad & set(got)}"
-        # A good sample may be blamed for a long stop, or for two kills.
-        blamed = {e.index for e in self.loader.errors if e.stage == "worker"} - bad
-        assert {e.index for e in self.loader.errors} <= bad | blamed, self.loader.errors
+        blamed = [error for error in self.loader.errors if error.index not in bad]
+        assert not blamed, f"{self.kind}: good samples were reported as bad: {blamed}"
         if self.on_error == "replace":
             is_right = len(got) == len(asked) and all(
-                a == g or a in bad | blamed for a, g in zip(asked, got, strict=True)
+                a == g or a in bad for a, g in zip(asked, got, strict=True)
             )
         else:
-            is_right = got == [a for a in asked if a not in bad and (a in got or a not in blamed)]
-            is_right &= self.on_error == "skip" or got == asked
+            is_right = got == [a for a in asked if a not in bad or self.on_error == "raise"]
         assert is_right, f"{self.kind}, {self.on_error}: got {got} for {asked}"
         self.counts["samples"] += len(got)
         self.counts["bad samples"] += len(bad & set(asked))
-        self.counts["good samples blamed"] += len(set(asked) - set(got) - bad)
         if self.rng.random() < 0.1:
             held.append((batch, got))
 
@@ -233,19 +271,21 @@ def soak(data, kinds, options):
             due_s = (cpu_s() - began_cpu_s) / options.cores - (time.monotonic() - began)
             time.sleep(min(max(due_s, 0), 1))
 
+    interrupter = Interrupter(options.seed + 1, options.every / 4)
     # Its workers are never harmed, so that a leak in a worker has the whole run to show.
-    veteran = Run(data, ("boxes", "process"), rng, counts, keeps_loader=True)
+    veteran = Run(data, ("boxes", "process"), rng, counts, interrupter, keeps_loader=True)
     held = deque(maxlen=20)
     veteran.go(held, pause)
     spared = ME.children()
     saboteur = Saboteur(options.seed, options.every, spared)
-    lasting = {kind: Run(data, kind, rng, counts) for kind in kinds}
+    lasting = {kind: Run(data, kind, rng, counts, interrupter) for kind in kinds}
     saboteur.start()
+    interrupter.start()
     try:
         while not readings or time.monotonic() - began < 60 * options.minutes:
             for kind in rng.sample(kinds, len(kinds)):
                 lasting[kind].go(held, pause)
-            passing = Run(data, rng.choice(kinds), rng, counts)
+            passing = Run(data, rng.choice(kinds), rng, counts, interrupter)
             passing.go(held, pause)
             if not passing.is_torch and rng.random() < 0.5:
                 passing.loader.close()
@@ -256,8 +296,9 @@ def soak(data, kinds, options):
             readings.append(resources(spared))
             print(f"{time.monotonic() - began:6.0f} s", readings[-1], flush=True)
     finally:
-        saboteur.over.set()
-        saboteur.join()
+        for thread in (saboteur, interrupter):
+            thread.over.set()
+            thread.join()
     counts["cores"] = round((cpu_s() - began_cpu_s) / (time.monotonic() - began), 2)
     return {**counts, **saboteur.counts}, readings
 

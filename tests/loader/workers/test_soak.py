@@ -15,4 +15,5 @@ def test_a_short_soak_delivers_no_wrong_sample_and_leaves_nothing():
     command = [sys.executable, Path(__file__).parents[2] / "soak.py", *options]
     counts = json.loads(subprocess.check_output(command).splitlines()[-1])
     assert counts["samples"] > 500
+    assert counts["interrupts"] > 0
     assert counts["bad samples"] + counts.get("errors raised", 0) > 0
