@@ -14,7 +14,7 @@ import numpy as np
 
 import common
 
-BATCH = 16
+BATCH, IMAGES = 16, 160
 
 
 def loaders(rec, workers):
@@ -24,7 +24,8 @@ def loaders(rec, workers):
     from gluoncv.data.transforms.presets import rcnn, yolo
     from mxnet.gluon.data.vision import transforms
 
-    boxes, padded = gcv.data.RecordFileDetection(rec), Tuple(Stack(), Pad(pad_val=-1))
+    boxes = gcv.data.RecordFileDetection(rec).take(IMAGES)
+    padded = Tuple(Stack(), Pad(pad_val=-1))
 
     def loader(dataset, batchify_fn, **options):
         return mx.gluon.data.DataLoader(
