@@ -7,6 +7,7 @@ import pickle
 import random
 import sys
 import zlib
+from pathlib import PurePath
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -30,13 +31,24 @@ class _Checksum:
 
 
 class _Pickler(pickle.Pickler):
-    """Its pickle is never loaded. So it can take anything: what has no pickle goes by its `id`."""
+    """Its pickle is never loaded. So it can take anything: what has no pickle goes by its `id`.
 
-    def __init__(self, file: Any, collector: GlobalsCollector, ignored: type) -> None:
+    Args:
+        is_quick: once one object of a type has had a pickle, all others are taken to have one.
+    """
+
+    def __init__(
+        self, file: Any, collector: GlobalsCollector, ignored: type, is_quick: bool
+    ) -> None:
         super().__init__(file, protocol=5)
-        self._collector, self._ignored = collector, ignored
+        self._collector, self._ignored, self._is_quick = collector, ignored, is_quick
+        self._plain: set[type] = set()
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) in self._plain:
+            return NotImplemented
+        if isinstance(value, PurePath):
+            return id, (str(value),)
         if value is id or type(value) is pickle.PickleBuffer:
             return NotImplemented
         if isinstance(value, (type, FunctionType, ModuleType)):
@@ -51,6 +63,12 @@ class _Pickler(pickle.Pickler):
             tensor = reduce_tensor(value)
             reduced = value.__reduce_ex__(5) if tensor is NotImplemented else tensor
             if not isinstance(reduced, str):
+                if (
+                    self._is_quick
+                    and tensor is NotImplemented
+                    and not isinstance(value, (np.ndarray, Source))
+                ):
+                    self._plain.add(type(value))
                 # As state, the parts may refer back to the value.
                 return id, (0,), (*reduced[:3], *(list(rest or ()) for rest in reduced[3:5]))
         return id, (id(value),), getattr(value, "__dict__", None)
@@ -75,7 +93,9 @@ def _contents(code: Any) -> Any:
             return None
         members = vars(code).items()
         return code.__bases__, [
-            _unwrapped(member) for name, member in members if name[:4] != "_abc"
+            _unwrapped(member)
+            for name, member in members
+            if name not in ("_abc_impl", "__slotnames__")
         ]
     cells = []
     for cell in code.__closure__ or ():
@@ -92,14 +112,16 @@ def _unwrapped(member: Any) -> Any:
 
 def checksum(parts: list[Any], ignored: type) -> int | None:
     """Of these objects and all the data that their code names, or None if that cannot be had."""
-    out, collector = _Checksum(), GlobalsCollector(parts)
-    pickler = _Pickler(out, collector, ignored)
-    try:
-        pickler.dump(parts)
-        for _, _, value in collector.data():
-            pickler.dump(value)
-    except (RuntimeError, pickle.PicklingError):  # nested too deeply, or changing right now
-        return None
-    finally:
-        pickler.clear_memo()
-    return out.value
+    for is_quick in (True, False):
+        out, collector = _Checksum(), GlobalsCollector(parts)
+        pickler = _Pickler(out, collector, ignored, is_quick)
+        try:
+            pickler.dump(parts)
+            for _, _, value in collector.data():
+                pickler.dump(value)
+        except Exception:  # or, at the second try, nested too deeply or changing right now
+            continue
+        finally:
+            pickler.clear_memo()
+        return out.value
+    return None
