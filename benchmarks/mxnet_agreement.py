@@ -1,7 +1,8 @@
 """Compare recfeed.compat.mxnet with a real MXNet 1.9.1, which `setup.sh mxnet` installs.
 
 recfeed writes the records. Both then run this file's `results` on them, for seeded random settings
-that have no randomness of their own. The exit status is 1 if any result is out of bounds.
+that have no randomness of their own, and the random array programs of mxnet_arrays.py. The exit
+status is 1 if any result is out of bounds.
 """
 
 import argparse
@@ -176,7 +177,16 @@ def compare(mx, cases):
     return int(failed > 0)
 
 
+def compare_pixels(mx, python, count, rng):
+    cases = [(iterator_case if n % 3 else gluon_case)(rng) for n in range(count)]
+    write_records(mx, Path.cwd())
+    Path("cases.json").write_text(json.dumps(cases))
+    peer = subprocess.run([python, "-I", __file__, "--peer"], capture_output=True, text=True)
+    return f"MXNet failed:\n{peer.stderr[-2000:]}" if peer.returncode else compare(mx, cases)
+
+
 def main():
+    import mxnet_arrays
     from recfeed.compat import mxnet as mx
 
     parser = argparse.ArgumentParser(description=__doc__)
@@ -187,19 +197,19 @@ def main():
         required="RECFEED_PEERS" not in os.environ,
         help="the folder that setup.sh filled; by default $RECFEED_PEERS",
     )
-    parser.add_argument("--cases", type=int, default=300)
+    parser.add_argument("--cases", type=int, default=300, help="settings to compare pixels under")
+    parser.add_argument("--programs", type=int, default=5000, help="array programs to compare")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    rng = random.Random(args.seed)
-    cases = [(iterator_case if n % 3 else gluon_case)(rng) for n in range(args.cases)]
-    command = [args.root.absolute() / "mxnet/bin/python", "-I", Path(__file__).resolve(), "--peer"]
+    python = args.root.absolute() / "mxnet/bin/python"
+    parts = [(compare_pixels, args.cases), (mxnet_arrays.compare, args.programs)]
     warnings.filterwarnings("ignore", "These keywords")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        write_records(mx, Path(folder))
-        Path("cases.json").write_text(json.dumps(cases))
-        peer = subprocess.run(command, capture_output=True, text=True)
-        return f"MXNet failed:\n{peer.stderr[-2000:]}" if peer.returncode else compare(mx, cases)
+        faults = [
+            part(mx, python, count, random.Random(args.seed)) for part, count in parts if count
+        ]
+    return next(filter(None, faults), 0)
 
 
 if __name__ == "__main__":

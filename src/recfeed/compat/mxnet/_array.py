@@ -103,9 +103,18 @@ def _index(part: Any) -> Any:
     return values.astype(np.intp) if values.dtype.kind == "f" else values
 
 
+def _is_positions(part: Any) -> bool:
+    return isinstance(part, np.ndarray) and part.dtype.kind != "b"
+
+
 def _key(key: Any) -> Any:
     """With an ellipsis, NumPy gives a view even of one element."""
     parts = tuple(map(_index, key)) if isinstance(key, tuple) else (_index(key),)
+    if any(part is None for part in parts) and any(map(_is_positions, parts)):
+        raise IndexError(
+            "An index cannot have both a list of positions and None, since MXNet and NumPy put "
+            "the new axis in different places. Index first, and then call expand_dims."
+        )
     return parts if any(part is ... for part in parts) else (*parts, ...)
 
 
@@ -119,6 +128,11 @@ class NDArray(np.ndarray[Any, Any]):
 
     # A comparison gives 0s and 1s in its operand's dtype. This tells them from positions.
     _is_mask = False
+
+    def __array_finalize__(self, parent: Any) -> None:
+        """NumPy's own ways to rearrange a comparison, such as `ravel`, leave it one."""
+        if _is_mask(parent) and parent.dtype == self.dtype:
+            self._is_mask = True
 
     # Conversions.
 
