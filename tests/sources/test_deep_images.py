@@ -51,6 +51,17 @@ def test_a_sensors_low_bits_need_a_range_and_then_fill_it(form, bits):
 
 
 @pytest.mark.parametrize("form", FORMS)
+def test_a_hot_pixel_does_not_make_the_full_scale_but_a_small_light_does(form):
+    bands, write = FORMS[form]
+    values = np.tile(noise(4095, bands), (6, 4, 1))
+    values[5, 7] = values[30, 2] = 65535
+    with pytest.raises(rf.SampleError, match=r"only 12 of its 16 bits.*\(0, 4095\)"):
+        loaded(write(values))
+    values[5, 7:10] = 65535
+    assert loaded(write(values))[5, 8, 0] == 255
+
+
+@pytest.mark.parametrize("form", FORMS)
 def test_the_full_scale_keeps_its_high_byte(form):
     bands, write = FORMS[form]
     values = noise(65535, bands)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core.errors import SampleFault
-from recfeed._sources.depth import DIM_SHARE, FULL_16_BITS, Bands
+from recfeed._sources.depth import DIM_LIMIT, FULL_16_BITS, Bands, has_bright_part
 
 _BITS_PER_SAMPLE = 0x0102  # a TIFF tag
 _CODESTREAM = b"\xff\x4f\xff\x51"  # of JPEG 2000, whose first band's depth is 42 bytes further on
@@ -36,7 +36,8 @@ def stored_bands(image: Any, is_exact: bool) -> Bands | None:
     has_alpha = image.mode.endswith("A") and not (image.format == "TIFF" and image.layout.spare)
     high = np.atleast_3d(np.asarray(image))
     narrowed = Bands(high, image.mode, 255, has_alpha)
-    is_dim = full == FULL_16_BITS and not has_profile and narrowed.colours.max() <= 256 // DIM_SHARE
+    may_be_dim = full == FULL_16_BITS and not has_profile
+    is_dim = may_be_dim and not has_bright_part(narrowed.colours, (DIM_LIMIT + 1) >> 8)
     is_keyed = "transparency" in image.info
     if not (is_exact or is_dim or is_keyed):
         return narrowed

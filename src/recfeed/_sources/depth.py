@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 FULL_16_BITS = 2**16 - 1
 # A sensor of up to 14 bits stays in the lowest quarter of 16.
-DIM_SHARE = 4
+DIM_LIMIT = FULL_16_BITS // 4
+_HOT_SHARE = 1000  # at most one pixel in this many is a hot one
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Bands:
         colours = self.colours
         if self.full != FULL_16_BITS or self.has_profile:
             return True
-        if colours.max() > FULL_16_BITS // DIM_SHARE:
+        if has_bright_part(colours, DIM_LIMIT):
             return True
         if (colours == colours[0, 0]).all():
             return None
@@ -59,9 +60,18 @@ class Bands:
         return any(not (colours % step).any() for step in (257, 256))
 
 
+def has_bright_part(colours: NDArray[Any], limit: int) -> bool:
+    """Whether values pass `limit`, other than in a few lone pixels, which are a sensor's faults."""
+    is_bright = colours > limit
+    if np.count_nonzero(is_bright) * _HOT_SHARE > colours.size:
+        return True
+    places = np.unique(np.flatnonzero(is_bright) // colours.shape[2])
+    return bool(4 * np.count_nonzero(np.diff(places) == 1) > len(places))
+
+
 def unknown_range(bands: Bands) -> SampleFault:
     colours = bands.colours
-    finite = colours[np.isfinite(colours)]
+    finite = colours[np.isfinite(colours) if bands.full is None else colours <= DIM_LIMIT]
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
     if bands.full is None:
         cause = f"its {colours.dtype.name} pixels have no standard scale to 8 bits"
