@@ -248,6 +248,15 @@ def test_a_stale_index_is_not_believed(tmp_path, repair):
     assert list(rf.open(tmp_path / "new" / "train.rec").targets) == list(range(10, 16))
 
 
+def test_a_seek_file_is_not_stale_because_every_label_changed(tmp_path, repair):
+    records = {n: stored for n, stored in records_of("counting").items() if n % 2 == 0}
+    path = write_set(tmp_path / "a.rec", records, seek=True)
+    for line in path.with_suffix(".idx").read_text().splitlines():
+        flip(path, int(line.split()[1]) + 14)  # in the label
+    assert "index --force" in str(repair(path, status=1)[0]["error"])
+    assert main(["index", str(path), "--force", "--json"]) == 0
+
+
 def test_a_damaged_seek_file_condemns_nothing(tmp_path, repair):
     records = records_of("counting")
     path = write_set(tmp_path / "a.rec", records, seek=True)

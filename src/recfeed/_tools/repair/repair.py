@@ -85,7 +85,14 @@ def repair(
         keep_undecodable = True
     known = [verdict.is_known for verdict in verdicts if verdict.entry]
     if validator.checksums and 2 * sum(known) < len(known):
-        warn(f"{beside(file.path, '.seek')} is stale. Its checksums were not used.")
+        seek = beside(file.path, ".seek")
+        if validator.checksums.has_sizes(records.ends - records.offsets):
+            raise FormatError(
+                f"Most records of {printable(file.path)} have their old length but another "
+                f"checksum than in {printable(seek)}, so their labels or images were changed. "
+                "Restore the data or, if that was done on purpose, run `recfeed index --force`."
+            )
+        warn(f"{seek} is stale. Its checksums were not used.")
         validator = dataclasses.replace(validator, checksums=None)
     inventory = Inventory.of(file, records, stored, validator.is_valid)
     if stored is not None and inventory.index is None:

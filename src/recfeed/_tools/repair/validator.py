@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import struct
 from array import array
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recfeed._core._native import RangeKind, Status
 from recfeed._core.errors import FormatError, printable
@@ -100,6 +102,12 @@ class Checksums:
                     raise damaged
                 known.append(_fingerprint(entry))
         self._known = np.sort(np.frombuffer(known, np.uint64))
+
+    def has_sizes(self, sizes: NDArray[Any]) -> bool:
+        """Whether it was made for records that take these numbers of bytes, with few exceptions."""
+        own = 8 + ((self._known >> np.uint64(32)).astype(np.int64) + 3 & ~3)
+        shared = Counter(own.tolist()) & Counter(sizes.tolist())
+        return sum(shared.values()) > 0.9 * len(sizes)
 
     def knows(self, entry: bytes) -> bool:
         """Whether the file has the length and checksum of `entry`, made from a record as it is."""
