@@ -5,6 +5,7 @@ import itertools
 import sys
 
 import numpy as np
+import PIL
 import pytest
 from PIL import Image, ImageOps
 from support import encode, picture
@@ -166,7 +167,8 @@ def test_every_layout_comes_upright(orientation):
     image = Image.fromarray(PHOTO)
     image.getexif()[274] = orientation
     xmp = b'<a tiff:Orientation="%d"/>' % orientation
-    for tag in [(274, "H", 1, orientation), (700, "B", len(xmp), xmp)]:
+    tags = [(274, "H", 1, orientation), (700, "B", len(xmp), xmp)]
+    for tag in tags[:1] if PIL.__version__.startswith("10.") else tags:  # which ignores the XMP
         for values, is_planar in [(PHOTO, False), (PHOTO * np.uint16(257), True)]:
             encoded = tiff(values, is_planar, photometric="rgb", extratags=[tag])
             np.testing.assert_array_equal(loaded(encoded), ImageOps.exif_transpose(image))
