@@ -57,6 +57,8 @@ def labelled(source):
         "d/pets/pets/{name}/{name}.jpg",
         "d/train/{name}/{name}.jpg",
         "d/part_{n}/{name}/{name}.jpg",
+        "d/{name[0]}/{name}/{name}.jpg",
+        "d/{name[0]}/{name}/video/{name}.jpg",
     ],
 )
 def test_classes_are_found_below_the_folders_that_only_group_them(form, pattern):
@@ -66,7 +68,55 @@ def test_classes_are_found_below_the_folders_that_only_group_them(form, pattern)
     assert (source.classes, labelled(source)) == (PETS, {name: name for name in PETS})
 
 
-@pytest.mark.parametrize("pattern", ["d/{}.jpg", "d/images/{}.jpg", "d/part_{0}/{0}.jpg"])
+def test_a_class_under_its_first_letter_may_have_kinds(form):
+    put("d/a/abbey/1.jpg", "d/b/bazaar/indoor/2.jpg", "d/b/bazaar/outdoor/3.jpg")
+    expected = {"1": "abbey", "2": "bazaar/indoor", "3": "bazaar/outdoor"}
+    assert labelled(rf.open(form("d"))) == expected
+
+
+@pytest.mark.parametrize("inner", ["{}_1", "{}_upper", "writer"])
+def test_letters_may_be_classes(form, inner):
+    put(*(f"d/{letter}/{inner.format(letter)}/{letter}.jpg" for letter in "ab"))
+    assert labelled(rf.open(form("d"))) == {"a": "a", "b": "b"}
+
+
+@pytest.mark.parametrize("between", ["", "images/"])
+def test_domains_with_the_same_classes_need_a_choice_of_level(form, between):
+    domains = ["photo", "sketch"]
+    put(*(f"d/{one}/{between}{name}/{one}-{name}.jpg" for one in domains for name in PETS))
+    with pytest.raises(rf.FormatError, match="either level.*`classes`"):
+        rf.open(form("d"))
+    for part, names in enumerate([domains, PETS]):
+        found = labelled(rf.open(form("d"), classes=names))
+        assert len(found) == 6
+        assert found == {stem: stem.split("-")[part] for stem in found}
+
+
+def test_two_versions_of_a_set_are_not_its_classes(form):
+    for version in ("cropped", "whole"):
+        put(*(f"d/{version}/{s}/{name}/{name}.jpg" for s in ("train", "val") for name in PETS[:2]))
+    with pytest.raises(rf.FormatError, match="either level"):
+        rf.open(form("d"), split="train")
+    assert sorted(rf.open(form("d"), split="train", classes=PETS).targets) == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("inner", [["day", "night"], [f"take{n}" for n in range(5)]])
+def test_classes_may_have_the_same_folders_within(form, inner):
+    put(*(f"d/{name}/{each}/{name}.jpg" for name in PETS for each in inner))
+    assert rf.open(form("d")).classes == PETS
+
+
+def test_folders_that_only_start_their_images_ids_are_no_labels_beside_a_table():
+    put(*(f"d/0000{n}/0000{n}000{k}.jpg" for n in range(2) for k in range(2)))
+    assert rf.open("d").classes == ["00000", "00001"]
+    put("d/00000.parquet", content="PAR1")
+    with pytest.raises(rf.FormatError, match=r"00000\.parquet"):
+        rf.open("d")
+
+
+@pytest.mark.parametrize(
+    "pattern", ["d/{}.jpg", "d/d/{}.jpg", "d/images/{}.jpg", "d/part_{0}/{0}.jpg"]
+)
 def test_images_with_no_class_folders_have_no_label(form, pattern):
     put(*map(pattern.format, range(3)))
     source = rf.open(form("d"))
@@ -95,6 +145,47 @@ def test_folders_that_classes_names_are_classes_whatever_they_look_like(form):
 def test_a_class_may_be_called_train(form):
     put("d/bus/a.jpg", "d/train/b.jpg")
     assert labelled(rf.open(form("d"))) == {"a": "bus", "b": "train"}
+    put(*(f"e/{name}/video{n}/1.jpg" for name in ("bus", "car", "train") for n in range(2)))
+    assert rf.open(form("e")).classes == ["bus", "car", "train"]
+    people = ["Ann", "Bo", "Cy", "Dev", "Ed", "Flo", "Val"]
+    put(*(f"f/{name}/1.jpg" for name in people))
+    assert rf.open(form("f")).classes == people
+
+
+@pytest.mark.parametrize(
+    ("train", "other", "split"),
+    [
+        ("pets_train/{}", "pets_val/{}", "val"),
+        ("train.v2/{}", "val.v2/{}", "val"),
+        ("train/{}", "holdout/{}", "holdout"),
+        ("{}/train", "{}/test", "test"),
+    ],
+)
+def test_splits_with_other_names_or_within_the_classes_are_kept_apart(form, train, other, split):
+    put(*(f"d/{train.format(name)}/{name}.jpg" for name in PETS), f"d/{other.format('dog')}/v.jpg")
+    with pytest.raises(rf.ConfigError, match="split='all'"):
+        rf.open(form("d"))
+    chosen = rf.open(form("d"), split=split)
+    assert (chosen.classes, labelled(chosen)) == (PETS, {"v": "dog"})
+    assert labelled(rf.open(form("d"), split="train")) == {name: name for name in PETS}
+    assert len(rf.open(form("d"), split="all")) == 4
+
+
+@pytest.mark.parametrize("line", ["{}", "{}.jpg 3", "./images/{}.jpg", "C:\\pets\\{}.jpg\r"])
+@pytest.mark.parametrize("place", ["d", "d/meta", "d/labels"])
+def test_lists_divide_the_images_of_class_folders(place, line):
+    put(*(f"d/images/{name}/{name} {n}.jpg" for name in PETS for n in range(2)))
+    lists = {"train": ["owl/owl 0", "cat/cat 1", "owl/owl 0"], "test": ["dog/dog 1", "dog/lost"]}
+    for split, paths in lists.items():
+        put(f"{place}/{split}.txt", content="\n".join(map(line.format, paths)))
+    with pytest.raises(rf.ConfigError, match="splits 'train', 'test'"):
+        rf.open("d")
+    train = rf.open("d", split="train")
+    assert train.names == [f"images/{path}.jpg" for path in lists["train"]]
+    assert (train.classes, train.targets) == (PETS, [2, 0, 2])
+    assert len(rf.open("d", split="all")) == 6
+    with pytest.raises(rf.FormatError, match=r"test\.txt, line 2"):
+        rf.open("d", split="test")
 
 
 @pytest.mark.parametrize(
@@ -169,6 +260,9 @@ def test_images_and_their_masks_are_not_two_classes(form):
     put("d/images/1.jpg", "d/masks/1.jpg", "faces/mask/1.jpg", "faces/no_mask/2.jpg")
     with pytest.raises(rf.FormatError, match=r"rf\.Images\(items, masks="):
         rf.open(form("d"))
+    put("e/train/1.jpg", "e/train_masks/1.jpg")
+    with pytest.raises(rf.FormatError, match="train_masks"):
+        rf.open(form("e"))
     assert rf.open(form("faces")).classes == ["mask", "no_mask"]
 
 

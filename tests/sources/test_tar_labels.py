@@ -90,6 +90,22 @@ def test_numbered_shards_are_classes_only_if_classes_names_them():
     assert rf.open("*.tar", classes=["1", "0"]).targets == [1, 0]
 
 
+@pytest.mark.parametrize("names", [["0a", "1f", "ff"], ["shard_a", "shard_b"], ["000", "001"]])
+def test_shards_are_no_classes_however_they_are_counted(names):
+    for name in names:
+        write_tar(f"{name}.tar", [(f"{name}_1.jpg", IMAGES[0])])
+    assert rf.open("*.tar").targets == [-1] * len(names)
+
+
+@pytest.mark.parametrize(
+    "folders", [["images", "masks"], [f"{a}/{b}" for a in "pq" for b in "xyz"]]
+)
+def test_doubtful_folders_do_not_matter_if_they_are_not_the_labels(folders):
+    members = [(f"{f}/{name}", data) for f in folders for name, data in labelled(IMAGES[:1], 7)]
+    assert rf.open(write_tar("a.tar", members)).targets == [7] * len(folders)
+    assert rf.open("a.tar", target=False).targets == [-1] * len(folders)
+
+
 def as_npy(value):
     np.save(out := io.BytesIO(), value)
     return out.getvalue()
@@ -143,10 +159,11 @@ def test_classes_may_have_a_name_twice_or_in_another_case():
             source[index]
 
 
-def test_a_folder_of_tars_for_several_splits_needs_a_choice():
-    os.mkdir("d")
-    for n, name in enumerate(["train-0", "train-1", "validation-0"]):
-        write_tar(f"d/pets-{name}.tar", labelled(IMAGES[n : n + 1], n))
+@pytest.mark.parametrize("pattern", ["d/pets-{}-{}.tar", "d/{}/{}.tar"])
+def test_a_folder_of_tars_for_several_splits_needs_a_choice(pattern):
+    for n, split in enumerate(["train", "train", "validation"]):
+        os.makedirs(os.path.dirname(path := pattern.format(split, n)), exist_ok=True)
+        write_tar(path, labelled(IMAGES[n : n + 1], n))
     with pytest.raises(rf.ConfigError, match="splits 'train', 'validation'"):
         rf.open("d")
     chosen = [rf.open("d", split=split).targets for split in ("train", "val", "all")]

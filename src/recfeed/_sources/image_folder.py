@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,12 +14,11 @@ from numpy.typing import NDArray
 from recfeed._core import validate
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import Storage, absolute, join, renamed
-from recfeed._sources import splits
+from recfeed._sources import split_lists, splits
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.class_folders import (
     ClassFolders,
     Part,
-    StoredTree,
     class_of,
     numbers_of,
     only_groups,
@@ -27,16 +27,20 @@ from recfeed._sources.class_folders import (
 from recfeed._sources.classes import numbering
 from recfeed._sources.columns import Column, Numbers
 from recfeed._sources.files import FileSource
+from recfeed._sources.folder_trees import StoredTree
 from recfeed._sources.folders import (
     IMAGE_SUFFIXES,
     UNREADABLE_SUFFIXES,
     files_under,
     having,
+    stem,
     visible,
 )
 from recfeed._sources.issues import Issue, summarise
 from recfeed._sources.strings import Strings
 from recfeed._sources.unread_labels import HEAD_BYTES, unread_labels
+
+_ID = re.compile("[0-9a-f]{6,}")
 
 
 class ImageFolder(FileSource):
@@ -47,7 +51,7 @@ class ImageFolder(FileSource):
     Hidden files and folders are left out.
 
     Args:
-        split: for a `root` with folders such as `train` and `val`, one of them or "all".
+        split: for a `root` with folders or lists such as `train` and `val`, one of them or "all".
 
     `Source` describes the other options.
     """
@@ -70,9 +74,14 @@ class ImageFolder(FileSource):
         )
         self._path = name = validate.path("root", root)
         tree = StoredTree(self._storage, name)
-        found = ClassFolders(tree, name, split, self.classes)
-        self._splits, self._split = found.splits, found.split
+        found = ClassFolders(tree, name, splits.ALL, self.classes)
+        if not (lists := split_lists.lists_in(tree, found)):
+            found = ClassFolders(tree, name, split, self.classes)
+        self._splits = list(lists) or found.splits
+        self._split = splits.chosen_split(name, split, self._splits) if lists else found.split
         listing = _Listing(tree, found, self.classes)
+        if lists and self._split:
+            listing.groups = split_lists.listed(tree, lists[self._split], listing.groups)
         self._issues = listing.issues
         if self.classes is None and (own := found.classes()):
             self.classes = folder_classes(self._storage, name, own)
@@ -81,7 +90,10 @@ class ImageFolder(FileSource):
         self._numbers = np.repeat(numbers, list(map(len, groups)))
         self._set_files(name, Strings(os.fsencode(path) for paths in groups for path in paths))
         top = found.parts[0].top if len(found.parts) == 1 else ""
-        self._use_seek_file(renamed(absolute(join(name, top)), "", ".dir.seek"), len(self._numbers))
+        # A split that is not one folder has a file of its own beside the root.
+        own_split = f"-{self._split}" if self._split and self._splits and not top else ""
+        seek_path = renamed(absolute(join(name, top)), "", f".dir{own_split}.seek")
+        self._use_seek_file(seek_path, len(self._numbers))
 
     def _field_column(self, name: str) -> Column:
         return Numbers(self._numbers)
@@ -110,6 +122,13 @@ def folder_classes(storage: Storage, root: str, own: list[str]) -> list[str]:
         return ClassFolders(StoredTree(storage, path), path, splits.ALL, None).classes()
 
     return splits.shared_classes(storage, root, own, classes_at)
+
+
+def _is_bucket(group: tuple[str | None, list[str]]) -> bool:
+    """Whether a folder is named for the start of its images' ids, as in 0f/0f3a9c.jpg."""
+    name, paths = group
+    ids = (stem(posixpath.basename(path)) for path in paths)
+    return all(name and each.startswith(name) and _ID.fullmatch(each) for each in ids)
 
 
 class _Listing:
@@ -156,22 +175,24 @@ class _Listing:
             is_named = self._wanted is not None and numbering([name], self._wanted) != [-1]
             groups = [(name if is_named else None, having(IMAGE_SUFFIXES, files))]
         else:
-            listed, files = self._files_under(part.class_folders), self._files_in(part.passed)
+            listed = self._files_under(list(part.class_folders))
+            files = self._files_in(part.passed)
             self._stray += having(IMAGE_SUFFIXES, files)
             groups = []
-            for folder, paths in zip(part.class_folders, listed, strict=True):
-                groups.append((class_of(folder), having(IMAGE_SUFFIXES, paths)))
+            for (folder, name), paths in zip(part.class_folders.items(), listed, strict=True):
+                groups.append((name, having(IMAGE_SUFFIXES, paths)))
                 self._empty += [folder] * (not groups[-1][1])
                 files += paths
             is_named = self._wanted is not None
         groups = [group for group in groups if group[1]]
-        if len(groups) == 1 and not is_named:
-            self._refuse_unread_labels(groups[0][1], files, part)
+        is_alone = len(groups) == 1 and part.top not in part.class_folders
+        if groups and not is_named and (is_alone or all(map(_is_bucket, groups))):
+            self._refuse_unread_labels([p for _, paths in groups for p in paths], files, part)
         self.groups += groups
         self._unreadable += having(UNREADABLE_SUFFIXES, files)
 
     def _refuse_unread_labels(self, images: list[str], files: list[str], part: Part) -> None:
-        """Every image would have the same target, so look for the real ones."""
+        """The folders tell nothing about the images, so look for their real labels."""
         # A table beside the splits counts unless it is named for another one.
         own = splits.meaning(splits.word_in(part.top))
         beside = [

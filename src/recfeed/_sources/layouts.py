@@ -205,9 +205,16 @@ class _VocSearch(NamedTuple):
         splits = dict.fromkeys([images] * names_split(images)) or self._lists(folder)
         images, labels = posixpath.join(folder, images), posixpath.join(folder, labels)
         inner, loose = _entries(self.storage, join(self.root, labels))
-        if having((".xml",), loose) or not any(map(names_split, inner)):
-            return [VocTree(labels, images, splits)]
         own = _entries(self.storage, join(self.root, images)).folders
+        if having((".xml",), loose):
+            return [VocTree(labels, images, splits)]
+        if not any(map(names_split, inner)):
+            # ImageNet has its splits in Data/CLS-LOC and Annotations/CLS-LOC.
+            if len(inner) == 1 and inner[0] in own:
+                below = (posixpath.join(path, inner[0]) for path in (images, labels))
+                if len(trees := self._divided("", *below)) > 1:
+                    return trees
+            return [VocTree(labels, images, splits)]
         return [
             VocTree(
                 posixpath.join(labels, name),
@@ -326,7 +333,8 @@ def _has_yolo_labels(storage: Storage, root: str, description: str | None) -> bo
         for images, labels in pairs:
             texts = _first_files(storage, join(folder, labels), ".txt")
             is_usual = labels.lower() == "labels" and images.lower() in _IMAGE_WORDS[:2]
-            if texts and (is_usual or _are_yolo_labels(storage, texts)):
+            are_lists = all(is_split(stem(posixpath.basename(path))) for path in texts)
+            if (is_usual and not are_lists) or _are_yolo_labels(storage, texts):
                 return True
         # Beside images, text files may be their captions.
         texts = having((".txt",), files) if may_be_mixed and having(IMAGE_SUFFIXES, files) else []

@@ -9,9 +9,10 @@ from recfeed._core.errors import FormatError, printable
 from recfeed._io import Storage, join, suffix_of
 from recfeed._io.shards import require_all_shards
 from recfeed._sources import layouts
-from recfeed._sources.class_folders import StoredTree
+from recfeed._sources.folder_trees import StoredTree
 from recfeed._sources.folders import IMAGE_SUFFIXES, Remembering, having, visible
 from recfeed._sources.recordio import faces, meta, rec
+from recfeed._sources.splits import is_split
 from recfeed._sources.tar import parser
 
 COMPANION_SUFFIXES = (".idx", ".seek", ".meta", ".toc")
@@ -82,8 +83,10 @@ def _folder(storage: Storage, path: str) -> tuple[str, str]:
         return "YOLO", path
     if layouts.coco_files(storage, path):
         return "COCO", path
-    _, files = visible(storage, path)
+    folders, files = visible(storage, path)
     stored = having((".tar", ".rec", ".bin"), files)
+    for split in filter(is_split, folders) if not stored else ():
+        stored += having((".tar",), visible(storage, join(path, split)).files)
     if not stored or StoredTree(storage, path).has_images(""):
         return "ImageFolder", path
     if having((".tar",), stored):

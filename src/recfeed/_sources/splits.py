@@ -6,7 +6,7 @@ import contextlib
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -37,6 +37,14 @@ def is_split(name: str) -> bool:
     return _SPLIT.fullmatch(name) is not None
 
 
+def named_for_splits(names: Collection[str]) -> list[str]:
+    """Return the names of splits, with those that differ only in a split's word, as pets_val."""
+    words = defaultdict(set)
+    for name in filter(word_in, names):
+        words[_shape(name)].add(meaning(word_in(name)))
+    return [n for n in names if is_split(n) or (word_in(n) and len(words[_shape(n)]) > 1)]
+
+
 def meaning(name: str) -> str:
     """Return one spelling for what people call the same split: "Validation" is "val"."""
     name = name.lower()
@@ -53,7 +61,7 @@ def all_by_default() -> Iterator[None]:
         _takes_all.reset(token)
 
 
-def chosen_split(path: str, split: Any, known: Sequence[str]) -> str | None:
+def chosen_split(path: str, split: Any, known: Sequence[str], advice: str = "") -> str | None:
     """Return the set's own name for the split that the user asks for, or None for all of it."""
     if split is not None and not isinstance(split, str):
         raise ConfigError(f"split={split!r} must be the name of one split, such as 'train'.")
@@ -66,14 +74,14 @@ def chosen_split(path: str, split: Any, known: Sequence[str]) -> str | None:
     if split is None:
         raise ConfigError(
             f"{printable(path)} has the splits {listing}, which must not be mixed by accident. "
-            f"Choose one, as in split={min(known, key=_order)!r}, or pass split='all'."
+            f"Choose one, as in split={min(known, key=_order)!r}, or pass split='all'.{advice}"
         )
     # The word alone also serves for "train2017" or "seg_train".
     for spell in (meaning, lambda name: meaning(word_in(name))):
         if len(found := [name for name in known if spell(name) == meaning(split)]) == 1:
             return found[0]
-    advice = f"Its splits are {listing}" if known else "It has none at all"
-    raise ConfigError(f"{printable(path)} has no split {split!r}. {advice}.")
+    others = f"Its splits are {listing}" if known else "It has none at all"
+    raise ConfigError(f"{printable(path)} has no split {split!r}. {others}.")
 
 
 def word_in(name: str) -> str:

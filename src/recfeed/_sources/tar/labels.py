@@ -23,6 +23,7 @@ from recfeed._sources.tar.members import Shard
 from recfeed._sources.unread_labels import HEAD_BYTES, unread_labels
 
 _FOLDER = re.compile(rb"(?:([^\0]*)/)?[^\0]*\0")
+_COUNTER = re.compile(r"[0-9a-f]+")
 _WORDNET_ID = re.compile(r"n[0-9]{8}")
 
 
@@ -51,6 +52,7 @@ def folders_of(
     title: str,
     split: Any,
     wanted: Sequence[str] | None,
+    are_labels: bool = True,
 ) -> Folders:
     inner = [_inner_folders(shard) for shard in shards]
     tops = [""] * len(files)
@@ -64,7 +66,7 @@ def folders_of(
         parts.append(np.array([paths.setdefault(p, len(paths)) for p in own], np.int32)[of_samples])
     of_samples = np.concatenate(parts)
     counts = Counter(dict(zip(paths, np.bincount(of_samples).tolist(), strict=True)))
-    found, names = listed_classes(counts, title, split, wanted)
+    found, names = listed_classes(counts, title, split, wanted, are_labels)
     is_chosen = np.array([path in names for path in paths])
     return Folders(found, list(map(names.get, paths)), is_chosen, of_samples)
 
@@ -90,6 +92,9 @@ def _are_classes(
     if wanted is not None and -1 not in numbering(sorted(set(stems)), wanted):
         return True
     if len(set(stems)) < 2 or any(only_groups(stem) or splits.word_in(stem) for stem in stems):
+        return False
+    # Shards are also counted in hexadecimal.
+    if all(map(_COUNTER.fullmatch, stems)) and any(stem[0].isdigit() for stem in stems):
         return False
     if len({re.sub("[0-9]", "", stem) for stem in stems}) == len(set(stems)):
         return True

@@ -111,7 +111,10 @@ class TarShards(StoredSource):
         """The tars of a path, and whether their names are those of splits."""
         if not self._storage.is_folder(path):
             return [path], False
-        if not (names := having((".tar",), visible(self._storage, path).files)):
+        folders, files = visible(self._storage, path)
+        if not (names := having((".tar",), files)) and any(map(splits.is_split, folders)):
+            return self._tars_of_split(path, split, list(filter(splits.is_split, folders))), True
+        if not names:
             raise FormatError(f"{printable(path)} is a folder with no .tar files. Check the path.")
         words = list(dict.fromkeys(map(splits.word_in, names)))
         if has_splits := len(known := list(filter(None, words))) > 1 or "" not in words:
@@ -119,6 +122,13 @@ class TarShards(StoredSource):
             names = [name for name in names if self._split in (None, splits.word_in(name))]
         require_all_shards(tars := [join(path, name) for name in names])
         return tars, has_splits
+
+    def _tars_of_split(self, path: str, split: Any, folders: list[str]) -> list[str]:
+        chosen = splits.chosen_split(path, split, folders)
+        paths = [join(path, name) for name in folders if chosen in (None, name)]
+        tars = [tar for folder in paths for tar in self._tars_at(folder, splits.ALL)[0]]
+        self._splits, self._split = folders, chosen
+        return tars
 
     def _open_all(self, names: list[str]) -> list[_Opened]:
         def open_one(path: str) -> _Opened:
@@ -135,9 +145,11 @@ class TarShards(StoredSource):
         counts = sum((shard.ending_counts for shard in shards), Counter[str]())
         if not counts:
             seen = Counter(ending for shard in shards for ending in shard.contents.endings)
+            advice = "A sample's members are named like 017.jpg and 017.cls"
+            if "tar" in seen:
+                advice = "Unpack it, and open the folder of the tars that it holds"
             raise FormatError(
-                f"{self._title()} is empty: it holds no images{_only(seen)}. A sample's members "
-                "are named like 017.jpg and 017.cls."
+                f"{self._title()} is empty: it holds no images{_only(seen)}. {advice}."
             )
         if isinstance(target, str) and target not in counts:
             raise ConfigError(
@@ -148,7 +160,9 @@ class TarShards(StoredSource):
         self._labels = MemberFormat.of(ending, self.classes) if isinstance(ending, str) else None
         self._target_field = self._labels.ending if self._labels else TARGET
         wanted = None if self._labels else self.classes
-        folders = labels.folders_of(self._files, shards, str(self._path), split, wanted)
+        folders = labels.folders_of(
+            self._files, shards, str(self._path), split, wanted, ending is None
+        )
         if folders.found.splits:
             self._splits, self._split = folders.found.splits, folders.found.split
         if not folders.is_chosen.all():
