@@ -263,6 +263,19 @@ def test_samples_without_objects(tmp_path):
     assert epoch(batches) == [([[[-1] * 5]], 0), ([[[3, *BOX]]], 0)]
 
 
+@pytest.mark.parametrize("is_raised", [False, True])
+def test_an_augmenter_can_have_a_sample_skipped(is_raised, tmp_path):
+    def without_ones(image, label):
+        if is_raised and label[0, 0] == 1:
+            raise RuntimeError("not this one")
+        return image, label[label[:, 0] != 1]
+
+    path = write_labelled(tmp_path / "set.rec", JPEGS[:3], [[2, 5, n, *BOX] for n in range(3)])
+    batches = mx.image.ImageDetIter(2, SHAPE, path)
+    batches.auglist.append(without_ones)
+    assert epoch(batches) == [([[[0, *BOX]], [[2, *BOX]]], 0)]
+
+
 def test_label_shapes_can_grow(tmp_path):
     one, two = (
         mx.image.ImageDetIter(

@@ -274,12 +274,9 @@ def test_the_iterator_describes_its_batches(rec, torch):
         seen.append((iterator.getindex().tolist(), iterator.getpad()))
     assert seen == [([0, 1, 2, 3], 0), ([4, 5, 6, 7], 0), ([8, 9, 0, 1], 2)]
     data = iterator.getdata()
-    for tensor in (
-        torch.from_numpy(data),
-        torch.from_numpy(data.asnumpy()),
-        torch.from_dlpack(data),
-    ):
+    for tensor in (torch.from_numpy(data), torch.from_dlpack(data)):
         assert tensor.data_ptr() == data.ctypes.data
+    assert data.asnumpy().ctypes.data != data.ctypes.data
 
 
 def test_a_reset_in_mid_epoch_starts_again(rec):

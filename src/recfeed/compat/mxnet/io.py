@@ -23,7 +23,7 @@ from recfeed.compat.mxnet import _augment, _det_augment, _det_labels, _mean_imag
 from recfeed.compat.mxnet._det_keywords import DetKeywords
 from recfeed.compat.mxnet._keywords import Keywords, Shared
 from recfeed.compat.mxnet._parts import Rounds, Span
-from recfeed.compat.mxnet.ndarray import _batch
+from recfeed.compat.mxnet.ndarray import _wrap
 
 __all__ = [
     "DataBatch",
@@ -349,7 +349,7 @@ class _RecordIter(_Stepping):
         arrays = [images.view(self._keywords.dtype), labels, np.array(ids, np.uint64)]
         if len(images) < size:
             arrays = [np.pad(a, [(0, size - len(a))] + [(0, 0)] * (a.ndim - 1)) for a in arrays]
-        return DataBatch([_batch(arrays[0])], [_batch(arrays[1])], size - fresh, arrays[2])
+        return DataBatch([_wrap(arrays[0])], [_wrap(arrays[1])], size - fresh, arrays[2])
 
     def _labels_and_ids(self, targets: Any) -> tuple[Any, Any]:
         labels, ids = targets

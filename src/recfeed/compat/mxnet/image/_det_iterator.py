@@ -15,7 +15,7 @@ from recfeed._core.randomness import Rng
 from recfeed.compat.mxnet import _det_labels
 from recfeed.compat.mxnet.image import _presets
 from recfeed.compat.mxnet.image._fusion import Plannable
-from recfeed.compat.mxnet.image._iterator import ImageIter, Skipped, skipping
+from recfeed.compat.mxnet.image._iterator import ImageIter, skipping
 from recfeed.compat.mxnet.ndarray import NDArray
 
 _log = logging.getLogger(__package__)
@@ -109,6 +109,12 @@ class ImageDetIter(ImageIter):
             raise self._place.error(fault) from None
         return rows[(rows[:, 3] > rows[:, 1]) & (rows[:, 4] > rows[:, 2])]
 
+    def _check_valid_label(self, label: Any) -> None:
+        """Raises RuntimeError, which skips the sample, unless an object is left."""
+        is_table = label.ndim == 2 and label.shape[1] >= 5
+        if not is_table or not ((label[:, 0] >= 0) & (label[:, 3] > label[:, 1])).any():
+            raise RuntimeError("The label has no object with a class and a width.")
+
     def _new_batch(self) -> tuple[NDArray, NDArray]:
         data, labels = super()._new_batch()
         np.asarray(labels).fill(_PADDING)
@@ -133,16 +139,14 @@ class ImageDetIter(ImageIter):
 
     def _put_label(self, row: Any, label: Any) -> None:
         rows = np.asarray(label)
-        if not self._is_background and rows.size < 5:
-            raise Skipped("the augmenters have left it no object")
+        if rows.size or not self._is_background:
+            skipping(self._check_valid_label, rows)
         if rows.shape[1:] != row.shape[2:] or len(rows) > row.shape[1]:
             raise SampleFault(
                 "label",
                 f"its label has the shape {rows.shape}, which label_shape={row.shape[1:]} does not "
                 "hold. For more objects, call reshape(label_shape=...)",
             )
-        if len(rows) and not ((rows[:, 0] >= 0) & (rows[:, 3] > rows[:, 1])).any():
-            raise Skipped("none of its objects has a class and a width")
         row[0, : len(rows)], row[0, len(rows) :] = rows, _PADDING
 
 
