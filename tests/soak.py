@@ -127,6 +127,7 @@ class Run:
         self.is_torch = kind in TORCH_KINDS
         self.on_error = rng.choice(["skip", "replace", "raise"])
         self.seed, self.epoch, self.owed = rng.randrange(1000), -1, deque()
+        self.interrupts = 0  # of the batch that is due
         self.sampler = list(range(COUNT))
         self.loader = self.new_loader()
 
@@ -159,8 +160,11 @@ class Run:
                 self.take(batches, held)
             except KeyboardInterrupt:
                 self.counts["interrupts"] += 1
-                batches = self.resume() if self.rng.random() < 0.3 else batches
+                self.interrupts += 1
+                if self.rng.random() < 0.3 and not self.is_torch:
+                    batches = self.resume()
                 continue
+            self.interrupts = 0
             pause()
             chance = self.rng.random()
             if self.owed and chance < 0.03:
@@ -174,8 +178,8 @@ class Run:
     def take(self, batches, held):
         asked, bad = self.owed[0], self.data.bad[self.kind[0]]
         try:
-            # An interrupt in torch's own `__next__`, around the drop-in's, would drop a batch.
-            batch = next(batches) if self.is_torch else self.interrupter.next(batches)
+            # A resume starts the batch anew, so without a limit a hang would never be judged.
+            batch = self.interrupter.next(batches) if self.interrupts < 3 else next(batches)
         except MachineError:  # several blows can fall on one batch, which is still owed
             self.counts["machine errors"] += 1
             return

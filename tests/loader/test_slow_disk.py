@@ -106,6 +106,8 @@ def test_what_is_read_ahead_gives_what_is_read_in_place(tmp_path, all_disks_are_
 def test_a_read_ahead_that_fails_is_the_same_bad_sample(tmp_path, all_disks_are_slow):
     source = rf.open(path := write_rec(tmp_path / "a.rec", IMAGES))
     os.truncate(path, source._location(21).offset + 50)
+    with pytest.warns(rf.DataWarning):
+        source = rf.open(path)
 
     def outcome():
         loader = rf.Loader(source, STEPS, batch_size=4, on_error="replace", workers=2)
