@@ -191,19 +191,19 @@ def test_a_rec_that_is_cut_while_loading(path):
         batches = iter(loader)
         next(batches)
         os.truncate(path, offsets_of(path)[8] + 1000)
-        next(batches)
-        with pytest.raises(rf.SampleError, match=r"sample 8 .*incomplete"):
-            next(batches)
-    assert_named(source, [8, 9, 10, 11], "incomplete")
+        with pytest.raises(rf.FormatError, match="changed after it was opened"):
+            list(batches)
 
 
 def test_a_rec_that_is_replaced_or_removed_while_loading_serves_nothing(path):
     source = rf.open(path)
     os.link(path, path.with_name("kept"))  # so that the new file cannot get the same inode
     write_rec(path, IMAGES, range(100, 112))
-    assert all("replaced" in str(error) for error in outcomes(source))
+    with pytest.raises(rf.FormatError, match="replaced"):
+        source[0]
     path.unlink()
-    assert all("No such file" in str(error) for error in outcomes(source))
+    with pytest.raises(rf.FormatError, match="No such file"):
+        source[0]
 
 
 @pytest.mark.parametrize("name", ["no_index", "stale"])
