@@ -269,7 +269,7 @@ def test_a_tar_cut_between_members_is_warned_of(tmp_path):
 def test_a_tar_replaced_after_opening_is_an_error(tmp_path):
     source = rf.open(write_tar(tmp_path / "a.tar", labelled(IMAGES)))
     os.replace(write_tar(tmp_path / "b.tar", labelled(IMAGES[:5])), tmp_path / "a.tar")
-    with pytest.raises(rf.SampleError, match="replaced"):
+    with pytest.raises(rf.FormatError, match="replaced"):
         source[0]
 
 
