@@ -8,6 +8,9 @@ import pytest
 from support import jpegs, write_rec
 from support.scripts import start_script
 
+import recfeed as rf
+from recfeed._loader.order.fingerprint import fingerprint
+
 pytest.importorskip("torch", reason="needs PyTorch")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 
@@ -17,6 +20,7 @@ from datetime import timedelta
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 import torch, torch.distributed as dist
 import recfeed as rf
+from recfeed._loader.order import agreement
 
 rank = int(os.path.basename(os.getcwd()))
 store, timeout = dist.FileStore("../store", 2), timedelta(seconds=150)
@@ -106,17 +110,28 @@ def only_rank_0_resumes():
     first, loader = epoch(loader), loader if rank == 0 else make(seed=42)
     return [first, epoch(loader), epoch(loader)]
 
+def slow_peek_at_other_batches():
+    peek(make(batch_size=8), pause_s=0.5)
+    return [epoch(make(seed=42))]
+
+def restarted():
+    """As new ranks that find their predecessors' store, with rank 0 the last to come."""
+    dist.barrier()
+    agreement._jobs.clear()
+    time.sleep(0.3 * (rank == 0))
+    return own_seeds()
+
 def refusal(loader):
     try:
         list(loader)
     except rf.ConfigError as error:
         return str(error)
 
+agreement._OTHER_DATA_S = 0.1
 results = {name: globals()[name]() for name in NAMES}
 dist.barrier()
-from recfeed._loader.order import agreement
 assert agreement._jobs[0].store.timeout_s == 150  # the group's, and not the store's
-agreement._jobs[0].store.timeout_s, agreement._OTHER_DATA_S = 2, 0.1
+agreement._jobs[0].store.timeout_s = 2
 results["halves"] = refusal(make(source.subset(range(rank, 24, 2))))
 dist.barrier()
 results["alone"] = refusal(make(batch_size=3 + rank))
@@ -127,7 +142,7 @@ dist.barrier()
 STEPS = {
     **dict.fromkeys(["own_seeds", "peeks", "peeks_before_a_barrier", "long_peeks", "all_peek"]),
     **dict.fromkeys(["peeks_at_new_loaders", "zipped", "made_in_any_order", "resumed"]),
-    "only_rank_0_resumes": None,
+    **dict.fromkeys(["only_rank_0_resumes", "slow_peek_at_other_batches", "restarted"]),
     "peeks_and_breaks": 4,
     "breaks": 3,
 }
@@ -149,8 +164,6 @@ def run_ranks(folder, text):
 
 
 def expected(folder, rank, epochs, steps=None):
-    import recfeed as rf
-
     source = rf.open(folder / "a.rec")
     loader = rf.Loader(source, batch_size=2, shuffle=True, seed=42, shard=(rank, 2), workers=0)
     orders = ([label for _, labels in loader for label in labels.tolist()] for _ in range(epochs))
@@ -175,6 +188,22 @@ def test_ranks_with_their_own_data_and_loaders_that_run_alone_are_refused(job):
     assert "other data" in second["halves"]
     assert "1 of the 2 ranks did not begin" in first["alone"]
     assert all("shard=None" in result[name] for result in job[1] for name in ("halves", "alone"))
+
+
+def test_data_is_known_by_its_samples_and_not_by_its_folder(tmp_path):
+    from torch.utils.data import Subset
+
+    class Files(list):
+        def __init__(self, folder, numbers):
+            super().__init__(numbers)
+            self.samples = [(f"{folder}/{number}.jpg", 0) for number in numbers]
+
+    here, there = (rf.open(write_rec(tmp_path / name, jpegs(6))) for name in ("a.rec", "b.rec"))
+    files = Files("/a", range(6))
+    assert fingerprint(here) == fingerprint(there)
+    assert fingerprint(files) == fingerprint(Files("/b", range(6)))
+    for part in (here.subset, lambda at: Files("/a", at), lambda at: Subset(files, at)):
+        assert fingerprint(part([0, 2, 4])) != fingerprint(part([1, 3, 5]))
 
 
 LIGHTNING = (

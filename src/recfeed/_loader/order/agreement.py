@@ -38,7 +38,7 @@ class Proposal(NamedTuple):
     """The pass that this rank would make by itself.
 
     Attributes:
-        name: of the loader's data and options, which starts with its length.
+        name: the data's length, its fingerprint and the loader's options, joined by hyphens.
         state: the loader's, at the start of the pass.
         is_chosen: the user or a trainer has set that place.
         batches: in the pass, or 0 if that is not known.
@@ -193,7 +193,7 @@ class _Log:
                 theirs, since = job.store.get(f"{job.prefix}/latest"), time.monotonic()
                 if theirs and _is_similar(theirs, name) and theirs not in {*job.logs, *names()}:
                     raise ConfigError(
-                        f"Rank 0 runs a loader with other data or options than rank {job.rank}'s, "
+                        f"Rank 0 runs a loader with other data than rank {job.rank}'s, "
                         f"so each would take only a share of its own data. {_ADVICE}"
                     )
             return found
@@ -202,9 +202,11 @@ class _Log:
 
 
 def _is_similar(name: str, other: str) -> bool:
-    """Whether two loaders may be meant as one, going by their lengths."""
-    shorter, longer = sorted(int(each.partition("-")[0]) for each in (name, other))
-    return longer <= 2 * shorter
+    """Whether two loaders may be meant as one: they have the same options, and like lengths."""
+    (length, _, options), (other_length, _, other_options) = (
+        n.split("-", 2) for n in (name, other)
+    )
+    return options == other_options and 0.5 <= int(length) / int(other_length) <= 2
 
 
 class _Job:
