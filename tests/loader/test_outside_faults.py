@@ -141,7 +141,7 @@ def test_a_file_that_changes_in_mid_epoch(wrap, options, ending, change, tmp_pat
         batches = iter(loader)
         labels = next(batches).targets.tolist()
         CHANGES[change](old, new)
-        with pytest.raises(rf.FormatError, match=f"old.{ending} .*Open the source again"):
+        with pytest.raises(rf.FormatError, match=f"old.{ending}: .*Open the source again"):
             labels.extend(label for batch in batches for label in batch.targets.tolist())
         with pytest.raises(rf.FormatError):
             next(batches)

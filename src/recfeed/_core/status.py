@@ -42,11 +42,8 @@ def fault_of(status: Status, first: int = 0, second: int = 0) -> SampleFault:
     """The sample's fault. Raises the machine's."""
     if status is Status.out_of_memory:
         raise shortage("There is not enough memory for an image", REMEDIES[errno.ENOMEM])
-    if status in (Status.os_error, Status.replaced) and first in REMEDIES:
+    if status is Status.os_error and first in REMEDIES:
         raise shortage(f"A file cannot be read: {os.strerror(first)}", REMEDIES[first])
-    if status is Status.replaced:
-        lost = f"cannot be read any more: {os.strerror(first)}"
-        return SampleFault("read", lost if first else "was replaced or changed after it was opened")
     if status is Status.os_error:
         return SampleFault("read", f"it cannot be read: {os.strerror(first)}")
     stage, reason = _REASONS[status]

@@ -383,8 +383,10 @@ class Chunk:
         """A file of many samples that has changed is no fault of any one of them."""
         if status is Status.replaced:
             path = printable(os.fsdecode(self._native.path(column, slot))) or "A file"
-            reason = fault_of(status, *figures).reason
-            raise outside_faults.marked(FormatError(f"{path} {reason}. Open the source again."))
+            reason = "it was replaced or changed after it was opened"
+            if figures[0]:
+                reason = fault_of(Status.os_error, figures[0]).reason
+            raise outside_faults.marked(FormatError(f"{path}: {reason}. Open the source again."))
 
     def _core_issues(self) -> list[tuple[int, int, CoreIssue]]:
         return [(own[0], own[1], CoreIssue(*own[2:])) for own in self._native.issues()]
