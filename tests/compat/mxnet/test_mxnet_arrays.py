@@ -48,6 +48,7 @@ def evaluated(code):
         ("i / 2", [-3, 0, 3], "int32"),
         ("i * 1.5", [-7, 0, 7], "int32"),
         ("i.abs().mean()", [4], "int32"),
+        ("i ** 3", [-343, 0, 343], "int32"),
         ("i > 0", [0, 0, 1], "int32"),
         ("u + 100", [100, 200, 44], "uint8"),
         ("u.clip(-5, 300)", [0, 100, 200], "uint8"),
@@ -119,6 +120,8 @@ def test_reshape_codes(codes, reverse, shape):
         ("u.__itruediv__(255)", TypeError, "astype"),
         ("i / 0", ZeroDivisionError, "int32"),
         ("f.reshape(0, 0, 0)", ValueError, r"\(2, 3\)"),
+        ("f.T.reshape(-4, 1, -1, -1, 1)", ValueError, "Write that side out"),
+        ("i ** 9", OverflowError, "float64"),
         ("f.sum(axis=2)", ValueError, "axis=2"),
         ("f[[0, 1], None]", IndexError, "expand_dims"),
         ("mx.gluon.utils.split_data(v, 2)", ValueError, "even_split=False"),
@@ -145,9 +148,25 @@ def test_an_element_serves_as_a_number():
 
 @pytest.mark.parametrize(
     "use",
-    [np.mean, np.std, np.median, np.sort, np.argsort, np.fliplr, np.unique, np.round, np.isnan]
-    + [lambda a: np.moveaxis(a, 0, 1), lambda a: np.stack([a, a]), lambda a: np.where(a > 1, a, 0)]
-    + [lambda a: a.std(axis=0), lambda a: a.cumsum(), lambda a: a // 2, lambda a: (a > 9).any()],
+    [
+        *[
+            np.mean,
+            np.std,
+            np.median,
+            np.sort,
+            np.argsort,
+            np.fliplr,
+            np.unique,
+            np.round,
+            np.isnan,
+        ],
+        *[
+            lambda a: np.moveaxis(a, 0, 1),
+            lambda a: np.stack([a, a]),
+            lambda a: np.where(a > 1, a, 0),
+        ],
+        *[lambda a: a.std(axis=0), lambda a: a.cumsum(), lambda a: a // 2, lambda a: (a > 9).any()],
+    ],
 )
 def test_numpys_functions_and_own_methods_see_a_plain_array(use):
     array = evaluated("f")

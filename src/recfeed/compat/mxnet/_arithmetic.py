@@ -37,7 +37,7 @@ def _with_number(values: Values, number: Any) -> tuple[Values, Values]:
     """Both operands in the dtype that the operation is done in."""
     number = number.item() if isinstance(number, np.generic) else number
     if values.dtype.kind == "b":
-        values = values.astype(np.float32 if isinstance(number, float) else np.int64)
+        values = values.astype(np.int64)
     elif _is_bytes(values) and (isinstance(number, float) or not _holds(values.dtype, number)):
         values = values.astype(np.float32)
     return values, np.array(number, values.dtype)
@@ -48,6 +48,16 @@ def _whole_quotient(left: Values, right: Values) -> Values:
     if not right.all():
         raise ZeroDivisionError(f"An array of {left.dtype} was divided by zero.")
     return np.asarray((left - np.fmod(left, right)) // right)
+
+
+def _whole_power(left: Values, right: Values) -> Values:
+    result = np.power(left, right, dtype=np.float64)
+    if (np.abs(result) > 2**24).any():
+        raise OverflowError(
+            f"A power of {left.dtype} is above 2**24, where MXNet's is not exact. "
+            "Call astype('float64') first."
+        )
+    return np.asarray(result.astype(np.int64), left.dtype)
 
 
 def binary(ufunc: np.ufunc, left: Any, right: Any, out: Values | None = None) -> Values:
@@ -65,6 +75,8 @@ def binary(ufunc: np.ufunc, left: Any, right: Any, out: Values | None = None) ->
             result = np.divide(left, right, dtype=np.float32)
         elif ufunc is np.divide and is_whole:
             result = _whole_quotient(left, right)
+        elif ufunc is np.power and is_whole:
+            result = _whole_power(left, right)
         elif ufunc is np.remainder:
             result = np.where(right == 0, np.zeros((), left.dtype), np.remainder(left, right))
         elif out is not None and out.dtype == left.dtype == right.dtype:
@@ -101,7 +113,7 @@ def clipped(values: Values, low: Any, high: Any) -> Values:
     low, high = -math.inf if low is None else float(low), math.inf if high is None else float(high)
     if values.dtype.kind == "f":
         with np.errstate(over="ignore"):
-            low, high = values.dtype.type(low), values.dtype.type(high)
+            low, high = np.array([low, high], np.float32).astype(values.dtype)
     result = np.clip(values, low, high) if low <= high else np.where(values > high, high, low)
     has_fraction = low % 1 > 0 or high % 1 > 0 if _is_bytes(values) else False
     return np.asarray(result, np.float32 if has_fraction else values.dtype)

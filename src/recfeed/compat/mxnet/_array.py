@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -110,9 +111,9 @@ def _is_positions(part: Any) -> bool:
 def _key(key: Any) -> Any:
     """With an ellipsis, NumPy gives a view even of one element."""
     parts = tuple(map(_index, key)) if isinstance(key, tuple) else (_index(key),)
-    if any(part is None for part in parts) and any(map(_is_positions, parts)):
+    if any(part is None for part in dropwhile(lambda part: not _is_positions(part), parts)):
         raise IndexError(
-            "An index cannot have both a list of positions and None, since MXNet and NumPy put "
+            "An index cannot have None after a list of positions, since MXNet and NumPy put "
             "the new axis in different places. Index first, and then call expand_dims."
         )
     return parts if any(part is ... for part in parts) else (*parts, ...)

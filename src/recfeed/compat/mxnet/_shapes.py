@@ -21,6 +21,7 @@ def reshaped(shape: Sequence[int], codes: Sequence[int], reverse: bool) -> list[
     """Turn the codes of MXNet's `reshape` into a shape for NumPy's, which may still hold a -1."""
     step = -1 if reverse else 1
     sides, left, new = list(shape[::step]), list(codes[::step]), []
+    place = None  # of the -1 among the codes
     try:
         while left:
             code = left.pop(0)
@@ -36,12 +37,20 @@ def reshaped(shape: Sequence[int], codes: Sequence[int], reverse: bool) -> list[
                 first = side // second if first == _INFER else first
                 new += [first, side // first if second == _INFER else second]
             else:
+                if code == _INFER:
+                    place = len(codes) - len(left) - 1
                 new.append(code)
                 del sides[:1]
     except (IndexError, ZeroDivisionError):
         new = [_SPLIT]
     if min(new, default=0) < _INFER:
         raise ConfigError(f"An array of shape {tuple(shape)} cannot be reshaped by {tuple(codes)}.")
+    # MXNet writes the inferred side to that place, even if earlier codes have moved the side.
+    if place is not None and new[place : place + 1] == [1]:
+        raise ConfigError(
+            f"In the shape {tuple(codes)}, MXNet would infer another side than the one marked -1. "
+            "Write that side out."
+        )
     return new[::step]
 
 

@@ -40,7 +40,7 @@ def crop(data: Any, x: int, y: int, width: int, height: int) -> NDArray:
 
 
 def flip_left_right(data: Any) -> NDArray:
-    return wrap(data).flip(1)
+    return wrap(data).flip(-2)
 
 
 def random_flip_left_right(data: Any) -> NDArray:

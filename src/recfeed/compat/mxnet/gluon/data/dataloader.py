@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from recfeed._core import system, trees, validate
+from recfeed._core import system, validate
 from recfeed._core.errors import ConfigError, OriginalTraceback, RecfeedError, SampleError, warn
 from recfeed._loader.loader import Loader
 from recfeed.compat import _absent
@@ -169,8 +169,6 @@ class DataLoader(validate.Checked):
     def _presented(self, made: Any) -> Any:
         if self._fused:
             made = self._fused.present(made)
-        elif self._batchify_fn is default_batchify_fn:
-            made = trees.map_leaves(wrap, made)
         if not self._has_looked:
             self._has_looked = True
             _warn_of_raw_images(made[0] if type(made) in (list, tuple) and made else made)
