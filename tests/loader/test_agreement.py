@@ -115,7 +115,7 @@ def slow_peek_at_other_batches():
     return [epoch(make(seed=42))]
 
 def restarted():
-    """As new ranks that find their predecessors' store, with rank 0 the last to come."""
+    # As new ranks that find their predecessors' store, with rank 0 the last to come.
     dist.barrier()
     agreement._jobs.clear()
     time.sleep(0.3 * (rank == 0))

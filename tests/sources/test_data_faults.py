@@ -14,7 +14,7 @@ import psutil
 import pytest
 from support import AWKWARD, decode, encode, jpegs, load_all, picture, write_rec
 from support.files import contents, flip, offsets_of, overwrite
-from support.sources import failed, outcomes, write_seek
+from support.sources import failed, write_seek
 from support.waiting import eventually
 
 import recfeed as rf
