@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from PIL import ImageFile
-from support import encode, jpegs, picture, write_rec
+from support import datasets, encode, jpegs, picture, write_rec
 from support.datasets import Numbers
 from support.scripts import run_script
 from support.tar_shards import write_tar
@@ -57,6 +57,28 @@ def test_a_shortage_in_user_code_is_raised_and_can_be_outlived(error, options, t
             next(batches)
         (tmp_path / "over").touch()
         assert (indices([first, *batches]), loader.errors) == (list(range(8)), [])
+
+
+@pytest.mark.parametrize("options", PLACES)
+def test_an_exception_that_the_caller_is_handling_excuses_no_sample(options):
+    source = Numbers(4, bad={1}, accident=datasets.raise_value_error)
+    try:
+        raise MemoryError
+    except MemoryError:
+        loader = rf.Loader(source, batch_size=2, on_error="skip", **options)
+        with loader, pytest.warns(rf.DataWarning):
+            assert indices(loader) == [0, 2, 3]
+
+
+def test_a_shortage_that_user_code_reports_in_its_own_words():
+    def accident():
+        try:
+            raise MemoryError
+        except MemoryError:
+            datasets.raise_value_error()
+
+    with pytest.raises(rf.RecfeedError, match="No sample is at fault"):
+        list(rf.Loader(Numbers(bad={1}, accident=accident), batch_size=2, workers=0))
 
 
 def test_a_decoder_that_runs_out_of_memory_makes_no_sample_bad(monkeypatch):

@@ -10,6 +10,8 @@ import errno
 import itertools
 import os
 import signal
+import sys
+import traceback
 from collections.abc import Iterator
 from types import FrameType
 from typing import TypeVar
@@ -76,12 +78,18 @@ def behind(error: BaseException, what: str) -> BaseException | None:
     return None
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
+def _chain(error: BaseException) -> Iterator[BaseException]:
+    """It ends before an exception that a caller was handling anyway, as when a script runs a
+    loader inside an `except` clause."""
+    callers = {id(frame) for frame, _ in traceback.walk_stack(sys._getframe())}
+    link: BaseException | None = error
     seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    while link is not None and id(link) not in seen:
+        seen.add(id(link))
+        yield link
+        context = None if link.__suppress_context__ else link.__context__
+        caught = context and context.__traceback__
+        link = link.__cause__ or (None if caught and id(caught.tb_frame) in callers else context)
 
 
 def _remedy(error: BaseException) -> str | None:
