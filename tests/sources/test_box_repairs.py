@@ -58,9 +58,10 @@ def test_a_larger_copy_tells_by_its_proportions_which_way_up_it_is(tmp_path, for
 
 @pytest.mark.parametrize("form", ["voc", "coco"])
 def test_other_proportions_are_judged_by_where_the_boxes_fit(tmp_path, form):
-    assert_on_patch(annotated(tmp_path, form, PHOTO, [80, 60, 240, 180], (480, 480)))
+    for box, size in [([80, 60, 240, 180], (480, 480)), (PATCH, (HEIGHT, WIDTH))]:
+        with pytest.raises(rf.SampleError, match="other proportions"):  # cropped, or turned
+            annotated(tmp_path, form, PHOTO, box, size)[0]
     assert_on_patch(annotated(tmp_path, form, PHOTO, PATCH, (12, 8)))  # too small for its box
-    assert_on_patch(annotated(tmp_path, form, PHOTO, PATCH, (HEIGHT, WIDTH)))
     with pytest.raises(rf.SampleError, match="96 wide by 32 high.* 48 by 32.*scale_boxes=True"):
         annotated(tmp_path, form, PHOTO, PATCH, (96, 32))[0]
     assert_on_patch(annotated(tmp_path, form, PHOTO, PATCH, (96, 32), scale_boxes=False))

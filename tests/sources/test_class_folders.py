@@ -10,6 +10,7 @@ import pytest
 from support import jpegs
 
 import recfeed as rf
+from recfeed._sources import splits
 
 (IMAGE,) = jpegs(1, 8, 8)
 PETS = ["cat", "dog", "owl"]
@@ -328,3 +329,8 @@ def test_a_thousand_subsets_of_subsets_still_load():
     while len(pool) > 1:
         pool = pool.subset(slice(1, None))
     assert (pool.names[0], next(iter(rf.Loader(pool, batch_size=1))).targets[0]) == ("1200", 1200)
+
+
+@pytest.mark.parametrize("url", ["https://dev.example.com/a.rec?sig=1", "s3://pets-val/a.rec"])
+def test_another_host_or_bucket_is_never_asked_for_a_sibling(url):
+    assert splits.siblings(object(), url) == []  # which has no method to ask it with

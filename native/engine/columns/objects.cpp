@@ -56,9 +56,7 @@ std::optional<bool> is_of_copy(const Annotation& annotation, const std::vector<O
   if (fits_picture && !fits_declared) return false;
   if (have_same_proportions(declared, picture)) return fits_declared || !annotation.size_is_hint;
   if (annotation.size_is_hint) return false;
-  if (fits_picture && declared == transposed(picture)) return false;  // the two were mixed up
-  const bool may_be_rotated = have_same_proportions(declared, transposed(picture));
-  if (fits_declared && !fits_picture && !may_be_rotated) return true;
+  // The image may have been stretched, cropped or turned since it was labelled.
   return std::nullopt;
 }
 

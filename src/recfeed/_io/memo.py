@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
 from recfeed._io.file import OutageError
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from recfeed._io.protocols import FileStatus
     from recfeed._io.storage import Storage
 
+_P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
@@ -49,6 +51,17 @@ def opening(parts: int = 1) -> Iterator[None]:
         _current.reset(token)
     if state.outages:
         raise state.outages[0]
+
+
+def opens_data(constructor: Callable[_P, None]) -> Callable[_P, None]:
+    """Run a source's constructor within `opening`."""
+
+    @functools.wraps(constructor)
+    def wrapper(*arguments: _P.args, **options: _P.kwargs) -> None:
+        with opening():
+            constructor(*arguments, **options)
+
+    return wrapper
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from recfeed._core import validate
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import Storage, absolute, join, renamed
+from recfeed._io.memo import opens_data
 from recfeed._sources import split_lists, splits
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.class_folders import (
@@ -56,6 +57,7 @@ class ImageFolder(FileSource):
     `Source` describes the other options.
     """
 
+    @opens_data
     def __init__(
         self,
         root: str | os.PathLike[str],

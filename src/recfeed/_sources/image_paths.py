@@ -6,11 +6,10 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import unquote
 
 from recfeed._core import validate
 from recfeed._io import Storage, absolute, folder_of
-from recfeed._io.paths import is_web, split_query
+from recfeed._io.paths import unquoted
 from recfeed._sources.class_folders import listed_classes, numbers_of
 from recfeed._sources.image_folder import folder_classes
 from recfeed._sources.images import Images
@@ -28,7 +27,7 @@ def open_images(
         return Images(paths, classes=classes, **options)
     wanted = None if classes is None else validate.names("classes", classes)
     given = list(map(folder_of, paths))
-    whole = {folder: _readable(absolute(folder)) for folder in set(given)}
+    whole = {folder: unquoted(absolute(folder)) for folder in set(given)}
     # The name of the common folder stays, for `classes` to name.
     common = _common_folder(list(whole.values()))
     start = len(posixpath.dirname(common))
@@ -44,10 +43,6 @@ def open_images(
     source = Images(paths, numbers_of(labels, wanted, common), **options)
     source.classes = wanted  # which does not name the -1 of an image outside the class folders
     return source
-
-
-def _readable(folder: str) -> str:
-    return unquote(split_query(folder)[0], errors="surrogateescape") if is_web(folder) else folder
 
 
 def _common_folder(folders: list[str]) -> str:

@@ -65,7 +65,7 @@ def _open_all(storage: Storage, paths: list[str], options: dict[str, Any]) -> So
     if all(kind is first and kind.__name__ == "TarShards" for kind, _ in kinds.values()):
         shards: Source = first(paths, **options)
         return shards
-    if len(kinds) > 1 and options.get("index") is not None:
+    if len(kinds) > 1 and options.get("index") not in (None, False):
         raise ConfigError("index names one file, but there are several paths. Leave it out.")
     if isinstance(options.get("classes"), Iterator):  # each part reads it
         options["classes"] = list(options["classes"])

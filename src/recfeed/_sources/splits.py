@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from recfeed._core.errors import ConfigError, FormatError, printable
-from recfeed._io import Storage, absolute
+from recfeed._io import Storage, absolute, is_url
 from recfeed._io.memo import remembered
 from recfeed._io.paths import is_web, split_query
 from recfeed._sources import classes
@@ -125,14 +125,17 @@ def siblings(storage: Storage, path: str) -> list[str]:
     """
     plain, query = split_query(absolute(path))
     parts = plain.split("/")
-    for level in reversed(range(max(len(parts) - _LEVELS, 1), len(parts))):
+    # Another host or bucket is no sibling, and must not be sent this address's signature.
+    first = 3 if is_url(plain) else 1
+    for level in reversed(range(max(len(parts) - _LEVELS, first), len(parts))):
         if not (word := word_in(parts[level])):
             continue
         folder, below, found = "/".join(parts[:level]) + "/", parts[level + 1 :], []
         for name in _namesakes(storage, folder + query, parts[level]):
             renamed = [part.replace(word, word_in(name)) for part in below]
             options = dict.fromkeys(posixpath.join(folder, name, *r) for r in (renamed, below))
-            found += [option + query for option in options if storage.exists(option + query)][:1]
+            with contextlib.suppress(FormatError):  # `opening` still raises an outage
+                found += [each + query for each in options if storage.exists(each + query)][:1]
         if found:
             return found
     return []

@@ -12,6 +12,7 @@ import numpy as np
 from recfeed._core import validate
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import absolute, join
+from recfeed._io.memo import opens_data
 from recfeed._io.paths import split_query
 from recfeed._sources import layouts
 from recfeed._sources.annotated import AnnotatedSource, checked_scale_boxes, require_pixels
@@ -48,6 +49,7 @@ class COCO(AnnotatedSource):
     `Source` describes the other options.
     """
 
+    @opens_data
     def __init__(
         self,
         annotations: str | os.PathLike[str],

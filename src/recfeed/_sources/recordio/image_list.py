@@ -10,6 +10,7 @@ from unicodedata import is_normalized, normalize
 from recfeed._core import validate
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import Storage, folder_of, is_url, join, renamed
+from recfeed._io.memo import opens_data
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.columns import Column
 from recfeed._sources.files import FileSource
@@ -30,6 +31,7 @@ class ImageList(FileSource, LabelledSource):
     `Source` describes the other options.
     """
 
+    @opens_data
     def __init__(
         self,
         path: str | os.PathLike[str],

@@ -14,6 +14,7 @@ import numpy as np
 from recfeed._core import validate
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import Storage, absolute, join
+from recfeed._io.memo import opens_data
 from recfeed._sources import annotated, layouts
 from recfeed._sources.annotated import AnnotatedSource
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
@@ -49,6 +50,7 @@ class VOC(AnnotatedSource):
     `Source` describes the other options.
     """
 
+    @opens_data
     def __init__(
         self,
         root: str | os.PathLike[str],

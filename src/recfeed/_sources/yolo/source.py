@@ -11,6 +11,7 @@ import numpy as np
 from recfeed._core import validate
 from recfeed._core.errors import FormatError, printable
 from recfeed._io import Storage, absolute
+from recfeed._io.memo import opens_data
 from recfeed._sources import annotated, layouts
 from recfeed._sources.annotated import AnnotatedSource
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
@@ -42,6 +43,7 @@ class YOLO(AnnotatedSource):
     `Source` describes the other options.
     """
 
+    @opens_data
     def __init__(
         self,
         path: str | os.PathLike[str],
