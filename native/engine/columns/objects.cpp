@@ -9,8 +9,6 @@ namespace {
 
 double real(plan::Side side) { return static_cast<double>(side); }
 
-plan::Size transposed(plan::Size size) { return {size.width, size.height}; }
-
 // Whether no box reaches past a picture of this size by more than `slack` of its side.
 bool fit(const std::vector<Object>& objects, plan::Size size, double slack = 0) {
   return std::all_of(objects.begin(), objects.end(), [&](const Object& object) {

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
 import dataclasses
+import functools
 import itertools
 import os
-import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from recfeed._core.errors import RecfeedError
+from recfeed._core.interrupts import InterruptGuard
 from recfeed._loader.order import BatchRequest
 from recfeed._loader.partial_batch import BatchResult
 from recfeed._loader.readahead import ReadAhead, Reads
@@ -34,27 +34,6 @@ class InFlight:
     build: Future | None = None  # None until its reads are done, and its turn has come
     upload: Future | None = None
     result: BatchResult | None = None  # once it has been peeked at
-
-
-def _holding_first_interrupt(function: Callable[[int], None], argument: int) -> None:
-    """A Ctrl-C inside a sampler's generator would end it for good. A second one is not held back,
-    in case the sampler waits for something. The module `signal` is too slow for every batch."""
-    handler = _signal.getsignal(_signal.SIGINT)
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
-        return function(argument)
-    heard: list[Any] = []
-
-    def hold(*arguments: Any) -> None:
-        heard.append(arguments)
-        _signal.signal(_signal.SIGINT, handler)
-
-    try:
-        _signal.signal(_signal.SIGINT, hold)
-        function(argument)
-    finally:
-        _signal.signal(_signal.SIGINT, handler)
-    if heard:
-        handler(*heard[0])
 
 
 class Prefetcher:
@@ -123,7 +102,7 @@ class Prefetcher:
         if self._is_repeatable:
             self._fill(batches)
         else:
-            _holding_first_interrupt(self._fill, batches)
+            InterruptGuard().holding(functools.partial(self._fill, batches))
 
     def _fill(self, batches: int) -> None:
         place, self.place = self.place, None
