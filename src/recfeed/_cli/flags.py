@@ -65,8 +65,9 @@ FLAGS = {
     "index": _Flag(
         "--index",
         ".rec files",
-        "The .idx of a .rec, if not the one beside it.",
+        "The .idx of a .rec, if not the one beside it, or `none` for a scan.",
         {"type": click.Path(), "metavar": "FILE"},
+        lambda given: given != "none" and given,
     ),
     "labels": _Flag(
         "--labels",
@@ -163,6 +164,7 @@ _WORDS = {
     "exif": {"True": "apply", "False": "ignore"},
     "scale_boxes": {"True": "yes", "False": "no"},
     "target": {"False": "none"},
+    "index": {"False": "none"},
 }
 _VALUE = r"'(?P<text>[^']*)'|\((?P<several>[\w., -]+)\)|(?P<plain>True|False|\.\.\.|\d+)"
 _MENTION = re.compile(

@@ -12,8 +12,8 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from cloudpickle.cloudpickle import _extract_code_globals
 
+from recfeed._core.user_modules import globals_in
 from recfeed._loader.workers.module_globals import GlobalsCollector, is_importable
 from recfeed._loader.workers.tensors import reduce_tensor
 from recfeed._sources.base import Source
@@ -101,7 +101,7 @@ def _contents(code: Any) -> Any:
     for cell in code.__closure__ or ():
         with contextlib.suppress(ValueError):  # not yet assigned
             cells.append(cell.cell_contents)
-    names = () if is_imported else sorted(_extract_code_globals(code.__code__))
+    names = () if is_imported else sorted(globals_in(code.__code__))
     named = [code.__globals__.get(name) for name in names]
     return cells, named, code.__defaults__, code.__kwdefaults__
 

@@ -60,7 +60,7 @@ class Loader(validate.Checked):
         isolation: "thread", "process" or "fork". "auto" takes processes if your own code runs.
         on_error: "raise" for a bad sample, "skip" it, or "replace" it by another.
         max_errors: more distinct bad samples than this raise, whatever `on_error` is.
-        timeout_s: the limit for one sample in a worker process, or None.
+        timeout_s: the limit for one sample in a worker process, or None. Threads refuse one.
         seek_memory_mb: the cap on the seek tables that are built while loading.
     """
 

@@ -6,6 +6,7 @@ Calling one, or a class that derives from one, raises an error that points to th
 
 from __future__ import annotations
 
+import contextlib
 import opcode
 import sys
 import traceback
@@ -51,7 +52,7 @@ class Placeholder(ModuleType):
         super().__init__(name)
         self._error = error
 
-    def __getattr__(self, name: str) -> Placeholder:
+    def __getattr__(self, name: str) -> Any:
         return _member(self.__name__, name, sys._getframe(1), self._error)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
@@ -81,8 +82,11 @@ class Placeholder(ModuleType):
         return f"<{self.__name__.removeprefix(_PREFIX)}, which is not part of recfeed>"
 
 
-def _member(owner: str, name: str, asker: FrameType, error: type[Exception]) -> Placeholder:
+def _member(owner: str, name: str, asker: FrameType, error: type[Exception]) -> Any:
     """A probe, which is `hasattr` or a bare `mx.np` in a `try`, learns that the name is absent."""
+    # Scripts ask their network for its anchors in this mode. No data depends on it.
+    if name == "train_mode" and owner.endswith("mxnet.autograd"):
+        return contextlib.nullcontext
     rest = (opcode.opname[byte] for byte in asker.f_code.co_code[asker.f_lasti :: 2])
     instructions = (word for word in rest if word not in ("CACHE", "EXTENDED_ARG"))
     asking, following = next(instructions, ""), next(instructions, "")

@@ -381,3 +381,10 @@ def test_cifar_is_read_from_local_files(tmp_path, monkeypatch):
         ((image, label),) = vision.CIFAR100(tmp_path, fine, train=False)
         np.testing.assert_array_equal(image, pixels)
         assert label == expected
+
+
+def test_a_rec_that_changes_under_a_dataset_is_an_error(tmp_path):
+    dataset = mx.gluon.data.RecordFileDataset(write_rec(tmp_path / "a.rec", jpegs(2)))
+    write_rec(tmp_path / "a.rec", jpegs(3))
+    with pytest.raises(rf.FormatError, match=r"a\.rec has changed"):
+        dataset[0]

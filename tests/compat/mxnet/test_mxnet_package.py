@@ -169,3 +169,10 @@ def test_the_examples_loss_falls(v2, tmp_path):
     assert done.returncode == 0, done.stderr
     losses = [float(loss) for loss in re.findall(r"loss ([\d.]+)", done.stdout)]
     assert losses[-1] < 0.7 * losses[0]
+
+
+def test_a_script_may_ask_its_own_network_for_anchors_in_train_mode():
+    from recfeed.compat.mxnet import autograd
+
+    with autograd.train_mode(), pytest.raises(ImportError, match="record is not part"):
+        autograd.record()

@@ -221,7 +221,7 @@ def test_the_image_functions_cut_and_resize(dtype):
     got, window = mx.image.random_size_crop(image, (8, 9), 0.3, (0.9, 1.1))
     assert_shows(got, window, (8, 9), 2)
     with pytest.raises(mx.MXNetError, match="does not fit"):
-        mx.image.fixed_crop(image, 50, 0, 20, 10)
+        mx.image.fixed_crop(image, 500, 0, 20, 10)
 
 
 def test_color_normalize_works_in_place():

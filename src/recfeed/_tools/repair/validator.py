@@ -22,7 +22,7 @@ from recfeed._tools.check.samples import inspect
 from recfeed._tools.writer.sets import Record
 
 # A disk that fails is no reason to call a record lost.
-_SYSTEM_FAULTS = (Status.os_error, Status.missing, Status.replaced, Status.out_of_memory)
+_SYSTEM_FAULTS = (Status.os_error, Status.missing)
 
 
 class Verdict(NamedTuple):

@@ -22,7 +22,7 @@ from recfeed.compat.mxnet import _chance, _drawing, _ops
 from recfeed.compat.mxnet.gluon.data._fusion import Fusable, Fused
 from recfeed.compat.mxnet.gluon.data.dataloader import default_batchify_fn
 from recfeed.compat.mxnet.gluon.data.vision.transforms import Normalize, ToTensor
-from recfeed.compat.mxnet.ndarray import _batch, _wrap
+from recfeed.compat.mxnet.ndarray import _wrap
 from recfeed.detection._arrays import as_array
 from recfeed.detection._targets import Matcher, Targets
 from recfeed.transforms._step import Encoder, Step
@@ -111,12 +111,12 @@ def _fields(batchify_fn: Any, count: int) -> tuple[type, tuple[Any, ...]]:
 
 
 def _with_targets(kind: type, made: Any) -> Any:
-    return kind(map(_batch, (made.images, *made.targets)))
+    return kind(map(_wrap, (made.images, *made.targets)))
 
 
 def _with_labels(kind: type, function: Callable[[list[Any]], Any], made: Any) -> Any:
     labels = function([label.rows.astype(np.float32) for label in made.targets])
-    return kind((_batch(made.images), labels))
+    return kind((_wrap(made.images), labels))
 
 
 @dataclass(frozen=True)

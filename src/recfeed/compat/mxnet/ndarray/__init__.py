@@ -59,7 +59,7 @@ __all__ = [
 ]
 __getattr__ = _absent.attributes(__name__)
 
-_wrap = _batch = wrap
+_wrap = wrap
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import _native, status, validate
+from recfeed._core.errors import FormatError, printable
 from recfeed._io import DiskFile
 from recfeed._sources.issues import SampleLocation, sample_error
 from recfeed._sources.lazy import position_in
@@ -156,6 +157,10 @@ class RecordFileDataset(Dataset):
         position = position_in(idx, len(self._offsets))
         offset = int(self._offsets[position])
         problem, payload = _native.read_record(self._file.core, offset)
+        if DiskFile(os.fsdecode(self._file.core)).version != self._file.version:
+            raise FormatError(
+                f"{printable(self.filename)} has changed since it was opened. Open it again."
+            )
         if problem:
             raise sample_error(
                 position,
