@@ -85,9 +85,10 @@ def python_dataset(data):
 
 
 class RecordIter:
-    def __init__(self, data):
+    def __init__(self, data, as_array=np.asarray):
         from recfeed.compat import mxnet as mx
 
+        self.as_array = as_array
         self.records = mx.io.ImageRecordIter(
             path_imgrec=str(data / "photos.rec"),
             data_shape=(3, 224, 224),
@@ -99,7 +100,8 @@ class RecordIter:
         )
 
     def __iter__(self):
-        yield from ((batch.data[0].asnumpy(), batch.label[0].asnumpy()) for batch in self.records)
+        for batch in self.records:
+            yield self.as_array(batch.data[0]), self.as_array(batch.label[0])
         self.records.reset()
 
 
@@ -144,6 +146,7 @@ JOBS = {
     "torch, a lambda": drop_in([lambda image: image]),
     "torch, 8 floats": python_dataset,
     "mxnet": RecordIter,
+    "mxnet, asnumpy": lambda data: RecordIter(data, lambda array: array.asnumpy()),
     "gluoncv": gluoncv_ssd,
 }
 

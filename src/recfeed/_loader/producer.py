@@ -149,14 +149,23 @@ class Producer:
             self._parts_checksum = self._checksum(self.builder.user_parts())
         return prefetcher
 
+    def _may_go_on(self) -> bool:
+        """Whether the next epoch's batches can be made before it starts.
+
+        A user's data set may read files that change meanwhile. Processes have a copy of the user's
+        steps, and `follow_changes` drops what an outdated copy made.
+        """
+        if not self.builder.runs_user_code:
+            return True
+        return self.builder.schema is not None and self.config.isolation != "thread"
+
     def _positioned(self, prefetcher: Prefetcher, place: Place) -> Prefetcher:
         """What was built for another place is dropped."""
         if prefetcher.place and place == (prefetcher.place[0] + 1, 0):
             prefetcher.pass_end(place)
         if prefetcher.place != place:
             order = self._order
-            # What the user's code gives in the next epoch is not known until that starts.
-            goes_on = order.looks_ahead and not self.builder.runs_user_code
+            goes_on = order.looks_ahead and self._may_go_on()
             requests = (
                 order.requests_from(*place)
                 if goes_on

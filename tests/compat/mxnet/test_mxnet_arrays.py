@@ -222,3 +222,12 @@ def test_random_programs_agree_with_the_real_mxnet():
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "| Any other difference | 0 |" in done.stdout
+
+
+def test_each_copy_of_a_large_array_is_its_own():
+    array = mx.nd.array(np.arange(3 << 20, dtype=np.float32).reshape(3, -1))
+    first, second = array.asnumpy(), array.asnumpy()
+    first[:] = -1
+    assert type(second) is np.ndarray
+    for kept in (second, array.asnumpy()):
+        np.testing.assert_array_equal(kept.ravel(), np.arange(3 << 20))

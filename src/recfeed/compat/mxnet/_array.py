@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from recfeed._core import _native
 from recfeed.compat.mxnet import _arithmetic, _shapes
 from recfeed.compat.mxnet._arithmetic import COMPARISONS, NUMBERS, OPERATORS, Values
 from recfeed.compat.mxnet.context import Context, _require_host, cpu
 
 _Operator = Callable[["NDArray", Any], "NDArray"]
+_POOL, _POOLED_BYTES = _native.BufferPool(2), 8 << 20
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 
 
@@ -139,7 +141,12 @@ class NDArray(np.ndarray[Any, Any]):
 
     def asnumpy(self) -> Values:
         """A copy, as a plain NumPy array."""
-        return np.array(self, order="C")
+        if self.nbytes < _POOLED_BYTES or self.dtype.hasobject:
+            return np.array(self, order="C")
+        # Fresh pages for each batch would take longer than copying it does.
+        copy: Values = np.ndarray(self.shape, self.dtype, _POOL.lease(self.nbytes))
+        copy[...] = np.asarray(self)
+        return copy
 
     def asscalar(self) -> Any:
         if self.size != 1:
