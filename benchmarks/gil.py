@@ -92,7 +92,7 @@ def lengthened(rec, folder):
 
 def thumbnails(source, folder):
     Image.effect_noise((16, 16), 9).convert("RGB").save(jpeg := io.BytesIO(), "JPEG")
-    with rf.RecordWriter(path := folder / "thumbnails.rec") as writer:
+    with rf.RecordWriter(path := folder / "thumbnails.rec", overwrite=True) as writer:
         for target, (height, width) in zip(source.targets, source.sizes, strict=True):
             if isinstance(target, rf.Boxes):
                 target = rf.Boxes(target.xyxy * 16 / ((width, height) * 2), target.labels)
@@ -130,7 +130,8 @@ def main(data, *workloads):
         ):
             if workload == "captions":
                 steps = run_recfeed.steps_of(SimpleNamespace(workload="train", variant=""))
-                source = rf.open([Path(data, "captions.tar")] * 2, target="txt")
+                tar = Path(data, "captions.tar")
+                source = rf.open([tar] * -(-EPOCH_SAMPLES // len(rf.open(tar))), target="txt")
                 report(workload, source, steps, size, held_ns)
                 continue
             source = lengthened(Path(data, f"{common.DATASET[workload]}.rec"), Path(folder))
