@@ -18,6 +18,8 @@ MAX_ANCHORS = 2**24
 def as_array(name: str, value: Any) -> NDArray[Any]:
     if hasattr(value, "asnumpy") and not isinstance(value, np.ndarray):
         value = value.asnumpy()
+    elif isinstance(value, np.ndarray) and value.dtype.kind != "V":
+        pass  # the name of a dtype is slow to make
     elif str(getattr(value, "dtype", "")).endswith("bfloat16"):  # NumPy has no bfloat16
         value = value.float() if hasattr(value, "float") else value.astype(np.float32)
     return as_numbers(name, value)

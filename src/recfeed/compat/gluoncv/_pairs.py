@@ -28,7 +28,8 @@ from recfeed.detection._targets import Matcher, Targets
 from recfeed.transforms._step import Encoder, Step
 
 Rows = NDArray[Any]
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
 
 
 class PairTransform(Fusable, validate.Checked):

@@ -38,10 +38,11 @@ class RandomCrop(validate.Checked):
 
     def forward(self, x: Any) -> Any:
         if self.pad is not None:
-            pixels = _checked(x)
-            axes = list(zip(pixels.shape, self.pad, strict=True))
-            canvas = np.zeros([side + sum(pad) for side, pad in axes], np.float32)
-            canvas[tuple(slice(pad[0], pad[0] + side) for side, pad in axes)] = pixels
+            (top, bottom), (left, right), (first, last) = self.pad
+            height, width, channels = (pixels := _checked(x)).shape
+            shape = top + height + bottom, left + width + right, first + channels + last
+            canvas = np.zeros(shape, np.float32)
+            canvas[top : top + height, left : left + width, first : first + channels] = pixels
             x = _wrap(canvas)
         return image.random_crop(x, self._size, self._method)[0]
 

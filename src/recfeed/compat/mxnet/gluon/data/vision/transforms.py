@@ -165,7 +165,7 @@ class ToTensor(_Transform):
             out = np.empty((1, plan.channels, plan.height, plan.width), np.float32)
             draw(np.ascontiguousarray(values), plan, out, 0, interleaved=False)
             return np.asarray(out[0])
-        planes = np.moveaxis(values, -1, -3).astype(np.float32, order="C")
+        planes = values.swapaxes(-1, -2).swapaxes(-2, -3).astype(np.float32, order="C")
         planes /= 255
         return planes
 
