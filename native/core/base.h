@@ -32,6 +32,7 @@ enum class Status : int {
   bad_table,    // the seek table does not describe this scan
   // Plans
   bad_plan,
+  too_large,  // an image between two operations is over the limit, however much memory is free
   out_of_memory,
   // Files and records
   os_error,

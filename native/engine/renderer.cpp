@@ -58,7 +58,7 @@ Status Renderer::move_mask(const Mask& mask, const std::vector<plan::Move>& move
     if (width == 1 || width == 3 || width == 4) return move_as_pixels(mask.values, mask.fill, out);
     // A value that cannot pass for a pixel is looked up by its position.
     const plan::Size result = moves.empty() ? mask.size : moves.back().size;
-    if (mask.size.height * mask.size.width > INT_MAX) return Status::out_of_memory;
+    if (mask.size.height * mask.size.width > INT_MAX) return Status::too_large;
     std::vector<std::int32_t> before(static_cast<std::size_t>(mask.size.height * mask.size.width));
     std::vector<std::int32_t> after(static_cast<std::size_t>(result.height * result.width));
     std::iota(before.begin(), before.end(), 0);

@@ -79,7 +79,7 @@ Program compile(const OpList& plan, Shape shape, output::Dtype dtype,
   for (auto it = program.operations.rbegin(); it != program.operations.rend(); ++it) {
     needed = (*it)->prepare(needed);
     if (area(needed.height, needed.width) > most_pixels_between(shape, result)) {
-      throw std::bad_alloc();
+      throw BadPlan{Status::too_large};
     }
   }
   return program;

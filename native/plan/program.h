@@ -45,8 +45,8 @@ template <class Work>
 Status attempt(Work work) noexcept {
   try {
     return work();
-  } catch (const BadPlan&) {
-    return Status::bad_plan;
+  } catch (const BadPlan& refusal) {
+    return refusal.status;
   } catch (const std::exception&) {  // only allocations throw these
     return Status::out_of_memory;
   }

@@ -17,6 +17,7 @@ void bind_enumerations(nb::module_& m) {
   nb::enum_<Status>(m, "Status")
       RF_VALUE(Status, ok) RF_VALUE(Status, unsupported) RF_VALUE(Status, irregular)
       RF_VALUE(Status, cut) RF_VALUE(Status, bad_table) RF_VALUE(Status, bad_plan)
+      RF_VALUE(Status, too_large)
       RF_VALUE(Status, out_of_memory) RF_VALUE(Status, os_error) RF_VALUE(Status, missing) RF_VALUE(Status, not_a_file)
       RF_VALUE(Status, replaced) RF_VALUE(Status, oversized) RF_VALUE(Status, past_end)
       RF_VALUE(Status, bad_magic) RF_VALUE(Status, bad_order) RF_VALUE(Status, bad_length)

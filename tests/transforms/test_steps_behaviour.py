@@ -66,7 +66,7 @@ def test_a_thin_image_cannot_take_all_memory():
     """Contrast needs all of 224 x 13,440,000 pixels, where the crop alone would not."""
     thin = rf.Images([encode(picture(1, 60_000))])
     assert len(load_all(thin, [T.Resize(224), T.CenterCrop(224)])) == 1
-    with pytest.raises(rf.SampleError, match="not enough memory"):
+    with pytest.raises(rf.SampleError, match="limit of 268,435,456 pixels"):
         load_all(thin, [T.Resize(224), T.ColorJitter(contrast=0.5), T.CenterCrop(224)])
 
 

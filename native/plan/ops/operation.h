@@ -49,7 +49,9 @@ class Operation {
 };
 
 // Thrown for numbers that make no plan.
-struct BadPlan {};
+struct BadPlan {
+  Status status = Status::bad_plan;
+};
 
 class Arguments {
  public:

@@ -17,6 +17,11 @@ _LIMIT = f"{_native.MAX_ENCODED_BYTES:,}"
 _REASONS = {
     Status.cut: ("decode", "the JPEG ends before its last pixel. " + _INCOMPLETE),
     Status.bad_plan: ("steps", f"the steps make a side longer than {_native.MAX_SIDE:,} pixels"),
+    Status.too_large: (
+        "steps",
+        f"a step needs more of it at once than the limit of {2**28:,} pixels, as when a thin image "
+        "is enlarged. Crop it earlier",
+    ),
     Status.missing: ("read", "its source does not say where its bytes are"),
     Status.not_a_file: ("read", "it is not a regular file"),
     Status.oversized: ("read", "it has {0:,} bytes, and the limit for one sample is " + _LIMIT),
