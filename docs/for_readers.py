@@ -33,7 +33,9 @@ def spelt_out(default, modules):
     """A constant's value in place of its private name."""
     is_name = isinstance(default, (griffe.ExprName, griffe.ExprAttribute))
     if is_name and re.fullmatch(r"recfeed\..*\.[A-Z_]+", default.canonical_path):
-        return modules[default.canonical_path].value
+        value = modules[default.canonical_path].value
+        is_marked = isinstance(value, griffe.ExprCall) and str(value.function) == "_Default"
+        return value.arguments[0] if is_marked else value
     return default
 
 

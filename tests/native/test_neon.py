@@ -30,6 +30,7 @@ def test_arm_gives_the_bytes_that_this_machine_gives(tmp_path):
     native = ROOT / "native"
     folders = ("core", "codecs/jpeg", "kernels/resample", "kernels/output")
     sources = [p for name in folders for p in (native / name).glob("*.cpp") if "avx" not in p.name]
+    sources.append(native / "codecs" / "orientation.cpp")
     flags = "-std=c++17 -O2 -ffp-contract=off -DRF_NEON -Wall -Wextra -Wshadow -Werror -static"
     program, main = tmp_path / "check", ROOT / "tests" / "native" / "neon_check.cpp"
     subprocess.run(
