@@ -64,6 +64,7 @@ nav:
       - mxnet-iterators.md
       - gluoncv.md
       - torch.md
+      - Trainers: trainers.md
   - Data tools:
       - command.md
       - checking.md
