@@ -36,11 +36,11 @@ class Strings:
         np.cumsum(np.fromiter(map(len, parts), np.int64, len(parts)), out=self._bounds[1:])
 
     @classmethod
-    def terminated(cls, text: bytes) -> Strings:
-        """From strings that are each followed by a zero."""
+    def terminated(cls, text: bytes, end: bytes = b"\0") -> Strings:
+        """From strings that are each followed by the byte `end`."""
         strings = cls(())
-        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == 0)
-        strings._bytes = np.frombuffer(text.replace(b"\0", b""), np.uint8)
+        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(end))
+        strings._bytes = np.frombuffer(text.replace(end, b""), np.uint8)
         strings._bounds = np.concatenate([[0], ends - np.arange(len(ends))], dtype=np.int64)
         return strings
 
