@@ -198,7 +198,7 @@ class PlanWriter {
     fill();
   }
 
-  void resize(int filters = 3) {
+  void resize(int filters = 6) {
     put(shape_.height = choices_.height());
     put(shape_.width = choices_.width());
     put(choices_.below(filters));

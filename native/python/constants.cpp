@@ -33,7 +33,8 @@ void bind_enumerations(nb::module_& m) {
       RF_VALUE(Padding, constant) RF_VALUE(Padding, edge) RF_VALUE(Padding, reflect)
       RF_VALUE(Padding, symmetric);
   nb::enum_<Filter>(m, "Filter")
-      RF_VALUE(Filter, nearest) RF_VALUE(Filter, bilinear) RF_VALUE(Filter, bicubic);
+      RF_VALUE(Filter, nearest) RF_VALUE(Filter, bilinear) RF_VALUE(Filter, bicubic)
+      RF_VALUE(Filter, lanczos) RF_VALUE(Filter, box) RF_VALUE(Filter, hamming);
   using engine::IssueKind, output::Dtype;
 #define RF_KIND(name) RF_VALUE(IssueKind, name)
   nb::enum_<IssueKind>(m, "IssueKind") RF_ISSUE_KINDS(RF_KIND);

@@ -12,7 +12,7 @@ namespace {
 
 using plan::Filter, plan::Move, plan::Padding, plan::Plan, plan::Side, plan::Values, plan::Op;
 
-constexpr const char* kFilters[] = {"nearest", "bilinear", "bicubic"};
+constexpr const char* kFilters[] = {"nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"};
 constexpr const char* kPaddings[] = {"constant", "edge", "reflect", "symmetric"};
 
 // Whole numbers become ints.

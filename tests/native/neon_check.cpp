@@ -47,13 +47,13 @@ std::vector<Data> results(const Data& bytes, Isa isa) {
   };
   Rng rng(bytes.size());
   const auto below = [&](int bound) { return static_cast<int>(rng.below(bound)); };
-  for (int round = 0; round < 32; round++) {
+  for (int round = 0; round < 40; round++) {
     Rect region{below(header.height), below(header.width), 0, 0};
     region.height = 1 + below(header.height - region.top);
     region.width = 1 + below(header.width - region.left);
     const Shape to = round % 3 ? Shape{1 + below(90), 1 + below(90), header.components}
                                : Shape{region.height, region.width, header.components};
-    render(region, to, round & 8 ? resample::Filter::bicubic : resample::Filter::bilinear,
+    render(region, to, static_cast<resample::Filter>(1 + round / 8 % 5),
            static_cast<output::Dtype>(round % 4), round & 4,
            {{0.017f, -3.3f, 300.f, 1}, {-2.1f, 0.4f, 1e-6f, 0}});
   }

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import PILLOW_IS_EXACT, decode, encode, from_pillow, load_all, picture, to_pillow
+from support.plans import RESIZE_FILTERS as FILTERS
+from support.plans import run
 
 import recfeed as rf
 from recfeed import transforms as T
 from recfeed._core import _native
 
 KERNELS = _native.KERNELS
-FILTERS = ["nearest", "bilinear", "bicubic"]
 MODES = {"L": 1, "RGB": 3, "RGBA": 4}
 
 
@@ -88,4 +89,20 @@ def test_photos_are_within_the_pixel_bounds(photos, name):
     expected = [resized(decode(path.read_bytes()), (224, 224), name) for path in some]
     errors = np.abs(np.array(got, np.int16) - expected)
     assert errors.mean() <= (0 if PILLOW_IS_EXACT else 0.3)
-    assert (errors > 2).mean() <= (0.01 if name == "bicubic" else 0)
+    assert (errors > 2).mean() <= (0.01 if name in ("bicubic", "lanczos") else 0)
+
+
+@pytest.mark.skipif(not PILLOW_IS_EXACT, reason="an older Pillow orders its passes differently")
+def test_dit_center_crop_equals_its_recipe_in_pillow():
+    rng = np.random.default_rng(3)
+    for _ in range(60):
+        height, width, side = rng.integers((8, 8, 4), (200, 200, 40)).tolist()
+        noise = rng.integers(256, size=(height, width, 3), dtype=np.uint8)
+        image = to_pillow(noise)
+        while min(image.size) >= 2 * side:
+            image = image.resize((image.width // 2, image.height // 2), Image.Resampling.BOX)
+        factor = side / min(image.size)
+        image = image.resize([round(x * factor) for x in image.size], Image.Resampling.BICUBIC)
+        top, left = (image.height - side) // 2, (image.width - side) // 2
+        expected = from_pillow(image)[top : top + side, left : left + side]
+        np.testing.assert_array_equal(run(T.DiTCenterCrop(side), noise), expected)

@@ -10,6 +10,7 @@ from recfeed._core.plan import Plan
 from support import reference
 
 FILTERS = ["nearest", "bilinear", "bicubic"]
+RESIZE_FILTERS = [*FILTERS, "lanczos", "box", "hamming"]
 
 
 def rng_of(seed):

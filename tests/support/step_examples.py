@@ -3,20 +3,20 @@
 import pytest
 
 from recfeed import transforms as T
-from support.plans import FILTERS
+from support.plans import FILTERS, RESIZE_FILTERS
 
 MEMBERS = [T.RandomVerticalFlip(), T.ColorJitter(0.5), T.Pad((1, 0, 0, 2))]
 BAD_MEMBERS = [[], [1], [T.Resize], T.Resize(3), {T.Resize(3)}]
 BAD_P = [-0.1, 1.1]
 BAD_FILL = [-1, 256, (1, 2), {"image": 0}]
-BAD_FILTER = ["lanczos", "cubic", 7]
-WARPING = {"fill": BAD_FILL, "interpolation": BAD_FILTER}
+BAD_FILTER = ["cubic", 7]
+WARPING = {"fill": BAD_FILL, "interpolation": [*BAD_FILTER, "lanczos", "box", 5]}
 
 # For each step: its required arguments, other sets of arguments, and values that it must refuse.
 STEPS = {
     T.Resize: (
         {"size": 20},
-        [{"size": (9, 41), "interpolation": name} for name in [*FILTERS, "random"]]
+        [{"size": (9, 41), "interpolation": name} for name in [*RESIZE_FILTERS, "random"]]
         + [{"max_size": 23}, {"size": None, "max_size": 17}],
         {"size": [0, 2.5, (1, 2, 3), None], "max_size": [20], "antialias": [False]},
     ),
@@ -53,7 +53,12 @@ STEPS = {
         [{"scale_range": (0, 0.5)}],
         {"target_size": [0, (1, 2, 3)], "scale_range": [(2, 1), (-1, 1)]},
     ),
-    T.Letterbox: ({"size": (33, 24)}, [{"size": 50, "fill": 0}], {"size": [0], **WARPING}),
+    T.Letterbox: (
+        {"size": (33, 24)},
+        [{"size": 50, "fill": 0, "interpolation": "lanczos"}],
+        {"size": [0], "fill": BAD_FILL, "interpolation": BAD_FILTER},
+    ),
+    T.DiTCenterCrop: ({"size": 5}, [{"size": 41}], {"size": [0, 2.5, (3, 4)]}),
     T.RandomZoomOut: (
         {},
         [{"fill": 120, "side_range": (1.2, 1.5), "p": 1}],
@@ -117,6 +122,11 @@ STEPS = {
         {"kernel_size": 5},
         [{"kernel_size": (23, 1), "sigma": 4}, {"kernel_size": (3, 101), "sigma": (9, 30)}],
         {"kernel_size": [4, (3, 2), -1, 1003], "sigma": [0, (2, 1)]},
+    ),
+    T.PillowBlur: (
+        {"radius": (0.1, 2)},
+        [{"radius": 0}, {"radius": (3, 40)}],
+        {"radius": [-1, 501, (2, 1), (1, 2, 3)]},
     ),
     T.RandomSolarize: ({"threshold": 99.5}, [{"p": 1}], {"threshold": [-1, 257], "p": BAD_P}),
     T.RandomPosterize: ({"bits": 3}, [{"bits": 0}, {"bits": 8}], {"bits": [-1, 9, 2.5]}),

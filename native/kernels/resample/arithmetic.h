@@ -1,27 +1,13 @@
-// Pillow's antialiased resampling, to the last bit. Needs a compiler that does not fuse multiplies
-// and adds. It includes nothing, so that a compiler with no standard library can use it.
+// Pillow's antialiased resampling, to the last bit. It includes nothing, so that a compiler with no
+// standard library can use it.
 #pragma once
 
 namespace rf::resample {
 
-enum class Filter { nearest, bilinear, bicubic };
+// A warp takes only the first three, as in Pillow.
+enum class Filter { nearest, bilinear, bicubic, lanczos, box, hamming };
 
 constexpr int kWeightBits = 22;
-
-static inline double reach_of(Filter filter) { return filter == Filter::bicubic ? 2 : 1; }
-
-static inline double response(Filter filter, double distance) {
-  const double x = distance < 0 ? -distance : distance;
-  if (filter != Filter::bicubic) return x < 1 ? 1 - x : 0;
-  // Keys' cubic with a = -0.5.
-  if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
-  return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
-}
-
-static inline int fixed_weight(double weight) {
-  return static_cast<int>(weight * (1 << kWeightBits) + (weight < 0 ? -0.5 : 0.5));
-}
-
 constexpr int kHalfLevel = 1 << (kWeightBits - 1);
 
 // `sum` starts at kHalfLevel.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/resample/filters.h"
+
 namespace rf::resample {
 namespace {
 
@@ -50,6 +52,7 @@ Axis::Axis(Filter filter, int size, int new_size, int first, int count)
     for (int t = 0; t < count_[i]; t++) {
       total += responses[t] = response(filter, (first_[i] + t - centre + 0.5) * per_sample);
     }
+    if (total == 0) total = 1;  // rounding has left a box with no input
     int* weights = weights_.data() + static_cast<std::size_t>(i) * pitch_;
     for (int t = 0; t < count_[i]; t++) weights[t] = fixed_weight(responses[t] / total);
     first_[i] -= input_first_;

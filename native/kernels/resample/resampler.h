@@ -25,7 +25,7 @@ class Axis {
   std::vector<int> first_, count_, weights_;
 };
 
-// For the bilinear and bicubic filters.
+// For every filter but the nearest.
 class Resampler {
  public:
   Resampler(Filter filter, Shape from, Shape to, Rect wanted);

@@ -285,7 +285,7 @@ std::unique_ptr<Operation> make_resize(Arguments& arguments, Shape& shape) {
   const Shape from = shape;
   shape.height = arguments.integer(1, kMaxSide);
   shape.width = arguments.integer(1, kMaxSide);
-  const auto filter = arguments.choice(resample::Filter::bicubic);
+  const auto filter = arguments.choice(resample::Filter::hamming);
   if (filter != resample::Filter::nearest) return std::make_unique<Resize>(filter, from, shape);
   return std::make_unique<Gather>(nearest(from.height, shape.height),
                                   nearest(from.width, shape.width), Fill{});

@@ -88,6 +88,8 @@ void gaussian_blur(Plan& plan, Rng& rng, Size kernel, Range sigma) {
   plan.add(Op::gaussian_blur, kernel.height / 2, kernel.width / 2, sigma.drawn(rng));
 }
 
+void pillow_blur(Plan& plan, Rng& rng, Range radius) { plan.add(Op::box_blur, radius.drawn(rng)); }
+
 // `change` is an operation and its arguments, or nothing.
 void sometimes(Plan& plan, Rng& rng, double p, const Values& change) {
   if (rng.random() < p) plan.extend(change);
@@ -98,7 +100,8 @@ void sometimes(Plan& plan, Rng& rng, double p, const Values& change) {
 std::vector<Named> colour_steps() {
   return {RF_STEP(color_jitter),  RF_STEP(random_photometric_distort),
           RF_STEP(grayscale),     RF_STEP(random_lighting),
-          RF_STEP(gaussian_blur), RF_STEP(sometimes)};
+          RF_STEP(gaussian_blur), RF_STEP(pillow_blur),
+          RF_STEP(sometimes)};
 }
 
 }  // namespace rf::plan

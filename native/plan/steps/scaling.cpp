@@ -64,12 +64,22 @@ void letterbox(Plan& plan, Rng& rng, Size size, const Values& fill, Interpolatio
   plan.pad({across / 2, down / 2, (across + 1) / 2, (down + 1) / 2}, Padding::constant, fill);
 }
 
+void dit_center_crop(Plan& plan, Rng&, Side side) {
+  while (std::min(plan.size().height, plan.size().width) >= 2 * side) {
+    plan.resize({plan.size().height / 2, plan.size().width / 2}, Filter::box);
+  }
+  const double factor = static_cast<double>(side) / std::min(plan.height(), plan.width());
+  plan.resize({rounded(plan.height() * factor), rounded(plan.width() * factor)}, Filter::bicubic);
+  plan.crop((plan.size().height - side) / 2, (plan.size().width - side) / 2, {side, side});
+}
+
 }  // namespace
 
 std::vector<Named> scaling_steps() {
-  return {RF_STEP(resize),        RF_STEP(resize_shorter),
-          RF_STEP(random_resize), RF_STEP(random_shortest_size),
-          RF_STEP(scale_jitter),  RF_STEP(letterbox)};
+  return {RF_STEP(resize),         RF_STEP(resize_shorter),
+          RF_STEP(random_resize),  RF_STEP(random_shortest_size),
+          RF_STEP(scale_jitter),   RF_STEP(letterbox),
+          RF_STEP(dit_center_crop)};
 }
 
 }  // namespace rf::plan

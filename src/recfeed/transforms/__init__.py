@@ -22,6 +22,7 @@ if _typing.TYPE_CHECKING:
         ColorJitter,
         GaussianBlur,
         Grayscale,
+        PillowBlur,
         RandomAdjustSharpness,
         RandomAutocontrast,
         RandomEqualize,
@@ -37,7 +38,13 @@ if _typing.TYPE_CHECKING:
     from recfeed.transforms._erasing import RandomErasing
     from recfeed.transforms._original import to_original
     from recfeed.transforms._policies import RandAugment, TrivialAugmentWide
-    from recfeed.transforms._scaling import Letterbox, RandomResize, RandomShortestSize, ScaleJitter
+    from recfeed.transforms._scaling import (
+        DiTCenterCrop,
+        Letterbox,
+        RandomResize,
+        RandomShortestSize,
+        ScaleJitter,
+    )
     from recfeed.transforms._warps import RandomAffine, RandomPerspective, RandomRotation
 else:
     # Each class takes a millisecond to make, in every worker too, and a loader uses few of them.
@@ -63,6 +70,7 @@ __all__ = [
     "ColorJitter",
     "Compose",
     "CutMix",
+    "DiTCenterCrop",
     "GaussianBlur",
     "Grayscale",
     "Letterbox",
@@ -70,6 +78,7 @@ __all__ = [
     "MixUp",
     "Normalize",
     "Pad",
+    "PillowBlur",
     "RandAugment",
     "RandomAdjustSharpness",
     "RandomAffine",

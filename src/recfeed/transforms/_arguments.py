@@ -48,6 +48,16 @@ def interpolation(value: Any) -> str:
     return validate.choice("interpolation", name, [*FILTERS, "random"])
 
 
+def warp_interpolation(value: Any) -> str:
+    name = interpolation(value)
+    if name in ("lanczos", "box", "hamming"):
+        raise ConfigError(
+            f"interpolation={name!r} is only for resizing, as in Pillow. A step that rotates or "
+            "shears takes 'nearest', 'bilinear' or 'bicubic'."
+        )
+    return name
+
+
 def antialias(value: Any, interpolation_name: str) -> bool:
     if (
         value is not None

@@ -1,4 +1,4 @@
-"""Steps that change colours and sharpness. Only `Grayscale` and `GaussianBlur` touch alpha."""
+"""Steps that change colours and sharpness. Only `Grayscale` and the blurs touch alpha."""
 
 from __future__ import annotations
 
@@ -125,6 +125,25 @@ class GaussianBlur(Step):
             sigma=validate.interval("sigma", (sigmas[0], sigmas[-1]), 1 / most, most),
         )
         self._set_spec("gaussian_blur", self.kernel_size[::-1], self.sigma)
+
+
+@dataclass(frozen=True)
+class PillowBlur(Step):
+    """Blur exactly as Pillow's `ImageFilter.GaussianBlur` does, which DINO and MoCo use.
+
+    Args:
+        radius: The standard deviation in pixels, or the (min, max) from which it is drawn.
+
+    Example:
+        >>> steps = [T.RandomApply([T.PillowBlur((0.1, 2.0))], p=0.5)]
+    """
+
+    radius: Any
+
+    def __post_init__(self) -> None:
+        radii = validate.items("radius", self.radius, (1, 2))
+        self._keep(radius=validate.interval("radius", (radii[0], radii[-1]), 0, MAX_BLUR_RADIUS))
+        self._set_spec("pillow_blur", self.radius)
 
 
 class _Sometimes(Step):

@@ -103,3 +103,24 @@ class Letterbox(_Scaling):
     def _check(self, image_spec: ImageSpec) -> None:
         super()._check(image_spec)
         image_spec.require_channels(self, "fill", self.fill)
+
+
+@dataclass(frozen=True)
+class DiTCenterCrop(Step):
+    """Resize and crop to a square, exactly as `center_crop_arr` does in DiT and ADM.
+
+    The image is halved with the box filter while its shorter side is at least twice `size`. That
+    side then becomes `size` with the bicubic filter, and the centre is kept.
+
+    Args:
+        size: The side of the square.
+
+    Example:
+        >>> steps = [T.DiTCenterCrop(256), T.RandomHorizontalFlip(), T.Normalize(0.5, 0.5)]
+    """
+
+    size: int
+
+    def __post_init__(self) -> None:
+        self._keep(size=_arguments.side("size", self.size))
+        self._set_spec("dit_center_crop", self.size)

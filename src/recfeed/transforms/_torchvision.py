@@ -191,7 +191,7 @@ def _native(
         arguments["transforms"] = members
     try:
         step: Step = twin(**arguments)
-    except ConfigError:  # an argument that only torchvision has, such as a Lanczos filter
+    except ConfigError:  # an argument that only torchvision takes
         return None
     if twin is RandomErasing and holding is Holding.FLOATS:  # its value is then not a level
         return _containers.Compose([Normalize(0, 1), step]) if depth == 0 else None

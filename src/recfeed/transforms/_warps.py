@@ -18,7 +18,7 @@ class Warping(Step):
 
     def __post_init__(self) -> None:
         self._keep(
-            interpolation=_arguments.interpolation(self.interpolation),
+            interpolation=_arguments.warp_interpolation(self.interpolation),
             fill=_arguments.fill(self.fill),
         )
 

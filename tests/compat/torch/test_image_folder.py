@@ -119,6 +119,7 @@ EXACT = [
     ("ColorJitter", {"contrast": (1.3, 1.3)}),
     ("Grayscale", {}),
     ("RandomAdjustSharpness", {"sharpness_factor": 2, "p": 1}),
+    ("Resize", {"size": 33, "interpolation": MODE.LANCZOS}),
 ]
 NOT_EXACT = [
     ("RandomRotation", {"degrees": 30, "interpolation": MODE.BILINEAR}),
@@ -126,7 +127,6 @@ NOT_EXACT = [
     ("GaussianBlur", {"kernel_size": 5}),
     ("TrivialAugmentWide", {"interpolation": MODE.BILINEAR}),
     ("AutoAugment", {}),
-    ("Resize", {"size": 33, "interpolation": MODE.LANCZOS}),
 ]
 
 

@@ -136,9 +136,9 @@ CHAINS = {
         0,
     ),
     "a subclass": ([v1.Resize(30), Inverted(24), v1.Pad(2), v1.ToTensor()], [N, U, N], 0),
-    "a filter we lack": (
+    "Lanczos": (
         [v1.Resize(30, v1.InterpolationMode.LANCZOS), v1.ToTensor(), NORMALIZE],
-        [U, N],
+        [N, N],
         0,
     ),
     "no antialiasing on Pillow": ([v2.Resize(20, antialias=False), v1.ToTensor()], [N], 0),
