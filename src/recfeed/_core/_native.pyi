@@ -465,6 +465,29 @@ class Values(bytearray):
     def texts(self) -> list[str]:
         """Decoded as UTF-8, without any byte order mark."""
 
+class EncodedImage:
+    """A JPEG in memory. If it `needs_table`, one of its two `entry` methods must succeed first."""
+
+    def __init__(self, data: bytes) -> None: ...
+    @property
+    def data(self) -> bytes: ...
+    @property
+    def shape(self) -> tuple[int, int, int] | None:
+        """Height, width and channels, or None if Pillow must decode or judge the file."""
+    @property
+    def key(self) -> int:
+        """The length and the checksum of the data, in 64 bits."""
+    @property
+    def needs_table(self) -> bool: ...
+    def use_entry(self, entry: bytes) -> bool:
+        """Take the table of a .seek entry, unless that is damaged or of other data."""
+    def build_entry(self) -> bytes | None:
+        """Scan the image for its table. Returns its .seek entry, or None for a damaged scan."""
+    def render(
+        self, plan: Sequence[float], batch: NDArray[Any], row: int, interleaved: bool
+    ) -> Status: ...
+    def draw(self, output: Output, view: int, row: int, plan: Plan) -> Status: ...
+
 class SeekTableCache:
     """The seek tables that were built while loading, by the sample's index."""
 

@@ -1,0 +1,222 @@
+"""The subclasses of Pillow's images that defer their work.
+
+Pillow keeps an image's pixels in a C object, which all of its code reaches through the property
+`im`. Here a `_Core` stands in that place until `im` is first read. So every method that is not
+overridden below, and every other library, gets real pixels with no code of its own.
+"""
+
+from __future__ import annotations
+
+import copyreg
+import sys
+from abc import ABCMeta
+from collections.abc import Callable
+from typing import Any
+
+from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
+
+from recfeed._core._native import EncodedImage
+from recfeed._deferred import operations
+from recfeed._deferred.pending import Pending
+from recfeed._deferred.session import count, count_left_to_pillow, this_thread
+
+_set_class = vars(object)["__class__"].__set__
+
+
+class _Core:
+    """Stands for one image's C object, which can be drawn on and so is never shared."""
+
+    readonly = 0
+
+    def __init__(self, pending: Pending) -> None:
+        self.pending: Pending | None = pending
+
+    def real(self) -> Any:
+        if pending := self.pending:
+            mode, size = operations.MODES[pending.channels], (pending.width, pending.height)
+            rendered = Image.frombytes(mode, size, pending.levels(True).data).im
+            vars(self).setdefault("rendered", rendered)  # of two threads, the first one wins
+            self.pending = None
+        return vars(self)["rendered"]
+
+
+class _PixelAccess:
+    """What `load` returns. Most callers drop it, so it renders only when it is used."""
+
+    # Python finds special methods on the class. These two then lead straight to Pillow's C code.
+    __slots__ = ("__getitem__", "__setitem__", "core")
+
+
+class _UnusedPixelAccess(_PixelAccess):
+    __slots__ = ()
+
+    def __init__(self, core: _Core) -> None:
+        self.core = core
+
+    def __getitem__(self, xy: Any) -> Any:
+        return self._real()[xy]
+
+    def __setitem__(self, xy: Any, colour: Any) -> None:
+        self._real()[xy] = colour
+
+    def _real(self) -> Any:
+        access = self.core.real().pixel_access(0)
+        for name in ("__getitem__", "__setitem__"):
+            vars(_PixelAccess)[name].__set__(self, getattr(access, name))
+        _set_class(self, _PixelAccess)
+        return access
+
+
+class _EqualsPillows(ABCMeta):
+    """Keeps `type(image) == Image.Image` true, and with it `in` and look-ups by type."""
+
+    pillows: type
+
+    def __eq__(cls, other: object) -> bool:
+        return cls.pillows is (other.pillows if isinstance(other, _EqualsPillows) else other)
+
+    def __hash__(cls) -> int:
+        return hash(cls.pillows)
+
+
+def _recorded(name: str) -> Callable[..., Any]:
+    record = getattr(operations, name)
+
+    def method(self: DeferredImage, *args: Any, **options: Any) -> Any:
+        if pending := self._pending():
+            try:
+                result = record(pending, *args, **options)
+            except operations.UNUSUAL:
+                result = None
+            if result:
+                return image_of(result, self._copy_info())
+        return getattr(Image.Image, name)(self, *args, **options)
+
+    method.__name__, method.__doc__ = name, getattr(Image.Image, name).__doc__
+    return method
+
+
+class DeferredImage(Image.Image, metaclass=_EqualsPillows):
+    pillows: type = Image.Image
+    _im: Any
+
+    copy = __copy__ = _recorded("copy")
+    convert = _recorded("convert")
+    crop = _recorded("crop")
+    filter = _recorded("filter")
+    resize = _recorded("resize")
+    transform = _recorded("transform")
+    transpose = _recorded("transpose")
+
+    @property
+    def __class__(self) -> type:
+        """Pillow's `==` and `repr` go by this, and so does `pickle`."""
+        return self.pillows
+
+    @__class__.setter
+    def __class__(self, new: type) -> None:
+        _set_class(self, new)  # as Pillow does to a JPEG that turns out to have several pictures
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return copyreg.__newobj__, (self.pillows,), self.__getstate__()  # type: ignore[attr-defined]
+
+    @property
+    def im(self) -> Any:
+        core = self._im
+        if type(core) is not _Core:
+            return vars(Image.Image)["im"].fget(self)
+        if core.pending:
+            count(f"forced by {sys._getframe(1).f_code.co_name}")
+        return core.real()
+
+    @im.setter
+    def im(self, core: Any) -> None:
+        self._im = core
+
+    def load(self) -> Any:
+        if self._pending():
+            return _UnusedPixelAccess(self._im)
+        return self.pillows.load(self)  # type: ignore[attr-defined]
+
+    def tobytes(self, *args: Any, **options: Any) -> bytes:
+        """NumPy reads an image through this."""
+        if not args and not options and (pending := self._pending()):
+            return pending.keep().tobytes()
+        return Image.Image.tobytes(self, *args, **options)
+
+    def _pending(self) -> Pending | None:
+        core = self._im
+        # A transparent colour has rules of its own in most operations.
+        if type(core) is _Core and "transparency" not in self.info:
+            return core.pending
+        return None
+
+
+class DeferredJpeg(DeferredImage, JpegImageFile):
+    """Pillow has opened it. It is read and checked in the call in which Pillow would decode it."""
+
+    pillows = JpegImageFile
+
+    def _pending(self) -> Pending | None:
+        if self._im is None:
+            pending = self._read()
+            if pending is None:
+                _set_class(self, JpegImageFile)
+                return None
+            count("deferred")
+            self._im, self.tile, self.readonly = _Core(pending), [], 0
+            if self._exclusive_fp and self.fp:
+                self.fp.close()
+            self.fp = None
+        return DeferredImage._pending(self)
+
+    def load(self) -> Any:
+        if self._pending():
+            return _UnusedPixelAccess(self._im)
+        return JpegImageFile.load(self)
+
+    def _read(self) -> Pending | None:
+        """The file's pixels, unless Pillow might raise over the file or decode it otherwise."""
+        whole = [("jpeg", (0, 0, *self.size), 0, (self.mode, ""))]
+        if self.decoderconfig or self.tile != whole:
+            count_left_to_pillow("JPEG after draft()")
+            return None
+        try:
+            assert self.fp is not None
+            self.fp.seek(0)
+            source = EncodedImage(self.fp.read())
+        except Exception:
+            return None  # Pillow meets the same fault
+        shape = source.shape
+        if not shape or shape[1::-1] != self.size or not _find_table(source):
+            count_left_to_pillow("unusual or damaged JPEG")
+            return None
+        return Pending(source, (), *shape)
+
+
+def _find_table(source: EncodedImage) -> bool:
+    """Give it its seek table. That there is one proves that the whole scan is valid."""
+    if not source.needs_table:
+        return True
+    tables = this_thread.session.tables if this_thread.session else None
+    entry = None if tables is None else tables.get(source.key)
+    if entry and source.use_entry(entry):
+        return True
+    count("without_table")
+    entry = source.build_entry()
+    if entry and tables is not None:
+        tables.put(source.key, entry)
+    return entry is not None
+
+
+def image_of(pending: Pending, info: dict[Any, Any]) -> DeferredImage:
+    image = DeferredImage()
+    image._im, image.info = _Core(pending), info
+    image._mode, image._size = operations.MODES[pending.channels], (pending.width, pending.height)
+    return image
+
+
+def pending_of(image: object) -> Pending | None:
+    """The pixels of a deferred image that nothing has rendered yet. None for any other object."""
+    return image._pending() if type(type(image)) is _EqualsPillows else None  # type: ignore[attr-defined]

@@ -1,0 +1,229 @@
+"""Pillow's operations, as far as the core gives the same pixels.
+
+Each function takes the pending pixels and then the arguments of the Pillow call of that name. It
+returns None, or raises one of `UNUSUAL`, where Pillow must do the work or find fault with them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from operator import index
+from typing import Any
+
+from PIL import Image, ImageFilter
+
+from recfeed._core import _native
+from recfeed._core._native import EncodedImage
+from recfeed._core.plan import FILTERS, PADDINGS
+from recfeed._deferred.pending import Numbers, Pending
+
+UNUSUAL = (TypeError, ValueError, LookupError, ArithmeticError, AttributeError)
+
+OPS: dict[str, int] = {op.name: op.value for op in _native.Op}
+MODES = {1: "L", 3: "RGB"}
+
+_CHANNELS = {mode: channels for channels, mode in MODES.items()}
+_FILTERS = {
+    int(each): FILTERS[each.name.lower()]
+    for each in Image.Resampling
+    if each.name.lower() in FILTERS
+}
+_MIRROR_X, _MIRROR_Y, _TRANSPOSE = OPS["mirror_x"], OPS["mirror_y"], OPS["transpose"]
+_TRANSPOSITIONS: dict[int, Numbers] = {
+    Image.Transpose.FLIP_LEFT_RIGHT: (_MIRROR_X,),
+    Image.Transpose.FLIP_TOP_BOTTOM: (_MIRROR_Y,),
+    Image.Transpose.ROTATE_90: (_TRANSPOSE, _MIRROR_Y),
+    Image.Transpose.ROTATE_180: (_MIRROR_X, _MIRROR_Y),
+    Image.Transpose.ROTATE_270: (_TRANSPOSE, _MIRROR_X),
+    Image.Transpose.TRANSPOSE: (_TRANSPOSE,),
+    Image.Transpose.TRANSVERSE: (_TRANSPOSE, _MIRROR_X, _MIRROR_Y),
+}
+
+# Pillow makes anything larger, so that it is Pillow that runs out of memory, and in that call.
+_MOST_PIXELS = 1 << 26
+# Farther out than 2 ** 15, Pillow finds a warp's nearest pixels by other arithmetic.
+_FARTHEST = 32_000
+
+
+def copy(pending: Pending) -> Pending:
+    return pending
+
+
+def convert(pending: Pending, mode: str | None = None) -> Pending:
+    channels = pending.channels if mode is None else _CHANNELS[mode]
+    if channels == pending.channels:
+        return pending
+    return pending.then(OPS["channels"], channels, channels=channels)
+
+
+def crop(pending: Pending, box: Sequence[float] | None = None) -> Pending | None:
+    if box is None:
+        return pending
+    if box[2] < box[0] or box[3] < box[1]:
+        return None
+    left, top, right, bottom = map(int, map(round, box))
+    limit = Image.MAX_IMAGE_PIXELS
+    if limit is not None and (right - left) * (bottom - top) > limit:
+        return None  # Pillow warns or raises
+    return _framed(pending, left, top, right, bottom, (0,) * pending.channels)
+
+
+def expand(pending: Pending, border: Any = 0, fill: Any = 0) -> Pending | None:
+    sides = border if isinstance(border, tuple) else (border,) * 4
+    left, top, right, bottom = map(index, sides * 2 if len(sides) == 2 else sides)
+    right, bottom = pending.width + right, pending.height + bottom
+    return _framed(pending, -left, -top, right, bottom, _levels_of(fill, pending))
+
+
+def resize(
+    pending: Pending,
+    size: Sequence[int],
+    resample: int | None = None,
+    box: tuple[float, ...] | None = None,
+    reducing_gap: float | None = None,
+) -> Pending | None:
+    width, height = _checked_size(size[0], size[1], len(size))
+    chosen = _FILTERS[Image.Resampling.BICUBIC if resample is None else index(resample)]
+    if box is not None and box != (0, 0, pending.width, pending.height):
+        return None
+    if reducing_gap is not None:
+        shrinkage = max(pending.width / width, pending.height / height)
+        if not (reducing_gap >= 1 and shrinkage / reducing_gap < 2):
+            return None  # Pillow first reduces it by a whole factor
+    if width == pending.width and height == pending.height:
+        return pending
+    return pending.then(OPS["resize"], height, width, chosen, height=height, width=width)
+
+
+def transpose(pending: Pending, method: int) -> Pending:
+    numbers = _TRANSPOSITIONS[index(method)]
+    if numbers[0] == _TRANSPOSE:
+        return pending.then(*numbers, height=pending.width, width=pending.height)
+    return pending.then(*numbers)
+
+
+def transform(
+    pending: Pending,
+    size: Sequence[int],
+    method: int,
+    data: Any = None,
+    resample: int = Image.Resampling.NEAREST,
+    fill: int = 1,
+    fillcolor: Any = None,
+) -> Pending | None:
+    if not isinstance(size, (list, tuple)):
+        return None
+    width, height = _checked_size(size[0], size[1], len(size))
+    name, length = _WARPS[index(method)]
+    matrix = [_real(number) for number in data[:length]]
+    reach = sum(map(abs, matrix[:2] + matrix[3:5])) * max(width, height)
+    if len(matrix) != length or not reach + sum(map(abs, matrix)) < _FARTHEST:
+        return None
+    if index(resample) != Image.Resampling.NEAREST:
+        return None
+    numbers = OPS[name], height, width, _FILTERS[resample], *matrix, *_levels_of(fillcolor, pending)
+    return pending.then(*numbers, height=height, width=width)
+
+
+_WARPS: dict[int, tuple[str, int]] = {
+    Image.Transform.AFFINE: ("affine", 6),
+    Image.Transform.PERSPECTIVE: ("perspective", 8),
+}
+
+
+def filter(pending: Pending, filter: Any) -> Pending | None:
+    if filter is ImageFilter.SMOOTH:
+        return pending.then(OPS["sharpness"], 0)
+    if filter is ImageFilter.GaussianBlur:
+        filter = filter()
+    if type(filter) is not ImageFilter.GaussianBlur or not isinstance(filter.radius, (int, float)):
+        return None
+    if not 0 <= filter.radius <= _native.MAX_BLUR_RADIUS:
+        return None
+    return pending.then(OPS["box_blur"], filter.radius) if filter.radius else pending
+
+
+def autocontrast(pending: Pending, cutoff: Any = 0) -> Pending | None:
+    return None if cutoff else pending.then(OPS["autocontrast"])
+
+
+def equalize(pending: Pending) -> Pending:
+    return pending.then(OPS["equalize"])
+
+
+def blend(degenerate: Pending, pending: Pending, factor: float) -> Pending | None:
+    """For `ImageEnhance`, whose degenerate image is one operation with a factor of 0."""
+    factor = _real(factor)
+    if degenerate is pending and abs(factor) <= _native.MAX_FACTOR:
+        return pending
+    base, numbers = degenerate.origin
+    if base is not pending or numbers not in _DEGENERATES or not 0 <= factor <= _native.MAX_FACTOR:
+        return None
+    return pending.then(numbers[0], factor, uses=0)  # the degenerate has counted as the use
+
+
+_DEGENERATES = {(OPS[name], 0) for name in ("brightness", "contrast", "saturation", "sharpness")}
+
+
+def adjust_hue(pending: Pending, hue_factor: float) -> Pending | None:
+    """torchvision's, which goes through Pillow's HSV."""
+    if pending.channels == 1 or not -0.5 <= hue_factor <= 0.5:
+        return None
+    return pending.then(OPS["hue"], int(hue_factor * 255) & 255)
+
+
+def to_grayscale(pending: Pending, num_output_channels: int) -> Pending | None:
+    """torchvision's. For one channel it only calls `convert`."""
+    return convert(convert(pending, "L"), "RGB") if num_output_channels == 3 else None
+
+
+def _framed(
+    pending: Pending, left: int, top: int, right: int, bottom: int, fill: Numbers
+) -> Pending | None:
+    """A rectangle, with the fill where it lies outside the image."""
+    width, height = _checked_size(right - left, bottom - top)
+    x, y = max(left, 0), max(top, 0)
+    columns, rows = min(right, pending.width) - x, min(bottom, pending.height) - y
+    if columns < 1 or rows < 1:
+        return None
+    if columns < pending.width or rows < pending.height:
+        uses = _uses_of_crop(pending, columns * rows)
+        pending = pending.then(
+            OPS["crop"], y, x, rows, columns, height=rows, width=columns, uses=uses
+        )
+    if columns == width and rows == height:
+        return pending
+    margins = y - top, x - left, bottom - y - rows, right - x - columns
+    return pending.then(
+        OPS["pad"], *margins, PADDINGS["constant"], *fill, height=height, width=width
+    )
+
+
+def _uses_of_crop(pending: Pending, area: int) -> float:
+    """Crops of a file with a seek table are decoded one by one, until they add up to its area."""
+    base = pending.origin[0]
+    if type(base) is EncodedImage and base.needs_table:
+        return max(2 * area / (pending.width * pending.height), 1 / 16)
+    return 1
+
+
+def _checked_size(width: int, height: int, length: int = 2) -> tuple[int, int]:
+    width, height = index(width), index(height)
+    most = _native.MAX_WARP_SIDE
+    if length != 2 or not (0 < width <= most and 0 < height <= most):
+        raise ValueError
+    if width * height > _MOST_PIXELS:
+        raise ValueError
+    return width, height
+
+
+def _real(number: Any) -> float:
+    """As Pillow's C code reads a number: `float` alone would also read text."""
+    return float(number.__float__())
+
+
+def _levels_of(colour: Any, pending: Pending) -> Numbers:
+    levels: Any = Image.new(
+        MODES[pending.channels], (1, 1), 0 if colour is None else colour
+    ).getpixel((0, 0))
+    return tuple(levels) if pending.channels > 1 else (levels,)

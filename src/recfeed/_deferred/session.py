@@ -1,0 +1,40 @@
+"""What a thread keeps while it defers images: where the seek tables are, and the counts."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from typing import Protocol
+
+
+class SeekTables(Protocol):
+    """Seek tables by the content of their files. An entry is checked before it is used."""
+
+    def get(self, key: int) -> bytes | None: ...
+
+    def put(self, key: int, entry: bytes) -> None: ...
+
+
+class Session:
+    __slots__ = ("counts", "tables")
+
+    def __init__(self, tables: SeekTables | None) -> None:
+        self.tables = tables
+        self.counts: defaultdict[str, int] = defaultdict(int)
+
+
+class _Thread(threading.local):
+    session: Session | None = None
+
+
+this_thread = _Thread()
+
+
+def count(name: str) -> None:
+    if session := this_thread.session:
+        session.counts[name] += 1
+
+
+def count_left_to_pillow(kind: str) -> None:
+    count("not_deferred")
+    count(f"left to Pillow: {kind}")
