@@ -97,7 +97,7 @@ def tars() -> Iterator[bytes]:
 
 
 def main(folder: Path) -> None:
-    for target in ("decoder", "progressive", "records", "index", "tar", "columns"):
+    for target in ("decoder", "progressive", "records", "index", "tar", "columns", "snappy"):
         (folder / target).mkdir(parents=True, exist_ok=True)
     for number, file in enumerate(jpegs()):
         (folder / "decoder" / f"seed{number}").write_bytes(rng.bytes(CHOICE_BYTES) + file)
@@ -117,6 +117,9 @@ def main(folder: Path) -> None:
     for number, text in enumerate([b"7", b"\xef\xbb\xbf 16\r\n"]):
         member.size = len(text)
         (folder / "columns" / f"member{number}").write_bytes(rng.bytes(3) + member.tobuf() + text)
+    # Literals with a short and a long tag, and copies with a distance of one, two and four bytes.
+    elements = b"\x0cabcd\x05\x02\xf0\x45" + rng.bytes(70) + b"\xfe\x09\0\x13\x03\0\0\0"
+    (folder / "snappy" / "seed").write_bytes(bytes([4, 50] * 4) + b"\xb0\x02" + 2 * elements)
     lines = b"".join(b"%d\t%d\n" % (key, 2**33 + key**3) for key in range(-2, 300))
     for number, text in enumerate([lines, b" 1  8 \t\n\t\n2\t" + b"9" * 18]):
         (folder / "index" / f"seed{number}").write_bytes(text)

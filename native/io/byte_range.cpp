@@ -12,7 +12,9 @@ void StoredBytes::read(const ByteRange& range, std::size_t limit, OpenFiles& fil
   static constexpr std::uint8_t kUnreadable[1] = {};
   bytes_ = entry_ = {};
   try {
-    if ((problem_ = read_bytes(range, limit, files.data))) bytes_ = {};
+    problem_ = range.snappy.size ? read_snappy(range, limit, files.data)
+                                 : read_bytes(range, limit, files.data);
+    if (problem_) bytes_ = {};
     if (problem_ || bytes_.size >= limit) return;
     entry_ = range.entry;
     if (range.seek_path.empty()) return;
@@ -31,7 +33,21 @@ void StoredBytes::read(const ByteRange& range, std::size_t limit, OpenFiles& fil
 }
 
 void StoredBytes::trim(std::size_t kept_bytes) noexcept {
-  if (blob_.capacity() + entry_blob_.capacity() > kept_bytes) *this = {};
+  if (blob_.capacity() + unpacked_.capacity() + entry_blob_.capacity() > kept_bytes) *this = {};
+}
+
+Problem StoredBytes::read_snappy(const ByteRange& range, std::size_t limit, File& file) {
+  SnappyPart part = range.snappy;
+  if (part.size > kMaxEncodedBytes) return {Status::oversized, part.size};
+  if (part.skip > kMaxEncodedBytes) return {Status::bad_length};
+  part.size = static_cast<std::uint32_t>(std::min<std::size_t>(part.size, limit));
+  const std::size_t output = part.skip + part.size;
+  if (const Problem problem = read_bytes(range, most_snappy_bytes(output), file)) return problem;
+  unpacked_.clear();
+  unpacked_.resize(output);
+  if (!unpack_snappy(bytes_, part, unpacked_.data())) return {Status::bad_length};
+  bytes_ = {unpacked_.data() + part.skip, part.size};
+  return {};
 }
 
 Problem StoredBytes::read_bytes(const ByteRange& range, std::size_t limit, File& file) {

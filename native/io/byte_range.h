@@ -5,6 +5,7 @@
 
 #include "io/blob.h"
 #include "io/file.h"
+#include "io/snappy.h"
 
 namespace rf::io {
 
@@ -29,6 +30,9 @@ struct ByteRange {
   Identity identity;  // of a record's or a span's file, when the source was opened
   Bytes memory;
   Problem problem;
+  // Unless its size is 0, the span or the memory is part of a snappy stream. One that cannot be
+  // unpacked gives `bad_length`.
+  SnappyPart snappy;
   // The sample's entry in a .seek file: in memory, or else in that row of that file.
   Bytes entry;
   std::string_view seek_path;
@@ -59,9 +63,10 @@ class StoredBytes {
 
  private:
   Problem read_bytes(const ByteRange& range, std::size_t limit, File& file);
+  Problem read_snappy(const ByteRange& range, std::size_t limit, File& file);
 
   Problem problem_;
-  Blob blob_, entry_blob_;
+  Blob blob_, unpacked_, entry_blob_;
   Bytes bytes_, entry_;
   bool is_record_ = false;
 };

@@ -95,6 +95,22 @@ struct SpanTable final : RangeTable {
   std::int64_t lead = 0, most_bytes = 0;
 };
 
+struct CellTable final : RangeTable {
+  std::size_t size() const override { return cells.size / sizeof(TableCell); }
+
+  ByteRange at(std::size_t row) const override {
+    TableCell cell;
+    std::memcpy(&cell, &cells[row * sizeof cell], sizeof cell);
+    if (cell.codec != TableCell::plain && cell.codec != TableCell::snappy) return missing();
+    ByteRange range = range_in(file, Kind::span, cell.offset, cell.stored, row);
+    if (cell.codec == TableCell::snappy) range.snappy = cell.part;
+    return range;
+  }
+
+  Container file;
+  Span<const std::uint8_t> cells;
+};
+
 }  // namespace
 
 std::shared_ptr<RangeTable> record_table(Container file, Span<const std::uint8_t> blocks,
@@ -130,6 +146,13 @@ std::shared_ptr<RangeTable> span_table(std::vector<Container> files,
   table->spans = std::move(spans);
   table->lead = lead;
   table->most_bytes = most_bytes;
+  return table;
+}
+
+std::shared_ptr<RangeTable> cell_table(Container file, Span<const std::uint8_t> cells) {
+  auto table = std::make_shared<CellTable>();
+  table->file = std::move(file);
+  table->cells = std::move(cells);
   return table;
 }
 

@@ -43,4 +43,16 @@ std::shared_ptr<RangeTable> span_table(std::vector<Container> files,
                                        Span<const std::int64_t> spans, std::int64_t lead,
                                        std::int64_t most_bytes);
 
+// Where one row's bytes are in a Parquet or Arrow file. docs/formats.md describes the fields.
+struct TableCell {
+  enum Codec : std::uint32_t { plain = 2, snappy = 3 };
+
+  std::int64_t offset;
+  std::uint32_t stored, codec, unpacked;
+  SnappyPart part;
+};
+
+// `cells` has a `TableCell` for each row. A row of any other codec gives `Status::missing`.
+std::shared_ptr<RangeTable> cell_table(Container file, Span<const std::uint8_t> cells);
+
 }  // namespace rf::io

@@ -27,7 +27,7 @@ nb::tuple held_range(const io::StoredBytes& stored) {
   const Kind kind = problem ? Kind::failed : stored.is_record() ? Kind::payload : Kind::memory;
   return nb::make_tuple(kind, nb::bytes(stored.bytes().data, stored.bytes().size), 0, 0, nb::none(),
                         nb::none(), 0, bytes_or_none(stored.entry()),
-                        problem ? nb::object(tuple_of(problem)) : nb::none());
+                        problem ? nb::object(tuple_of(problem)) : nb::none(), nb::none());
 }
 
 nb::tuple read_ahead(const Schema& schema, std::vector<std::int64_t> indices, nb::handle located) {

@@ -28,7 +28,7 @@ io::Identity identity_of(nb::handle given) {
 io::ByteRange range_of(nb::handle given) {
   using Kind = io::ByteRange::Kind;
   constexpr std::size_t kKind = 0, kData = 1, kOffset = 2, kCount = 3, kIdentity = 4, kSeekPath = 5,
-                        kSeekRow = 6, kEntry = 7, kProblem = 8, kFields = 9;
+                        kSeekRow = 6, kEntry = 7, kProblem = 8, kSnappy = 9, kFields = 10;
   io::ByteRange range;
   if (given.is_none()) return range;
   const auto fields = nb::cast<nb::tuple>(given);
@@ -48,6 +48,10 @@ io::ByteRange range_of(nb::handle given) {
   if (const nb::handle problem = fields[kProblem]; !problem.is_none()) {
     range.problem = {nb::cast<Status>(problem[0]), nb::cast<std::uint64_t>(problem[1]),
                      nb::cast<std::uint64_t>(problem[2])};
+  }
+  if (const nb::handle part = fields[kSnappy]; !part.is_none()) {
+    range.snappy = {nb::cast<std::uint32_t>(part[0]), nb::cast<std::uint32_t>(part[1]),
+                    nb::cast<std::uint32_t>(part[2])};
   }
   return range;
 }
@@ -77,6 +81,9 @@ void bind_ranges(nb::module_& m) {
                                      std::string(text_of(seek_path)))};
       },
       "folder"_a, "paths"_a, "encoded"_a.none(), "seek_path"_a.none());
+  m.def("cell_table", [](nb::handle file, nb::handle cells) {
+    return Ranges{io::cell_table(container_of(file), span_of<const std::uint8_t>(cells))};
+  });
   m.def("span_table", [](const nb::list& files, nb::handle starts, nb::handle spans,
                          std::int64_t lead, std::int64_t most_bytes) {
     std::vector<io::Container> containers;

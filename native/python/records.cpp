@@ -5,6 +5,7 @@
 #include "io/index.h"
 #include "io/record.h"
 #include "io/seek.h"
+#include "io/snappy.h"
 #include "python/readable.h"
 
 namespace rf::python {
@@ -117,6 +118,15 @@ void unpack_integers(const Stored& blocks, const Stored& data, const Integers& r
   }
 }
 
+using SnappyValues = nb::ndarray<std::uint32_t, nb::shape<-1, 6>, nb::c_contig, nb::device::cpu>;
+
+bool locate_in_snappy(const Stored& stream, const SnappyValues& values) {
+  static_assert(sizeof(io::SnappyValue) == 6 * sizeof(std::uint32_t));
+  const WithoutGil released;
+  return io::locate_in_snappy({stream.data(), stream.size()},
+                              reinterpret_cast<io::SnappyValue*>(values.data()), values.shape(0));
+}
+
 }  // namespace
 
 void bind_records(nb::module_& m) {
@@ -127,6 +137,7 @@ void bind_records(nb::module_& m) {
   m.def("parse_index", parse_index);
   m.def("pack_integers", pack_integers);
   m.def("unpack_integers", unpack_integers);
+  m.def("locate_in_snappy", locate_in_snappy);
   m.attr("BLOCK_VALUES") = io::kBlockValues;
 }
 

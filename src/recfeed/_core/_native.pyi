@@ -398,6 +398,10 @@ def record_table(
 def file_table(
     folder: bytes, paths: _Ragged, encoded: _Ragged | None, seek_path: bytes | None
 ) -> RangeTable: ...
+def cell_table(file: Any, cells: NDArray[np.uint8]) -> RangeTable: ...
+def locate_in_snappy(stream: NDArray[np.uint8], values: NDArray[np.uint32]) -> bool:
+    """Fill in `values`, whose rows are `SnappyValue`s of native/io/snappy.h."""
+
 def span_table(
     files: list[Any],
     starts: NDArray[np.int64],

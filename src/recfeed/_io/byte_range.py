@@ -29,6 +29,7 @@ class ByteRange(NamedTuple):
         identity: by which the core sees that a record's or a span's file was replaced.
         seek, seek_row: the .seek file and the sample's row in it, unless `entry` has been read.
         problem: of a failed read, a status and two figures for its message.
+        snappy: if the bytes are part of a snappy stream, the `SnappyPart` of native/io/snappy.h.
     """
 
     kind: RangeKind
@@ -40,6 +41,7 @@ class ByteRange(NamedTuple):
     seek_row: int = 0
     entry: bytes | None = None
     problem: tuple[Status, int, int] | None = None
+    snappy: tuple[int, int, int] | None = None
 
 
 class Container(NamedTuple):

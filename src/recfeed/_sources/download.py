@@ -21,6 +21,7 @@ from recfeed._sources.recordio.rec import MAGIC
 # need not list every record.
 _GUESS_BYTES, _MOST_BYTES = 1 << 17, 2 << 20
 _SPARE_BYTES = 12  # a frame's header; or the next one's magic word, which the core looks for
+_SNAPPY_GROWTH = 6  # the most stored bytes for a byte of output
 _DAMAGED_ENTRY = b"\0"
 _BOUNDS = struct.Struct("<QQ")
 
@@ -104,6 +105,8 @@ class _Download:
                 wanted[cell] = own.offset, count
             elif own.count > MAX_ENCODED_BYTES:
                 self._held[cell] = failed(Status.oversized, own.count)
+            elif own.snappy:
+                wanted[cell] = own.offset, min(own.count, _SNAPPY_GROWTH * (own.snappy[1] + limit))
             else:
                 wanted[cell] = own.offset, min(own.count, limit)
         while asked := wanted:
@@ -111,7 +114,7 @@ class _Download:
             read = await file.remote.spans(file, spans, self._counts, keep=self._is_whole)
             for (cell, (offset, count)), data in zip(asked.items(), read, strict=True):
                 if self._ranges[cell].kind is not RangeKind.record:
-                    self._held[cell] = in_memory(data)
+                    self._held[cell] = in_memory(data)._replace(snappy=self._ranges[cell].snappy)
                 elif (needed := _bytes_needed(data, file.size - offset, self._limit)) > count:
                     wanted[cell] = offset, max(needed, 2 * count)
                 else:
