@@ -1,4 +1,5 @@
 """Random access in Parquet and Arrow files. What pyarrow was given to write is the reference."""
+# ruff: noqa: E402
 
 import os
 import pickle
@@ -263,7 +264,8 @@ def test_a_url_gives_little_more_than_the_rows_own_bytes(path, layout):
     LAYOUTS[layout](table_of(values := [own + own[::-1] for own in blobs(27)]), path)
     rows = [20, 3, 11, 25, 7, 14]
     with WebServer(path.parent) as server:
-        assert read_files(url := f"{server.url}/{path.name}") == values
+        url = f"{server.url}/{path.name}"
+        assert read_files(url) == values
         server.sent.clear()
         shards = shards_of(url)
         assert shards.read("label").to_pylist() == list(range(27))
