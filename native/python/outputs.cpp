@@ -1,4 +1,7 @@
 // Leased memory, and the output that renders into it.
+#include <array>
+#include <atomic>
+
 #include "python/handles.h"
 #include "python/owner.h"
 
@@ -63,6 +66,32 @@ Status draw_pixels(const Output& output, std::size_t view, std::size_t row, cons
   return status;
 }
 
+using Tables = nb::ndarray<const float, nb::shape<-1, 256>, nb::c_contig, nb::device::cpu>;
+
+void look_up(const Pixels& levels, bool from_interleaved, const Tables& tables, const Floats& out,
+             bool to_interleaved) {
+  const auto sides = [](const auto& image, bool interleaved) {
+    return interleaved ? std::array{image.shape(0), image.shape(1), image.shape(2)}
+                       : std::array{image.shape(1), image.shape(2), image.shape(0)};
+  };
+  const auto [height, width, channels] = sides(out, to_interleaved);
+  if (sides(levels, from_interleaved) != sides(out, to_interleaved) ||
+      tables.shape(0) != channels || (channels != 1 && channels != 3) ||
+      std::max(height, width) > ops::kMaxSide || (to_interleaved && !from_interleaved)) {
+    throw nb::value_error("the levels, the tables and the output do not fit each other");
+  }
+  const Shape shape{static_cast<int>(height), static_cast<int>(width), static_cast<int>(channels)};
+  const WithoutGil released;
+  output::look_up(levels.data(), from_interleaved, tables.data(),
+                  {out.data(), shape, output::Dtype::float32, to_interleaved});
+}
+
+std::int64_t fetch_add(const Integers& counters, std::size_t at, std::int64_t amount) {
+  static_assert(std::atomic<std::int64_t>::is_always_lock_free);
+  if (at >= counters.size()) throw nb::index_error();
+  return reinterpret_cast<std::atomic<std::int64_t>*>(counters.data() + at)->fetch_add(amount);
+}
+
 Buffer lease(Pool& pool, std::size_t size) {
   try {
     return {pool.own->lease(size)};
@@ -87,6 +116,9 @@ void bind_outputs(nb::module_& m) {
            "dtype"_a, "interleaved"_a, "views"_a, "rows"_a, "pool"_a.none(), "offered"_a)
       .def("images", &HostOutput::images);
   m.def("image_output", image_output);
+  m.def("look_up", look_up, "levels"_a, "from_interleaved"_a, "tables"_a, "out"_a.noconvert(),
+        "to_interleaved"_a);
+  m.def("fetch_add", fetch_add, "counters"_a.noconvert(), "at"_a, "amount"_a);
 }
 
 }  // namespace rf::python

@@ -38,6 +38,11 @@ void overwrite(const Patch& patch, const Target& target, Isa isa, Workspace& wor
 void write(const Planes& image, const Scaling& scaling, const Target& target, Isa isa,
            Workspace& workspace);
 
+// Writes `tables[256 * channel + level]` for each of an image's levels. Both are contiguous, with
+// one channel or three, and only interleaved levels can give interleaved floats.
+void look_up(const std::uint8_t* levels, bool interleaved, const float* tables,
+             const Target& target);
+
 // Copies a region of contiguous, interleaved pixels.
 Planes read(const std::uint8_t* pixels, Shape shape, Rect region, Isa isa, Workspace& workspace);
 

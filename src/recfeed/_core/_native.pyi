@@ -301,6 +301,18 @@ class Dtype(Enum):
 class Buffer(bytearray):
     """Leased memory, to be the base of an array. It goes back to its pool when it is dropped."""
 
+def look_up(
+    levels: NDArray[np.uint8],
+    from_interleaved: bool,
+    tables: NDArray[np.float32],
+    out: NDArray[np.float32],
+    to_interleaved: bool,
+) -> None:
+    """Write each level's float from `tables`, which has 256 for each of 1 or 3 channels."""
+
+def fetch_add(counters: NDArray[np.int64], at: int, amount: int) -> int:
+    """Add to a counter that processes share, atomically. Returns its earlier value."""
+
 class BufferPool:
     def __init__(self, most_idle: int) -> None: ...
     def lease(self, size: int) -> Buffer: ...

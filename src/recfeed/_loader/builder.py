@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from recfeed._core import _native, outside_faults, randomness, user_code
 from recfeed._core.errors import RecfeedError, SampleError, SampleFault
 from recfeed._core.randomness import Purpose
+from recfeed._loader import deferral
 from recfeed._loader.collate import Collator
 from recfeed._loader.error_policy import note_blame
 from recfeed._loader.fields import Fields
@@ -57,6 +59,7 @@ class BatchBuilder:
         pad_to: the rows of every batch, or 0.
         is_sampled: a sampler may hold part of the source back, so substitutes then come from the
             same batch.
+        defer: the loader's option.
     """
 
     source: Any
@@ -68,6 +71,16 @@ class BatchBuilder:
     on_error: str
     max_errors: int
     is_sampled: bool
+    defer: bool = field(default=True, kw_only=True)
+
+    @property
+    def runs_dataset(self) -> bool:
+        """Whether the source's own `__getitem__` reads and decodes the samples."""
+        return True
+
+    @property
+    def defers(self) -> bool:
+        return self.defer and self.runs_dataset
 
     @property
     def runs_user_code(self) -> bool:
@@ -241,6 +254,10 @@ class BatchBuilder:
         """`source[index]`, by the user's own code."""
         seed, index = self._read_seed(partial, row, attempt), partial.indices[row]
         return user_code.call("read", self._getitem_name, seed, self.source.__getitem__, index)
+
+    def _deferring(self, partial: PartialBatch) -> contextlib.AbstractContextManager[None]:
+        """Call the data set inside this, and none of the user's other code."""
+        return deferral.deferring(partial) if self.defers else contextlib.nullcontext()
 
     @functools.cached_property
     def _getitem_name(self) -> str:

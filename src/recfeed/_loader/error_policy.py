@@ -82,7 +82,8 @@ class ErrorPolicy:
             counts[name] += count
         for topic, message in result.warnings.items():
             self._warn_once(topic, message)
-        if "without_table" in result.counts and self._tables.usage()[2]:
+        is_indexable = "deferred" not in result.counts
+        if "without_table" in result.counts and is_indexable and self._tables.usage()[2]:
             self._warn_once(
                 "tables",
                 f"Seek tables have reached seek_memory_mb={self._tables.cap_mb:g}, so the other "

@@ -53,6 +53,10 @@ class ImageBuilder(BatchBuilder):
         """Otherwise the source's own `__getitem__` gives pixels."""
         return isinstance(self.source, Source) and not self.source._decodes_itself()
 
+    @property
+    def runs_dataset(self) -> bool:
+        return not self.reads_encoded
+
     @functools.cached_property
     def runs_user_code(self) -> bool:
         return self.schema is None or self.pipeline.runs_user_code or callable(self.collate)
@@ -249,7 +253,9 @@ class ImageBuilder(BatchBuilder):
             return
         for row in rows:
             try:
-                self._planner.fill_item(partial, row, self._item(partial, row, attempt))
+                with self._deferring(partial):
+                    item = self._planner.split_item(self._item(partial, row, attempt))
+                self._planner.fill_item(partial, row, item)
             except SampleFault as fault:
                 self._fail(partial, row, fault)
 

@@ -37,16 +37,17 @@ class ItemBuilder(BatchBuilder):
         return self.fields.picked_names if self.fields else [SAMPLE]
 
     def _attempt(self, partial: PartialBatch, rows: Iterable[int], attempt: int) -> None:
-        for row in rows:
-            try:
-                item = self._item(partial, row, attempt)
-                if self.fields is None:
-                    partial.values[SAMPLE][row] = item
-                    continue
-                for name, value in self.fields.pick(as_record(item)).items():
-                    partial.values[name][row] = value
-            except SampleFault as fault:
-                self._fail(partial, row, fault)
+        with self._deferring(partial):
+            for row in rows:
+                try:
+                    item = self._item(partial, row, attempt)
+                    if self.fields is None:
+                        partial.values[SAMPLE][row] = item
+                        continue
+                    for name, value in self.fields.pick(as_record(item)).items():
+                        partial.values[name][row] = value
+                except SampleFault as fault:
+                    self._fail(partial, row, fault)
 
     def _join(self, partial: PartialBatch, kept: Sequence[int], collator: Collator) -> _Joined:
         if self.fields:

@@ -62,6 +62,7 @@ class Loader(validate.Checked):
         max_errors: more distinct bad samples than this raise, whatever `on_error` is.
         timeout_s: the limit for one sample in a worker process, or None. Threads refuse one.
         seek_memory_mb: the cap on the seek tables that are built while loading.
+        defer: whether `PIL.Image.open` gives deferred images inside a data set's `__getitem__`.
     """
 
     _instead: ClassVar[Mapping[str, str]] = {
@@ -96,6 +97,7 @@ class Loader(validate.Checked):
         max_errors: int = 100,
         timeout_s: float | None = DEFAULT_TIMEOUT_S,
         seek_memory_mb: float = DEFAULT_CAP_MB,
+        defer: bool = True,
     ) -> None:
         # These two are needed again.
         steps = list(steps) if isinstance(steps, Iterator) or type(steps) is list else steps

@@ -14,6 +14,7 @@ from recfeed._core import _native
 from recfeed._core.arrays import Allocate
 from recfeed._core.errors import SampleError, SampleFault
 from recfeed._loader.order import BatchRequest
+from recfeed._loader.seek_tables import SeekTables
 
 if TYPE_CHECKING:
     from recfeed._loader.pictures import Pictures
@@ -35,7 +36,7 @@ class WorkerContext:
     """
 
     pool: _native.BufferPool
-    tables: _native.SeekTableCache
+    tables: SeekTables
     engine: _native.Engine | None = None
     shared_memory: Allocate | None = None
     heartbeat: Callable[[int, int], None] = lambda row, attempt: None

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from recfeed._core import validate
 from recfeed._loader import readahead
 from recfeed._loader.config import make_builder, translated_steps
 from recfeed._loader.cursor import Place
@@ -119,6 +120,7 @@ class Producer:
         self._functions, names = FieldFunctions.split(fields, collate)
         policy = self._given("on_error", "max_errors")
         self.builder = make_builder(source, steps, names, spec, self._order, collate, *policy)
+        self.builder.defer = validate.flag("defer", self._options["defer"])
         self.cuda: CudaBackend | None = None
         if spec.cuda:
             from recfeed._loader.cuda import backend

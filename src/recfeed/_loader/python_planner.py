@@ -9,7 +9,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from recfeed._core.plan import Plan, draw
 from recfeed._core.status import require_ok
 from recfeed._core.targets import SpatialTargets
 from recfeed._core.user_code import UsageFault
-from recfeed._loader import mix
+from recfeed._loader import deferral, mix
 from recfeed._loader.fields import IMAGE, PLACEMENT, Fields
 from recfeed._loader.output import OutputSpec
 from recfeed._loader.partial_batch import PartialBatch
@@ -32,9 +32,21 @@ from recfeed._sources.base import TARGET, Source
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Chunk, Drawing
 from recfeed.transforms._step import Step
 
+if TYPE_CHECKING:
+    from recfeed._deferred import Pending
+
 
 class NoTarget:
     """The target of a data set that returns bare images."""
+
+
+class Item(NamedTuple):
+    """A data set's sample. With `is_record` the target is a dict of its other fields."""
+
+    image: Any
+    pending: Pending | None
+    target: Any
+    is_record: bool
 
 
 class EagerPlan(Plan):
@@ -205,21 +217,33 @@ class PythonPlanner:
             partial.result.warnings.setdefault(topic, warning)
         return {rows[slot]: fault for slot, fault in chunk.faults.items()}
 
-    def fill_item(self, partial: PartialBatch, row: int, item: Any) -> None:
-        """Plan and draw what a data set's `__getitem__` has returned. Raises the sample's fault."""
+    def split_item(self, item: Any) -> Item:
+        """What a data set's `__getitem__` has returned. A deferred image's file is read now."""
         is_pair = isinstance(item, (tuple, list)) and len(item) == 2
         image, target = item if is_pair else (item, NoTarget)
         if is_record := bool(self.fields) and isinstance(item, Mapping) and IMAGE in item:
             image, target = item[IMAGE], {key: item[key] for key in item if key != IMAGE}
-        if (pixels := as_image(image)) is None:
+        return Item(image, deferral.pending_of(image), target, is_record)
+
+    def fill_item(self, partial: PartialBatch, row: int, item: Item) -> None:
+        """Plan and draw it. Raises the sample's fault."""
+        image, pending, target, is_record = item
+        sample = {TARGET: target}
+        if pending:
+            start = Plan(pending.height, pending.width, pending.channels)
+            decode = functools.partial(pending.levels, True)
+            for view, plan in self._plan(partial, row, sample, start, decode):
+                if partial.pictures:
+                    require_ok(pending.draw(partial.pictures.native, view, row, plan))
+        elif (pixels := as_image(image)) is not None:
+            self._plan(partial, row, sample, Plan(*pixels.shape), pixels)
+        else:
             raise SampleFault(
                 "read",
                 f"{type(self.source).__name__}.__getitem__ gave {described(image)} as its image. "
                 "Steps need (image, target), a bare image, or with `fields` a dict that has an "
                 "'image', as a Pillow image or as uint8 height x width x channels",
             )
-        sample = {TARGET: target}
-        self._plan(partial, row, sample, Plan(*pixels.shape), pixels)
         for name, value in self.accepted(sample, is_record).items():
             partial.values[name][row] = value
 
@@ -294,7 +318,7 @@ class PythonPlanner:
             target = None if given is NoTarget else given
             plan = EagerPlan(start, source, target, max_pixels, matters)
             # With no user code to fix it, a mask of another size is wrong whatever the steps draw.
-            is_fixed = callable(source) and not self.pipeline.runs_user_code
+            is_fixed = is_source and callable(source) and not self.pipeline.runs_user_code
             if is_fixed and plan.obstacle and plan.obstacle.stage == "label":
                 raise plan.obstacle
             placement = self.places and plan.geometry()

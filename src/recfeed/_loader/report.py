@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from recfeed._core import status, user_code
-from recfeed._loader import readahead
+from recfeed._loader import deferral, readahead
 from recfeed._loader.error_policy import ErrorPolicy, explanation
 from recfeed._loader.image_builder import ImageBuilder
 from recfeed._loader.order import Order
@@ -15,7 +15,7 @@ from recfeed._sources.base import Source
 
 _COUNTS = (
     *("batches", "samples", "decoded_natively", "decoded_by_pillow", "planned_in_python"),
-    *("without_table", "workers_replaced"),
+    *("deferred", "without_table", "workers_replaced"),
     *readahead.COUNTS,
 )
 
@@ -39,7 +39,7 @@ def explain(producer: Producer, order: Order, policy: ErrorPolicy, tables: SeekT
         producer.read_ahead,
         producer.prefetchers.running(),
     )
-    stats, counts, cap_mb = stats_of(policy, tables), policy.counts, tables.cap_mb
+    stats, counts = stats_of(policy, tables), policy.counts
     source, output, collate = builder.source, builder.output, builder.collate
     plain = f"{type(source).__name__}, {order.length} samples"
     lines = [("source", source._describe() if isinstance(source, Source) else plain)]
@@ -51,10 +51,13 @@ def explain(producer: Producer, order: Order, policy: ErrorPolicy, tables: SeekT
         lines += [
             ("decode", f"native ({status.kernels()} kernels) for JPEG, else Pillow"),
             ("", f"so far {native} native, {pillow} by Pillow, {stats['bad_samples']} bad"),
-            ("tables", f"{stats['tables']} built, {stats['tables_mb']:.1f} of {cap_mb:g} MB"),
+            tables_line(tables),
         ]
     else:
         lines += [("read", f"user code: {type(source).__name__}.__getitem__")]
+        advice = "read the files with rf.open, and use built-in steps, so that no Python runs"
+        lines += deferral.describe(source, builder.defer, counts, advice)
+        lines += [tables_line(tables)] if stats["deferred"] else []
     plan = "in the engine, but in Python for a bad sample or a file that only Pillow reads"
     lines += [
         (
@@ -76,6 +79,11 @@ def explain(producer: Producer, order: Order, policy: ErrorPolicy, tables: SeekT
         ("workers", producer.config.describe(running.executor if running else None)),
     ]
     return explanation(lines + (producer.cuda.describe(counts) if producer.cuda else []))
+
+
+def tables_line(tables: SeekTables) -> tuple[str, str]:
+    count, size, _ = tables.usage()
+    return "tables", f"{count} built, {size / 2**20:.1f} of {tables.cap_mb:g} MB"
 
 
 def _image_form(builder: ImageBuilder, counts: Mapping[str, float]) -> str:

@@ -22,6 +22,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from recfeed._core.system import IS_LINUX, at_fork, memory_file
 
+# The most to `create` in case it is needed. Windows writes out a file's zeros.
+MAX_SPARSE_BYTES = 2**26 if sys.platform == "win32" else 2**36
 _PREFIX = "recfeed-memory-"
 _MREMAP_TO_ADDRESS = 3  # MREMAP_MAYMOVE | MREMAP_FIXED
 

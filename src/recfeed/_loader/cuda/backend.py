@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
-from recfeed._core import _native, trees
+from recfeed._core import trees
 from recfeed._loader.builder import BatchBuilder
 from recfeed._loader.cuda import kernels
 from recfeed._loader.cuda.allocators import ALLOCATORS, DeviceAllocator
@@ -15,6 +15,7 @@ from recfeed._loader.cuda.command_buffer import CudaDevice
 from recfeed._loader.cuda.gpu import PinnedPool, gpu_of
 from recfeed._loader.cuda.uploader import Uploader
 from recfeed._loader.image_builder import ImageBuilder
+from recfeed._loader.seek_tables import SeekTables
 from recfeed._loader.workers.config import WorkerConfig
 from recfeed._loader.workers.executor import Executor
 
@@ -37,9 +38,7 @@ class CudaBackend:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_uploader": None, "_allocator": None}
 
-    def start(
-        self, config: WorkerConfig, tables: _native.SeekTableCache
-    ) -> tuple[Executor, Uploader]:
+    def start(self, config: WorkerConfig, tables: SeekTables) -> tuple[Executor, Uploader]:
         builder, is_pinned = self._builder, False
         allocator = self._allocator = ALLOCATORS[builder.output.output](self._device)
         gpu = gpu_of(allocator)

@@ -9,7 +9,7 @@ import os
 import pickle
 import socket
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from recfeed._core import global_generators, outside_faults, user_code
@@ -34,7 +34,8 @@ class TaskContext(NamedTuple):
 class Program(Protocol):
     """What workers run. Its state is what a replacement needs to go on as a dead worker would."""
 
-    def start(self, number: int, state: Any) -> None: ...
+    def start(self, number: int, state: Any, shared: Sequence[int]) -> None:
+        """`shared` are the launcher's descriptors, which are closed afterwards."""
 
     def run(self, task: Any, given: TaskContext) -> tuple[Any, Any]:
         """The result, and the state after it."""
@@ -54,7 +55,7 @@ HEARTBEAT_BYTES = 8 * 6
 
 
 class InitMessage(NamedTuple):
-    """The parent's first message. It comes with the heartbeat, and any payload."""
+    """The parent's first message. It comes with the heartbeat, what is shared, and any payload."""
 
     number: int
     state: Any
@@ -129,16 +130,16 @@ def _serve(channel: Channel, program: Program | None) -> None:
     message, descriptors = _next(channel)
     init: InitMessage = pickle.loads(message)
     heartbeat = memory.attach(descriptors[0]).cast("q")
-    known = None
+    known, shared = None, descriptors[1:]
     try:
         take_own_offsets(init.files)
         if program is None:
             sys.argv, is_loading_payload = init.argv, True
-            program, known = payload.unpack(descriptors[1])
+            program, known = payload.unpack(shared.pop())
             is_loading_payload = False
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(1)
-        program.start(init.number, init.state)
+        program.start(init.number, init.state, shared)
     except BaseException as error:
         channel.send(pickle.dumps(Failure.of(error)))
         _next(channel)

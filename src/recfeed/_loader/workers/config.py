@@ -6,11 +6,12 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from recfeed._core import _native, system, validate
+from recfeed._core import system, validate
 from recfeed._core.errors import ConfigError
 from recfeed._core.ranks import usable_cores
 from recfeed._core.text import counted
 from recfeed._loader.builder import BatchBuilder
+from recfeed._loader.seek_tables import SeekTables
 from recfeed._loader.workers.executor import CallingThread, Executor, Resumable
 from recfeed._loader.workers.threads import ThreadExecutor
 
@@ -67,10 +68,10 @@ class WorkerConfig:
             return 0
         return self.prefetch + (0 if self.isolation == "thread" else 2 * self.count - 1)
 
-    def start(self, builder: BatchBuilder, tables: _native.SeekTableCache) -> Executor:
+    def start(self, builder: BatchBuilder, tables: SeekTables) -> Executor:
         return Resumable(self._executor(builder, tables))
 
-    def _executor(self, builder: BatchBuilder, tables: _native.SeekTableCache) -> Executor:
+    def _executor(self, builder: BatchBuilder, tables: SeekTables) -> Executor:
         if self.count == 0:
             return CallingThread(builder, tables)
         if self.isolation == "thread":
@@ -79,10 +80,11 @@ class WorkerConfig:
         from recfeed._loader.workers import launch, process_pool, processes
 
         program = processes.BuildProgram(builder)
+        shared = processes.shared_descriptors(builder, tables)
         if self.isolation == "fork":
-            launcher = launch.Launcher(program, None)
+            launcher = launch.Launcher(program, None, shared)
         else:
-            launcher = launch.FreshLauncher(program, builder.user_parts())
+            launcher = launch.FreshLauncher(program, builder.user_parts(), shared)
         return processes.ProcessExecutor(
             functools.partial(process_pool.ProcessPool, launcher, self.count, self.timeout_s, True),
             (self.prefetch, self.depth),

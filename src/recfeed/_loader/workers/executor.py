@@ -9,6 +9,7 @@ from recfeed._loader.builder import BatchBuilder
 from recfeed._loader.order import BatchRequest
 from recfeed._loader.partial_batch import BatchResult, PartialBatch, WorkerContext
 from recfeed._loader.seeding import Seeding
+from recfeed._loader.seek_tables import SeekTables
 
 CLOSED = "The loader was closed while it waited for a batch. Iterate again to go on."
 
@@ -52,7 +53,7 @@ class CallingThread:
 
     depth = 0
 
-    def __init__(self, builder: BatchBuilder, tables: _native.SeekTableCache) -> None:
+    def __init__(self, builder: BatchBuilder, tables: SeekTables) -> None:
         self._builder, self._seeding = builder, Seeding(builder)
         self._context = WorkerContext(_native.BufferPool(4), tables, builder.new_engine(0, tables))
 

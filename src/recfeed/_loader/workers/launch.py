@@ -88,9 +88,9 @@ class Launcher:
     """Starts workers in one of `multiprocessing`'s contexts, which passes them the program."""
 
     known: Sequence[Any] = ()
-    descriptors: Sequence[int] = ()  # for the init
 
-    def __init__(self, program: child.Program, context: Any) -> None:
+    def __init__(self, program: child.Program, context: Any, shared: Sequence[int]) -> None:
+        self.descriptors = shared  # for the init
         self._program = program
         self._context: Any = context or multiprocessing.get_context("fork")
         self._forks = self._context.get_start_method() == "fork"
@@ -115,7 +115,7 @@ class Launcher:
 class FreshLauncher(Launcher):
     """Starts new interpreters. They never import the main script, so it needs no guard."""
 
-    def __init__(self, program: child.Program, parts: list[Any]) -> None:
+    def __init__(self, program: child.Program, parts: list[Any], shared: Sequence[int]) -> None:
         if child.is_loading_payload:
             raise ConfigError(
                 "A module that the workers import starts a loader as it is imported, which would "
@@ -123,7 +123,7 @@ class FreshLauncher(Launcher):
             )
         self._payload = WorkerPayload(program, parts)
         self.known = self._payload.known
-        self.descriptors = [self._payload.descriptor]
+        self.descriptors = [*shared, self._payload.descriptor]
         self._folder = os.getcwd()
         self._path = json.dumps([entry for entry in sys.path if isinstance(entry, str)])
         self._environment = {**dict.fromkeys(_THREAD_LIMITS, "1"), **os.environ}

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from recfeed._core import _native, outside_faults
 from recfeed._core.errors import OriginalTraceback, RecfeedError, printable, traceback_text
+from recfeed._loader import deferral
 from recfeed._loader.builder import BatchBuilder, listed
 from recfeed._loader.order import BatchRequest
 from recfeed._loader.partial_batch import BatchResult, WorkerContext
 from recfeed._loader.seeding import Seeding
+from recfeed._loader.seek_tables import SeekTables, SharedTables
 from recfeed._loader.workers import tensors
 from recfeed._loader.workers.child import TaskContext
 from recfeed._loader.workers.process_pool import ProcessPool
@@ -33,8 +35,9 @@ class BuildProgram:
     def __init__(self, builder: BatchBuilder) -> None:
         self.builder = builder
 
-    def start(self, number: int, state: Any) -> None:
-        tables = _native.SeekTableCache(math.inf)
+    def start(self, number: int, state: Any, shared: Sequence[int]) -> None:
+        tables = SeekTables(math.inf)
+        tables.shared = SharedTables(shared[0]) if shared else None
         engine = self.builder.new_engine(0, tables)
         self._seeding = Seeding(self.builder)
         self._resources = _native.BufferPool(0), tables, engine
@@ -46,10 +49,18 @@ class BuildProgram:
         context.tables.load(known_tables)
         with self._seeding.of(request):
             result = self.builder.build(request, context)
-        has_built = result.counts.get("without_table")
+        has_built = result.counts.get("without_table") and not self.builder.defers
         tables = context.tables.dump(context.tables.indices()) if has_built else b""
         cause = result.failure and result.failure.__cause__
         return _Reply(result, tables, traceback_text(cause) if cause else None), None
+
+
+def shared_descriptors(builder: BatchBuilder, tables: SeekTables) -> list[int]:
+    """What the workers of a `BuildProgram` start with."""
+    if not builder.defers:
+        return []
+    deferral.prepare()
+    return [tables.shared.descriptor] if tables.shared else []
 
 
 class ProcessExecutor:
@@ -65,7 +76,7 @@ class ProcessExecutor:
         self,
         start_pool: Callable[[Callable[[Task, Any], None]], ProcessPool],
         depths: tuple[int, int],
-        tables: _native.SeekTableCache | None,
+        tables: SeekTables | None,
         after: Callable[[BatchResult], None] | None = None,
     ) -> None:
         self._depths, self._tables, self._after = depths, tables, after

@@ -13,6 +13,7 @@ from recfeed._core.threads import DaemonPool
 from recfeed._loader.builder import CHUNK_SAMPLES, BatchBuilder, chunks
 from recfeed._loader.order import BatchRequest
 from recfeed._loader.partial_batch import BatchResult, WorkerContext
+from recfeed._loader.seek_tables import SeekTables
 from recfeed._loader.workers.executor import CLOSED, Future
 
 # After so many batches in a row that the engine has finished alone, Python's threads stop watching.
@@ -37,7 +38,7 @@ class ThreadExecutor:
     def __init__(
         self,
         builder: BatchBuilder,
-        tables: _native.SeekTableCache,
+        tables: SeekTables,
         count: int,
         depth: int,
         after: Callable[[BatchResult], None] | None = None,

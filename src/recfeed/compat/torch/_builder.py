@@ -106,11 +106,16 @@ class DatasetBuilder(ItemBuilder):
             on_error=loader.on_error,
             max_errors=loader.max_errors,
             is_sampled=type(loader.sampler) not in whole or loader.batch_size is None,
+            defer=loader.defer,
             is_batched=loader.batch_sampler is not None,
             drop_last=loader.drop_last,
             folder=None if isinstance(folder, str) else folder,
             obstacle=folder if isinstance(folder, str) else None,
         )
+
+    @property
+    def runs_dataset(self) -> bool:
+        return self.folder is None
 
     @property
     def seeds_globals(self) -> bool:
@@ -142,6 +147,9 @@ class DatasetBuilder(ItemBuilder):
             self._one_by_one(partial)
         else:
             partial.values[SAMPLE] = samples
+            partial.result.counts.setdefault(
+                "planned_in_python", len(partial.indices) * self.runs_dataset
+            )
         return self.finish(partial)
 
     def open_stream(self, epoch: int) -> None:
@@ -159,7 +167,8 @@ class DatasetBuilder(ItemBuilder):
             return samples
 
         what = f"{type(self.source).__name__}.__iter__"
-        samples: list[Any] = user_code.call("read", what, None, take)
+        with self._deferring(partial):
+            samples: list[Any] = user_code.call("read", what, None, take)
         if len(samples) < len(partial.indices):
             self._stream = iter(())  # not every iterator stays exhausted
         return samples
@@ -187,7 +196,8 @@ class DatasetBuilder(ItemBuilder):
         what = f"{type(dataset).__name__}.__getitems__"
         try:
             partial.context.enter(0, _ALL_AT_ONCE)
-            return user_code.call("read", what, None, self.source.__getitems__, request.keys)
+            with self._deferring(partial):
+                return user_code.call("read", what, None, self.source.__getitems__, request.keys)
         except SampleFault as fault:
             if getattr(type(dataset), "__getitem__", None) in (None, data.Dataset.__getitem__):
                 raise
@@ -245,6 +255,7 @@ class DatasetBuilder(ItemBuilder):
         what = f"for samples {listed(indices)}, collate_fn={name}"
         given, collate = samples if self.is_batched else samples[0], self.collate
         assert callable(collate)
+        partial.result.samples = len(kept)
         try:
             partial.result.data = user_code.call("collate", what, None, collate, given)
         except SampleFault as fault:

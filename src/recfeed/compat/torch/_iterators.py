@@ -23,10 +23,11 @@ from recfeed._loader.error_policy import ErrorPolicy
 from recfeed._loader.order import Run, replicas_of
 from recfeed._loader.partial_batch import NO_INDICES, NO_SAMPLE, BatchResult, WorkerContext
 from recfeed._loader.prefetch import InFlight, Prefetcher
+from recfeed._loader.seek_tables import SeekTables
 from recfeed._loader.workers.executor import CallingThread, Executor
 from recfeed._loader.workers.launch import Launcher
 from recfeed._loader.workers.process_pool import ProcessPool, WorkerError
-from recfeed._loader.workers.processes import ProcessExecutor
+from recfeed._loader.workers.processes import ProcessExecutor, shared_descriptors
 from recfeed._loader.workers.threads import ThreadExecutor
 from recfeed.compat.torch._builder import DatasetBuilder, TorchRequest, catchable
 from recfeed.compat.torch._folder import NativeFolder
@@ -70,7 +71,7 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
         if self._in_processes and not loader.prefetch_factor:
             raise ConfigError("prefetch_factor must be at least 1.")
         self._policy: ErrorPolicy = loader._policy
-        self._tables: _native.SeekTableCache = loader._tables
+        self._tables: SeekTables = loader._tables
         self._depth = max(loader.prefetch_factor or 0, 1) * self._num_workers
         self._in_order = loader.in_order or not self._in_processes
         self._is_stream = isinstance(self._dataset, data.IterableDataset)
@@ -108,7 +109,8 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
             sharding = dataloader._sharding_worker_init_fn
             init = functools.partial(sharding, init, self._world_size, self._rank)
         context = loader.multiprocessing_context or multiprocessing.get_context()
-        launcher = Launcher(Program(self._builder, init, self._num_workers), context)
+        shared = shared_descriptors(self._builder, self._tables)
+        launcher = Launcher(Program(self._builder, init, self._num_workers), context, shared)
         # A stream cannot be taken up where a dead worker left it.
         pool = functools.partial(
             ProcessPool, launcher, self._num_workers, self._timeout or None, not self._is_stream
@@ -260,7 +262,7 @@ class Epoch(dataloader._BaseDataLoaderIter):  # type: ignore[misc]
     def _by_dataset(self, request: Any) -> BatchResult:
         """A batch that the engine could not make. It is made here, on the consumer's thread, since
         torchvision's own code draws from global generators. The script's draws do not change."""
-        builder = dataclasses.replace(self._builder, folder=None)
+        builder = dataclasses.replace(self._builder, folder=None, defer=False)
         context = WorkerContext(_native.BufferPool(0), self._tables)
         seed = randomness.key(builder.seed, randomness.Purpose.READ, request.epoch, request.number)
         with user_code.seeding_globals():

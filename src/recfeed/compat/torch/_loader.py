@@ -8,11 +8,10 @@ import torch.utils.data
 
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError, SampleError
-from recfeed._core.text import counted
-from recfeed._loader.error_policy import ErrorPolicy, explanation
+from recfeed._loader.error_policy import ErrorPolicy
 from recfeed._loader.seek_tables import SeekTables
-from recfeed.compat.torch._folder import NativeFolder
-from recfeed.compat.torch._iterators import Epoch, suits_threads
+from recfeed.compat.torch import _report
+from recfeed.compat.torch._iterators import Epoch
 
 _Sample = TypeVar("_Sample", covariant=True)
 
@@ -23,6 +22,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
     Args:
         on_error: "raise", "skip" (that batch is shorter) or "replace" (by another sample).
         max_errors: more different bad samples than this raise, whatever `on_error` is.
+        defer: whether `PIL.Image.open` gives deferred images while the data set reads a sample.
     """
 
     def __init__(
@@ -47,7 +47,9 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
         in_order: bool = True,
         on_error: str = "raise",
         max_errors: int = 100,
+        defer: bool = True,
     ) -> None:
+        self.defer = validate.flag("defer", defer)
         self.on_error = validate.choice("on_error", on_error, ("raise", "skip", "replace"))
         self.max_errors = validate.integer("max_errors", max_errors, 0)
         if on_error != "raise" and isinstance(dataset, torch.utils.data.IterableDataset):
@@ -80,28 +82,13 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
         """The different bad samples met so far."""
         return list(self._policy.errors.values())
 
+    def stats(self) -> dict[str, float]:
+        """Counts since the loader was made. docs/loader.md describes the keys."""
+        return _report.stats(self)
+
     def explain(self) -> str:
-        """What runs where, for a person to read."""
-        if self._iterator is None:
-            found = NativeFolder.recognise(self, 0)
-            folder, obstacle = (None, found) if isinstance(found, str) else (found, None)
-        else:  # persistent workers keep the data set that they started with
-            folder, obstacle = self._iterator._builder.folder, self._iterator._builder.obstacle
-        if folder is None:
-            lines = [("read", f"user code: {type(self.dataset).__name__}, since {obstacle}")]
-            draws = "torch's own, for the same seed"
-        else:
-            counts = self._policy.counts
-            decoded = f"{counts['decoded_natively']} decoded natively and "
-            decoded += f"{counts['decoded_by_pillow']} by Pillow so far"
-            lines = [
-                ("read", f"native: ImageFolder, {decoded}"),
-                *folder.builder.pipeline.describe(),
-            ]
-            draws = "torch's order; the steps' own values, from torch's seed"
-        kind = ("thread",) if suits_threads(self, folder) else ("process", "processes")
-        place = counted(self.num_workers, *kind) if self.num_workers else "the calling thread"
-        return explanation([*lines, ("draws", draws), ("workers", place)])
+        """What runs where, and what would make it faster, for a person to read."""
+        return _report.explain(self)
 
     def _get_iterator(self) -> Any:
         return Epoch(self)

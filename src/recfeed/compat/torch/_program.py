@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 import random
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ import torch
 import torch.utils.data as data
 from torch.utils.data._utils import collate, worker
 
-from recfeed._core.arrays import Allocate
+from recfeed._loader import to_tensor
 from recfeed._loader.workers.child import TaskContext
 from recfeed._loader.workers.processes import BuildProgram
 from recfeed.compat.torch._builder import DatasetBuilder
+from recfeed.compat.torch._stacker import Stacker
 
 
 def _generator_states() -> bytes:
@@ -38,11 +40,10 @@ class Program(BuildProgram):
     def __init__(self, builder: DatasetBuilder, worker_init_fn: Any, count: int) -> None:
         super().__init__(builder)
         self.worker_init_fn, self.count = worker_init_fn, count
-        self._allocate: Allocate | None = None
         self._pipe_seed: int | None = None
 
-    def start(self, number: int, state: bytes | None) -> None:
-        super().start(number, state)
+    def start(self, number: int, state: bytes | None, shared: Sequence[int]) -> None:
+        super().start(number, state, shared)
         seed = self.builder.seed + number
         random.seed(seed)
         torch.manual_seed(seed)
@@ -51,9 +52,12 @@ class Program(BuildProgram):
         worker._worker_info = worker.WorkerInfo(
             id=number, num_workers=self.count, seed=seed, dataset=dataset
         )
-        # In a worker torch's own would stack into /dev/shm, which may be small.
+        self._stacker = Stacker()
         if collate.default_collate_fn_map[torch.Tensor] is collate.collate_tensor_fn:
-            collate.default_collate_fn_map[torch.Tensor] = self._stack
+            collate.default_collate_fn_map[torch.Tensor] = self._stacker
+            # Other collating may change a batch while it still reads the samples.
+            if self.builder.collate is data.default_collate:
+                to_tensor.place_with(self._stacker.place)
         if self.worker_init_fn is not None:
             self.worker_init_fn(number)
         if state is not None:
@@ -65,29 +69,8 @@ class Program(BuildProgram):
             self._pipe_seed = request.shared_seed
             generator = torch.Generator().manual_seed(request.shared_seed)
             data.graph_settings.apply_random_seed(self.builder.source, generator)
-        self._allocate = given.shared_memory
+        self._stacker.begin(given.shared_memory, len(request.keys))
         reply, _ = super().run(task, given)
+        self._stacker.end()
         # With these a replacement goes on with the draws that this worker would have made.
         return reply, _generator_states()
-
-    def _stack(self, tensors: Any, *, collate_fn_map: Any = None) -> Any:
-        first = tensors[0]
-        if first.is_nested or first.layout is not torch.strided:
-            return collate.collate_tensor_fn(tensors, collate_fn_map=collate_fn_map)  # refuses
-        size = len(tensors) * first.numel() * first.element_size()
-        is_plain = type(first) is torch.Tensor and first.is_cpu and not first.is_quantized
-        if (
-            self._allocate is None
-            or not size
-            or not is_plain
-            or any(
-                not isinstance(tensor, torch.Tensor)
-                or tensor.dtype is not first.dtype
-                or tensor.requires_grad
-                or tensor.shape != first.shape
-                for tensor in tensors
-            )
-        ):
-            return torch.stack(tensors)
-        out = torch.from_numpy(self._allocate((size,), np.uint8)).view(first.dtype)
-        return torch.stack(tensors, out=out.view(len(tensors), *first.shape))
