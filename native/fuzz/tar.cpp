@@ -7,6 +7,7 @@
 #include "engine/image.h"
 #include "fuzz/require.h"
 #include "io/checksum.h"
+#include "io/zip.h"
 
 namespace rf::io {
 namespace {
@@ -83,5 +84,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   fix_checksums(fixed);
   for (const std::size_t lost : {0, 2000}) check_members({fixed.data(), size}, lost);
   check_held_samples({data, size});
+  std::uint64_t offset = 0;
+  RF_REQUIRE(skip_member_header(Held({data, size}, 0, size), offset) ? !offset : offset >= 30);
   return 0;
 }

@@ -4,6 +4,7 @@
 
 #include "io/record.h"
 #include "io/seek.h"
+#include "io/zip.h"
 
 namespace rf::io {
 
@@ -78,9 +79,11 @@ Problem StoredBytes::read_bytes(const ByteRange& range, std::size_t limit, File&
   } else {
     const std::uint64_t count = kind == Kind::file ? file.size() : range.count;
     if (count > kMaxEncodedBytes) return {Status::oversized, count};
+    std::uint64_t offset = range.offset;
+    if (kind == Kind::member && (problem = skip_member_header(file, offset))) return problem;
     blob_.clear();
     blob_.resize(std::min(static_cast<std::size_t>(count), limit));
-    problem = file.read(range.offset, blob_.size(), blob_.data());
+    problem = file.read(offset, blob_.size(), blob_.data());
   }
   bytes_ = blob_.bytes();
   return problem;

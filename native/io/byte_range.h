@@ -15,6 +15,7 @@ struct ByteRange {
     none,     // there is nothing to read
     file,     // a whole file
     record,   // the RecordIO record at `offset`. `count` is its likely length, or 0
+    member,   // the `count` bytes of the stored member of a zip whose header is at `offset`
     span,     // `count` bytes at `offset` of a larger file, such as a member of a tar
     memory,   // bytes in memory
     payload,  // a record in memory, with its pieces joined

@@ -8,6 +8,7 @@
 #include "engine/columns/masks.h"
 #include "engine/columns/members.h"
 #include "engine/columns/objects.h"
+#include "io/zip.h"
 #include "python/handles.h"
 
 namespace rf::python {
@@ -83,6 +84,11 @@ void bind_ranges(nb::module_& m) {
       "folder"_a, "paths"_a, "encoded"_a.none(), "seek_path"_a.none());
   m.def("cell_table", [](nb::handle file, nb::handle cells) {
     return Ranges{io::cell_table(container_of(file), span_of<const std::uint8_t>(cells))};
+  });
+  m.def("member_table", [](const nb::list& files, nb::handle places) {
+    std::vector<io::Container> containers;
+    for (const nb::handle file : files) containers.push_back(container_of(file));
+    return Ranges{io::member_table(std::move(containers), span_of<const std::int64_t>(places))};
   });
   m.def("span_table", [](const nb::list& files, nb::handle starts, nb::handle spans,
                          std::int64_t lead, std::int64_t most_bytes) {

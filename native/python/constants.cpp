@@ -42,7 +42,8 @@ void bind_enumerations(nb::module_& m) {
   using Kind = io::ByteRange::Kind;
   nb::enum_<Kind>(m, "RangeKind")
       RF_VALUE(Kind, file) RF_VALUE(Kind, record) RF_VALUE(Kind, span) RF_VALUE(Kind, memory)
-      RF_VALUE(Kind, payload) RF_VALUE(Kind, frames) RF_VALUE(Kind, failed);
+      RF_VALUE(Kind, payload) RF_VALUE(Kind, frames) RF_VALUE(Kind, failed)
+      RF_VALUE(Kind, member);
   nb::enum_<Dtype>(m, "Dtype")
       RF_VALUE(Dtype, uint8) RF_VALUE(Dtype, float32) RF_VALUE(Dtype, float16)
       RF_VALUE(Dtype, bfloat16);

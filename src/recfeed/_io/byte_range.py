@@ -11,6 +11,7 @@ from recfeed._io.storage import Storage
 
 if TYPE_CHECKING:
     from recfeed._io.remote import RemoteFile
+    from recfeed._io.zip.member import MemberFile
 
 
 class Address(NamedTuple):
@@ -33,7 +34,7 @@ class ByteRange(NamedTuple):
     """
 
     kind: RangeKind
-    data: bytes | RemoteFile | Address
+    data: bytes | RemoteFile | Address | MemberFile
     offset: int = 0
     count: int = 0  # type: ignore[assignment]
     identity: tuple[int, int, int] | None = None

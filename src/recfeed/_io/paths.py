@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
+from collections.abc import Iterator
 
 # The part before "::" is fsspec's way to put one file system over another.
 _URL = re.compile(r"(?:[A-Za-z][\w+.-]*::)*([A-Za-z][\w+.-]+)://")
@@ -14,6 +15,7 @@ _SIGNING = re.compile(
     r"|sig|s[etprv]|spr|sk(oid|tid|[tesv]))=",
     re.IGNORECASE,
 )
+_ZIP = re.compile(rf"(?<=[^/])\.zip(?=[/{re.escape(os.sep)}]|$)", re.IGNORECASE)
 
 
 def is_url(path: str) -> bool:
@@ -44,6 +46,18 @@ def unquoted(path: str) -> str:
     from urllib.parse import unquote
 
     return unquote(split_query(path)[0], errors="surrogateescape")
+
+
+def split_at_zips(path: str) -> Iterator[tuple[str, str]]:
+    """Yield each start of the path that is named like a zip, and the rest as a disk spells it.
+
+    A host or a bucket is no zip, whatever its name.
+    """
+    plain, query = split_query(path)
+    for found in _ZIP.finditer(plain):
+        if not (scheme := _URL.match(plain)) or "/" in plain[scheme.end() : found.start()]:
+            rest = unquoted(plain)[len(unquoted(outer := plain[: found.end()])) :]
+            yield outer + query, rest.replace(os.sep, "/")
 
 
 def suffix_of(path: str) -> str:

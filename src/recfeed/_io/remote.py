@@ -62,7 +62,7 @@ class Remote:
             self._client: Client = client_for(url, self._settings)
             self._rounds = StatusRounds(self._client.protocol)
             self._cache = Cache(self._settings) if self._settings.cache_bytes else None
-            self._cache_threads = DaemonPool(4)
+            self._threads = DaemonPool(4)
             options = self._settings.for_fsspec
             self._endpoint = (
                 options.get("endpoint_url")
@@ -93,7 +93,7 @@ class Remote:
         cache = self._cache if keep and file.is_stamped else None
         if cache is not None:
             keys = {span: self._key(file.url, file.version, span) for span in wanted}
-            found |= (hits := await self._off_loop(_look_up, cache, keys))
+            found |= (hits := await self.off_loop(_look_up, cache, keys))
             counts["cache_hits"] += len(hits)
             wanted = [span for span in wanted if span not in found]
         runs = _runs(wanted)
@@ -108,7 +108,7 @@ class Remote:
             file.require_unchanged(await self._status_now(file, counts))
         if cache is not None and wanted:
             fresh = {keys[span]: found[span] for span in wanted}
-            await self._off_loop(_put_all, cache, digest(file.version), fresh)
+            await self.off_loop(_put_all, cache, digest(file.version), fresh)
         return [found[span] for span in cut]
 
     async def small(
@@ -136,11 +136,11 @@ class Remote:
         protocol, cache = self.protocol, self._cache if limit > most else None
         key, status = self._key(url), None
         if cache is not None:
-            entry = await self._off_loop(cache.get, key)
+            entry = await self.off_loop(cache.get, key)
             if not entry.is_recent if entry else not protocol.reads_status:
                 status = await self._ask(url, lambda: protocol.status(url), counts)
             if entry and (status is None or entry.version == digest(_version_of(status))):
-                await self._off_loop(cache.note_use, key)
+                await self.off_loop(cache.note_use, key)
                 counts["cache_hits"] += 1
                 return entry.data
         first = min(limit, _PIECE_BYTES)
@@ -149,7 +149,7 @@ class Remote:
         if replied is None and (len(data) < first or first == limit):
             # If the bytes are newer than the status, the next run just reads them again.
             if cache is not None and status is not None and status.stamp:
-                await self._off_loop(cache.put, key, digest(_version_of(status)), data)
+                await self.off_loop(cache.put, key, digest(_version_of(status)), data)
             return data
         file = RemoteFile(
             self, url, replied or await self._ask(url, lambda: protocol.status(url), counts)
@@ -163,7 +163,7 @@ class Remote:
                 + (await self.spans(file, [(done, limit - done)], counts, keep=False))[0]
             )
         if cache is not None and file.is_stamped:
-            await self._off_loop(cache.put, key, digest(file.version), data)
+            await self.off_loop(cache.put, key, digest(file.version), data)
         return data
 
     async def _run(
@@ -214,9 +214,9 @@ class Remote:
 
         return self._client.ask(url, counted, is_known=self.is_known)
 
-    def _off_loop(self, function: Callable[..., _T], *arguments: Any) -> Awaitable[_T]:
-        """Run `function` on a thread, since the event loop must never wait for a disk."""
-        return asyncio.wrap_future(self._cache_threads.submit(function, *arguments))
+    def off_loop(self, function: Callable[..., _T], *arguments: Any) -> Awaitable[_T]:
+        """Run `function` on a thread, since the event loop must never be kept waiting."""
+        return asyncio.wrap_future(self._threads.submit(function, *arguments))
 
     def _key(self, url: str, *more: object) -> bytes:
         """Make a cache key. A span's key omits the signature, so a new one finds the same entry."""

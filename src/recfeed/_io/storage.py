@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import time
 from collections import Counter
@@ -14,12 +15,13 @@ from recfeed._core.errors import FormatError
 from recfeed._core.threads import in_parallel
 from recfeed._io import memo
 from recfeed._io.file import Disk, File, writing
-from recfeed._io.paths import folder_of, is_url, is_web, unquoted
+from recfeed._io.paths import folder_of, is_url, is_web, renamed, split_at_zips, unquoted
 from recfeed._io.settings import Settings
 
 if TYPE_CHECKING:
     from recfeed._io.remote import Remote
     from recfeed._io.store import Store
+    from recfeed._io.zip.archive import Archive
 
 _T = TypeVar("_T")
 _DISK = Disk()
@@ -34,7 +36,10 @@ class FolderEntries(NamedTuple):
 
 
 class Storage:
-    """Each method takes a path or a URL. `options` are a source's `storage_options`."""
+    """Each method takes a path or a URL. `options` are a source's `storage_options`.
+
+    A zip is a folder to every method but `file`, though its own folder lists it as a file.
+    """
 
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
         self.settings = Settings.checked({} if options is None else options)
@@ -104,6 +109,20 @@ class Storage:
                 yield file
             self._store_of(path).put(local, path)
 
+    def archive(self, path: str) -> Archive | None:
+        """Return the zip that `path` names or leads through."""
+        for outer, _ in split_at_zips(path):
+            if found := memo.remembered(("zip", outer), functools.partial(self._zip_at, outer)):
+                return found
+        return None
+
+    def beside_zip(self, path: str) -> str:
+        """Return `path`, or a place that can be written: a.zip.train.seek for a.zip/train.seek."""
+        archive = self.archive(path)
+        if archive is None or not (name := archive.name_of(path)):
+            return path
+        return renamed(archive.whole.path, "", "." + name.replace("/", "."))
+
     def remote(self, url: str) -> Remote:
         """Return the reader for the store that holds `url`."""
         start = url[: url.find("/", url.index("://") + 3) + 1] or url
@@ -119,5 +138,16 @@ class Storage:
 
         return Store(self.remote(url))
 
-    def _backend_of(self, path: str) -> Disk | Store:
+    def _zip_at(self, path: str) -> Archive | None:
+        from recfeed._io.zip.archive import Archive
+
+        outer = self._disk_or_store(path)
+        if not outer.exists(path) or outer.is_folder(path):
+            return None
+        return Archive(outer.file(path), outer.real(path))
+
+    def _backend_of(self, path: str) -> Disk | Store | Archive:
+        return self.archive(path) or self._disk_or_store(path)
+
+    def _disk_or_store(self, path: str) -> Disk | Store:
         return self._store_of(path) if is_url(path) else _DISK

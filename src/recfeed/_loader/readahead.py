@@ -1,4 +1,4 @@
-"""Reads batches ahead of those who build them, from URLs and for as long as a disk is slow."""
+"""Reads batches ahead of those who build them, from URLs, packed files and a disk that is slow."""
 
 from __future__ import annotations
 
@@ -66,6 +66,7 @@ class ReadAhead:
 
     def __init__(self, schema: Schema, length: int, depth: int, knows_order: bool) -> None:
         self._is_remote, self._is_slow = schema.is_remote, False
+        self._unpacks = schema.is_slow_to_locate
         self._schema, self._length = schema, length
         self._depth, self._knows_order = depth, knows_order
         self._seen = self._slow = 0.0
@@ -74,12 +75,12 @@ class ReadAhead:
 
     @property
     def is_on(self) -> bool:
-        return self._is_remote or self._is_slow
+        return self._is_remote or self._unpacks or self._is_slow
 
     @property
     def window(self) -> int:
         """The samples to have read beyond the batches that are being built."""
-        if not (self._depth and (self._is_remote or (self.is_on and self._knows_order))):
+        if not (self._depth and (self._is_remote or (self._is_slow and self._knows_order))):
             return 0
         return max(min(MOST_SAMPLES, int(MOST_BYTES / self._sample_bytes), self._length), 1)
 
@@ -120,7 +121,7 @@ class ReadAhead:
             result.count({} if self._is_remote else {"read_bytes": held_bytes})
         self._seen += count
         self._slow += result.counts.get("slow_reads", 0)
-        share, enough = _TO_GO_ON if self.is_on else _TO_START
+        share, enough = _TO_GO_ON if self._is_slow else _TO_START
         if self._seen >= enough:
             self._is_slow = self._slow >= share * self._seen and self._depth > 0
             self._seen = self._slow = 0
@@ -134,6 +135,8 @@ class ReadAhead:
             later = "ahead if the disk proves slow" if self._depth else "in parallel if it is slow"
             return [("read", f"from the disk as needed, and {later}")]
         place = "from URLs, by ranges" if self._is_remote else "from a slow disk"
+        if self._unpacks and not self._is_remote:
+            place = "from the disk, and unpacked by Python"
         depth = f"{self.window} samples ahead of decoding" if self.window else "a batch at a time"
         facts = [f"{stats['read_mb']:.1f} MB", f"{stats['read_waited_s']:.1f} s waited"]
         if self._is_remote:

@@ -57,7 +57,7 @@ class Part:
 
 
 def class_of(folder: str) -> str:
-    return classes.composed(posixpath.basename(folder))
+    return classes.composed(posixpath.basename(folder).removesuffix(".zip"))
 
 
 class ClassFolders:

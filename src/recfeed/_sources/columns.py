@@ -43,10 +43,12 @@ class Column:
         kind: "image", "mask", "objects", "class", "array", "text" or "other".
         is_located_in_python: whether `ranges` must be asked, as for URLs. Otherwise the core finds
             each sample's bytes by itself.
+        is_slow_to_locate: whether `ranges` itself reads and unpacks, so that it must run ahead.
     """
 
     kind = "image"
     is_located_in_python = False
+    is_slow_to_locate = False
     is_remote = False
 
     def __len__(self) -> int:
@@ -138,6 +140,7 @@ class Selected(Column):
         self._whole, self._positions = whole, positions
         self.kind, self.is_remote = whole.kind, whole.is_remote
         self.is_located_in_python = whole.is_located_in_python
+        self.is_slow_to_locate = whole.is_slow_to_locate
 
     def __len__(self) -> int:
         return len(self._positions)
@@ -160,6 +163,7 @@ class Concatenated(Column):
         self._widest = min(parts, key=lambda part: isinstance(part, Numbers) and part.is_flags)
         self.kind, self.is_remote = parts[0].kind, any(part.is_remote for part in parts)
         self.is_located_in_python = any(part.is_located_in_python for part in parts)
+        self.is_slow_to_locate = any(part.is_slow_to_locate for part in parts)
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -203,6 +207,10 @@ class Schema(NamedTuple):
     @property
     def is_located_in_python(self) -> bool:
         return any(column.is_located_in_python for column in self._columns() if column is not None)
+
+    @property
+    def is_slow_to_locate(self) -> bool:
+        return any(column.is_slow_to_locate for column in self._columns() if column is not None)
 
     def locate(self, indices: list[int]) -> Located:
         return [

@@ -7,15 +7,18 @@ import errno
 import struct
 from collections import Counter
 from concurrent.futures import Future
+from typing import Any
 
 from recfeed._core._native import MAX_ENCODED_BYTES, RangeKind, Status
 from recfeed._io import MissingFileError
 from recfeed._io.byte_range import Address, ByteRange, failed, in_memory
 from recfeed._io.client import all_of, start, unlogged
 from recfeed._io.remote import OversizedError, RemoteFile
+from recfeed._io.zip.member import Member, MemberFile
 from recfeed._sources import seek
 from recfeed._sources.columns import Located
 from recfeed._sources.recordio.rec import MAGIC
+from recfeed._sources.zipped import unpacked
 
 # Of a record's first request: where nothing is known of its length, and at most, since an index
 # need not list every record.
@@ -38,6 +41,7 @@ def download(located: Located, limit: int, counts: Counter[str]) -> Future[Locat
     }
     counts["slow_reads"] += max(len(listed or ()) for listed in located)
     files = (file for own in ranges.values() for file in (own.data, own.seek))
+    files = (file.archive if isinstance(file, MemberFile) else file for file in files)
     for file in {file for file in files if type(file) is not bytes}:
         if isinstance(file, Address):
             file.storage.remote(file.url).connect(file.url)
@@ -61,14 +65,18 @@ class _Download:
         requests = []
         parts: dict[RemoteFile, list[_Cell]] = {}
         entries: dict[RemoteFile, list[_Cell]] = {}
+        members: dict[Any, dict[_Cell, Member]] = {}
         for cell, own in self._ranges.items():
             if isinstance(own.data, Address):
                 requests.append(self._read_file(cell, own.data))
+            elif isinstance(own.data, MemberFile):
+                members.setdefault(own.data.archive, {})[cell] = own.data.member
             elif isinstance(own.data, RemoteFile):
                 parts.setdefault(own.data, []).append(cell)
             if isinstance(own.seek, RemoteFile) and self._is_whole:
                 entries.setdefault(own.seek, []).append(cell)
         requests += [self._read_parts(*group) for group in parts.items()]
+        requests += [self._read_members(*group) for group in members.items()]
         await all_of([*requests, *(self._read_entries(*group) for group in entries.items())])
         return [
             listed and [self._result((column, row)) for row in range(len(listed))]
@@ -119,6 +127,13 @@ class _Download:
                     wanted[cell] = offset, max(needed, 2 * count)
                 else:
                     self._held[cell] = ByteRange(RangeKind.frames, data, offset, file.size)
+
+    async def _read_members(self, file: RemoteFile, members: dict[_Cell, Member]) -> None:
+        """Those of a zip. They are read whole, since only that can be checked."""
+        spans = [(member.offset, member.extent) for member in members.values()]
+        read = await file.remote.spans(file, spans, self._counts, keep=self._is_whole)
+        contents = map(unpacked, members.values(), read)
+        self._held.update(zip(members, await file.remote.off_loop(list, contents), strict=True))
 
     async def _read_entries(self, file: RemoteFile, cells: list[_Cell]) -> None:
         rows = [(seek.bounds_at(self._ranges[cell].seek_row), _BOUNDS.size) for cell in cells]

@@ -5,16 +5,22 @@ from __future__ import annotations
 import os
 import posixpath
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 from recfeed._core import _native
-from recfeed._core.errors import without_secrets
-from recfeed._io import Storage, absolute, is_url, join
-from recfeed._io.byte_range import whole_file
+from recfeed._core._native import Status
+from recfeed._core.errors import SampleFault, without_secrets
+from recfeed._io import Storage, absolute, is_url, join, opening
+from recfeed._io.byte_range import ByteRange, in_memory, whole_file
+from recfeed._io.paths import split_at_zips
 from recfeed._sources.columns import Column, Ranges
 from recfeed._sources.issues import SampleLocation
 from recfeed._sources.stored import StoredSource
 from recfeed._sources.strings import Strings
+
+if TYPE_CHECKING:
+    from recfeed._sources.zipped import Zipped
 
 
 @dataclass(frozen=True)
@@ -26,11 +32,18 @@ class Paths:
     folder: bytes  # `root` as it was on opening, with a slash at its end
     paths: Strings
     has_urls: bool
+    zipped: Zipped | None
 
     @classmethod
     def of(cls, storage: Storage, root: str, paths: Strings) -> Paths:
         has_urls = is_url(root) or any(is_url(os.fsdecode(path)) for path in paths.holding(b"://"))
-        return cls(storage, root, os.fsencode(posixpath.join(absolute(root), "")), paths, has_urls)
+        folder, zipped = os.fsencode(posixpath.join(absolute(root), "")), None
+        if any(chain(split_at_zips(root), paths.holding(b".zip/"), paths.holding(b".ZIP/"))):
+            from recfeed._sources.zipped import Zipped
+
+            with opening():
+                zipped = Zipped(storage, root, paths.take(list(range(len(paths)))))
+        return cls(storage, root, folder, paths, has_urls, zipped if zipped else None)
 
     def shown(self, row: int) -> str | None:
         path = self.paths[row]
@@ -45,6 +58,9 @@ class Files(Column):
         self.is_remote = paths.has_urls or type(seek) not in (bytes, type(None))
         # On Windows an absolute path may start with a drive, which the core does not know.
         self.is_located_in_python = self.is_remote or os.sep != "/"
+        if paths.zipped:
+            self.is_slow_to_locate = paths.zipped.is_deflated
+            self.is_located_in_python |= paths.zipped.is_deflated or not paths.zipped.is_whole
 
     def __len__(self) -> int:
         return len(self._paths.paths)
@@ -52,16 +68,26 @@ class Files(Column):
     def ranges(self, rows: list[int]) -> Ranges:
         own = self._paths
         root = own.root if is_url(own.root) else os.fsdecode(own.folder)
-        return [
-            whole_file(own.storage, join(root, os.fsdecode(path)), self._seek, row)
-            if path
-            else None
-            for row, path in zip(rows, own.paths.take(rows), strict=True)
-        ]
+        members = own.zipped.ranges(rows, self._seek) if own.zipped else {}
+
+        def outside_zips(row: int, path: bytes) -> ByteRange | None:
+            if path:
+                return whole_file(own.storage, join(root, os.fsdecode(path)), self._seek, row)
+            return in_memory(self._encoded[row]) if own.zipped and self._encoded else None
+
+        pairs = zip(rows, own.paths.take(rows), strict=True)
+        return [members.get(row) or outside_zips(row, path) for row, path in pairs]
+
+    def fault(self, row: int, status: Status, *figures: int) -> SampleFault:
+        if status is Status.bad_magic:
+            return SampleFault("read", "its bytes in the zip are damaged. Copy the zip again")
+        return super().fault(row, status, *figures)
 
     def _table(self) -> _native.RangeTable:
         encoded = None if self._encoded is None else self._encoded.arrays()
         seek = self._seek if type(self._seek) is bytes else None
+        if self._paths.zipped:
+            return self._paths.zipped.table(seek)
         return _native.file_table(self._paths.folder, self._paths.paths.arrays(), encoded, seek)
 
     def _to_native(self) -> _native.Column:

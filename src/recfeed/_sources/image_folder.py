@@ -151,7 +151,9 @@ class _Listing:
         for part in found.parts:
             self._add(part)
         if not self.groups:
-            packed = having((".rec", ".lst"), self._files_in([""]))
+            packed = having((".rec", ".lst", ".zip"), self._files_in([""]))
+            for name in having((".zip",), packed[:1]):
+                tree.storage.file(join(self._root, name))  # which refuses a zip inside a zip
             advice = f"Open {join(self._root, packed[0])} instead" if packed else "Check the path"
             kinds = ", ".join(IMAGE_SUFFIXES)
             raise FormatError(

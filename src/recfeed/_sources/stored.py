@@ -101,6 +101,7 @@ class StoredSource(Source):
 
     def _use_seek_file(self, path: str, count: int) -> None:
         """Take tables and checksums from `path`, if it exists and belongs to these samples."""
+        path = self._storage.beside_zip(path)
         self._seek_path, self._seek = path, None
         self._seek = self._usable_seek_file(path, count, self._image_column)
 

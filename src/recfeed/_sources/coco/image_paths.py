@@ -148,6 +148,15 @@ def _likely_folders(storage: Storage, name: str) -> Iterator[list[str]]:
     yield named
     yield [join(folder, "images") for folder in named]
     yield from near
+    # As they are downloaded: val2017.zip, beside the annotations or beside their zip.
+    archive = storage.archive(name)
+    beside = folder_of(archive.whole.path) if archive else _set_folder(name)
+    yield [
+        folder
+        for file in having((".zip",), _entries(storage, beside).files)
+        if _spelled(stem(file)) in title or stem(file).lower() == "images"
+        for folder in (join(beside, file), join(beside, file, stem(file)))
+    ]
 
 
 def _spelled(name: str) -> str:

@@ -109,8 +109,9 @@ class _RowReader:
             yield row
 
     def _noted(self) -> Iterator[str]:
-        for self._line in self._text:
-            yield self._line
+        for line in self._text:
+            self._line = line
+            yield line
 
     def _fitted(self, row: list[str], line: int) -> list[str]:
         width = self._layout.width

@@ -13,6 +13,7 @@ from recfeed._core.errors import DataWarning, printable
 from recfeed._core.text import counted
 from recfeed._sources import issues
 from recfeed._sources.base import Source
+from recfeed._sources.files import Paths
 from recfeed._sources.joined import Joined
 from recfeed._sources.recordio import rec
 from recfeed._sources.recordio.image_list import ImageList
@@ -73,6 +74,10 @@ def report_files(source: Source, open_warnings: Sequence[str], problems: Problem
             problems.add(Problem(kind, issue.text, path=issue.path, place=issue.place))
         if isinstance(part, RecordIO) and part._index_path is not None:
             _report_index(part, problems)
+        if isinstance(paths := getattr(part, "_files", None), Paths) and paths.zipped:
+            for row in paths.zipped.damaged_rows():
+                reason = "it differs from its checksum in the zip. Copy the zip again"
+                problems.add(Problem("suspect", reason, path=paths.shown(row)))
     for path, piece in unused.items():
         if path in warned or piece._storage.exists(path):
             usual = "it is stale or damaged, and is not used. Run `recfeed index` again"
