@@ -29,7 +29,7 @@ _CODECS |= {4: Codec.BROTLI, 6: Codec.ZSTD, 7: Codec.LZ4_RAW}
 
 
 class ParquetShard(Shard):
-    """pyarrow reads the footer again for each column, since those of many files are large to keep."""
+    """pyarrow reads the footer again for each column, since many footers are large to keep."""
 
     def __init__(self, file: File, index: RowIndex) -> None:
         parquet = pq.ParquetFile(ExactReader(file))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import random
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -122,6 +123,11 @@ class Shards:
         index = RowIndex(self._storage, file := self._storage.file(path))
         with reading(file):
             shard = _shard_of(file, index)
+            repeated = [name for name, uses in Counter(shard.schema.names).items() if uses > 1]
+        if repeated:
+            raise FormatError(
+                printable(f"{path} has several columns named {repeated[0]!r}. Rename them.")
+            )
         if shard.count > MAX_ROWS:
             raise FormatError(
                 f"{printable(path)} has {shard.count:,} rows, and the limit for one file is "
