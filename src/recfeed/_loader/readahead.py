@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from recfeed._core import _native
-from recfeed._core.threads import DaemonPool, wait_for
+from recfeed._core.threads import DaemonPool, result_of, wait_for
 from recfeed._io.byte_range import ByteRange
 from recfeed._loader.order import BatchRequest
 from recfeed._loader.partial_batch import BatchResult
@@ -86,17 +86,22 @@ class ReadAhead:
 
     def start(self, request: BatchRequest) -> Reads:
         indices, counts = request.indices.tolist(), Counter[str]()
-        if self._is_remote:
-            from recfeed._sources.download import download
-
-            return Reads([download(self._schema.locate(indices), WHOLE, counts)], counts)
+        if self._is_remote and not self._unpacks:
+            return Reads([self._download(indices, counts)], counts)
         threads = min(_DISK_READS // min(len(indices), _CORE_THREADS), 32)
         pool = self._pool = self._pool or DaemonPool(threads)
         starts = range(0, len(indices), _SAMPLES_IN_CALL)
         parts = [indices[start : start + _SAMPLES_IN_CALL] for start in starts]
-        return Reads([pool.submit(self._read_disk, part, counts) for part in parts], counts)
+        return Reads([pool.submit(self._read, part, counts) for part in parts], counts)
 
-    def _read_disk(self, indices: list[int], counts: Counter[str]) -> Located:
+    def _download(self, indices: list[int], counts: Counter[str]) -> Future[Located]:
+        from recfeed._sources.download import download
+
+        return download(self._schema.locate(indices), WHOLE, counts)
+
+    def _read(self, indices: list[int], counts: Counter[str]) -> Located:
+        if self._is_remote:
+            return result_of(self._download(indices, counts))
         located = self._schema.locate(indices)
         read, slow_reads = _native.read_ahead(self._schema.native(), indices, located)
         counts.update(slow_reads=slow_reads)

@@ -51,7 +51,7 @@ class Encoded(Column):
         self._parts = parts
         self._starts = np.cumsum([0, *(len(part.cells) for part in parts)])
         self.page_bytes = sum(int(part.page_cells()["unpacked"].sum()) for part in parts)
-        self.is_remote = any(part.shard.file.identity is None for part in parts)
+        self.is_remote = any(type(part.shard.file.core) is not bytes for part in parts)
         self.is_slow_to_locate = self.page_bytes > 0
         self.is_located_in_python = self.is_remote or self.is_slow_to_locate
 
