@@ -95,12 +95,18 @@ class RawDecoder final : public Decoder {
 class Probed {
  public:
   void probe(Bytes file) noexcept;
+  void hold(const std::uint8_t* pixels, Shape shape) {
+    decoder_.emplace<RawDecoder>(pixels, shape);
+  }
   void clear() { decoder_ = std::monostate{}; }
 
-  const Decoder* get() const { return std::get_if<JpegDecoder>(&decoder_); }
+  const Decoder* get() const {
+    if (const Decoder* jpeg = std::get_if<JpegDecoder>(&decoder_)) return jpeg;
+    return std::get_if<RawDecoder>(&decoder_);
+  }
 
  private:
-  std::variant<std::monostate, JpegDecoder> decoder_;
+  std::variant<std::monostate, JpegDecoder, RawDecoder> decoder_;
 };
 
 }  // namespace rf::codecs

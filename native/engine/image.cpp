@@ -16,6 +16,13 @@ void Image::examine(Isa isa, Exif exif) noexcept {
   built_.clear();
   if ((problem_ = stored.problem())) return;
   const Bytes bytes = stored.bytes();
+  if (const Shape shape = stored.pixels(); shape.channels) {
+    fingerprint_ = {};
+    encoded_ = bytes;
+    probed_.hold(bytes.data, shape);
+    info_ = decoder()->info();
+    return;
+  }
   fingerprint_ = {static_cast<std::uint32_t>(bytes.size), io::crc32c(bytes, 0, isa)};
   if ((problem_ = check_against_entry())) return;
   encoded_ = bytes;

@@ -12,6 +12,7 @@ void StoredBytes::read(const ByteRange& range, std::size_t limit, OpenFiles& fil
   // Too short for an entry, so it is found damaged.
   static constexpr std::uint8_t kUnreadable[1] = {};
   bytes_ = entry_ = {};
+  pixels_ = range.memory.size <= limit ? range.pixels : Shape{};
   try {
     problem_ = range.snappy.size ? read_snappy(range, limit, files.data)
                                  : read_bytes(range, limit, files.data);

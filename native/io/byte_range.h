@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "core/planes.h"
 #include "io/blob.h"
 #include "io/file.h"
 #include "io/snappy.h"
@@ -30,6 +31,7 @@ struct ByteRange {
   std::uint64_t offset = 0, count = 0;
   Identity identity;  // of a record's or a span's file, when the source was opened
   Bytes memory;
+  Shape pixels{};  // if `memory` is a picture's interleaved pixels, and not a file
   Problem problem;
   // Unless its size is 0, the span or the memory is part of a snappy stream. One that cannot be
   // unpacked gives `bad_length`.
@@ -61,6 +63,7 @@ class StoredBytes {
   Bytes bytes() const { return bytes_; }  // of a record, its payload
   Bytes entry() const { return entry_; }
   bool is_record() const { return is_record_; }
+  Shape pixels() const { return pixels_; }
 
  private:
   Problem read_bytes(const ByteRange& range, std::size_t limit, File& file);
@@ -70,6 +73,7 @@ class StoredBytes {
   Blob blob_, unpacked_, entry_blob_;
   Bytes bytes_, entry_;
   bool is_record_ = false;
+  Shape pixels_{};
 };
 
 }  // namespace rf::io

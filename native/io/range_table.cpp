@@ -78,6 +78,27 @@ struct FileTable final : RangeTable {
   Ragged<std::uint8_t> paths, encoded;
 };
 
+struct PixelTable final : RangeTable {
+  std::size_t size() const override { return pixels.rows(); }
+
+  ByteRange at(std::size_t row) const override {
+    const Span<const std::uint8_t> own = pixels.row(row);
+    const std::int32_t height = shapes[3 * row], width = shapes[3 * row + 1],
+                       channels = shapes[3 * row + 2];
+    ByteRange range;
+    range.kind = Kind::memory;
+    range.memory = {own.data, own.size};
+    const bool is_picture = height > 0 && width > 0 && channels > 0 && channels <= 4;
+    if (is_picture && std::uint64_t{1} * height * width * channels == own.size) {
+      range.pixels = {height, width, channels};
+    }
+    return range;
+  }
+
+  Ragged<std::uint8_t> pixels;
+  Span<const std::int32_t> shapes;
+};
+
 struct SpanTable final : RangeTable {
   std::size_t size() const override { return spans.size / 2; }
 
@@ -131,6 +152,15 @@ std::shared_ptr<RangeTable> file_table(std::string folder, Ragged<std::uint8_t> 
   table->seek_path = std::move(seek_path);
   table->paths = std::move(paths);
   table->encoded = std::move(encoded);
+  return table;
+}
+
+std::shared_ptr<RangeTable> pixel_table(Ragged<std::uint8_t> pixels,
+                                        Span<const std::int32_t> shapes) {
+  require(shapes.size == 3 * pixels.rows());
+  auto table = std::make_shared<PixelTable>();
+  table->pixels = std::move(pixels);
+  table->shapes = std::move(shapes);
   return table;
 }
 

@@ -35,6 +35,11 @@ std::shared_ptr<RangeTable> record_table(Container file, Span<const std::uint8_t
 std::shared_ptr<RangeTable> file_table(std::string folder, Ragged<std::uint8_t> paths,
                                        Ragged<std::uint8_t> encoded, std::string seek_path);
 
+// Pictures in memory. `shapes` has the height, width and channels of each row of `pixels`, or zeros
+// for a row that Python must convert.
+std::shared_ptr<RangeTable> pixel_table(Ragged<std::uint8_t> pixels,
+                                        Span<const std::int32_t> shapes);
+
 // Spans of several files. File `n` has the rows from `starts[n]` on, and `spans` has an offset and
 // a count for each row. A row whose offset is 0 or whose count is not from 0 to `most_bytes` gives
 // `Status::missing`. The `lead` bytes before each span are read with it.

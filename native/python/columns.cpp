@@ -90,6 +90,10 @@ void bind_ranges(nb::module_& m) {
     for (const nb::handle file : files) containers.push_back(container_of(file));
     return Ranges{io::member_table(std::move(containers), span_of<const std::int64_t>(places))};
   });
+  m.def("pixel_table", [](nb::handle pixels, nb::handle shapes) {
+    return Ranges{
+        io::pixel_table(ragged_of<std::uint8_t>(pixels), span_of<const std::int32_t>(shapes))};
+  });
   m.def("span_table", [](const nb::list& files, nb::handle starts, nb::handle spans,
                          std::int64_t lead, std::int64_t most_bytes) {
     std::vector<io::Container> containers;
@@ -239,8 +243,9 @@ void bind_columns(nb::module_& m) {
   m.def("concatenation", [](const std::vector<Column>& parts) {
     return Column{engine::concatenation(owned(parts))};
   });
-  m.def("array_column", [](nb::handle data, std::size_t size) {
-    return Column{engine::array_column(span_of<const std::uint8_t>(data), size)};
+  m.def("array_column", [](nb::handle data, std::size_t size, nb::handle bad_rows) {
+    return Column{engine::array_column(span_of<const std::uint8_t>(data), size,
+                                       span_of<const std::int64_t>(bad_rows))};
   });
   m.def("label_column", label_column, "size"_a, "kind"_a, "width"_a, "class_count"_a,
         "takes_first"_a, "has_fractions"_a, "repairs_are_known"_a, "renumbering"_a, "first_class"_a,

@@ -26,6 +26,7 @@ _MODULE_OF = {
     "VOC": "_sources.voc.source",
     "YOLO": "_sources.yolo.source",
     "FacePairs": "_sources.face_pairs",
+    "Table": "_sources.table.source",
     "TarShards": "_sources.tar.source",
     "check": "_tools.check.check",
     "pack": "_tools.pack.pack",
@@ -36,6 +37,7 @@ if _typing.TYPE_CHECKING:
     from recfeed import detection
     from recfeed._sources.coco.source import COCO
     from recfeed._sources.face_pairs import FacePairs
+    from recfeed._sources.table.source import Table
     from recfeed._sources.tar.source import TarShards
     from recfeed._sources.voc.source import VOC
     from recfeed._sources.yolo.source import YOLO
@@ -76,6 +78,7 @@ __all__ = [
     "RecordWriter",
     "SampleError",
     "Source",
+    "Table",
     "TarShards",
     "check",
     "detection",

@@ -51,15 +51,22 @@ class Concatenation final : public Column {
 
 class ArrayColumn final : public Column {
  public:
-  ArrayColumn(Span<const std::uint8_t> data, std::size_t size)
-      : Column(size), data_(std::move(data)), row_bytes_(size ? data_.size / size : 0) {}
+  ArrayColumn(Span<const std::uint8_t> data, std::size_t size, Span<const std::int64_t> bad_rows)
+      : Column(size),
+        data_(std::move(data)),
+        bad_rows_(std::move(bad_rows)),
+        row_bytes_(size ? data_.size / size : 0) {}
 
   void resolve(std::size_t row, Image&, Value& value) const override {
+    if (std::binary_search(bad_rows_.begin(), bad_rows_.end(), static_cast<std::int64_t>(row))) {
+      return value.issues.push_back({IssueKind::bad_annotation});
+    }
     value.set(data_.data + row * row_bytes_, row_bytes_);
   }
 
  private:
   Span<const std::uint8_t> data_;
+  Span<const std::int64_t> bad_rows_;
   std::size_t row_bytes_;
 };
 
@@ -84,8 +91,9 @@ ColumnPointer concatenation(std::vector<ColumnPointer> parts) {
   return std::make_shared<Concatenation>(std::move(parts), std::move(starts));
 }
 
-ColumnPointer array_column(Span<const std::uint8_t> data, std::size_t size) {
-  return std::make_shared<ArrayColumn>(std::move(data), size);
+ColumnPointer array_column(Span<const std::uint8_t> data, std::size_t size,
+                           Span<const std::int64_t> bad_rows) {
+  return std::make_shared<ArrayColumn>(std::move(data), size, std::move(bad_rows));
 }
 
 }  // namespace rf::engine

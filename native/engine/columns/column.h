@@ -50,7 +50,9 @@ void require_fitting(bool condition);
 ColumnPointer selection(ColumnPointer whole, Span<const std::int64_t> positions);
 ColumnPointer concatenation(std::vector<ColumnPointer> parts);
 
-// Each row's value is the same share of `data`.
-ColumnPointer array_column(Span<const std::uint8_t> data, std::size_t size);
+// Each row's value is the same share of `data`. The `bad_rows`, which are sorted, have
+// `IssueKind::bad_annotation` instead.
+ColumnPointer array_column(Span<const std::uint8_t> data, std::size_t size,
+                           Span<const std::int64_t> bad_rows = {});
 
 }  // namespace rf::engine

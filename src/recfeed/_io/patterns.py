@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
+from typing import Any
 
 from recfeed._core.errors import ConfigError, printable
 from recfeed._io.file import MissingFileError
@@ -15,8 +17,24 @@ from recfeed._io.storage import Storage
 
 MAX_PATHS = 1_000_000  # the most that one pattern with braces may stand for
 
-_SHARDS = (".rec", ".tar", ".lst", ".json", "")  # an image may be called page-2-of-9.jpg
+_SHARDS = (
+    ".rec",
+    ".tar",
+    ".lst",
+    ".json",
+    ".parquet",
+    ".arrow",
+    ".jsonl",
+    ".csv",
+    "",
+)  # an image may be called page-2-of-9.jpg
 _BRACES = re.compile(r"\{(\d{1,18}\.\.\d{1,18}|[^{},]*,[^{}]*)\}")
+
+
+def are_paths(data: Any) -> bool:
+    """Whether `data` is a path or a list of paths, as opposed to a data set."""
+    items = data if isinstance(data, (list, tuple)) else [data]
+    return all(isinstance(item, (str, os.PathLike)) for item in items)
 
 
 def expanded(

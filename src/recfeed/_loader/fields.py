@@ -16,7 +16,7 @@ from recfeed._core.plain_arrays import PlainArray
 from recfeed._loader.batch import names_of
 from recfeed._loader.collate import Collator
 from recfeed._loader.partial_batch import PartialBatch
-from recfeed._sources.base import TARGET, Source
+from recfeed._sources.base import OWN_COLUMN, TARGET, Source
 from recfeed._sources.chunk import UNKNOWN
 
 IMAGE = "image"
@@ -74,9 +74,9 @@ class Fields:
     ) -> Fields:
         """Without `handles_images` no step runs, and an image is a field like any other."""
         is_source = isinstance(source, Source) and not source._decodes_itself()
-        selected = []
+        kinds, selected = source._field_kinds() if is_source else {}, []
         for key, name in names.items():
-            if name == IMAGE and handles_images:
+            if handles_images and kinds.get(name, name) == IMAGE:
                 selected.append(Field(key, name, IMAGE, IMAGE))
             elif is_source:
                 selected.append(_field_of(source, key, name))
@@ -91,7 +91,9 @@ class Fields:
 
     def wants(self, *names: str) -> bool:
         """Whether it has one of those, as the image or as the loader's own field."""
-        return any(f.name in names and f.column in (None, IMAGE) for f in self.selected)
+        return any(
+            (f.column or f.name) in names and f.column in (None, IMAGE) for f in self.selected
+        )
 
     @cached_property
     def columns(self) -> list[str]:
@@ -287,7 +289,8 @@ def _field_of(source: Source, key: Any, name: str) -> Field:
                     f"fields has {name!r}, but the field {column!r} is of the kind "
                     f"{kinds[column]!r}, with nothing inside it. Leave the rest out."
                 )
-            own = TARGET if column == source._target_field else column
+            own = OWN_COLUMN + column if column in (IMAGE, TARGET) else column
+            own = TARGET if column == source._target_field or column not in own_kinds else own
             return Field(key, name, kinds[column], own, tuple(parts[count:]))
     close = difflib.get_close_matches(name, [*kinds, *LOADER_FIELDS], 1)
     raise ConfigError(

@@ -30,6 +30,8 @@ from recfeed._sources.lazy import Lazy, position_in
 from recfeed._sources.rotation import told_by_mark
 
 TARGET = "target"
+# Before the name of a table's column that is called "image" or "target", but is not that.
+OWN_COLUMN = "the column "
 
 
 class Source(validate.Checked):

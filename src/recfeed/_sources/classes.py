@@ -10,6 +10,13 @@ from recfeed._core.errors import ConfigError
 from recfeed._io.memo import remembered
 from recfeed._sources.issues import quoted
 
+# So many texts, of which more than this share differ, are captions and not class names.
+_CAPTION_SAMPLES, _CAPTION_SHARE = 100, 0.9
+
+
+def look_like_captions(different: int, count: int) -> bool:
+    return count >= _CAPTION_SAMPLES and different > _CAPTION_SHARE * count
+
 
 def composed(text: str) -> str:
     """Return the one Unicode form in which names are compared. macOS stores accents apart."""

@@ -98,6 +98,8 @@ def as_list(decoded: Any) -> list[Any]:
 class Numbers(Column):
     """An array with a number or a vector for each sample."""
 
+    bad_rows = np.empty(0, np.int64)  # sorted. `describe` says what is wrong with each.
+
     def __init__(self, values: NDArray[Any]) -> None:
         self._values = values
         self.kind = "class" if values.ndim == 1 and values.dtype.kind in "bi" else "array"
@@ -115,7 +117,7 @@ class Numbers(Column):
     def _to_native(self) -> _native.Column:
         # Flags are held as classes, so that they can be concatenated with those.
         flat = np.ascontiguousarray(self._values, np.int64 if self.is_flags else None).reshape(-1)
-        return _native.array_column(flat.view(np.uint8), len(self))
+        return _native.array_column(flat.view(np.uint8), len(self), self.bad_rows)
 
 
 class Listed(Column):
@@ -144,6 +146,9 @@ class Selected(Column):
 
     def __len__(self) -> int:
         return len(self._positions)
+
+    def find(self, index: int) -> tuple[Column, int]:
+        return self._whole.find(int(self._positions[index]))
 
     def ranges(self, rows: list[int]) -> Ranges:
         return self._whole.ranges(self._positions[rows].tolist())

@@ -15,7 +15,7 @@ from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._core.targets import Boxes, Mask
 from recfeed._io import Storage, join
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Decoding
-from recfeed._sources.classes import composed, numbering
+from recfeed._sources.classes import composed, look_like_captions, numbering
 from recfeed._sources.columns import Column, Numbers
 from recfeed._sources.files import FileSource, Paths
 from recfeed._sources.folders import IMAGE_SUFFIXES, files_under, having
@@ -24,9 +24,6 @@ from recfeed._sources.object_table import ObjectTable
 from recfeed._sources.objects import CROWD, DIFFICULT, Objects
 from recfeed._sources.recordio.labels import Labels
 from recfeed._sources.strings import Strings
-
-# So many strings, of which more than this share differ, are captions and not class names.
-_CAPTION_SAMPLES, _CAPTION_SHARE = 100, 0.9
 
 
 class Images(FileSource):
@@ -207,11 +204,10 @@ def _numbered(names: list[Any], classes: Sequence[str] | None) -> tuple[Sequence
     spellings = {key: name for name, key in reversed(key_of.items())}
     keys = sorted(spellings)
     if classes is None:
-        if len(names) >= _CAPTION_SAMPLES and len(keys) > _CAPTION_SHARE * len(names):
+        if look_like_captions(len(keys), len(names)):
             raise ConfigError(
                 f"{len(keys)} of the {len(names)} targets differ, so they look like captions, and "
-                "not like class names. To keep them as text, leave the targets out and look each "
-                "one up by `batch.indices`, or return it from `read` in a Source of your own. If "
+                "not like class names. To keep them as text, make them a column of an rf.Table. If "
                 "they are classes, pass classes=sorted(set(targets))."
             )
         classes = [spellings[key] for key in keys]
@@ -225,7 +221,7 @@ def _numbered(names: list[Any], classes: Sequence[str] | None) -> tuple[Sequence
     return classes, found
 
 
-def _vectors(array: NDArray[Any]) -> NDArray[Any]:
+def as_vectors(array: NDArray[Any]) -> NDArray[Any]:
     """Return float32, or integers as int64 if float32 would round one of them."""
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = array.astype(np.float32)
@@ -266,7 +262,7 @@ def _target_array(values: list[Any], classes: Sequence[str] | None) -> NDArray[A
             "names, or vectors of one length."
         )
     if array.ndim > 1:
-        return _vectors(array)
+        return as_vectors(array)
     if array.dtype.kind == "f":
         return array.astype(np.float64)
     if (large := np.flatnonzero(array.astype(np.int64) != array)).size:

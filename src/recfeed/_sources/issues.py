@@ -76,13 +76,16 @@ class SampleLocation(NamedTuple):
     key: int | str | None = None
     offset: int | None = None
     line: tuple[str, int] | None = None  # the list that names it, and the line in that
+    table: str | None = None  # that has the sample, in which case `key` is its row
 
 
 def location_text(index: Any, where: SampleLocation) -> str:
-    details = [f"key {where.key}"] * (where.key is not None)
+    details = [f"{'row' if where.table else 'key'} {where.key}"] * (where.key is not None)
+    details += [f"of {where.table}"] * bool(where.table and where.path not in (None, where.table))
     details += [f"at byte {where.offset}"] * (where.offset is not None)
     if where.line:
-        details.append(f"on line {where.line[1]} of {where.line[0]}")
+        listing, line = where.line
+        details.append(f"on line {line}" + f" of {listing}" * (listing != where.path))
     text = f"sample {index}" + (f" ({' '.join(details)})" if details else "")
     return printable(text if where.path is None else f"{where.path}, {text}")
 
@@ -91,7 +94,7 @@ def sample_error(index: Any, where: SampleLocation, fault: SampleFault) -> Sampl
     """A cause that was raised becomes text, since its frames would keep a chunk's bytes."""
     message = f"{location_text(index, where)}: {printable(fault.reason).rstrip('.')}."
     text = traceback_text(fault.__cause__) if fault.__cause__ else None
-    path, key, offset, _ = where
+    path, key, offset = where[:3]
     error = SampleError(
         message, index=index, path=path, key=key, offset=offset, stage=fault.stage, traceback=text
     )

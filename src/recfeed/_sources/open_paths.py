@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._io import Storage, opening
-from recfeed._io.patterns import expanded
+from recfeed._io.patterns import are_paths, expanded
 from recfeed._sources import classes
 from recfeed._sources.base import Source
 from recfeed._sources.image_folder import ImageFolder
@@ -18,7 +18,7 @@ from recfeed._sources.image_paths import open_images
 from recfeed._sources.images import Images
 from recfeed._sources.joined import Joined
 from recfeed._sources.lazy import Numerals
-from recfeed._sources.recognise import COMPANION_SUFFIXES, recognise
+from recfeed._sources.recognise import COMPANION_SUFFIXES, is_table, recognise, source_class
 from recfeed._sources.recordio import faces
 from recfeed._sources.recordio.image_list import ImageList
 from recfeed._sources.recordio.source import RecordIO
@@ -27,26 +27,22 @@ from recfeed._sources.stored import StoredSource
 __all__ = ["COMPANION_SUFFIXES", "are_paths", "open"]
 
 
-def open(
-    path_or_paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], **options: Any
-) -> Source:
-    """Open a `.rec`, a `.lst`, tars, a VOC, COCO or YOLO set, a folder of classes or images.
+def open(path_or_paths: Any, **options: Any) -> Source:
+    """Open a `.rec`, a `.lst`, tars, a table, a VOC, COCO or YOLO set, a folder or images.
 
-    Each may be a URL. Several paths, a glob or braces make one source.
+    Each may be a URL. Several paths, a glob or braces make one source. A table may also be in
+    memory, as `Table` takes it.
     `options` go to the source's class.
     """
+    if is_table(path_or_paths):
+        table: Source = source_class("Table")(path_or_paths, **options)
+        return table
     with opening():
         storage = Storage.of(options.get("storage_options"))
         paths = _expanded(path_or_paths, storage)
         storage.look_around(paths)
         with opening(len(paths)):
             return _open_all(storage, paths, options)
-
-
-def are_paths(data: Any) -> bool:
-    """Whether `data` is a path or a list of paths, as opposed to a data set."""
-    items = data if isinstance(data, (list, tuple)) else [data]
-    return all(isinstance(item, (str, os.PathLike)) for item in items)
 
 
 def _open_all(storage: Storage, paths: list[str], options: dict[str, Any]) -> Source:
@@ -62,7 +58,7 @@ def _open_all(storage: Storage, paths: list[str], options: dict[str, Any]) -> So
             )
         return open_images(storage, paths, **options)
     first, _ = kinds[paths[0]]
-    if all(kind is first and kind.__name__ == "TarShards" for kind, _ in kinds.values()):
+    if all(kind is first and kind.__name__ in ("TarShards", "Table") for kind, _ in kinds.values()):
         shards: Source = first(paths, **options)
         return shards
     if len(kinds) > 1 and options.get("index") not in (None, False):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
@@ -13,10 +14,12 @@ from recfeed._sources.folder_trees import StoredTree
 from recfeed._sources.folders import IMAGE_SUFFIXES, Remembering, having, visible
 from recfeed._sources.recordio import faces, meta, rec
 from recfeed._sources.splits import is_split
+from recfeed._sources.table import folder_layout
 from recfeed._sources.tar import parser
 
 COMPANION_SUFFIXES = (".idx", ".seek", ".meta", ".toc")
 _MAX_NAMES = 6
+_OF_TABLES = ("columns", "column_names")
 _BY_SUFFIX = {
     ".rec": "RecordIO",
     ".lst": "ImageList",
@@ -25,6 +28,7 @@ _BY_SUFFIX = {
     layouts.DARKNET_SUFFIX: "YOLO",
     **dict.fromkeys(layouts.YAML_SUFFIXES, "YOLO"),
     **dict.fromkeys(IMAGE_SUFFIXES, "Images"),
+    **dict.fromkeys(folder_layout.TABLE_SUFFIXES, "Table"),
 }
 _MODULES = {
     "COCO": "coco.source",
@@ -33,6 +37,7 @@ _MODULES = {
     "ImageList": "recordio.image_list",
     "Images": "images",
     "RecordIO": "recordio.source",
+    "Table": "table.source",
     "TarShards": "tar.source",
     "VOC": "voc.source",
     "YOLO": "yolo.source",
@@ -42,6 +47,11 @@ _MODULES = {
 def source_class(name: str) -> Any:
     """Import a source only when it is needed, which keeps `import recfeed` quick."""
     return getattr(import_module(f"recfeed._sources.{_MODULES[name]}"), name)
+
+
+def is_table(data: Any) -> bool:
+    """Whether it is a table in memory, of which iterating gives no paths."""
+    return isinstance(data, Mapping) or any(hasattr(data, name) for name in _OF_TABLES)
 
 
 def recognise(storage: Storage, path: str) -> tuple[Any, str]:
@@ -58,6 +68,8 @@ def _file(storage: Storage, path: str) -> str:
         return "RecordIO"
     if parser.is_tar(head) or path.lower().endswith(parser.PACKED_SUFFIXES):
         return "TarShards"
+    if head.startswith(folder_layout.SHARD_STARTS):
+        return "Table"
     if suffix == ".bin":
         return "FacePairs"
     advice = "Check the path"
@@ -66,7 +78,7 @@ def _file(storage: Storage, path: str) -> str:
     elif suffix in (".xml", ".txt"):
         advice = "If it belongs to a VOC or YOLO set, open that set's folder"
     raise FormatError(
-        f"{printable(path)} is not a .rec, a .lst, a tar, an image, a .bin of face pairs, a COCO "
+        f"{printable(path)} is not a .rec, a .lst, a tar, a table, an image, a .bin of face pairs, a COCO "
         f"or YOLO description or a folder. {advice}."
     )
 
@@ -87,6 +99,8 @@ def _folder(storage: Storage, path: str) -> tuple[str, str]:
     stored = having((".tar", ".rec", ".bin"), files)
     for split in filter(is_split, folders) if not stored else ():
         stored += having((".tar",), visible(storage, join(path, split)).files)
+    if not stored and folder_layout.holds_table(storage, path):
+        return "Table", path
     if not stored or StoredTree(storage, path).has_images(""):
         return "ImageFolder", path
     if having((".tar",), stored):

@@ -6,7 +6,7 @@ import contextlib
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -110,11 +110,18 @@ def shared_classes(
     lists = {}
     for sibling in siblings(storage, path):
         with contextlib.suppress(FormatError):  # opening that split itself reports it
-            if names := classes_at(sibling):
-                lists[sibling] = names
-    paths = [list(lists)[n] for n in classes.connected(own, list(lists.values()))]
-    lists[here := absolute(path)] = own
-    return classes.union([lists[name] for name in sorted([here, *paths], key=_order)])
+            lists[sibling] = classes_at(sibling)
+    return joined_classes(absolute(path), own, lists)
+
+
+def joined_classes(
+    split: str, own: Sequence[str], others: Mapping[str, Sequence[str] | None]
+) -> list[str]:
+    """Return a split's `own` classes, joined with those of the other splits that share a name."""
+    lists = {name: names for name, names in others.items() if names}
+    related = [list(lists)[n] for n in classes.connected(own, list(lists.values()))]
+    lists[split] = own
+    return classes.union([lists[name] for name in sorted([split, *related], key=_order)])
 
 
 def siblings(storage: Storage, path: str) -> list[str]:

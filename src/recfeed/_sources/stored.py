@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from recfeed._core._native import SeekEntry, Status
 from recfeed._core.errors import FormatError, printable, warn
@@ -27,7 +27,7 @@ class StoredSource(Source):
     _seek: Any = None  # the `File.core` of that file, if it is in use
     _splits: Sequence[str] = ()  # that the set has
     _split: str | None = None  # that this source is, or None for all
-    _chunk_type: ClassVar[type[Chunk]] = Chunk
+    _chunk_type: type[Chunk] = Chunk
 
     def _field_kinds(self) -> dict[str, str]:
         is_own = self._runs_user_code() or self._decodes_itself()

@@ -44,12 +44,26 @@ class Strings:
         strings._bounds = np.concatenate([[0], ends - np.arange(len(ends))], dtype=np.int64)
         return strings
 
+    @classmethod
+    def of(cls, data: NDArray[np.uint8], bounds: NDArray[np.int64]) -> Strings:
+        """In the memory of `data`. `bounds` has each string's start, and then the last one's end."""
+        strings = cls(())
+        strings._bytes, strings._bounds = data[bounds[0] : bounds[-1]], bounds - bounds[0]
+        return strings
+
+    def replaced(self, old: bytes, new: bytes) -> Strings:
+        """With one byte in place of another."""
+        return self.of(
+            np.where(self._bytes == ord(old), np.uint8(ord(new)), self._bytes), self._bounds
+        )
+
+    def filled(self) -> NDArray[np.intp]:
+        """The positions of those that are not empty."""
+        return np.flatnonzero(np.diff(self._bounds))
+
     def between(self, start: int, stop: int) -> Strings:
         """Those strings, in the same memory."""
-        strings, first = Strings(()), self._bounds[start]
-        strings._bytes = self._bytes[first : self._bounds[stop]]
-        strings._bounds = self._bounds[start : stop + 1] - first
-        return strings
+        return self.of(self._bytes, self._bounds[start : stop + 1])
 
     def __len__(self) -> int:
         return len(self._bounds) - 1

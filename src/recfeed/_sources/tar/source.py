@@ -41,11 +41,6 @@ class _Opened(NamedTuple):
     complaint: str | None  # about its .toc
 
 
-class _Chosen(Selected):
-    def find(self, index: int) -> tuple[Column, int]:
-        return self._whole.find(int(self._positions[index]))
-
-
 class TarShards(StoredSource):
     """The samples of uncompressed tars, by random access.
 
@@ -224,7 +219,7 @@ class TarShards(StoredSource):
         return self._columns.setdefault("", images)
 
     def _chosen(self, column: Column) -> Column:
-        return column if self._rows is None else _Chosen(column, self._rows)
+        return column if self._rows is None else Selected(column, self._rows)
 
     def _row(self, index: int) -> int:
         return index if self._rows is None else int(self._rows[index])

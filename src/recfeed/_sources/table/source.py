@@ -1,0 +1,227 @@
+"""A table as a source."""
+
+from __future__ import annotations
+
+import functools
+import os
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recfeed._core import validate
+from recfeed._core.errors import ConfigError, printable
+from recfeed._io.memo import opens_data
+from recfeed._sources.base import OWN_COLUMN, TARGET
+from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
+from recfeed._sources.columns import Column, Concatenated, Numbers, Selected
+from recfeed._sources.images import as_vectors
+from recfeed._sources.issues import SampleLocation
+from recfeed._sources.recordio.labels import Labels
+from recfeed._sources.stored import StoredSource
+from recfeed._sources.table import field_columns, targets
+from recfeed._sources.table.frame_cells import Numeric
+from recfeed._sources.table.field_columns import LookedUp, Targets
+from recfeed._sources.table.image_choice import chosen_image, default_root, is_template
+from recfeed._sources.table.opening import open_table
+from recfeed._sources.table.part import TablePart
+from recfeed._sources.table.pixels import PixelChunk
+
+
+class Table(StoredSource):
+    """A table with a row for each image. Every column is one of its `fields`.
+
+    Args:
+        data: Parquet, Arrow, CSV, TSV or JSONL files, as a path, a glob, a list or a URL; a
+            Hugging Face folder, or one with a metadata.csv or metadata.jsonl; a `datasets.Dataset`
+            or `DatasetDict`; a pandas or Arrow table; or a dict of columns. Parquet and Arrow
+            files are read in place, and need pyarrow.
+        image: the column of paths, encoded images or pixels, or a template for each row's path,
+            such as "train/{image_id}.jpg". It may be left out where only one column is reasonable.
+        target: a column, a list of columns that make a vector, or False for none. Text becomes
+            classes. By default it is a lone `ClassLabel` column, or else one named "label".
+            With no target, all targets are -1.
+        root: the folder that relative paths start from. By default it is the table's folder, or
+            for a table in memory the working directory.
+        split: for data that has splits, one of them or "all".
+
+    `Source` describes the other options.
+
+    Example:
+        >>> pixels = numpy.zeros((10, 32, 32, 3), numpy.uint8)
+        >>> source = rf.Table({"image": pixels, "label": ["cat", "dog"] * 5})
+        >>> source.classes
+        ['cat', 'dog']
+    """
+
+    @opens_data
+    def __init__(
+        self,
+        data: Any,
+        *,
+        image: str | None = None,
+        target: str | Iterable[str] | bool | None = None,
+        root: str | os.PathLike[str] | None = None,
+        split: str | None = None,
+        classes: Iterable[str] | None = None,
+        mode: str = "RGB",
+        max_pixels: int = DEFAULT_MAX_PIXELS,
+        exif: bool | str = "auto",
+        value_range: Sequence[float] | None = None,
+        background: int | Sequence[int] | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._take_source_options(
+            classes, mode, max_pixels, exif, value_range, background, storage_options
+        )
+        if not isinstance(image, str | None):
+            raise ConfigError("image must be the name of a column, or a template for the paths.")
+        self._root = None if root is None else validate.path("root", root)
+        opened = open_table(self._storage, data, split)
+        self._path, self._splits, self._split = opened.path, opened.splits, opened.split
+        self._frames = frames = opened.frames
+        self._starts = [0, *accumulate(frame.count for frame in frames)]
+        self._view = self._shown_rows()
+        image = chosen_image(self._storage, frames[0], self._root) if image is None else image
+        self._image_field = (
+            "image" if is_template(frames[0], image) else frames[0].name_of(image, "image")
+        )
+        self._columns: dict[str, Column] = {}
+        self._take_target(targets.chosen_target(frames[0], target, image), opened.shared_classes)
+        self._table_parts = [TablePart(self, frame, image, self._root) for frame in frames]
+        images = [part._indexed_images() for part in self._table_parts]
+        self._images = self._viewed(images[0] if len(images) == 1 else Concatenated(images))
+        if getattr(frames[0].columns.get(self._image_field), "kind", None) == "pixels":
+            self._chunk_type = PixelChunk
+
+    def __len__(self) -> int:
+        return self._starts[-1] if self._view is None else len(self._view)
+
+    def _shown_rows(self) -> NDArray[np.int64] | None:
+        if all(frame.view is None for frame in self._frames):
+            return None
+        views = (np.arange(f.count) if f.view is None else f.view for f in self._frames)
+        return np.concatenate([v + start for v, start in zip(views, self._starts, strict=False)])
+
+    def _viewed(self, column: Column) -> Column:
+        return column if self._view is None else Selected(column, self._view)
+
+    def _take_target(
+        self, name: str | list[str] | None, shared: Callable[[str, list[str]], list[str]]
+    ) -> None:
+        frames, count = self._frames, self._starts[-1]
+        # A column that is named "target" keeps its name, whether or not it is the target.
+        unnamed = "" if TARGET in frames[0].columns else TARGET
+        self._target_field = name if isinstance(name, str) else unnamed
+        self._labels = Labels("class")
+        self._target: Column = Numbers(np.full(count, targets.NO_LABEL, np.int64))
+        if isinstance(name, list):
+            self._take_numbers("", Numeric.of(targets.vectors(frames, name)))
+        elif name is not None and targets.has_classes(frames, name):
+            self.classes, numbers = targets.classes_of(
+                frames, name, self.classes, functools.partial(shared, name)
+            )
+            if not numbers.is_missing.all():  # as in a test split
+                self._target = Targets(name, numbers, self.classes)
+        elif name is not None and (found := targets.joined_numbers(frames, name)):
+            values = found.values
+            values = as_vectors(values) if values.ndim > 1 else values.astype(np.float64)
+            self._take_numbers(name, Numeric(values, found.is_missing))
+        elif name is not None:
+            self._target, self._labels = self._new_column(name), Labels("other")
+        if self.classes is not None and self._labels.kind in ("float", "other"):
+            raise ConfigError(
+                f"`classes` is for class numbers or names, but the column {name!r} holds neither. "
+                "Leave it out."
+            )
+
+    def _take_numbers(self, name: str, numbers: Numeric) -> None:
+        self._target = Targets(name, numbers, None)
+        width = int(np.prod(numbers.values.shape[1:]))
+        self._labels = Labels("vector", width) if numbers.values.ndim > 1 else Labels("float")
+
+    def _number_by(self, classes: list[str]) -> None:
+        if isinstance(own := self._target, Targets):
+            self._target = own.renumbered(self.classes or (), classes)
+        self.classes, self._columns = classes, {}
+
+    def _field_kinds(self) -> dict[str, str]:
+        if self._runs_user_code() or self._decodes_itself():
+            return super()._field_kinds()
+        return dict(self._kinds)
+
+    @functools.cached_property
+    def _kinds(self) -> dict[str, str]:
+        frames = self._frames
+        names = [name for name in frames[0].columns if all(name in f.columns for f in frames)]
+        kinds = {n: field_columns.field_kind([f.columns[n] for f in frames]) for n in names}
+        if self._target_field in kinds or (self._target_field and self._labels.kind == "vector"):
+            kinds[self._target_field] = self._target.kind
+        return {self._image_field: "image"} | kinds | {self._image_field: "image"}
+
+    def _indexed_images(self) -> Column:
+        return self._images
+
+    def _field_column(self, name: str) -> Column:
+        if name not in self._columns:
+            own = name.removeprefix(OWN_COLUMN)
+            column = self._target if name == TARGET else self._new_column(own)
+            self._columns[name] = self._viewed(column)
+        return self._columns[name]
+
+    def _new_column(self, name: str) -> Column:
+        frames, cells = self._frames, targets.cells_of(self._frames, name)
+        kind = field_columns.field_kind(cells)
+        if kind == "class" and any(own.class_names for own in cells):
+            numbers = targets.classes_of(frames, name, None, list).numbers
+            return Numbers(np.where(numbers.is_missing, targets.NO_LABEL, numbers.values))
+        if kind in ("class", "array") and (found := targets.joined_numbers(frames, name)):
+            values = found.with_nan()
+            is_small = values.dtype.kind in "iu" and values.dtype != np.uint64
+            return Numbers(values.astype(np.int64) if is_small else values)
+        lookups: list[field_columns.Lookup] = []
+        for frame, own in zip(frames, cells, strict=True):
+            if kind == "text":
+                lookups.append(functools.partial(field_columns.texts_at, own.strings()))
+            elif own.kind == "encoded":
+                images = own.images(self._storage, default_root(frame, self._root))
+                lookups.append(functools.partial(field_columns.bytes_at, images))
+            else:
+                lookups.append(functools.partial(field_columns.values_at, own))
+        return LookedUp(kind, [(f.count, own) for f, own in zip(frames, lookups, strict=True)])
+
+    def _targets_array(self) -> NDArray[Any] | None:
+        own = self._target
+        if self._runs_user_code() or not isinstance(own, Numbers) or own._values.ndim > 1:
+            return None
+        rows = np.arange(len(own)) if self._view is None else self._view
+        return None if np.isin(own.bad_rows, rows).any() else own._values[rows]
+
+    def _find(self, index: int) -> tuple[TablePart, int]:
+        row = index if self._view is None else int(self._view[index])
+        number = bisect_right(self._starts, row) - 1
+        return self._table_parts[number], row - self._starts[number]
+
+    def _location(self, index: int) -> SampleLocation:
+        part, row = self._find(index)
+        return part._location(row)
+
+    def _names(self, indices: list[int]) -> list[str]:
+        found = zip(indices, map(self._find, indices), strict=True)
+        return [part._names([row])[0] or str(index) for index, (part, row) in found]
+
+    def _apart(self) -> list[TablePart]:
+        parts = [own for part in self._table_parts for own in part._apart()]
+        for part in parts:
+            part._labels = self._labels
+        return parts
+
+    def _describe(self) -> str:
+        parts = self._apart()
+        indexed = sum(part._seek is not None for part in parts)
+        tables = f", {indexed} of {len(parts)} files with a .seek file" if indexed else ""
+        place = "" if self._path is None else f" {printable(self._path)}"
+        return f"{type(self).__name__}{place}, {len(self)} samples{tables}"
