@@ -57,7 +57,18 @@ def _numbers(given: str) -> Any:
 _FOLDER = {"type": click.Path(), "metavar": "FOLDER"}
 # The flag for each option of a source.
 FLAGS = {
-    "root": _Flag("--root", ".lst files", "Where the paths in a .lst start from.", _FOLDER),
+    "root": _Flag(
+        "--root",
+        ".lst files and tables",
+        "Where the paths in a .lst or a table start from.",
+        _FOLDER,
+    ),
+    "image": _Flag(
+        "--image",
+        "tables",
+        "The column of a table that has the images, or a template such as 'train/{id}.jpg'.",
+        {"metavar": "COLUMN"},
+    ),
     "images": _Flag("--images", "COCO files", "Where the images of a COCO file are.", _FOLDER),
     "split": _Flag(
         "--split", "sets with splits", "Which split to open, or `all`.", {"metavar": "NAME"}
@@ -84,10 +95,11 @@ FLAGS = {
     ),
     "target": _Flag(
         "--target",
-        "tars",
-        "The ending of the members of a tar that are the targets, or `none`.",
-        {"metavar": "ENDING"},
-        lambda given: given != "none" and given,
+        "tars and tables",
+        "The ending of a tar's members or a table's column that has the targets, or `none`. "
+        "Columns with commas between them make a vector.",
+        {"metavar": "NAME"},
+        lambda given: given != "none" and (given.split(",") if "," in given else given),
     ),
     "missing_labels": _Flag(
         "--missing-labels",

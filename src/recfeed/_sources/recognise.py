@@ -78,8 +78,8 @@ def _file(storage: Storage, path: str) -> str:
     elif suffix in (".xml", ".txt"):
         advice = "If it belongs to a VOC or YOLO set, open that set's folder"
     raise FormatError(
-        f"{printable(path)} is not a .rec, a .lst, a tar, a table, an image, a .bin of face pairs, a COCO "
-        f"or YOLO description or a folder. {advice}."
+        f"{printable(path)} is not a .rec, a .lst, a tar, a table, an image, a .bin of face "
+        f"pairs, a COCO or YOLO description or a folder. {advice}."
     )
 
 

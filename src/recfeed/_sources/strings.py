@@ -46,7 +46,7 @@ class Strings:
 
     @classmethod
     def of(cls, data: NDArray[np.uint8], bounds: NDArray[np.int64]) -> Strings:
-        """In the memory of `data`. `bounds` has each string's start, and then the last one's end."""
+        """In the memory of `data`. `bounds` has each string's start, and then the last end."""
         strings = cls(())
         strings._bytes, strings._bounds = data[bounds[0] : bounds[-1]], bounds - bounds[0]
         return strings

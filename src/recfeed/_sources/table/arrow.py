@@ -21,9 +21,9 @@ from recfeed._sources.columns import Column, Concatenated, Ranges
 from recfeed._sources.files import Files, Paths
 from recfeed._sources.issues import SampleLocation
 from recfeed._sources.strings import Strings
-from recfeed._sources.table.frame_cells import Cells, Numeric, as_text
 from recfeed._sources.table.folder_layout import declared_classes
 from recfeed._sources.table.frame import Frame
+from recfeed._sources.table.series import Numeric, Series, as_text
 from recfeed._sources.table.shards import Shards
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
@@ -83,8 +83,8 @@ def _classes_in(schema: pa.Schema) -> dict[str, list[str]]:
         return {}
 
 
-def _columns(table: Shards | _Held, classes: Mapping[str, list[str]]) -> dict[str, Cells]:
-    return {f.name: _ArrowCells(table, f.name, f.type, classes.get(f.name)) for f in table.schema}
+def _columns(table: Shards | _Held, classes: Mapping[str, list[str]]) -> dict[str, Series]:
+    return {f.name: _ArrowSeries(table, f.name, f.type, classes.get(f.name)) for f in table.schema}
 
 
 def _is_list(type: pa.DataType) -> bool:
@@ -118,7 +118,7 @@ def _strings(array: pa.Array) -> Strings:
     return Strings.of(np.frombuffer(data or b"", np.uint8), bounds)
 
 
-class _ArrowCells(Cells):
+class _ArrowSeries(Series):
     def __init__(
         self, table: Shards | _Held, name: str, type: pa.DataType, classes: list[str] | None
     ) -> None:

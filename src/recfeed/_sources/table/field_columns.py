@@ -17,12 +17,12 @@ from recfeed._sources.class_folders import renumbered
 from recfeed._sources.columns import Column, CoreIssue, Numbers, Schema
 from recfeed._sources.issues import quoted
 from recfeed._sources.strings import Strings
-from recfeed._sources.table.frame_cells import Cells, Numeric
+from recfeed._sources.table.series import Numeric, Series
 
 Lookup = Callable[[list[int]], list[Any]]
 
 
-def field_kind(cells: Sequence[Cells]) -> str:
+def field_kind(cells: Sequence[Series]) -> str:
     """The kind of a column that several frames have."""
     kinds = {own.kind for own in cells} - {"empty"}
     if kinds == {"integers"}:
@@ -92,7 +92,7 @@ def texts_at(strings: Strings, rows: list[int]) -> list[str]:
     return [cell.decode(errors="replace") for cell in strings.take(rows)]
 
 
-def values_at(cells: Cells, rows: list[int]) -> list[Any]:
+def values_at(cells: Series, rows: list[int]) -> list[Any]:
     """Copies, since the batch is its holder's to change."""
     values = cells.values(rows)
     if cells.kind in ("arrays", "pixels"):

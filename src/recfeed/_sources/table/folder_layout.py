@@ -127,8 +127,8 @@ def layout_of(storage: Storage, folder: str) -> FolderLayout:
         patterns = _patterns(config.get("data_files"))
     except (TypeError, KeyError, AttributeError, ValueError):
         raise FormatError(
-            f"{printable(folder)} has a README.md or a dataset_infos.json whose configs or features "
-            "are not in Hugging Face's form. Correct it, or open the files with a glob."
+            f"{printable(folder)} has a README.md or a dataset_infos.json whose configs or "
+            "features are not in Hugging Face's form. Correct it, or open the files with a glob."
         ) from None
     files = {split: _matching(storage, folder, own) for split, own in patterns.items()}
     return FolderLayout(

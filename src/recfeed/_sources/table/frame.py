@@ -15,10 +15,10 @@ from recfeed._core import validate
 from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._io import Storage, folder_of, suffix_of
 from recfeed._sources.issues import SampleLocation, quoted
-from recfeed._sources.table.frame_cells import Cells, TextCells, ValueCells
 from recfeed._sources.table.csv_file import read_csv
 from recfeed._sources.table.folder_layout import JSONL_SUFFIXES, is_shard
 from recfeed._sources.table.jsonl_file import read_jsonl
+from recfeed._sources.table.series import Series, TextSeries, ValueSeries
 from recfeed._sources.table.text_table import column_named
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Frame:
         view: the rows that a `datasets.Dataset` shows, if it is shuffled, selected or filtered.
     """
 
-    columns: dict[str, Cells]
+    columns: dict[str, Series]
     count: int
     path: str | None = None
     shards: Shards | None = None
@@ -104,7 +104,7 @@ def read_frames(storage: Storage, paths: Sequence[str]) -> list[Frame]:
 def _text_frame(storage: Storage, path: str) -> Frame:
     read = read_jsonl if suffix_of(path) in (*JSONL_SUFFIXES, ".json") else read_csv
     table = read(storage.file(path))
-    columns: dict[str, Cells] = {name: TextCells(own) for name, own in table.columns.items()}
+    columns: dict[str, Series] = {name: TextSeries(own) for name, own in table.columns.items()}
     return Frame(columns, len(table.lines), path, lines=table.lines)
 
 
@@ -135,13 +135,13 @@ def held_frame(data: Any) -> Frame:
 
 
 def _value_frame(items: Iterable[tuple[Any, Any]]) -> Frame:
-    columns: dict[str, Cells] = {}
+    columns: dict[str, Series] = {}
     counts: dict[int, str] = {}
     for key, given in items:
         if (name := str(key)) in columns:
             raise ConfigError(f"data has two columns named {name!r}. Rename one.")
         values = _values(name, given)
-        columns[name] = cells = ValueCells(name, values)
+        columns[name] = cells = ValueSeries(name, values)
         counts.setdefault(len(values), name)
         if cells.kind == "text" and hasattr(given, "cat"):
             cells.class_names = list(map(str, given.cat.categories))

@@ -198,8 +198,9 @@ class _Finder:
         endings = self._by_stem(folder, inner).get(own, [])
         if len(endings) > 1:
             raise ConfigError(
-                f"{self._frame.title} names {printable(quoted(name))}, which is both a {endings[0]} "
-                f"and a {endings[1]} file. Give a template, as in image='{{id}}{endings[0]}'."
+                f"{self._frame.title} names {printable(quoted(name))}, which is both a "
+                f"{endings[0]} and a {endings[1]} file. Give a template, as in "
+                f"image='{{id}}{endings[0]}'."
             )
         return name + endings[0] if endings else None
 

@@ -16,7 +16,6 @@ from recfeed._sources.files import Files, Paths
 from recfeed._sources.issues import SampleLocation
 from recfeed._sources.stored import StoredSource
 from recfeed._sources.strings import Strings
-from recfeed._sources.table.frame_cells import ValueCells
 from recfeed._sources.table.frame import Frame
 from recfeed._sources.table.image_choice import (
     IMAGE_KINDS,
@@ -25,6 +24,7 @@ from recfeed._sources.table.image_choice import (
     is_template,
 )
 from recfeed._sources.table.pixels import Pixels
+from recfeed._sources.table.series import ValueSeries
 
 _AT_ONCE = 16  # .seek files being checked
 
@@ -79,7 +79,7 @@ class TablePart(StoredSource):
             return Files(self._files, Strings([b""] * len(self)) if has_gaps else None, seek)
         if self._shards is None:
             cells = self._frame.columns[self._image]
-            if isinstance(cells, ValueCells) and cells.kind == "pixels":
+            if isinstance(cells, ValueSeries) and cells.kind == "pixels":
                 return Pixels(self._image, cells.pixels(), self._decoding.mode)
             return cells.images(self._storage, self._root)
         return self._shards.encoded(self._image, self._root, [seek] * len(self._shards.files))

@@ -29,11 +29,6 @@ _SCANS_AT_ONCE = 8
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
-class _Chosen(Selected):
-    def find(self, index: int) -> tuple[Column, int]:
-        return self._whole.find(int(self._positions[index]))
-
-
 class Shards:
     """The rows of some files, one file after another.
 
@@ -200,7 +195,7 @@ class Shards:
                 )
                 positions[self.starts[number] + rows] = total + rows
                 total += len(paths)
-        return images if len(columns) == 1 else _Chosen(Concatenated(columns), positions)
+        return images if len(columns) == 1 else Selected(Concatenated(columns), positions)
 
 
 def _shard_of(file: File, index: RowIndex) -> Shard:

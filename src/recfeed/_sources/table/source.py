@@ -23,12 +23,12 @@ from recfeed._sources.issues import SampleLocation
 from recfeed._sources.recordio.labels import Labels
 from recfeed._sources.stored import StoredSource
 from recfeed._sources.table import field_columns, targets
-from recfeed._sources.table.frame_cells import Numeric
 from recfeed._sources.table.field_columns import LookedUp, Targets
 from recfeed._sources.table.image_choice import chosen_image, default_root, is_template
 from recfeed._sources.table.opening import open_table
 from recfeed._sources.table.part import TablePart
 from recfeed._sources.table.pixels import PixelChunk
+from recfeed._sources.table.series import Numeric
 
 
 class Table(StoredSource):
@@ -173,7 +173,7 @@ class Table(StoredSource):
         return self._columns[name]
 
     def _new_column(self, name: str) -> Column:
-        frames, cells = self._frames, targets.cells_of(self._frames, name)
+        frames, cells = self._frames, targets.series_of(self._frames, name)
         kind = field_columns.field_kind(cells)
         if kind == "class" and any(own.class_names for own in cells):
             numbers = targets.classes_of(frames, name, None, list).numbers

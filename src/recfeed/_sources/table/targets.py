@@ -14,9 +14,9 @@ from recfeed._sources.classes import class_name, look_like_captions, numbering, 
 from recfeed._sources.images import as_vectors
 from recfeed._sources.issues import quoted
 from recfeed._sources.recordio.labels import Renumbering
-from recfeed._sources.table.frame_cells import Cells, Numeric
 from recfeed._sources.table.frame import Frame
 from recfeed._sources.table.image_choice import IMAGE_KINDS
+from recfeed._sources.table.series import Numeric, Series
 from recfeed._sources.table.text_table import column_named
 
 NO_LABEL = -1
@@ -44,13 +44,13 @@ def chosen_target(frame: Frame, target: Any, image: str) -> str | list[str] | No
     return name
 
 
-def cells_of(frames: Sequence[Frame], name: str) -> list[Cells]:
+def series_of(frames: Sequence[Frame], name: str) -> list[Series]:
     return [frame.columns[frame.name_of(name, "target")] for frame in frames]
 
 
 def joined_numbers(frames: Sequence[Frame], name: str) -> Numeric | None:
     """Return a column of all the frames, or None unless it is numbers of one shape."""
-    cells = cells_of(frames, name)
+    cells = series_of(frames, name)
     found = [own.numbers() for own in cells]
     present = [part.values for part in found if part is not None]
     is_text = any(part is None and c.kind != "empty" for part, c in zip(found, cells, strict=True))
@@ -72,14 +72,14 @@ def vectors(frames: Sequence[Frame], names: list[str]) -> NDArray[Any]:
             _refuse_doubt(frames, name)
             raise ConfigError(
                 f"{frames[0].title} has no numbers in the column {printable(quoted(name))}, so it "
-                "cannot be part of a vector. Leave it out of the target, and ask for it in `fields`."
+                "cannot be part of a vector. Leave it out, and ask for it in `fields`."
             )
         columns.append(found.with_nan().reshape(len(found.values), -1))
     return as_vectors(np.hstack(columns))
 
 
 def _refuse_doubt(frames: Sequence[Frame], name: str) -> None:
-    for frame, cells in zip(frames, cells_of(frames, name), strict=True):
+    for frame, cells in zip(frames, series_of(frames, name), strict=True):
         if cells.kind == "text" and (doubt := cells.doubt()):
             raise FormatError(
                 f"{frame.cite(doubt[0])}, column {printable(f'{quoted(name)}: {doubt[1]}')}. If "
@@ -98,10 +98,10 @@ class Classes(NamedTuple):
 
 
 def has_classes(frames: Sequence[Frame], name: str) -> bool:
-    return {cells.kind for cells in cells_of(frames, name)} <= _CLASS_KINDS
+    return {cells.kind for cells in series_of(frames, name)} <= _CLASS_KINDS
 
 
-def _texts(cells: Cells) -> tuple[list[str], NDArray[np.int64]]:
+def _texts(cells: Series) -> tuple[list[str], NDArray[np.int64]]:
     """Return the different names in a column, and each row's place among them, or -1."""
     strings, places = cells.strings(), dict[bytes, int]()
     codes = np.empty(len(strings), np.int64)
@@ -116,7 +116,7 @@ def _texts(cells: Cells) -> tuple[list[str], NDArray[np.int64]]:
 
 def own_classes(frames: Sequence[Frame], name: str) -> list[str] | None:
     """Return the classes that a column declares, or else the sorted names in it."""
-    cells = cells_of(frames, name)
+    cells = series_of(frames, name)
     if declared := [list(own.class_names) for own in cells if own.class_names]:
         return union(declared)
     if any(own.kind == "text" for own in cells):
@@ -135,13 +135,13 @@ def classes_of(
     Args:
         shared: joins names that come from the cells themselves with those of the other splits.
     """
-    cells = cells_of(frames, name)
+    cells = series_of(frames, name)
     is_text = any(own.kind == "text" for own in cells)
-    if wanted is None and (wanted := own_classes(frames, name)):
-        if not any(own.class_names for own in cells):
-            _refuse_doubt(frames, name)
-            _refuse_captions(frames, name, len(wanted))
-            wanted = shared(wanted)
+    is_declared = wanted is not None or any(own.class_names for own in cells)
+    if (wanted := wanted or own_classes(frames, name)) and not is_declared:
+        _refuse_doubt(frames, name)
+        _refuse_captions(frames, name, len(wanted))
+        wanted = shared(list(wanted))
     parts = [
         _numbered(frame, own, name, wanted, is_text)
         for frame, own in zip(frames, cells, strict=True)
@@ -154,14 +154,14 @@ def _refuse_captions(frames: Sequence[Frame], name: str, different: int) -> None
     if look_like_captions(different, count := sum(frame.count for frame in frames)):
         raise ConfigError(
             f"{frames[0].title} has {different} different texts in the {count} rows of "
-            f"{printable(quoted(name))}, so they look like captions, and not like class names. Pass "
-            "target=False, and ask the loader for them in `fields`. If they are classes, pass "
+            f"{printable(quoted(name))}, so they look like captions, and not like class names. "
+            "Pass target=False, and ask the loader for them in `fields`. If they are classes, pass "
             "`classes`."
         )
 
 
 def _numbered(
-    frame: Frame, cells: Cells, name: str, wanted: Sequence[str] | None, is_text: bool
+    frame: Frame, cells: Series, name: str, wanted: Sequence[str] | None, is_text: bool
 ) -> Numeric:
     if cells.kind == "empty" or (is_text and not (cells.kind == "integers" and cells.class_names)):
         own, codes = _texts(cells)
@@ -189,7 +189,7 @@ def _numbered(
 
 
 def _renumbering(
-    cells: Cells, numbers: NDArray[np.int64], wanted: Sequence[str] | None
+    cells: Series, numbers: NDArray[np.int64], wanted: Sequence[str] | None
 ) -> Renumbering | None:
     """Plain numbers are matched by name only if `wanted` has them all, as in ["3", "7"]."""
     if cells.class_names or not wanted:

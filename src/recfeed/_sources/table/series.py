@@ -43,7 +43,7 @@ class Numeric(NamedTuple):
         return values
 
 
-class Cells:
+class Series:
     """One column. Nothing is read until a method asks for it.
 
     Attributes:
@@ -76,7 +76,7 @@ class Cells:
         return None
 
 
-class TextCells(Cells):
+class TextSeries(Series):
     """A column of a CSV or JSONL file."""
 
     def __init__(self, column: TextColumn) -> None:
@@ -117,7 +117,7 @@ class TextCells(Cells):
         return self._column.doubt()
 
 
-class ValueCells(Cells):
+class ValueSeries(Series):
     """An array, or a list of Python objects in which None and NaN stand for a missing value."""
 
     def __init__(self, name: str, values: NDArray[Any] | list[Any]) -> None:
