@@ -85,11 +85,26 @@ class PlanWriter {
         return pad();
       case AnyOp::resize:
         return resize();
+      case AnyOp::resize_box: {
+        const Shape from = shape_;
+        resize();
+        for (const int size : {from.height, from.width}) {
+          const int start = choices_.below(8 * size - 7);
+          put(start / 8.0);
+          put(size - choices_.below(8 * size - 7 - start) / 8.0);
+        }
+        return;
+      }
       case AnyOp::transpose:
         return std::swap(shape_.height, shape_.width);
       case AnyOp::affine:
       case AnyOp::perspective:
-        return warp(op == AnyOp::perspective);
+      case AnyOp::exact_warp:
+        return warp(op != AnyOp::affine);
+      case AnyOp::look_up:
+        for (int i = 0, step = choices_.below(256); i < 256 * std::min(shape_.channels, 3); i++)
+          put(i * step % 251);
+        return;
       case AnyOp::brightness:
       case AnyOp::contrast:
       case AnyOp::saturation:

@@ -29,12 +29,14 @@ _MODULE_OF = {
     "Table": "_sources.table.source",
     "TarShards": "_sources.tar.source",
     "check": "_tools.check.check",
+    "imread": "_deferred.context",
     "pack": "_tools.pack.pack",
     "preview": "_tools.preview.preview",
 }
 
 if _typing.TYPE_CHECKING:
     from recfeed import detection
+    from recfeed._deferred.context import imread
     from recfeed._sources.coco.source import COCO
     from recfeed._sources.face_pairs import FacePairs
     from recfeed._sources.table.source import Table
@@ -82,6 +84,7 @@ __all__ = [
     "TarShards",
     "check",
     "detection",
+    "imread",
     "open",
     "pack",
     "preview",

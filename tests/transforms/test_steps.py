@@ -20,6 +20,8 @@ from recfeed.transforms._step import Step
 
 # These work on whole batches or run the user's code, and have tests of their own.
 OTHER_MODULES = ("_user", "_mix", "_views", "_torchvision")
+# No step uses these. The last three are for deferred images.
+OTHER_VERBS = MXNET_VERBS | {"look_up", "exact_warp", "resize_box"}
 
 
 each_kind = pytest.mark.parametrize("make", STEPS, ids=lambda make: make.__name__)
@@ -44,7 +46,7 @@ def test_the_examples_use_every_verb_of_the_reference_and_the_core():
     chains = [*EXAMPLES, [T.Normalize(0, 1), T.RandomErasing(1)]]
     plans = [plan_of(chain, (30, 40, 3), seed) for chain in chains for seed in range(12)]
     used = {name for plan in plans for name, _, _ in reference.operations(plan.numbers)}
-    assert used == set(reference.ARGUMENTS) == {op.name for op in _native.Op} - MXNET_VERBS
+    assert used == set(reference.ARGUMENTS) == {op.name for op in _native.Op} - OTHER_VERBS
 
 
 @each_example

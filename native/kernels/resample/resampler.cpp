@@ -27,12 +27,15 @@ Planes go_across(const Planes& in, const Taps& taps, const Kernels& kernels, Wor
 
 }  // namespace
 
-Axis::Axis(Filter filter, int size, int new_size, int first, int count)
-    : changes_(size != new_size), input_first_(first), input_count_(count) {
+Axis::Axis(Filter filter, int size, Extent extent, int new_size, int first, int count)
+    : changes_(size != new_size || extent.from != 0 || extent.to != static_cast<float>(size)),
+      input_first_(first),
+      input_count_(count) {
   if (!changes_) return;
-  const double scale = static_cast<double>(size) / new_size, stretch = std::max(scale, 1.0);
+  const double scale = static_cast<double>(extent.to - extent.from) / new_size,
+               stretch = std::max(scale, 1.0);
   const double reach = reach_of(filter) * stretch, per_sample = 1 / stretch;
-  const auto centre_of = [&](int i) { return (first + i + 0.5) * scale; };
+  const auto centre_of = [&](int i) { return extent.from + (first + i + 0.5) * scale; };
 
   first_.resize(count);
   count_.resize(count);
@@ -63,9 +66,9 @@ Taps Axis::taps() const {
   return {static_cast<int>(first_.size()), pitch_, first_.data(), count_.data(), weights_.data()};
 }
 
-Resampler::Resampler(Filter filter, Shape from, Shape to, Rect wanted)
-    : down_(filter, from.height, to.height, wanted.top, wanted.height),
-      across_(filter, from.width, to.width, wanted.left, wanted.width),
+Resampler::Resampler(Filter filter, Shape from, Box box, Shape to, Rect wanted)
+    : down_(filter, from.height, box.down, to.height, wanted.top, wanted.height),
+      across_(filter, from.width, box.across, to.width, wanted.left, wanted.width),
       down_first_(resample::goes_down_first(from.height, from.width, to.height, to.width)) {}
 
 Rect Resampler::needed() const {

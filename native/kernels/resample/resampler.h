@@ -8,10 +8,19 @@
 
 namespace rf::resample {
 
+// The part of an axis that is resized. Pillow holds its ends in floats, and their rounding shows.
+struct Extent {
+  float from, to;
+};
+
+struct Box {
+  Extent down, across;
+};
+
 // The weights that make `count` outputs from `first` on, when `size` samples become `new_size`.
 class Axis {
  public:
-  Axis(Filter filter, int size, int new_size, int first, int count);
+  Axis(Filter filter, int size, Extent extent, int new_size, int first, int count);
 
   bool changes() const { return changes_; }
   // The inputs that are read. The taps count from the first of them.
@@ -28,7 +37,7 @@ class Axis {
 // For every filter but the nearest.
 class Resampler {
  public:
-  Resampler(Filter filter, Shape from, Shape to, Rect wanted);
+  Resampler(Filter filter, Shape from, Box box, Shape to, Rect wanted);
 
   Rect needed() const;
   const Axis& down() const { return down_; }

@@ -1,6 +1,6 @@
 #include "core/avx2.h"
 
-#include "kernels/warp/kernels.h"
+#include "kernels/warp/exact.h"
 
 // Pixels are fetched with plain loads. A gather instruction is slower on AMD's processors, and on
 // Intel's once they have the microcode against Downfall.
@@ -233,8 +233,26 @@ void bilinear(const Source& source, Positions positions, std::uint8_t* const* ro
                                                                             rows);
 }
 
+struct Levels {
+  RF_INLINE __m256d load(const std::uint8_t* pixel) {
+    return _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_loadu_si32(pixel)));
+  }
+
+  RF_INLINE std::uint32_t clamped(__m256d levels) {
+    const __m128i whole = _mm256_cvttpd_epi32(levels), words = _mm_packs_epi32(whole, whole);
+    return static_cast<std::uint32_t>(_mm_cvtsi128_si32(_mm_packus_epi16(words, words)));
+  }
+};
+
 }  // namespace
 
-const Kernels kAvx2{pack, locate<false>, locate<true>, sample<Nearest>, bilinear, sample<Bicubic>};
+const Kernels kAvx2{pack,
+                    locate<false>,
+                    locate<true>,
+                    sample<Nearest>,
+                    bilinear,
+                    sample<Bicubic>,
+                    sample_exactly<Levels, false>,
+                    sample_exactly<Levels, true>};
 
 }  // namespace rf::warp

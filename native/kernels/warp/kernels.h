@@ -26,6 +26,10 @@ struct Positions {
 
 using Sampler = void(const Source& source, Positions positions, std::uint8_t* const* rows);
 
+// Makes one row of the output, which `row` gives, with no separate step for the positions.
+using ExactSampler = void(const Source& source, const Matrix& matrix, Rect row,
+                          std::uint8_t* const* rows);
+
 // All rows are scratch memory: a kernel may read and write 15 pixels past their ends.
 struct Kernels {
   // Interleaves four rows.
@@ -34,6 +38,7 @@ struct Kernels {
   void (*locate_affine)(const Matrix& matrix, int left, int y, Positions positions);
   void (*locate_perspective)(const Matrix& matrix, int left, int y, Positions positions);
   Sampler *nearest, *bilinear, *bicubic;
+  ExactSampler *exact_bilinear, *exact_bicubic;
 };
 
 RF_DECLARE_KERNELS

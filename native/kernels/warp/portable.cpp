@@ -1,4 +1,6 @@
-#include "kernels/warp/kernels.h"
+#include <algorithm>
+
+#include "kernels/warp/exact.h"
 
 namespace rf::warp {
 namespace {
@@ -77,8 +79,46 @@ void bicubic(const Source& source, Positions positions, std::uint8_t* const* row
   });
 }
 
+struct Levels {
+  double of[4];
+
+  static Levels load(const std::uint8_t* pixel) {
+    return each([&](int c) { return static_cast<double>(pixel[c]); });
+  }
+
+  static std::uint32_t clamped(const Levels& levels) {
+    std::uint32_t word = 0;
+    for (int c = 0; c < 4; c++) {
+      word |= static_cast<std::uint32_t>(std::clamp(levels.of[c], 0.0, 255.0)) << 8 * c;
+    }
+    return word;
+  }
+
+  template <class Function>
+  static Levels each(Function level) {
+    return {{level(0), level(1), level(2), level(3)}};
+  }
+
+  Levels operator+(const Levels& other) const {
+    return each([&](int c) { return of[c] + other.of[c]; });
+  }
+  Levels operator-(const Levels& other) const {
+    return each([&](int c) { return of[c] - other.of[c]; });
+  }
+  Levels operator*(double factor) const {
+    return each([&](int c) { return of[c] * factor; });
+  }
+};
+
 }  // namespace
 
-const Kernels kPortable{pack, locate<false>, locate<true>, nearest, bilinear, bicubic};
+const Kernels kPortable{pack,
+                        locate<false>,
+                        locate<true>,
+                        nearest,
+                        bilinear,
+                        bicubic,
+                        sample_exactly<Levels, false>,
+                        sample_exactly<Levels, true>};
 
 }  // namespace rf::warp

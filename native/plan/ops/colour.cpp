@@ -269,6 +269,16 @@ std::unique_ptr<Operation> make_lift_shadows(Arguments& arguments, Shape&) {
   return by_table([=](int level) { return level < 128 ? level + amount : level; });
 }
 
+std::unique_ptr<Operation> make_look_up(Arguments& arguments, Shape& shape) {
+  std::array<Table, 3> tables{};
+  for (int c = 0; c < std::min(shape.channels, 3); c++) {
+    tables[c] = tabulate([&](int) { return arguments.integer(0, 255); });
+  }
+  return level_by_level([tables](const Planes& image, const Kernels& kernels, Workspace&) {
+    for (int c = 0; c < colours_of(image); c++) look_up(image, c, tables[c], kernels);
+  });
+}
+
 std::unique_ptr<Operation> make_autocontrast(Arguments&, Shape& shape) {
   return by_own_table(shape, cuda::Kind::autocontrast, spanning_table);
 }

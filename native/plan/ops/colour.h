@@ -16,6 +16,7 @@ Factory make_permute;       // the channels that become red, green and blue
 Factory make_posterize;     // bits to keep
 Factory make_solarize;      // the lowest level to invert, 0 to 256
 Factory make_lift_shadows;  // levels to add to those below 128
+Factory make_look_up;       // 256 levels for each channel but alpha
 Factory make_autocontrast;
 Factory make_equalize;
 

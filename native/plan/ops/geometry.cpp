@@ -139,10 +139,11 @@ Gather::Mapping stepped(int size, double step, double offset) {
 
 class Resize final : public Operation {
  public:
-  Resize(resample::Filter filter, Shape from, Shape to) : filter_(filter), from_(from), to_(to) {}
+  Resize(resample::Filter filter, Shape from, resample::Box box, Shape to)
+      : filter_(filter), from_(from), to_(to), box_(box) {}
 
   Rect prepare(Rect wanted) override {
-    return resampler_.emplace(filter_, from_, to_, wanted).needed();
+    return resampler_.emplace(filter_, from_, box_, to_, wanted).needed();
   }
 
   Planes apply(Planes image, Context& context) override {
@@ -164,6 +165,7 @@ class Resize final : public Operation {
  private:
   resample::Filter filter_;
   Shape from_, to_;
+  resample::Box box_;
   std::optional<resample::Resampler> resampler_;
 };
 
@@ -286,9 +288,32 @@ std::unique_ptr<Operation> make_resize(Arguments& arguments, Shape& shape) {
   shape.height = arguments.integer(1, kMaxSide);
   shape.width = arguments.integer(1, kMaxSide);
   const auto filter = arguments.choice(resample::Filter::hamming);
-  if (filter != resample::Filter::nearest) return std::make_unique<Resize>(filter, from, shape);
+  const resample::Box whole{{0, static_cast<float>(from.height)},
+                            {0, static_cast<float>(from.width)}};
+  if (filter != resample::Filter::nearest)
+    return std::make_unique<Resize>(filter, from, whole, shape);
   return std::make_unique<Gather>(nearest(from.height, shape.height),
                                   nearest(from.width, shape.width), Fill{});
+}
+
+std::unique_ptr<Operation> make_resize_box(Arguments& arguments, Shape& shape) {
+  const Shape from = shape;
+  shape.height = arguments.integer(1, kMaxSide);
+  shape.width = arguments.integer(1, kMaxSide);
+  const auto filter = arguments.choice(resample::Filter::hamming);
+  const auto extent = [&](int size) {
+    const double start = arguments.real(0, size - 1);
+    return resample::Extent{static_cast<float>(start),
+                            static_cast<float>(arguments.real(start + 1, size))};
+  };
+  const resample::Box box{extent(from.height), extent(from.width)};
+  if (filter != resample::Filter::nearest)
+    return std::make_unique<Resize>(filter, from, box, shape);
+  const auto nearest_in = [](resample::Extent part, int size, int new_size) {
+    return stepped(size, static_cast<double>(part.to - part.from) / new_size, part.from);
+  };
+  return std::make_unique<Gather>(nearest_in(box.down, from.height, shape.height),
+                                  nearest_in(box.across, from.width, shape.width), Fill{});
 }
 
 std::unique_ptr<Operation> nearest_along_axes(Shape from, const warp::Matrix& matrix, Fill fill) {

@@ -17,6 +17,9 @@ std::unique_ptr<Operation> nearest_along_axes(Shape from, const warp::Matrix& ma
 Factory make_crop;    // top, left, height, width
 Factory make_pad;     // top, left, bottom, right, Padding, a fill for each channel
 Factory make_resize;  // height, width, resample::Filter
+// As `make_resize`, and then the top, bottom, left and right of the part to resize. They need not
+// be whole, and lie at least 1 apart.
+Factory make_resize_box;
 Factory make_mirror_x;
 Factory make_mirror_y;
 Factory make_transpose;

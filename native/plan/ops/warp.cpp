@@ -33,8 +33,8 @@ std::pair<int, int> span(double low, double high, int size) {
 
 class Warp final : public Operation {
  public:
-  Warp(Shape from, Filter filter, const Matrix& matrix, Fill fill)
-      : from_(from), filter_(filter), matrix_(matrix), fill_(fill) {}
+  Warp(Shape from, Filter filter, const Matrix& matrix, Fill fill, bool is_exact)
+      : from_(from), filter_(filter), matrix_(matrix), fill_(fill), is_exact_(is_exact) {}
 
   Rect prepare(Rect wanted) override {
     wanted_ = wanted;
@@ -63,19 +63,26 @@ class Warp final : public Operation {
     const auto sample = filter_ == Filter::nearest    ? kernels.nearest
                         : filter_ == Filter::bilinear ? kernels.bilinear
                                                       : kernels.bicubic;
+    const auto sample_exactly =
+        filter_ == Filter::bilinear ? kernels.exact_bilinear : kernels.exact_bicubic;
     std::vector<int> xs(out.width + 16), ys(out.width + 16);
     const warp::Positions positions{xs.data(), ys.data(), out.width};
     for (int y = 0; y < out.height; y++) {
       std::uint8_t* rows[kMaxChannels] = {};
       for (int c = 0; c < out.channels; c++) rows[c] = out.row(c, y);
-      locate(matrix_, wanted_.left, wanted_.top + y, positions);
-      sample(source, positions, rows);
+      if (is_exact_) {
+        sample_exactly(source, matrix_, {wanted_.top + y, wanted_.left, 1, out.width}, rows);
+      } else {
+        locate(matrix_, wanted_.left, wanted_.top + y, positions);
+        sample(source, positions, rows);
+      }
     }
     if (weighs_by_alpha) combine_with_alpha(out, resample::unpremultiplied);
     return out;
   }
 
   bool record(cuda::Recorder& recorder) const override {
+    if (is_exact_) return false;
     if (filter_ != Filter::nearest) recorder.premultiply();
     recorder.warp(matrix_, filter_, fill_.data(), needed_, wanted_);
     if (filter_ != Filter::nearest) recorder.unpremultiply();
@@ -106,6 +113,7 @@ class Warp final : public Operation {
   Filter filter_;
   Matrix matrix_;
   Fill fill_;
+  bool is_exact_;
   Rect wanted_, needed_;
 };
 
@@ -126,7 +134,8 @@ Matrix in_fixed_point(const Matrix& matrix, Shape to) {
   return {rounded(matrix.x), rounded(matrix.y), matrix.w};
 }
 
-std::unique_ptr<Operation> make_warp(Arguments& arguments, Shape& shape, bool is_affine) {
+std::unique_ptr<Operation> make_warp(Arguments& arguments, Shape& shape, bool is_affine,
+                                     bool is_exact = false) {
   const Shape from = shape;
   if (from.height > warp::kMaxSide || from.width > warp::kMaxSide) throw BadPlan{};
   shape.height = arguments.integer(1, warp::kMaxSide);
@@ -140,7 +149,7 @@ std::unique_ptr<Operation> make_warp(Arguments& arguments, Shape& shape, bool is
     if (matrix.x.by_y == 0 && matrix.y.by_x == 0) return nearest_along_axes(from, matrix, fill);
     matrix = in_fixed_point(matrix, shape);
   }
-  return std::make_unique<Warp>(from, filter, matrix, fill);
+  return std::make_unique<Warp>(from, filter, matrix, fill, is_exact && filter != Filter::nearest);
 }
 
 }  // namespace
@@ -151,6 +160,10 @@ std::unique_ptr<Operation> make_affine(Arguments& arguments, Shape& shape) {
 
 std::unique_ptr<Operation> make_perspective(Arguments& arguments, Shape& shape) {
   return make_warp(arguments, shape, false);
+}
+
+std::unique_ptr<Operation> make_exact_warp(Arguments& arguments, Shape& shape) {
+  return make_warp(arguments, shape, false, true);
 }
 
 }  // namespace rf::ops

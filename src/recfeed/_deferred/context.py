@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import os
@@ -86,6 +87,7 @@ class deferring:  # noqa: N801
         if this_thread.session is self._session:
             this_thread.session = self._outer
             _functions.release()
+            self._session.render_thumbnails()
 
 
 @functools.cache
@@ -102,7 +104,25 @@ def obstacle() -> str | None:
 
 
 def imread(source: str | os.PathLike[str] | bytes | IO[bytes]) -> Image.Image:
+    """Open an image as `PIL.Image.open` does, and put off the work on its pixels.
+
+    The result is a Pillow image. If the file is a JPEG, then `convert`, `crop`, `resize` and the
+    like are only recorded. The first thing that needs pixels has them made, from just the part of
+    the file that they depend on. They are the pixels that Pillow would have made.
+
+    Args:
+        source: A path, the bytes of an image file, or a binary file. A file is read at once, so
+            it may be closed afterwards.
+
+    Example:
+        >>> photo = rf.imread("train/cat/1.jpg")
+        >>> corner = np.asarray(photo.crop((0, 0, 32, 32)).resize((16, 16)))
+    """
+    if hasattr(source, "read"):
+        with contextlib.suppress(AttributeError, io.UnsupportedOperation):
+            source.seek(0)  # type: ignore[union-attr]
+        source = source.read()
     if isinstance(source, (bytes, bytearray, memoryview)):
         source = io.BytesIO(source)
-    with deferring(this_thread.session.tables if this_thread.session else None):
+    with deferring():
         return Image.open(source)

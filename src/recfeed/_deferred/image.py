@@ -1,7 +1,7 @@
 """The subclasses of Pillow's images that defer their work.
 
 Pillow keeps an image's pixels in a C object, which all of its code reaches through the property
-`im`. Here a `_Core` stands in that place until `im` is first read. So every method that is not
+`im`. Here a `Core` stands in that place until `im` is first read. So every method that is not
 overridden below, and every other library, gets real pixels with no code of its own.
 """
 
@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import copyreg
 import sys
+import weakref
 from abc import ABCMeta
 from collections.abc import Callable
 from typing import Any
@@ -18,54 +19,11 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from recfeed._core._native import EncodedImage
 from recfeed._deferred import operations
+from recfeed._deferred.core import Core, UnusedPixelAccess
 from recfeed._deferred.pending import Pending
 from recfeed._deferred.session import count, count_left_to_pillow, this_thread
 
 _set_class = vars(object)["__class__"].__set__
-
-
-class _Core:
-    """Stands for one image's C object, which can be drawn on and so is never shared."""
-
-    readonly = 0
-
-    def __init__(self, pending: Pending) -> None:
-        self.pending: Pending | None = pending
-
-    def real(self) -> Any:
-        if pending := self.pending:
-            mode, size = operations.MODES[pending.channels], (pending.width, pending.height)
-            rendered = Image.frombytes(mode, size, pending.levels(True).data).im
-            vars(self).setdefault("rendered", rendered)  # of two threads, the first one wins
-            self.pending = None
-        return vars(self)["rendered"]
-
-
-class _PixelAccess:
-    """What `load` returns. Most callers drop it, so it renders only when it is used."""
-
-    # Python finds special methods on the class. These two then lead straight to Pillow's C code.
-    __slots__ = ("__getitem__", "__setitem__", "core")
-
-
-class _UnusedPixelAccess(_PixelAccess):
-    __slots__ = ()
-
-    def __init__(self, core: _Core) -> None:
-        self.core = core
-
-    def __getitem__(self, xy: Any) -> Any:
-        return self._real()[xy]
-
-    def __setitem__(self, xy: Any, colour: Any) -> None:
-        self._real()[xy] = colour
-
-    def _real(self) -> Any:
-        access = self.core.real().pixel_access(0)
-        for name in ("__getitem__", "__setitem__"):
-            vars(_PixelAccess)[name].__set__(self, getattr(access, name))
-        _set_class(self, _PixelAccess)
-        return access
 
 
 class _EqualsPillows(ABCMeta):
@@ -105,6 +63,7 @@ class DeferredImage(Image.Image, metaclass=_EqualsPillows):
     convert = _recorded("convert")
     crop = _recorded("crop")
     filter = _recorded("filter")
+    _point = _recorded("point")
     resize = _recorded("resize")
     transform = _recorded("transform")
     transpose = _recorded("transpose")
@@ -124,7 +83,7 @@ class DeferredImage(Image.Image, metaclass=_EqualsPillows):
     @property
     def im(self) -> Any:
         core = self._im
-        if type(core) is not _Core:
+        if type(core) is not Core:
             return vars(Image.Image)["im"].fget(self)
         if core.pending:
             count(f"forced by {sys._getframe(1).f_code.co_name}")
@@ -136,8 +95,16 @@ class DeferredImage(Image.Image, metaclass=_EqualsPillows):
 
     def load(self) -> Any:
         if self._pending():
-            return _UnusedPixelAccess(self._im)
+            return UnusedPixelAccess(self._im)
         return self.pillows.load(self)  # type: ignore[attr-defined]
+
+    def point(self, lut: Any, mode: str | None = None) -> Any:
+        pending = self._pending()
+        if not pending or mode is not None or isinstance(lut, Image.ImagePointHandler):
+            return Image.Image.point(self, lut, mode)
+        if callable(lut):  # the user's function must run once, whatever becomes of its table
+            lut = [lut(level) for level in range(256)] * pending.channels
+        return self._point(lut)
 
     def tobytes(self, *args: Any, **options: Any) -> bytes:
         """NumPy reads an image through this."""
@@ -148,7 +115,7 @@ class DeferredImage(Image.Image, metaclass=_EqualsPillows):
     def _pending(self) -> Pending | None:
         core = self._im
         # A transparent colour has rules of its own in most operations.
-        if type(core) is _Core and "transparency" not in self.info:
+        if type(core) is Core and "transparency" not in self.info:
             return core.pending
         return None
 
@@ -165,7 +132,7 @@ class DeferredJpeg(DeferredImage, JpegImageFile):
                 _set_class(self, JpegImageFile)
                 return None
             count("deferred")
-            self._im, self.tile, self.readonly = _Core(pending), [], 0
+            self._im, self.tile, self.readonly = Core(pending), [], 0
             if self._exclusive_fp and self.fp:
                 self.fp.close()
             self.fp = None
@@ -173,7 +140,7 @@ class DeferredJpeg(DeferredImage, JpegImageFile):
 
     def load(self) -> Any:
         if self._pending():
-            return _UnusedPixelAccess(self._im)
+            return UnusedPixelAccess(self._im)
         return JpegImageFile.load(self)
 
     def _read(self) -> Pending | None:
@@ -212,8 +179,11 @@ def _find_table(source: EncodedImage) -> bool:
 
 def image_of(pending: Pending, info: dict[Any, Any]) -> DeferredImage:
     image = DeferredImage()
-    image._im, image.info = _Core(pending), info
-    image._mode, image._size = operations.MODES[pending.channels], (pending.width, pending.height)
+    image._im, image.info = Core(pending), info
+    image._mode, image._size = pending.mode, (pending.width, pending.height)
+    session = this_thread.session
+    if session and pending.width * pending.height * pending.channels < pending.held_bytes:
+        session.thumbnails.append(weakref.ref(image._im))
     return image
 
 

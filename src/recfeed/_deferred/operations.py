@@ -6,6 +6,7 @@ returns None, or raises one of `UNUSUAL`, where Pillow must do the work or find 
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Sequence
 from operator import index
 from typing import Any
@@ -20,14 +21,14 @@ from recfeed._deferred.pending import Numbers, Pending
 UNUSUAL = (TypeError, ValueError, LookupError, ArithmeticError, AttributeError)
 
 OPS: dict[str, int] = {op.name: op.value for op in _native.Op}
-MODES = {1: "L", 3: "RGB"}
 
-_CHANNELS = {mode: channels for channels, mode in MODES.items()}
+_CHANNELS = {"L": 1, "RGB": 3}
 _FILTERS = {
     int(each): FILTERS[each.name.lower()]
     for each in Image.Resampling
     if each.name.lower() in FILTERS
 }
+_WARP_FILTERS = Image.Resampling.NEAREST, Image.Resampling.BILINEAR, Image.Resampling.BICUBIC
 _MIRROR_X, _MIRROR_Y, _TRANSPOSE = OPS["mirror_x"], OPS["mirror_y"], OPS["transpose"]
 _TRANSPOSITIONS: dict[int, Numbers] = {
     Image.Transpose.FLIP_LEFT_RIGHT: (_MIRROR_X,),
@@ -84,15 +85,20 @@ def resize(
 ) -> Pending | None:
     width, height = _checked_size(size[0], size[1], len(size))
     chosen = _FILTERS[Image.Resampling.BICUBIC if resample is None else index(resample)]
-    if box is not None and box != (0, 0, pending.width, pending.height):
-        return None
+    whole = 0, 0, pending.width, pending.height
+    left, top, right, bottom = whole if box is None else map(_real, box[:])
     if reducing_gap is not None:
-        shrinkage = max(pending.width / width, pending.height / height)
+        shrinkage = max((right - left) / width, (bottom - top) / height)
         if not (reducing_gap >= 1 and shrinkage / reducing_gap < 2):
             return None  # Pillow first reduces it by a whole factor
-    if width == pending.width and height == pending.height:
-        return pending
-    return pending.then(OPS["resize"], height, width, chosen, height=height, width=width)
+    if (left, top, right, bottom) == whole:
+        if width == pending.width and height == pending.height:
+            return pending
+        return pending.then(OPS["resize"], height, width, chosen, height=height, width=width)
+    if not (_is_extent(left, right, pending.width) and _is_extent(top, bottom, pending.height)):
+        return None
+    numbers = OPS["resize_box"], height, width, chosen, top, bottom, left, right
+    return pending.then(*numbers, height=height, width=width)
 
 
 def transpose(pending: Pending, method: int) -> Pending:
@@ -114,21 +120,28 @@ def transform(
     if not isinstance(size, (list, tuple)):
         return None
     width, height = _checked_size(size[0], size[1], len(size))
-    name, length = _WARPS[index(method)]
-    matrix = [_real(number) for number in data[:length]]
-    reach = sum(map(abs, matrix[:2] + matrix[3:5])) * max(width, height)
-    if len(matrix) != length or not reach + sum(map(abs, matrix)) < _FARTHEST:
+    matrix = _matrix_of(index(method), data, width, height)
+    chosen = _FILTERS[index(resample)]
+    if matrix is None or resample not in _WARP_FILTERS:
         return None
-    if index(resample) != Image.Resampling.NEAREST:
-        return None
-    numbers = OPS[name], height, width, _FILTERS[resample], *matrix, *_levels_of(fillcolor, pending)
+    if len(matrix) == 6 and resample == Image.Resampling.NEAREST:
+        name = "affine"
+    else:
+        name, matrix = "exact_warp", [*matrix, 0, 0][:8]
+    numbers = OPS[name], height, width, chosen, *matrix, *_levels_of(fillcolor, pending)
     return pending.then(*numbers, height=height, width=width)
 
 
-_WARPS: dict[int, tuple[str, int]] = {
-    Image.Transform.AFFINE: ("affine", 6),
-    Image.Transform.PERSPECTIVE: ("perspective", 8),
-}
+def point(pending: Pending, lut: Any) -> Pending | None:
+    """`lut` is a table by now: see `DeferredImage.point`."""
+    if not isinstance(lut, (list, tuple)) or len(lut) != 256 * pending.channels:
+        return None
+    try:
+        levels = bytes(lut)
+    except (TypeError, ValueError):
+        whole = array("i", map(round, lut))  # Pillow too makes them C's ints
+        levels = bytes(min(max(level, 0), 255) for level in whole)
+    return pending.then(OPS["look_up"], *levels)
 
 
 def filter(pending: Pending, filter: Any) -> Pending | None:
@@ -199,6 +212,23 @@ def _framed(
     )
 
 
+def _matrix_of(method: int, data: Any, width: int, height: int) -> list[float] | None:
+    """6 numbers, or 8 with perspective. None if the output shows points far outside the image."""
+    if method == Image.Transform.EXTENT:
+        left, top, right, bottom = data
+        data = (right - left) / width, 0, left, 0, (bottom - top) / height, top
+    elif method not in (Image.Transform.AFFINE, Image.Transform.PERSPECTIVE):
+        return None
+    length = 8 if method == Image.Transform.PERSPECTIVE else 6
+    matrix = [_real(data[at]) for at in range(length)]
+    sizes = [abs(number) for number in matrix]
+    if not sum(sizes[:2] + sizes[3:5] + sizes[6:]) * max(width, height) + sum(sizes) < _FARTHEST:
+        return None
+    if length == 8 and min(matrix[6] * width, 0) + min(matrix[7] * height, 0) < -0.999:
+        return None  # the horizon
+    return matrix
+
+
 def _uses_of_crop(pending: Pending, area: int) -> float:
     """Crops of a file with a seek table are decoded one by one, until they add up to its area."""
     base = pending.origin[0]
@@ -217,13 +247,15 @@ def _checked_size(width: int, height: int, length: int = 2) -> tuple[int, int]:
     return width, height
 
 
+def _is_extent(start: float, end: float, size: int) -> bool:
+    return start >= 0 and start + 1 <= end <= size
+
+
 def _real(number: Any) -> float:
     """As Pillow's C code reads a number: `float` alone would also read text."""
     return float(number.__float__())
 
 
 def _levels_of(colour: Any, pending: Pending) -> Numbers:
-    levels: Any = Image.new(
-        MODES[pending.channels], (1, 1), 0 if colour is None else colour
-    ).getpixel((0, 0))
+    levels: Any = Image.new(pending.mode, (1, 1), 0 if colour is None else colour).getpixel((0, 0))
     return tuple(levels) if pending.channels > 1 else (levels,)

@@ -27,33 +27,41 @@ class Pending:
     Attributes:
         origin: what they are made from, and the numbers of the plan that makes them. It is
             replaced in one assignment once they are rendered.
+        held_bytes: the size of the file or the pixels at the start of the plan.
     """
 
-    __slots__ = ("_depth", "_uses", "channels", "height", "origin", "width")
+    __slots__ = ("_depth", "_uses", "channels", "height", "held_bytes", "origin", "width")
 
     def __init__(
         self,
-        base: Pending | EncodedImage | Levels,
+        base: Pending | EncodedImage,
         numbers: Numbers,
         height: int,
         width: int,
         channels: int,
     ) -> None:
-        self.origin = base, numbers
+        self.origin: tuple[Pending | EncodedImage | Levels, Numbers] = base, numbers
         self.height, self.width, self.channels = height, width, channels
         self._uses = 0.0
-        self._depth = 0
+        self._depth: int = 0
+        self.held_bytes: int = 0
+        if isinstance(base, Pending):
+            self._depth, self.held_bytes = base._depth + 1, base.held_bytes
+        else:
+            self.held_bytes = len(base.data)
+
+    @property
+    def mode(self) -> str:
+        return "RGB" if self.channels == 3 else "L"
 
     def then(
         self, *numbers: float, height: int = 0, width: int = 0, channels: int = 0, uses: float = 1
     ) -> Pending:
         """The result of more operations, with whichever parts of its shape they change."""
         self._use(uses)
-        result = Pending(
+        return Pending(
             self, numbers, height or self.height, width or self.width, channels or self.channels
         )
-        result._depth = self._depth + 1
-        return result
 
     def levels(self, interleaved: bool, plan: _native.Plan | None = None) -> Levels:
         """Render into a new array, (height, width, channels) or (channels, height, width).
@@ -81,7 +89,7 @@ class Pending:
         base, numbers = self.origin
         if numbers or not isinstance(base, np.ndarray):
             base = self._render(True)
-            self.origin, self._depth = (base, ()), 0
+            self.origin, self._depth, self.held_bytes = (base, ()), 0, base.size
         return base
 
     def flattened(self) -> tuple[EncodedImage | Levels, Numbers]:

@@ -22,6 +22,10 @@ _CALLS: dict[str, Call] = {
     "crop": lambda image: image.crop((-2, 1.5, 17, 30)).transpose(Image.Transpose.ROTATE_90),
     "convert": lambda image: image.convert("L").convert("RGB"),
     "rotate": lambda image: image.rotate(31, fillcolor="teal"),
+    "transform": lambda image: image.rotate(31, Image.Resampling.BICUBIC).transform(
+        (25, 25), Image.Transform.AFFINE, (1, 0.2, 0, 0.1, 1, 0.3), Image.Resampling.BILINEAR
+    ),
+    "point": lambda image: image.point(lambda level: 1.5 * level - 40),
     "GaussianBlur": lambda image: image.filter(ImageFilter.GaussianBlur(1.3)),
     "Brightness": lambda image: ImageEnhance.Brightness(image).enhance(1.2),
     "Color": lambda image: ImageEnhance.Color(image).enhance(0.7),

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections import defaultdict
 from typing import Protocol
+
+from recfeed._deferred.core import Core
 
 
 class SeekTables(Protocol):
@@ -16,11 +19,19 @@ class SeekTables(Protocol):
 
 
 class Session:
-    __slots__ = ("counts", "tables")
+    __slots__ = ("counts", "tables", "thumbnails")
 
     def __init__(self, tables: SeekTables | None) -> None:
         self.tables = tables
         self.counts: defaultdict[str, int] = defaultdict(int)
+        # Deferred images that hold more memory than their pixels would.
+        self.thumbnails: list[weakref.ref[Core]] = []
+
+    def render_thumbnails(self) -> None:
+        """A data set that keeps a small copy of each photo must not keep the photos with them."""
+        for reference in self.thumbnails:
+            if (core := reference()) and (pending := core.pending):
+                pending.keep()
 
 
 class _Thread(threading.local):
