@@ -27,7 +27,11 @@ from recfeed.detection._detections import Detections
 
 PACKAGE = Path(rf.__file__).parent
 PINNED = DATA / "public.txt"
-NEEDS = {"recfeed.compat.torch": "torch", "recfeed.ray": "ray"}
+NEEDS = {
+    "recfeed.compat.torch": "torch",
+    "recfeed.compat.transformers": "transformers",
+    "recfeed.ray": "ray",
+}
 # Nobody can import these by a public name, but public functions return them.
 RESULTS = (ClassCount, Detections, Indexed, Packed, Problem, Report)
 

@@ -1,12 +1,10 @@
 """Two real ranks agree on each epoch. They meet through a file, and talk over loopback."""
 
-import json
-import os
 import sys
 
 import pytest
 from support import jpegs, write_rec
-from support.scripts import start_script
+from support.scripts import run_two_ranks
 
 import recfeed as rf
 from recfeed._loader.order.fingerprint import fingerprint
@@ -148,21 +146,6 @@ STEPS = {
 }
 
 
-def run_ranks(folder, text):
-    write_rec(folder / "a.rec", jpegs(24, 8, 8), range(24))
-    processes = []
-    try:
-        for rank in "01":
-            os.mkdir(folder / rank)
-            processes.append(start_script(folder / rank, text))
-        outputs = [process.communicate(timeout=280) for process in processes]
-    finally:
-        for process in processes:
-            process.kill()
-    assert [process.returncode for process in processes] == [0, 0], [err for _, err in outputs]
-    return [json.loads(out.splitlines()[-1]) for out, _ in outputs]
-
-
 def expected(folder, rank, epochs, steps=None):
     source = rf.open(folder / "a.rec")
     loader = rf.Loader(source, batch_size=2, shuffle=True, seed=42, shard=(rank, 2), workers=0)
@@ -173,7 +156,8 @@ def expected(folder, rank, epochs, steps=None):
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
-    return folder, run_ranks(folder, SCRIPTS.replace("NAMES", repr(list(STEPS))))
+    write_rec(folder / "a.rec", jpegs(24, 8, 8), range(24))
+    return folder, run_two_ranks(folder, SCRIPTS.replace("NAMES", repr(list(STEPS))))
 
 
 @pytest.mark.parametrize("name", STEPS)
@@ -204,62 +188,3 @@ def test_data_is_known_by_its_samples_and_not_by_its_folder(tmp_path):
     assert fingerprint(files) == fingerprint(Files("/b", range(6)))
     for part in (here.subset, lambda at: Files("/a", at), lambda at: Subset(files, at)):
         assert fingerprint(part([0, 2, 4])) != fingerprint(part([1, 3, 5]))
-
-
-LIGHTNING = (
-    JOIN
-    + """
-os.environ.update(WORLD_SIZE="2", LOCAL_RANK=str(rank), NODE_RANK="0", MASTER_ADDR="127.0.0.1")
-os.environ["MASTER_PORT"] = "1"  # not used, since the ranks have joined
-import lightning
-
-class Model(lightning.LightningModule):
-    def __init__(self):
-        super().__init__()
-        self.weight, self.seen = torch.nn.Parameter(torch.ones(())), {}
-
-    def train_dataloader(self):
-        return make(seed=42 + rank, output="torch")
-
-    def val_dataloader(self):
-        parts = source, source.subset(range(10))
-        return [make(part, shuffle=False, shard=True, output="torch") for part in parts]
-
-    def on_train_epoch_start(self):
-        if rank == 0:
-            next(iter(self.train_dataloader()))
-
-    def training_step(self, batch, _):
-        self.seen.setdefault(f"train {self.current_epoch}", []).extend(batch.targets.tolist())
-        return self.weight * batch.images.mean()
-
-    def validation_step(self, batch, _, dataloader_idx):
-        if not self.trainer.sanity_checking:
-            key = f"val {dataloader_idx} {self.current_epoch}"
-            self.seen.setdefault(key, []).extend(batch.targets.tolist())
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), 0.1)
-
-def fit(epochs, resume=None, **options):
-    trainer = lightning.Trainer(
-        max_epochs=epochs, accelerator="cpu", devices=2, strategy="ddp", logger=False,
-        enable_checkpointing=False, enable_progress_bar=False, enable_model_summary=False, **options
-    )
-    trainer.fit(model := Model(), ckpt_path=resume)
-    trainer.save_checkpoint("../saved.ckpt")
-    return model.seen
-
-print(json.dumps(fit(2) | fit(4, "../saved.ckpt", reload_dataloaders_every_n_epochs=1)))
-"""
-)
-
-
-def test_lightning_needs_no_option_on_several_ranks(tmp_path):
-    pytest.importorskip("lightning", reason="needs Lightning")
-    results = run_ranks(tmp_path, LIGHTNING)
-    for rank, seen in enumerate(results):
-        assert [seen[f"train {epoch}"] for epoch in range(4)] == expected(tmp_path, rank, 4)
-    for number, count in enumerate((24, 10)):
-        for key in (f"val {number} {epoch}" for epoch in range(4)):
-            assert sorted(results[0][key] + results[1][key]) == list(range(count))

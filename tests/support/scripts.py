@@ -1,9 +1,11 @@
 """Runs Python scripts, each in a process of its own."""
 
+import json
 import os
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 
 from support import ROOT
 
@@ -36,6 +38,23 @@ def run_script(folder, text, prefix=()):
         process.kill()
     assert process.returncode == 0, err
     return out.strip()
+
+
+def run_two_ranks(folder, text):
+    """Run `text` in the subfolders 0 and 1 at once, and return the JSON that each prints last."""
+    processes = []
+    try:
+        for rank in "01":
+            os.mkdir(folder / rank)
+            processes.append(start_script(folder / rank, text))
+        with ThreadPoolExecutor() as pool:  # a rank whose pipe is full would hold the other up
+            outputs = list(pool.map(lambda each: each.communicate(timeout=400), processes))
+    finally:
+        for process in processes:
+            process.kill()
+    errors = "\n".join(err for _, err in outputs)
+    assert [process.returncode for process in processes] == [0, 0], errors
+    return [json.loads(out.splitlines()[-1]) for out, _ in outputs]
 
 
 def run_example(name, *arguments):

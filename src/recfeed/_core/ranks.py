@@ -57,6 +57,12 @@ def joined() -> Shard | None:
     return None
 
 
+def by_accelerate() -> bool:
+    """Whether Accelerate runs several ranks. It is not imported for this."""
+    state = sys.modules.get("accelerate.state")
+    return bool(state and state.PartialState._shared_state.get("num_processes", 1) > 1)
+
+
 def launched() -> tuple[str, int] | None:
     """The variable by which a launcher says that it has started several ranks, and their number."""
     names = (*_WORLD_VARIABLES, *["SLURM_NTASKS"] * bool(_count("SLURM_PROCID")))

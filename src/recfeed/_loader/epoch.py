@@ -83,6 +83,15 @@ class EpochIterator(Iterator[Any]):
                     del error  # or its traceback would hold it, and with it the loader
         raise StopIteration
 
+    def is_at_end(self) -> bool:
+        """Whether the batch that was just delivered is the epoch's last. It waits for no batch."""
+        assert self._loader is not None
+        prefetcher = self._loader._producer.prefetcher_of(self, self.place)
+        if not prefetcher.pending:
+            prefetcher.fill(1)
+        head = prefetcher.pending[0]
+        return head.request is None and head.failure is None
+
     def _prepare(self, loader: Host) -> None:
         """Set `_ready`. After an interrupt it is called again."""
         began = time.perf_counter()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from recfeed._core import randomness, ranks, status, validate
-from recfeed._core.errors import SampleError, warn
+from recfeed._core.errors import ConfigError, SampleError, warn
 from recfeed._loader import report
 from recfeed._loader.batch import register_with_frameworks
 from recfeed._loader.config import length_of
@@ -20,7 +21,8 @@ from recfeed._loader.order import Anchor, make_order, resize, saved_state, shard
 from recfeed._loader.order.fingerprint import fingerprint
 from recfeed._loader.producer import Producer
 from recfeed._loader.seek_tables import DEFAULT_CAP_MB, SeekTables
-from recfeed._loader.trainer import EpochHook
+from recfeed._loader.trainers.lightning import EpochHook
+from recfeed._loader.trainers.patching import support_accelerate
 from recfeed._loader.workers.config import DEFAULT_TIMEOUT_S
 
 if TYPE_CHECKING:
@@ -115,6 +117,7 @@ class Loader(validate.Checked):
         self._policy = ErrorPolicy(on_error, self._builder.max_errors, self._tables)
         status.kernels()
         _loaders.add(self)
+        support_accelerate()
         self._last_indices: Any = None
         self._agreed_by = 0  # the ranks that have agreed on the order's seed
         self._fingerprint: int | None = None
@@ -136,7 +139,7 @@ class Loader(validate.Checked):
     @property
     def batch_sampler(self) -> Any:
         """Only for Lightning, which tells the epoch through it."""
-        return EpochHook(self._cursor)
+        return EpochHook(self)
 
     @property
     def batch_size(self) -> int | None:
@@ -264,6 +267,41 @@ class Loader(validate.Checked):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         _loaders.add(self)
+        support_accelerate()
+
+    def _take_share(self, trainer: str) -> None:
+        """Make `shard="auto"` mean True, for a trainer that divides every loader's samples."""
+        if self._shard != "auto":
+            return
+        if self._order.looks_ahead:
+            self._shard = self._given["shard"] = True
+        elif (ranks.joined() or ranks.ALONE).world > 1:
+            raise ConfigError(
+                f"{trainer} cannot divide an rf.Loader's {type(self.sampler).__name__} among the "
+                "ranks. Pass shard=True if it gives the same order on every rank, or shard=None "
+                "if it gives each rank its own samples."
+            )
+
+    def _seek(self, steps: int) -> None:
+        """Make the next `iter()` go on after that many steps of `epoch`, reading none of them."""
+        self._follow_length(self.epoch)
+        self._follow_ranks(is_final=True)
+        position = max(itertools.islice(self._order.step_ends(self.epoch, 0), steps), default=0)
+        state = saved_state.save(self._order, self.epoch, position, self._agreed_by)
+        self._load(state, self._order.seed)
+
+    def _steps_left(self) -> int | None:
+        """Of `epoch`. None for a user-supplied sampler whose steps only reading it would show."""
+        self._follow_ranks(is_final=True)
+        if not (self._order.looks_ahead or self._order.is_counted):
+            return None
+        return sum(1 for _ in self._order.step_ends(*self._cursor.place))
+
+    def _next_state(self) -> dict[str, Any]:
+        """As `state_dict`, but after an epoch's last batch it names the start of the next."""
+        is_over = self._position and self._steps_left() == 0
+        place = (self.epoch + 1, 0) if is_over else self._cursor.place
+        return saved_state.save(self._order, *place, self._agreed_by)
 
     def _take_seed(self, seed: int) -> None:
         if seed != self._order.seed:

@@ -61,6 +61,8 @@ def shard_for(order: Order, option: Any, on_error: str, *, is_final: bool) -> ra
     if shard is None or shard.world == 1:
         return ranks.ALONE
     if is_auto and not order.shuffle and order.sampler is None:
+        if not is_final and ranks.by_accelerate():
+            return ranks.ALONE  # `accelerator.prepare` may yet settle it
         raise ConfigError(
             f"There are {shard.world} ranks, and a loader without shuffle does not guess. Pass "
             "shard=True to divide the samples among the ranks, or shard=None to give all of them "

@@ -6,7 +6,7 @@ epoch, so a resume needs no more than a position.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -57,6 +57,11 @@ class Order:
         """Whether other ranks take other samples in step with this one."""
         return self.shard.world > 1
 
+    @property
+    def is_counted(self) -> bool:
+        """Whether an epoch's length and the batch size say where each step ends."""
+        return self.batch_size is not None and isinstance(self.sampler, Sized | None)
+
     def go_on_from(self, other: Order, epoch: int, position: int) -> None:
         """Take over at the start of an epoch: that one, or the next if it has begun."""
         following = epoch + bool(position)
@@ -103,9 +108,7 @@ class Order:
             count = len(self._sampled(epoch)[0])
             own = shares_of_batches(self._bounds(epoch, position), self.shard)
         else:
-            rolled = self.rolled_into(epoch)
-            last = rolled + count - self._undivided(rolled + count - position)
-            own = shares(position, last, self.batch_size, self.shard, self.last_batch)
+            rolled, own = self.rolled_into(epoch), self._shares(epoch, position)
         has_peers = self.shard.world > 1
         spares = self._indices(epoch, 0, min(count, SPARES)).tolist() if has_peers else []
         if self.sampler is not None:
@@ -122,6 +125,11 @@ class Order:
             parts = [self._indices(its, first, first + rows) for its, first, rows in runs]
             indices = parts[0] if len(parts) == 1 else np.concatenate(parts)
             yield BatchRequest(indices, runs, end, spares, is_blank)
+
+    def step_ends(self, epoch: int, position: int) -> Iterator[int]:
+        """The position after each step of `epoch` from `position` on."""
+        steps = (self._shares if self.is_counted else self.requests)(epoch, position)
+        return (step.end for step in steps)
 
     def describe(self) -> str:
         order = "shuffled" if self.shuffle else "in order"
@@ -144,6 +152,12 @@ class Order:
             return left if is_next or not left else self._undivided(left + self.epoch_length())
         since = anchor.rolled - anchor.position + (epoch - anchor.epoch) * self.epoch_length()
         return since % ((self.batch_size or 1) * self.shard.world)
+
+    def _shares(self, epoch: int, position: int) -> Iterator[Share]:
+        assert self.batch_size is not None
+        samples = self.rolled_into(epoch) + self.epoch_length()
+        last = samples - self._undivided(samples - position)
+        return shares(position, last, self.batch_size, self.shard, self.last_batch)
 
     def _undivided(self, samples: int) -> int:
         """Those of an epoch's remaining samples that must open the next one instead.

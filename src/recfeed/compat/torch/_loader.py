@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, TypeVar
 
 import torch.utils.data
@@ -10,6 +11,7 @@ from recfeed._core import validate
 from recfeed._core.errors import ConfigError, SampleError
 from recfeed._loader.error_policy import ErrorPolicy
 from recfeed._loader.seek_tables import SeekTables
+from recfeed._loader.trainers.patching import support_accelerate
 from recfeed.compat.torch import _report
 from recfeed.compat.torch._iterators import Epoch
 
@@ -24,6 +26,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
         max_errors: more different bad samples than this raise, whatever `on_error` is.
         defer: whether `PIL.Image.open` gives deferred images while the data set reads a sample.
     """
+
+    _share: Any = None  # under Accelerate, this rank's batch sampler
 
     def __init__(
         self,
@@ -76,6 +80,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
         self.in_order = in_order  # which older versions of torch do not take
         self._tables = SeekTables()
         self._policy = ErrorPolicy(on_error, max_errors, self._tables)
+        support_accelerate()
 
     @property
     def errors(self) -> list[SampleError]:
@@ -89,6 +94,19 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
     def explain(self) -> str:
         """What runs where, and what would make it faster, for a person to read."""
         return _report.explain(self)
+
+    def _with_options_of(self, stock: Any) -> DataLoader[Any]:
+        """A copy in place of a torch loader that Accelerate has made from this one. It shares
+        this loader's errors and seek tables."""
+        other = copy.copy(self)
+        vars(other).update(vars(stock), _share=None)
+        if self.batch_size and stock.batch_size is None:  # `on_error="replace"` goes by these two
+            vars(other).update(sampler=self.sampler, batch_size=self.batch_size)
+        return other
+
+    @property
+    def _index_sampler(self) -> Any:
+        return super()._index_sampler if self._share is None else self._share
 
     def _get_iterator(self) -> Any:
         return Epoch(self)

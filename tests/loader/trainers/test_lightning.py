@@ -1,10 +1,9 @@
-"""Lightning and Accelerate, with our workers making the batches."""
+"""Lightning in one process, with our workers making the batches."""
 
 import os
 
 import psutil
 import pytest
-from support.scripts import run_script
 
 import recfeed as rf
 
@@ -152,31 +151,6 @@ def test_lightning_can_rebuild_the_drop_in_with_its_own_sampler():
     assert (type(rebuilt), rebuilt.on_error, len(list(rebuilt))) == (DataLoader, "skip", 2)
 
 
-def test_accelerate_keeps_ours_only_outside_prepare(tmp_path):
-    pytest.importorskip("accelerate", reason="needs Accelerate")
-    text = """
-        import accelerate, torch
-        from accelerate.utils import send_to_device
-        from recfeed.compat.torch import DataLoader
-        from support.torch_datasets import Witness
-
-        accelerator = accelerate.Accelerator(cpu=True)
-        prepared = accelerator.prepare(DataLoader(Witness(), 8, num_workers=1))
-        print(any(facts[:, 1].any() for _, facts in prepared))
-
-        world, rank = accelerator.num_processes, accelerator.process_index
-        sampler = torch.utils.data.DistributedSampler(Witness(), world, rank)
-        loader = DataLoader(Witness(), 8, sampler=sampler, num_workers=1)
-        model = torch.nn.Linear(1, 1, bias=False)
-        model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters(), lr=1))
-        for epoch in range(3):
-            sampler.set_epoch(epoch)
-            for batch in loader:
-                x, facts = send_to_device(batch, accelerator.device)
-                assert facts[:, 1].all()
-                optimizer.zero_grad()
-                accelerator.backward(torch.nn.functional.mse_loss(model(x)[:, 0], facts[:, 0]))
-                optimizer.step()
-        print(round(model.weight.item(), 1))
-    """
-    assert run_script(tmp_path, text).split() == ["False", "2.0"]
+def test_lightning_refuses_epochs_of_unequal_length(tmp_path):
+    with pytest.raises(rf.ConfigError, match="'rollover' conflicts with Lightning"):
+        fit(make("loader").replace(last_batch="rollover"), 1, tmp_path)
