@@ -100,18 +100,15 @@ def test_the_prepared_drop_in_gives_the_batches_of_torchs_loader(job):
 
 
 def test_the_drop_in_skips_to_the_very_next_batch_of_a_later_epoch(job):
-    for expected, rest, is_ours in chain(*job("accelerate.drop_in_skips")):
-        assert is_ours
-        assert list(map(len, rest)) == list(map(len, expected))
-        # The bad sample's substitute is drawn anew.
-        assert sum(a != b for a, b in zip(flat(rest), flat(expected), strict=True)) <= 1
+    for expected, rest, on_error in chain(*job("accelerate.drop_in_skips")):
+        assert (rest, on_error) == (expected, "replace")
 
 
 def test_the_prepared_drop_in_keeps_its_options(job):
-    labels, errors, max_errors, warning = job("accelerate.drop_in_options")[1]
+    (*_, warnings), (labels, errors, max_errors, _) = job("accelerate.drop_in_options")
     assert (len(labels), errors, max_errors) == (14, [5], 3)
     assert [5] not in labels
-    assert "use_seedable_sampler" in warning
+    assert "may not be the ones" in warnings[0]
 
 
 @pytest.mark.parametrize("trainer", ["accelerate", "transformers", "lightning"])

@@ -66,6 +66,5 @@ def main():
                 except Exception:
                     traceback.print_exc()
                     results[f"{trainer}.{name}"] = {"failure": traceback.format_exc()}
-                print(name, __import__("time").process_time(), file=open("/tmp/w/trainers_log"+rank,"a"))  # DEV
                 dist.barrier()
     print(json.dumps(results))

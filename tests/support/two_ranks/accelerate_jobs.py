@@ -1,4 +1,5 @@
 import itertools
+import shutil
 import warnings
 
 import torch
@@ -7,6 +8,7 @@ from torch.utils import data
 
 import recfeed as rf
 from recfeed.compat.torch import DataLoader
+from support import DATA
 from support.two_ranks import COUNT, Numbers, make, refusal
 
 FIELDS = {"labels": "target", "name": "name"}
@@ -48,7 +50,7 @@ def gathers():
         "drop-in, split": _gathered(DataLoader(Numbers(), 4), split_batches=True)[:2],
         "drop-in, dispatched": _gathered(DataLoader(Numbers(), 4), dispatch_batches=True)[:2],
         "drop-in, own sampler": _gathered(DataLoader(Numbers(), 4, sampler=odd)),
-        "drop-in, skip": _gathered(DataLoader(Numbers({0, 2, 25}), 4, on_error="skip")),
+        "drop-in, skip": _gathered(DataLoader(Numbers({0, 2, 25}), 4, on_error="skip"))[:2],
     }
 
 
@@ -116,18 +118,30 @@ def drop_in_equals_torch():
 
 
 def drop_in_skips():
+    """What follows 2 batches of epoch 1: in the first run, and in one that loads its state."""
+
+    def started(seed, **options):
+        torch.manual_seed(seed)
+        accelerator = _accelerator(data_seed=7, **options)
+        loader = DataLoader(Numbers(), 4, shuffle=True, on_error="replace")
+        return accelerator, accelerator.prepare(loader)
+
     results = []
-    for options in ({}, {"dispatch_batches": True}, {"split_batches": True}):
-        accelerator = _accelerator(use_seedable_sampler=True, data_seed=7, **options)
-        whole, resumed = (
-            accelerator.prepare(DataLoader(Numbers({5}), 4, shuffle=True, on_error="replace"))
-            for _ in range(2)
-        )
-        rest = skip_first_batches(resumed, 2)
-        for loader in (whole, rest):
-            loader.set_epoch(1)
-        is_ours = isinstance(rest, DataLoader) and rest.on_error == "replace"
-        results.append([_labels(whole)[2:], _labels(rest), is_ours])
+    for way in ("even_batches", "use_seedable_sampler", "dispatch_batches", "split_batches"):
+        (accelerator, loader), whole = started(0, **{way: True}), []
+        list(loader)
+        for batch in loader:
+            whole.append(accelerator.gather_for_metrics(batch["labels"]).tolist())
+            if len(whole) == 2:
+                accelerator.save_state(f"../{way}")
+        if way == "even_batches" and accelerator.is_main_process:  # as a release wrote it
+            shutil.copy(DATA / "formats/drop-in-order-v1.bin", f"../{way}/dl_state_dict_1.bin")
+        accelerator.wait_for_everyone()
+        accelerator, loader = started(1, **{way: True})
+        accelerator.load_state(f"../{way}")
+        rest = skip_first_batches(loader, 2)
+        labels = [accelerator.gather_for_metrics(batch["labels"]).tolist() for batch in rest]
+        results.append([whole[2:], labels, rest.on_error])
     return results
 
 
@@ -136,7 +150,12 @@ def drop_in_options():
     labels = _labels(_accelerator().prepare(loader))
     with warnings.catch_warnings(record=True) as caught:
         rest = skip_first_batches(DataLoader(Numbers(), 4, shuffle=True, max_errors=3), 1)
-    return labels, [error.index for error in loader.errors], rest.max_errors, str(caught[0].message)
+    return (
+        labels,
+        [error.index for error in loader.errors],
+        rest.max_errors,
+        [str(w.message) for w in caught],
+    )
 
 
 def refusals():

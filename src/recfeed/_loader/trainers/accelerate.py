@@ -3,7 +3,7 @@ program that gives Accelerate none of our loaders."""
 
 from __future__ import annotations
 
-import dataclasses
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +16,8 @@ from recfeed._core import trees, validate
 from recfeed._core.errors import ConfigError
 from recfeed._loader.loader import Loader
 from recfeed._loader.trainers import drop_in
-from recfeed._loader.trainers.prepared import PreparedLoader, SavedLoader, real_rows
+from recfeed._loader.trainers.prepared import PreparedLoader, real_rows
+from recfeed._loader.trainers.saved import Saved, SavedDropIn, SavedLoader
 
 _Original = Callable[..., Any]
 
@@ -38,7 +39,11 @@ def _prepare_loader(
     slice_fn_for_dispatch: Any = None,
 ) -> Any:
     if not isinstance(data_loader, Loader):
-        return original(self, data_loader, device_placement, slice_fn_for_dispatch)
+        made = original(self, data_loader, device_placement, slice_fn_for_dispatch)
+        if made is not data_loader and drop_in.is_drop_in(made):
+            is_sampled_here = self.is_main_process or drop_in.dispatched_to(made) == 1
+            self._dataloaders.append(SavedDropIn(made, is_sampled_here))
+        return made
     loader = data_loader.loader if isinstance(data_loader, PreparedLoader) else data_loader
     if self.num_processes > 1:
         _check_dividing(self, loader)
@@ -75,9 +80,9 @@ def _prepare_torch_loader(original: _Original, dataloader: Any, *args: Any, **op
 def _skip_first_batches(original: _Original, dataloader: Any, num_batches: int = 0) -> Any:
     if isinstance(dataloader, Loader):
         is_prepared = isinstance(dataloader, PreparedLoader)
-        prepared: Any = dataloader if is_prepared else PreparedLoader(dataloader)
-        skipped = prepared.skipped + validate.integer("num_batches", num_batches, 0)
-        return dataclasses.replace(prepared, skipped=skipped)
+        rest: Any = copy.copy(dataloader) if is_prepared else PreparedLoader(dataloader)
+        rest.skipped += validate.integer("num_batches", num_batches, 0)
+        return rest
     if drop_in.is_drop_in(dataloader):
         return drop_in.skipping(original, dataloader, num_batches)
     return original(dataloader, num_batches)
@@ -101,7 +106,7 @@ def _gather_for_metrics(
 
 def _gather(original: _Original, self: Any, tensor: Any) -> Any:
     """The ranks' batches may differ in length, on which a collective would abort or hang."""
-    is_ours = any(type(e) is SavedLoader or drop_in.is_drop_in(e) for e in self._dataloaders)
+    is_ours = any(isinstance(each, Saved) or drop_in.is_drop_in(each) for each in self._dataloaders)
     if self.num_processes == 1 or not is_ours:
         return original(self, tensor)
     gather = functools.partial(_gather_unequal, functools.partial(original, self))

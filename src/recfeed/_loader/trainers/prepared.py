@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,9 @@ class PreparedLoader:
         """It passes for its loader in `isinstance`, as Accelerate's own wrappers do."""
         return type(self.loader)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.loader, self.device, self.non_blocking, self.skipped)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.loader, name)
 
@@ -82,9 +85,10 @@ class PreparedLoader:
         return self.loader.batch_size and self.loader.batch_size * self.loader._order.shard.world
 
     def replace(self, **options: Any) -> PreparedLoader:
-        loader = self.loader.replace(**options)
-        loader._take_share("accelerator.prepare")
-        return dataclasses.replace(self, loader=loader)
+        other = copy.copy(self)
+        other.loader = self.loader.replace(**options)
+        other.loader._take_share("accelerator.prepare")
+        return other
 
     def __len__(self) -> int:
         return max(len(self.loader) - self.skipped, 0)
@@ -116,29 +120,3 @@ class PreparedLoader:
         if self.device is None:
             return batch
         return send_to_device(batch, self.device, non_blocking=self.non_blocking)
-
-
-@dataclass(eq=False)
-class SavedLoader:
-    """Stands for a loader in an accelerator's list, which `save_state` and `load_state` go over.
-
-    Attributes:
-        is_stateful: the accelerator has `use_stateful_dataloader`. Without that option a script
-            skips batches by itself, so only the epoch is restored.
-    """
-
-    loader: Loader
-    is_stateful: bool
-
-    dataset = None
-    use_stateful_dataloader = True
-    batch_sampler = SimpleNamespace(even_batches=True)  # which `join_uneven_inputs` sets
-
-    def state_dict(self) -> dict[str, Any]:
-        return self.loader._next_state()
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if self.is_stateful:
-            self.loader.load_state_dict(state)
-        else:
-            self.loader.set_epoch(state["epoch"])

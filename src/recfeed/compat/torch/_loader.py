@@ -27,7 +27,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
         defer: whether `PIL.Image.open` gives deferred images while the data set reads a sample.
     """
 
-    _share: Any = None  # under Accelerate, this rank's batch sampler
+    _batches: Any = None  # under Accelerate, this rank's batch sampler
 
     def __init__(
         self,
@@ -99,14 +99,14 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
         """A copy in place of a torch loader that Accelerate has made from this one. It shares
         this loader's errors and seek tables."""
         other = copy.copy(self)
-        vars(other).update(vars(stock), _share=None)
+        vars(other).update(vars(stock), _batches=None)
         if self.batch_size and stock.batch_size is None:  # `on_error="replace"` goes by these two
             vars(other).update(sampler=self.sampler, batch_size=self.batch_size)
         return other
 
     @property
     def _index_sampler(self) -> Any:
-        return super()._index_sampler if self._share is None else self._share
+        return super()._index_sampler if self._batches is None else self._batches
 
     def _get_iterator(self) -> Any:
         return Epoch(self)
