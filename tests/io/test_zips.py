@@ -140,6 +140,27 @@ def test_coco_as_it_is_downloaded(tmp_path):
         assert boxes == [[1, 1, 2, 10, 11]]
 
 
+@METHODS
+@pytest.mark.parametrize("top", ["", "train/"])
+@pytest.mark.parametrize("place", ["beside", "root", "inside", "metadata"])
+def test_a_table_with_its_images_in_a_zip(tmp_path, method, top, place):
+    files, table = {f"0{n}.jpg": IMAGES[n] for n in range(3)}, "id,label\n02,b\n00,a\n01,b\n"
+    if place == "metadata":
+        files["metadata.csv"] = table.replace(",", ".jpg,").replace("id.jpg", "file_name")
+    elif place == "inside":
+        files["labels.csv"] = table
+    path = write_zip(tmp_path / "train.zip", files, method, top)
+    if place == "beside":
+        write_zip(tmp_path / "test.zip", dict.fromkeys(files, IMAGES[9]))
+        source = rf.open(box_sets.put(tmp_path / "train.csv", table))
+    elif place == "root":
+        source = rf.Table(box_sets.put(tmp_path / "elsewhere/a.csv", table), root=path)
+    else:
+        source = rf.open(path if place == "metadata" else path / top / "labels.csv")
+    assert samples_of(source) == [(IMAGES[2], 1), (IMAGES[0], 0), (IMAGES[1], 1)]
+    assert len(epoch_of(source)[0]) == 2
+
+
 def test_zip64_data_descriptors_and_a_program_in_front(tmp_path, monkeypatch):
     class Pipe(io.BytesIO):
         def seek(self, *_):

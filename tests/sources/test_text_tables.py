@@ -101,6 +101,9 @@ def test_a_row_is_never_swallowed_or_cut(table_of, rows, message):
         (["TRUE", "false"], [True, False]),
         (["1,234.5", "2"], [1234.5, 2]),
         (["0,05", "1,5"], [0.05, 1.5]),
+        (["-3,75", "1.234"], [-3.75, 1234]),
+        (["1.234", "2"], [1.234, 2]),
+        (["0,5", "1,2"], None),
         (["[1, 2]", "[3, 4]"], [[1, 2], [3, 4]]),
         (["1,234", "2"], None),
         (["01", "2"], None),
@@ -118,6 +121,24 @@ def test_a_mistyped_number_is_doubted(table_of):
     table = table_of("file,x,y\n0.jpg,1,a\n1.jpg,1O,b\n2.jpg,0,3\n")
     assert table.columns["x"].doubt()[0] == 1
     assert table.columns["y"].doubt() is None
+
+
+@pytest.mark.parametrize("odd", ["CAT", "cat.", "\uff43\uff41\uff54"])
+def test_a_name_that_is_spelled_in_two_ways_is_doubted(table_of, odd):
+    table = table_of(f"file,x,y\n0.jpg,{odd},a\n1.jpg,cat,A\n2.jpg,cat,b\n")
+    row, reason = table.columns["x"].doubt()
+    assert (row, table.columns["y"].doubt()) == (0, None)
+    assert "is spelled 'cat' in other rows" in reason
+
+
+def test_fractions_in_quotes_are_doubted(table_of):
+    table = table_of('{"x": "1", "y": "007"}\n{"x": "0.5", "y": "0"}', read_jsonl)
+    assert (table.columns["x"].doubt()[0], table.columns["y"].doubt()) == (1, None)
+
+
+def test_decimal_commas_in_one_column_make_points_thousands_in_another(table_of):
+    table = table_of("file;x;y;z\n0.jpg;0,5;3.000;0.25\n1.jpg;2;12\xa0500;1.125\n")
+    assert [values_of(table)[name] for name in "xyz"] == [[0.5, 2], [3000, 12500], [0.25, 1.125]]
 
 
 def test_two_columns_of_one_name_both_lose_it(table_of):

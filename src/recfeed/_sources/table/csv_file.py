@@ -24,6 +24,7 @@ from recfeed._sources.table.text_table import (
     TextTable,
     packed,
     require_table_size,
+    shows_decimal_commas,
 )
 
 MAX_CELL_CHARACTERS = 2**26
@@ -48,7 +49,8 @@ def read_csv(file: File) -> TextTable:
             for number, column in enumerate(blocks):
                 column.append(packed(list(map(str.strip, cells[number :: layout.width]))))
     # Spreadsheets separate with semicolons where the comma is the decimal mark.
-    columns = [TextColumn(own, has_decimal_commas=layout.separator == ";") for own in blocks]
+    has_commas = any(shows_decimal_commas(own, layout.separator == ";") for own in blocks)
+    columns = [TextColumn(own, has_decimal_commas=has_commas) for own in blocks]
     lines = np.array(reader.lines, np.int64)
     return TextTable(_named(file.path, layout.header, columns), lines, layout.header is not None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import posixpath
 import re
@@ -121,7 +122,8 @@ class _Finder:
 
     def __init__(self, storage: Storage, frame: Frame, root: str | None) -> None:
         self._storage, self._frame, self._root = storage, frame, default_root(frame, root)
-        self._searches = root is None and frame.path is not None
+        is_zip = suffix_of(root or "") == ".zip"  # which often has a top folder
+        self._searches = is_zip or (root is None and frame.path is not None)
         self._by_stem = cache(self._listed)
 
     def has_files(self, cells: Strings) -> bool:
@@ -170,10 +172,12 @@ class _Finder:
             return [self._root]
         own = splits.meaning(splits.word_in(split_of(posixpath.basename(self._frame.path or ""))))
         by_split = defaultdict(list)
-        for folder in self._other_folders(probes) if self._searches else ():
-            if 2 * count(join(self._root, folder)) > len(probes):
-                word = splits.meaning(splits.word_in(folder))
-                by_split[word if own else ""].append(join(self._root, folder))
+        # A zip that has been unpacked beside itself is not a second place.
+        for folders in (self._other_folders(probes), self._zips()) if self._searches else ():
+            for folder in () if by_split else folders:
+                if 2 * count(join(self._root, folder)) > len(probes):
+                    word = splits.meaning(splits.word_in(folder))
+                    by_split[word if own else ""].append(join(self._root, folder))
         # The images of val.csv may be among those of train, but those of train.csv are not in test.
         fallback = by_split["train"] if own != "test" else []
         return by_split[own] or by_split[""] or fallback
@@ -185,6 +189,13 @@ class _Finder:
             yield name
             if len(inner := visible(self._storage, join(self._root, name)).folders) <= 4:
                 yield from (posixpath.join(name, own) for own in inner)
+
+    def _zips(self) -> Iterator[str]:
+        """Yield those beside the table, and their top folders."""
+        for name in having((".zip",), visible(self._storage, self._root or ".").files):
+            with contextlib.suppress(FormatError):  # it may have nothing to do with the table
+                tops = visible(self._storage, join(self._root, name)).folders[:_MAX_FOLDERS]
+                yield from (name, *(posixpath.join(name, top) for top in tops))
 
     def _is_file(self, folder: str, name: str) -> bool:
         path = join(folder, name)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core.errors import FormatError, printable
+from recfeed._sources.classes import class_name
 from recfeed._sources.issues import quoted
 from recfeed._sources.strings import Strings
 
@@ -30,11 +31,12 @@ _WHOLE = r"(?:0|[1-9][0-9]{0,18})"
 _INTEGER = re.compile(rf"[+-]?{_WHOLE}")
 _POINT = re.compile(rf"[+-]?(?:(?:{_WHOLE}(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)")
 _GROUPED_POINT = re.compile(r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+\.[0-9]+")
-_COMMA = re.compile(
-    rf"[+-]?(?:{_WHOLE}(?:,[0-9]+)?(?:e[+-]?[0-9]+)?|[1-9][0-9]{{0,2}}(?:[. ][0-9]{{3}})+,[0-9]+)"
-)
+_THOUSANDS = r"[1-9][0-9]{0,2}(?:[. ][0-9]{3})+"
+_COMMA = re.compile(rf"[+-]?(?:{_WHOLE}|{_THOUSANDS})(?:,[0-9]+)?(?:e[+-]?[0-9]+)?")
 # "1,2" may be two labels and "1,234" a thousand. These can be neither.
-_SURE_COMMA = re.compile(r"-0,.*|[^,]*,0[0-9](?:[0-9]{2,})?|0,0[0-9]+|.*,.*e.*|.*\..*,.*")
+_SURE_COMMA = re.compile(
+    r"-(?!1,)[0-9]+,(?![0-9]{3}$).*|[^,]*,0[0-9](?:[0-9]{2,})?|0,0[0-9]+|.*,.*e.*|.*\..*,.*"
+)
 _DIGITS_AND_MARKS = re.compile(r"[+-]?[0-9][0-9.,' ]*%?")
 
 
@@ -58,6 +60,19 @@ def unpacked(block: bytes) -> list[bytes]:
 def _plain(cell: bytes) -> str:
     text = cell.decode().lower()
     return text if cell.isascii() else unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+
+
+def shows_decimal_commas(blocks: list[bytes], is_likely: bool) -> bool:
+    """Whether a column has decimal commas. Unless those are likely, a cell must prove it."""
+    if not any(b"," in block for block in blocks):
+        return False
+    is_shown = False
+    for block in blocks:
+        for text in map(_plain, set(unpacked(block))):
+            if _number(text, "comma") is None:
+                return False
+            is_shown |= "," in text and (is_likely or bool(_SURE_COMMA.fullmatch(text)))
+    return is_shown
 
 
 class TextColumn:
@@ -107,25 +122,33 @@ class TextColumn:
             return self._vectors()
         if self.is_json:
             return None
-        for spelling in ("flag", "point", "comma"):
+        for spelling in ("flag", *["comma"] * self._has_decimal_commas, "point"):
             if (found := self._spelt(spelling)) is not None:
                 return found
         return None
 
     def doubt(self) -> tuple[int, str] | None:
-        """For a column that stayed text: a row that keeps it from being numbers, and the reason.
+        """For a column that stayed text: a row that seems mistyped, and the reason.
 
         It is None if the cells are plainly names. Otherwise, making classes of them would turn
-        one mistyped number into a new numbering of all the labels.
+        one slip into a new numbering of all the labels.
         """
-        if self._is_text or self.is_json:
-            return None
-        counts = Counter(self)
+        counts = Counter(() if self.is_json else self)
+        odd, reason = self._odd_numbers(counts) or _odd_spelling(counts) or ((), "")
+        rows = enumerate(self if odd else ())
+        return next(((row, f"{quoted(cell)} {reason}") for row, cell in rows if cell in odd), None)
+
+    def _odd_numbers(self, counts: Counter[bytes]) -> tuple[set[bytes], str] | None:
         cells = {cell: text for cell in counts if (text := _plain(cell)) not in _NO_VALUE}
         marked = {cell for cell, text in cells.items() if is_number(text)}
         numbers, filled = (sum(counts[cell] for cell in some) for some in (marked, cells))
         if numbers * 2 <= filled:
             return None
+        if self._is_text:
+            odd = {
+                cell for cell in marked if not _INTEGER.fullmatch(cells[cell].lstrip("0") or "0")
+            }
+            return (odd, "is a number in quotes. Remove them") if odd else None
         odd = set(cells) - marked
         reason = "is not a number, as most of the column is. Correct the cell"
         if not odd:
@@ -138,27 +161,25 @@ class TextColumn:
             cells[cell].isalpha() and counts[cell] > 1 for cell in odd
         ):
             return None  # such as the digits and "blank"
-        found = ((row, f"{quoted(cell)} {reason}") for row, cell in enumerate(self) if cell in odd)
-        return next(found, None)
+        return (odd, reason) if odd else None
 
     def _spelt(self, spelling: str) -> NDArray[Any] | None:
         """Return the numbers if every cell has that spelling, or stands for a missing value."""
-        parts, is_sure = [], spelling != "comma" or self._has_decimal_commas
+        parts = []
         for block in self._blocks:
             cells = unpacked(block)
             values: dict[bytes, float] = {}
             for cell in set(cells):
-                if (value := _number(text := _plain(cell), spelling)) is None:
+                if (value := _number(_plain(cell), spelling)) is None:
                     return None
                 values[cell] = value
-                is_sure = is_sure or bool(_SURE_COMMA.fullmatch(text))
             is_whole = set(map(type, values.values())) <= {int}
             if any(type(v) is int and abs(v) >= 2**63 for v in values.values()):
                 return None
             dtype = np.int64 if is_whole else np.float64
             parts.append(np.fromiter(map(values.__getitem__, cells), dtype, len(cells)))
         found = np.concatenate(parts)
-        if not is_sure or np.isnan(found).all():
+        if np.isnan(found).all():
             return None
         return found.astype(bool) if spelling == "flag" and found.dtype == np.int64 else found
 
@@ -172,6 +193,17 @@ class TextColumn:
         return None
 
 
+def _odd_spelling(counts: Counter[bytes]) -> tuple[set[bytes], str] | None:
+    """Find a name that is another but for its case, its width or a stray mark at its end."""
+    usual: dict[str, str] = {}
+    for cell, _ in counts.most_common():
+        key, name = _plain(cell).strip(" .,;\0"), class_name(cell.decode())
+        # A set of letters has both "a" and "A".
+        if len(key) > 1 and usual.setdefault(key, name) != name:
+            return {cell}, f"is spelled {quoted(usual[key])} in other rows. Spell them alike"
+    return None
+
+
 def _number(text: str, spelling: str) -> float | None:
     if text in _NO_VALUE:
         return math.nan
@@ -180,8 +212,9 @@ def _number(text: str, spelling: str) -> float | None:
     if _INTEGER.fullmatch(text):
         return int(text)
     if spelling == "comma":
-        is_valid = _COMMA.fullmatch(text)
-        return float(re.sub("[. ]", "", text).replace(",", ".")) if is_valid else None
+        if not _COMMA.fullmatch(text):
+            return None
+        return _number(re.sub("[. ]", "", text).replace(",", "."), "point")
     is_valid = _POINT.fullmatch(text) or _GROUPED_POINT.fullmatch(text)
     return float(text.replace(",", "")) if is_valid else None
 
