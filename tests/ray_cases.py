@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import zipfile
 
 import numpy as np
 import pytest
@@ -120,6 +121,16 @@ def test_index_writes_the_same_files(on_ray, damaged):
         path.with_suffix(".seek").unlink()
         write_seek(rf.open(path))
     assert contents(damaged.parent) == written
+
+
+def test_a_zip_is_packed_and_indexed(on_ray, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "pets.zip", "w") as archive:
+        for n, image in enumerate(IMAGES):
+            archive.writestr(f"{n // 4}/{n}.jpg", image, zipfile.ZIP_DEFLATED * (n % 2))
+    on_ray.pack(path, tmp_path / "pets.rec")
+    packed = rf.open(tmp_path / "pets.rec")
+    assert [packed.read(n) for n in range(7)] == [(IMAGES[n], n // 4) for n in range(7)]
+    assert [each.tables for each in on_ray.index(path)] == [7]
 
 
 def test_index_gives_each_of_several_tars_its_files(on_ray, tmp_path):

@@ -11,7 +11,7 @@ from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_STORED
 
 import numpy as np
 import pytest
-from support import box_sets
+from support import box_sets, encode
 from support.cli import command
 from support.files import flip, overwrite
 from support.source_kinds import IMAGES
@@ -161,6 +161,16 @@ def test_a_table_with_its_images_in_a_zip(tmp_path, method, top, place):
     assert len(epoch_of(source)[0]) == 2
 
 
+@METHODS
+def test_masks(tmp_path, method):
+    values = np.arange(box_sets.HEIGHT * box_sets.WIDTH).reshape(box_sets.HEIGHT, -1) % 5
+    files = {"0.jpg": box_sets.PHOTO, "0.png": encode(values[..., None].astype(np.uint8), "PNG")}
+    source = rf.Images(
+        ["0.jpg"], masks=["0.png"], root=write_zip(tmp_path / "a.zip", files, method)
+    )
+    np.testing.assert_array_equal(source[0][1].array, values)
+
+
 def test_zip64_data_descriptors_and_a_program_in_front(tmp_path, monkeypatch):
     class Pipe(io.BytesIO):
         def seek(self, *_):
@@ -220,12 +230,14 @@ def test_what_cannot_be_read_is_refused_on_opening(tmp_path, offset, layout, val
 def test_other_refusals(tmp_path, monkeypatch):
     whole = write_zip(tmp_path / "a.zip", PETS).read_bytes()
     box_sets.put(tmp_path / "cut.zip", whole[:-30])
+    box_sets.put(tmp_path / "download", whole)
     write_zip(tmp_path / "bz.zip", PETS, ZIP_BZIP2)
     write_zip(tmp_path / "empty.zip", {})
     write_zip(tmp_path / "outer.zip", {"train.zip": whole})
     write_zip(tmp_path / "packed.zip", {"a.tar": bytes(1024)})
     for name, message in [
         ("cut.zip", "is not a whole zip"),
+        ("download", "a name that ends in .zip"),
         ("bz.zip", "compressed with bzip2"),
         ("empty.zip", "is empty"),
         ("outer.zip", "zip inside a zip"),

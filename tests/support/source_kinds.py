@@ -18,7 +18,7 @@ STEPS = [T.RandomResizedCrop(16)]
 KINDS = [
     *("plain.rec", "indexed.rec", "no index.rec", "parts/*.rec", "tars/s-{000..002}.tar", "tars"),
     *("folder", "folder/*/*.jpg", "list.lst", "faces", "pairs.bin", "voc", "coco/instances.json"),
-    *("yolo/data.yaml", "boxes.rec", "masks"),
+    *("yolo/data.yaml", "boxes.rec", "masks", "folder.zip"),
 ]
 
 
@@ -54,6 +54,7 @@ def write_every_kind(root):
         (root / f"yolo/labels/val/{n}.txt").write_text(f"{n % 2} 0.5 0.5 0.{n + 3} 0.5\n")
         (root / f"masks/{n}.png").write_bytes(encode(picture(40, 56, n, 1) // 64, "PNG"))
     index(rf.open(root / "folder"))
+    index(rf.open(shutil.make_archive(root / "folder", "zip", root, "folder")))
     (root / "list.lst").write_text("".join(f"{n}\t{n}\t{name}\n" for n, name in enumerate(names)))
     (root / "yolo/data.yaml").write_text("val: ../yolo/images/val\nnames: [cat, dog]\n")
     shutil.copytree(DATA / "awkward/09_face_layout", root / "faces")

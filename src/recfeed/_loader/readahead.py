@@ -80,7 +80,7 @@ class ReadAhead:
     @property
     def window(self) -> int:
         """The samples to have read beyond the batches that are being built."""
-        if not (self._depth and (self._is_remote or (self._is_slow and self._knows_order))):
+        if not (self._depth and (self._is_remote or (self.is_on and self._knows_order))):
             return 0
         return max(min(MOST_SAMPLES, int(MOST_BYTES / self._sample_bytes), self._length), 1)
 

@@ -75,6 +75,8 @@ def _file(storage: Storage, path: str) -> str:
     advice = "Check the path"
     if suffix in COMPANION_SUFFIXES:
         advice = "Open the data that it goes with"
+    elif head.startswith(b"PK\3\4"):
+        advice = "If it is a zip of images, give it a name that ends in .zip"
     elif suffix in (".xml", ".txt"):
         advice = "If it belongs to a VOC or YOLO set, open that set's folder"
     raise FormatError(

@@ -127,7 +127,7 @@ def _members(file: File, infos: list[zipfile.ZipInfo]) -> NDArray[np.int64]:
         if info.volume or not 0 <= offset < end - packed_size:
             raise FormatError(
                 f"{printable(file.path)} is damaged, or is one part of a split zip: "
-                f"{printable(info.filename)} is not where it is listed. Copy it again, or join "
+                f"{printable(_name_of(info))} is not where it is listed. Copy it again, or join "
                 "the parts."
             )
         method = ENCRYPTED if info.flag_bits & _ENCRYPTED_FLAG else info.compress_type
