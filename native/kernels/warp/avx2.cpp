@@ -233,26 +233,99 @@ void bilinear(const Source& source, Positions positions, std::uint8_t* const* ro
                                                                             rows);
 }
 
-struct Levels {
-  RF_INLINE __m256d load(const std::uint8_t* pixel) {
-    return _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_loadu_si32(pixel)));
-  }
-
-  RF_INLINE std::uint32_t clamped(__m256d levels) {
-    const __m128i whole = _mm256_cvttpd_epi32(levels), words = _mm_packs_epi32(whole, whole);
-    return static_cast<std::uint32_t>(_mm_cvtsi128_si32(_mm_packus_epi16(words, words)));
-  }
+// Four positions along one axis of the source.
+struct Place {
+  __m256d inside, fraction;
+  __m128i pixel;  // the last whose centre is at or before the position, counted from the border
 };
+
+RF_INLINE Place place_of(__m256d at, int first, int count) {
+  const __m256d centred = at - 0.5, before = _mm256_floor_pd(centred);
+  return {_mm256_and_pd(_mm256_cmp_pd(at, _mm256_set1_pd(first), _CMP_GE_OQ),
+                        _mm256_cmp_pd(at, _mm256_set1_pd(first + count), _CMP_LT_OQ)),
+          centred - before, _mm256_cvttpd_epi32(before + static_cast<double>(kBorder - first))};
+}
+
+RF_INLINE bool is_zero(__m256d values) {
+  return _mm256_testz_si256(_mm256_castpd_si256(values), _mm256_castpd_si256(values));
+}
+
+// The low halves of four 64-bit masks.
+RF_INLINE __m128i narrowed(__m256d masks) {
+  return _mm256_castsi256_si128(_mm256_permutevar8x32_epi32(
+      _mm256_castpd_si256(masks), _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0)));
+}
+
+// `taps[k]` becomes the pixel `k` places after each of the four that `first` numbers.
+RF_INLINE void load_taps(const std::uint8_t* pixels, const unsigned (&first)[4],
+                         __m128i (&taps)[4]) {
+  const auto at = [&](int i) { return load16(pixels + std::size_t{4} * first[i]); };
+  const __m128i low[] = {_mm_unpacklo_epi32(at(0), at(1)), _mm_unpacklo_epi32(at(2), at(3))};
+  const __m128i high[] = {_mm_unpackhi_epi32(at(0), at(1)), _mm_unpackhi_epi32(at(2), at(3))};
+  taps[0] = _mm_unpacklo_epi64(low[0], low[1]);
+  taps[1] = _mm_unpackhi_epi64(low[0], low[1]);
+  taps[2] = _mm_unpacklo_epi64(high[0], high[1]);
+  taps[3] = _mm_unpackhi_epi64(high[0], high[1]);
+}
+
+// Shears and shifts have whole positions along one axis, and need only one tap along it.
+template <bool Cubic, bool Across, bool Down>
+RF_INLINE void blend_four(const Source& source, const Place& x, const Place& y,
+                          std::uint8_t* const* rows, int at) {
+  const __m128i inside = narrowed(_mm256_and_pd(x.inside, y.inside)), one = _mm_set1_epi32(1);
+  const __m128i above = _mm_mullo_epi32(_mm_sub_epi32(y.pixel, one), _mm_set1_epi32(source.pitch));
+  unsigned first[4];
+  store16(first, _mm_and_si128(_mm_add_epi32(above, _mm_sub_epi32(x.pixel, one)), inside));
+  __m128i taps[4][4];
+  for (int row = Down && Cubic ? 0 : 1; row < (Down ? 3 + Cubic : 2); row++) {
+    load_taps(source.pixels + std::size_t{4} * source.pitch * row, first, taps[row]);
+  }
+  for (int c = 0; c < source.channels; c++) {
+    const __m128i picks = _mm_add_epi32(_mm_setr_epi32(0, 4, 8, 12), _mm_set1_epi32(c - 256));
+    const auto along = [&](int down) {
+      const auto tap = [&](int across) {
+        return _mm256_cvtepi32_pd(_mm_shuffle_epi8(taps[down + 1][across + 1], picks));
+      };
+      return Across ? interpolated<Cubic>(tap, x.fraction) : tap(0);
+    };
+    const __m128i levels =
+        _mm256_cvttpd_epi32(Down ? interpolated<Cubic>(along, y.fraction) : along(0));
+    const __m128i shown = _mm_blendv_epi8(_mm_set1_epi32(source.fill[c]), levels, inside);
+    const __m128i words = _mm_packs_epi32(shown, shown);
+    _mm_storeu_si32(rows[c] + at, _mm_packus_epi16(words, words));
+  }
+}
+
+template <bool Cubic>
+void sample_exactly(const Source& given, const Matrix& matrix, Rect row,
+                    std::uint8_t* const* rows) {
+  const Source source = given;  // which the stores of bytes cannot be thought to change
+  const Line across = line_of(matrix.x, row.top, 1), down = line_of(matrix.y, row.top, 1);
+  const Line divisor = line_of(matrix.w, row.top, 1);
+  const bool is_affine = matrix.w.by_x == 0 && matrix.w.by_y == 0;
+  __m256d centres = _mm256_setr_pd(0.5, 1.5, 2.5, 3.5) + static_cast<double>(row.left);
+  for (int i = 0; i < row.width; i += 4, centres += 4.0) {
+    const auto at = [&](const Line& line) {
+      return line.slope * centres + line.rise + line.offset;
+    };
+    const auto position = [&](const Line& line) {
+      return is_affine ? at(line) : at(line) / at(divisor);
+    };
+    const Place x = place_of(position(across), source.rect.left, source.rect.width);
+    const Place y = place_of(position(down), source.rect.top, source.rect.height);
+    if (is_zero(y.fraction)) {
+      blend_four<Cubic, true, false>(source, x, y, rows, i);
+    } else if (is_zero(x.fraction)) {
+      blend_four<Cubic, false, true>(source, x, y, rows, i);
+    } else {
+      blend_four<Cubic, true, true>(source, x, y, rows, i);
+    }
+  }
+}
 
 }  // namespace
 
-const Kernels kAvx2{pack,
-                    locate<false>,
-                    locate<true>,
-                    sample<Nearest>,
-                    bilinear,
-                    sample<Bicubic>,
-                    sample_exactly<Levels, false>,
-                    sample_exactly<Levels, true>};
+const Kernels kAvx2{pack,     locate<false>,   locate<true>,          sample<Nearest>,
+                    bilinear, sample<Bicubic>, sample_exactly<false>, sample_exactly<true>};
 
 }  // namespace rf::warp

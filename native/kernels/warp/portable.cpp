@@ -79,46 +79,37 @@ void bicubic(const Source& source, Positions positions, std::uint8_t* const* row
   });
 }
 
-struct Levels {
-  double of[4];
-
-  static Levels load(const std::uint8_t* pixel) {
-    return each([&](int c) { return static_cast<double>(pixel[c]); });
-  }
-
-  static std::uint32_t clamped(const Levels& levels) {
-    std::uint32_t word = 0;
-    for (int c = 0; c < 4; c++) {
-      word |= static_cast<std::uint32_t>(std::clamp(levels.of[c], 0.0, 255.0)) << 8 * c;
+template <bool Cubic>
+void sample_exactly(const Source& source, const Matrix& matrix, Rect row,
+                    std::uint8_t* const* rows) {
+  const Rect rect = source.rect;
+  for (int i = 0; i < row.width; i++) {
+    const auto of = [&](const Plane& plane) {
+      return height_at(plane, row.left + i + 0.5, row.top + 0.5);
+    };
+    const double w = of(matrix.w), x = of(matrix.x) / w, y = of(matrix.y) / w;
+    if (!(x >= rect.left && x < rect.left + rect.width && y >= rect.top &&
+          y < rect.top + rect.height)) {
+      for (int c = 0; c < source.channels; c++) rows[c][i] = source.fill[c];
+      continue;
     }
-    return word;
+    const int left = x < 0.5 ? -1 : static_cast<int>(x - 0.5),
+              top = y < 0.5 ? -1 : static_cast<int>(y - 0.5);
+    const std::uint8_t* const pixel = pixel_at(source, left, top);
+    for (int c = 0; c < source.channels; c++) {
+      const auto along = [&](int down) {
+        const auto tap = [&](int across) { return pixel[4 * (down * source.pitch + across) + c]; };
+        return interpolated<Cubic>(tap, x - 0.5 - left);
+      };
+      const double level = interpolated<Cubic>(along, y - 0.5 - top);
+      rows[c][i] = static_cast<std::uint8_t>(std::clamp(level, 0.0, 255.0));
+    }
   }
-
-  template <class Function>
-  static Levels each(Function level) {
-    return {{level(0), level(1), level(2), level(3)}};
-  }
-
-  Levels operator+(const Levels& other) const {
-    return each([&](int c) { return of[c] + other.of[c]; });
-  }
-  Levels operator-(const Levels& other) const {
-    return each([&](int c) { return of[c] - other.of[c]; });
-  }
-  Levels operator*(double factor) const {
-    return each([&](int c) { return of[c] * factor; });
-  }
-};
+}
 
 }  // namespace
 
-const Kernels kPortable{pack,
-                        locate<false>,
-                        locate<true>,
-                        nearest,
-                        bilinear,
-                        bicubic,
-                        sample_exactly<Levels, false>,
-                        sample_exactly<Levels, true>};
+const Kernels kPortable{pack,     locate<false>, locate<true>,          nearest,
+                        bilinear, bicubic,       sample_exactly<false>, sample_exactly<true>};
 
 }  // namespace rf::warp

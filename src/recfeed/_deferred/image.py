@@ -179,11 +179,11 @@ def _find_table(source: EncodedImage) -> bool:
 
 def image_of(pending: Pending, info: dict[Any, Any]) -> DeferredImage:
     image = DeferredImage()
-    image._im, image.info = Core(pending), info
-    image._mode, image._size = pending.mode, (pending.width, pending.height)
+    image._im = core = Core(pending)
+    image._mode, image._size, image.info = pending.mode, (pending.width, pending.height), info
     session = this_thread.session
     if session and pending.width * pending.height * pending.channels < pending.held_bytes:
-        session.thumbnails.append(weakref.ref(image._im))
+        session.thumbnails.append(weakref.ref(core))
     return image
 
 
