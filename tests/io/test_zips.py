@@ -1,9 +1,11 @@
 """A zip gives what its unpacked folder gives. A bad one is refused, and says why."""
 
+import contextlib
 import io
 import json
 import os
 import pickle
+import random
 import struct
 import zipfile
 import zlib
@@ -249,6 +251,17 @@ def test_other_refusals(tmp_path, monkeypatch):
     monkeypatch.setattr(directory, "MAX_DIRECTORY_BYTES", 100)
     with pytest.raises(rf.FormatError, match="the limit is 100"):
         rf.open(tmp_path / "a.zip")
+
+
+@METHODS
+@pytest.mark.filterwarnings("ignore::recfeed.DataWarning")
+def test_random_damage_to_the_directory_never_gives_other_bytes(tmp_path, method):
+    whole, rng = write_zip(tmp_path / "a.zip", PETS, method).read_bytes(), random.Random(0)
+    for turn in range(60):
+        path = box_sets.put(tmp_path / f"{turn}.zip", whole)
+        flip(path, rng.randrange(whole.index(b"PK\1\2"), len(whole)), 1 << rng.randrange(8))
+        with contextlib.suppress(rf.FormatError, rf.SampleError):
+            assert {data for data, _ in samples_of(rf.open(path))} <= set(PETS.values())
 
 
 def test_a_member_is_not_inflated_beyond_its_listed_size(tmp_path):

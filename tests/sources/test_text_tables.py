@@ -1,5 +1,6 @@
 """CSV, TSV and JSONL as people save them give the cells that they meant, or a clear error."""
 
+import contextlib
 import csv
 import io
 import json
@@ -168,6 +169,26 @@ def test_jsonl(table_of, text):
 def test_a_bad_line_of_jsonl_is_named(table_of, line):
     with pytest.raises(rf.FormatError, match="line 2, is not"):
         table_of(f'{{"a": 1}}\n{line}\n{{"a": 2}}\n', read_jsonl)
+
+
+@pytest.mark.filterwarnings("ignore::recfeed.DataWarning")
+@pytest.mark.parametrize("read", [read_csv, read_jsonl])
+def test_any_text_gives_columns_of_one_length_or_a_format_error(table_of, read):
+    rng = random.Random(0)
+    pieces = [
+        *',;\t| "\n\n\r#[]{}:\0',
+        "a.jpg",
+        "7",
+        "0,5",
+        "id",
+        '{"a":1}\n',
+        '{"a":[1]}\n',
+        "sep=",
+    ]
+    for _ in range(300):
+        with contextlib.suppress(rf.FormatError):
+            table = table_of("".join(rng.choices(pieces, k=rng.randrange(16))), read)
+            assert {len(own) for own in values_of(table).values()} <= {len(table.lines)}
 
 
 def test_limits(table_of, monkeypatch):

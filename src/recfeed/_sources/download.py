@@ -40,8 +40,8 @@ def download(located: Located, limit: int, counts: Counter[str]) -> Future[Locat
         if own is not None
     }
     counts["slow_reads"] += max(len(listed or ()) for listed in located)
-    files = (file for own in ranges.values() for file in (own.data, own.seek))
-    files = (file.archive if isinstance(file, MemberFile) else file for file in files)
+    named = (file for own in ranges.values() for file in (own.data, own.seek))
+    files = (file.archive if isinstance(file, MemberFile) else file for file in named)
     for file in {file for file in files if type(file) is not bytes}:
         if isinstance(file, Address):
             file.storage.remote(file.url).connect(file.url)

@@ -131,7 +131,7 @@ def _by_archive(
         above, slash, name = os.fsdecode(path).rpartition("/")
         if (folder := above + slash) not in places:
             archive = storage.archive(whole := join(root, folder))
-            places[folder] = archive and (archive, archive.name_of(whole))
+            places[folder] = (archive, archive.name_of(whole)) if archive else None
         if path and (place := places[folder]):
             names[place[0]][row] = f"{place[1]}/{name}" if place[1] else name
     return names

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from recfeed._core.errors import FormatError, printable
 from recfeed._io.file import File, unreadable
-from recfeed._io.zip.member import ENCRYPTED, MAX_HEADER_BYTES, Member
+from recfeed._io.zip.member import ENCRYPTED, MAX_HEADER_BYTES, STORED, Member
 
 MAX_DIRECTORY_BYTES = 2**30  # about ten million members
 MAX_GROWTH, FREE_BYTES = 250, 2**30  # a zip may unpack to so many times its size, or to this
@@ -124,13 +124,14 @@ def _members(file: File, infos: list[zipfile.ZipInfo]) -> NDArray[np.int64]:
     for row in sorted(range(len(infos)), key=lambda row: -infos[row].header_offset):
         info = infos[row]
         offset, packed_size = info.header_offset, info.compress_size
-        if info.volume or not 0 <= offset < end - packed_size:
+        method = ENCRYPTED if info.flag_bits & _ENCRYPTED_FLAG else info.compress_type
+        has_two_sizes = method == STORED and packed_size != info.file_size
+        if info.volume or has_two_sizes or not 0 <= offset < end - packed_size:
             raise FormatError(
                 f"{printable(file.path)} is damaged, or is one part of a split zip: "
                 f"{printable(_name_of(info))} is not where it is listed. Copy it again, or join "
                 "the parts."
             )
-        method = ENCRYPTED if info.flag_bits & _ENCRYPTED_FLAG else info.compress_type
         extent, end = min(end - offset, packed_size + MAX_HEADER_BYTES), offset
         members[row] = Member(offset, packed_size, extent, info.file_size, info.CRC, method)
     return members

@@ -10,6 +10,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
@@ -139,15 +140,13 @@ class _RowReader:
             ) from None
         if end == start and "end of data" not in str(error):
             tight = re.sub(rf'" +(?={re.escape(separator)}|$)', '"', text)
-            for line, quoting in ((tight, csv.QUOTE_MINIMAL), (text, csv.QUOTE_NONE)):
+            options: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
+            for reader in (
+                csv.reader([tight], strict=True, **options),
+                csv.reader([text], quoting=csv.QUOTE_NONE, **options),
+            ):
                 with contextlib.suppress(csv.Error):
-                    (row,) = csv.reader(
-                        [line],
-                        delimiter=separator,
-                        skipinitialspace=True,
-                        strict=True,
-                        quoting=quoting,
-                    )
+                    (row,) = reader
                     if len(row) == self._layout.width:
                         return row
         raise self._stray_quote(start, end) from None

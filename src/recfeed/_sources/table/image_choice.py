@@ -171,7 +171,7 @@ class _Finder:
         if count(self._root):
             return [self._root]
         own = splits.meaning(splits.word_in(split_of(posixpath.basename(self._frame.path or ""))))
-        by_split = defaultdict(list)
+        by_split: dict[str, list[str]] = defaultdict(list)
         # A zip that has been unpacked beside itself is not a second place.
         for folders in (self._other_folders(probes), self._zips()) if self._searches else ():
             for folder in () if by_split else folders:
