@@ -16,8 +16,8 @@ struct SnappyPart {
   std::uint32_t size = 0;     // of the value
 };
 
-// A value that starts at `start` of the stream's output. `recfeed._sources.table.cells` has the
-// same for NumPy.
+// A value that starts at `start` of the stream's output. Python passes these as the rows
+// of an array.
 struct SnappyValue {
   std::uint32_t start, size;
   // The scan fills in the rest: which bytes of the stream are needed, and how to unpack them.

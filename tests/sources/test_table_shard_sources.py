@@ -1,6 +1,7 @@
 """Parquet and Arrow files as sources: beside `datasets`, indexed, and at URLs."""
 # ruff: noqa: E402
 
+import os
 import runpy
 import shutil
 
@@ -109,6 +110,20 @@ def test_index_saves_the_scan_and_the_seek_tables(tmp_path, layout, monkeypatch)
     assert list(theirs["label"]) == list(range(24))
 
 
+def test_an_edit_that_opening_cannot_see_is_found_by_the_checksums(tmp_path):
+    images = [photo[:-2] + bytes(number) + photo[-2:] for number, photo in enumerate(PHOTOS * 2)]
+    path, write = tmp_path / "train.arrow", LAYOUTS["stream"]
+    write(table_of(images), path)
+    assert main(["index", str(path)]) == 0
+    images[1:3] = images[2], images[1]
+    write(table_of(images), path)
+    os.utime(path, ns=(1, 1))
+    with pytest.raises(rf.SampleError, match=r"\(row [12]\).*run `recfeed index` again"):
+        epoch(rf.open(path))
+    assert main(["index", str(path)]) == 0
+    assert [image for image, _ in map(rf.open(path).read, range(48))] == images
+
+
 @pytest.fixture(params=["http", "s3", "hf"])
 def store(request, tmp_path, monkeypatch):
     """A server with `open`, and with the `folder` whose files that opens."""
@@ -141,5 +156,7 @@ def test_an_indexed_set_at_a_url_costs_little_more_than_its_images(store, layout
     source[0]
     encoded._pages.clear()
     store.sent.clear()
-    assert_same_batches(epoch(source, prefetch=0)[0], epoch(rf.open(store.folder))[0])
-    assert sum(store.sent) < 1.15 * sum(map(len, PHOTOS))
+    assert [source.read(row) for row in range(24)] == list(zip(PHOTOS, range(24), strict=True))
+    assert sum(store.sent) < 1.05 * sum(map(len, PHOTOS))
+    encoded._pages.clear()
+    assert_same_batches(epoch(source)[0], epoch(rf.open(store.folder))[0])

@@ -187,9 +187,7 @@ def test_a_scan_is_cached_until_the_file_changes(path, layout, monkeypatch, forb
 @pytest.mark.parametrize("layout", ["stream", "plain v2 dictionary"])
 def test_a_saved_index_serves_a_copy_but_no_other_file(path, layout, monkeypatch, forbid_scans):
     LAYOUTS[layout](table_of(values := blobs(8)), path)
-    shards = shards_of(path)
-    shards.encoded("image", "")
-    shards.write_indexes()
+    shards_of(path).write_indexes("image")
     copy = shutil.copytree(path.parent, path.parent / "copy", copy_function=shutil.copy) / path.name
     size = path.stat().st_size
     LAYOUTS[layout](table_of(values[::-1]), path)

@@ -52,6 +52,10 @@ class File(ABC):
     def read(self, offset: int = 0, count: int | None = None) -> bytes:
         return self.read_many([(offset, self.size if count is None else count)])[0]
 
+    def has_changed(self) -> bool:
+        """Whether a file on a disk was changed or removed. A read from a URL checks itself."""
+        return False
+
 
 def file_status(path: str) -> os.stat_result:
     """Return a regular file's status. A pipe is refused, since opening one may never return."""
@@ -94,6 +98,14 @@ class DiskFile(File):
         except OSError as error:
             raise unreadable(self.path, error) from error
         return found
+
+    def has_changed(self) -> bool:
+        try:
+            now = system.identity(os.stat(self.core))
+        except OSError:
+            return True
+        # As in the core, the inode is no proof.
+        return self.identity is None or now[1:] != self.identity[1:]
 
     def open(self) -> BinaryIO:
         try:

@@ -21,7 +21,6 @@ from recfeed._io.zip.member import (
     DamagedError,
     Member,
     MemberFile,
-    has_changed,
     require_method,
 )
 
@@ -77,7 +76,7 @@ class Zipped:
                 found[row] = _read(archive, member)
         # After the reads, so that a change while they ran is seen too.
         used = {self._numbers[row] for row in found} - {_MISSING}
-        changed = {number for number in used if has_changed(self._archives[number])}
+        changed = {number for number in used if self._archives[number].has_changed()}
         return {
             row: failed(Status.replaced)
             if self._numbers[row] in changed

@@ -63,6 +63,8 @@ def index_by(
     if (path := source._seek_path) is None:
         raise ConfigError(NOT_INDEXABLE)
     result = Indexed(without_secrets(path))
+    # First, since it may correct where the samples are.
+    source._write_companions()
     earlier = _EarlierFile(source, path, is_ignored=force)
     rows = range(len(source))
     jobs = (rows[start : start + CHUNK_SAMPLES] for start in rows[::CHUNK_SAMPLES])
@@ -80,7 +82,6 @@ def index_by(
     work = functools.partial(_index, source, earlier.core, earlier.count)
     with contextlib.closing(run(work, jobs)) as parts:
         seek.write(path, len(rows), entries(parts), source._storage)
-    source._write_companions()
     return result
 
 

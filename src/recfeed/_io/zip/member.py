@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 from recfeed._core.errors import FormatError, printable
-from recfeed._io.file import DiskFile, File
+from recfeed._io.file import File
 
 STORED, DEFLATED = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 ENCRYPTED = -1  # in place of a method
@@ -72,16 +72,6 @@ def require_method(path: str, method: int) -> None:
             f"{printable(path)} is compressed with {_METHODS.get(method, f'method {method}')}, and "
             "only stored and deflated members are read in place. Unpack the zip."
         )
-
-
-def has_changed(archive: File) -> bool:
-    """Of a zip on a disk. Reading one at a URL notices that by itself."""
-    try:
-        return isinstance(archive, DiskFile) and (
-            DiskFile(os.fsdecode(archive.core)).identity != archive.identity
-        )
-    except FormatError:
-        return True
 
 
 class MemberFile(File):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
@@ -14,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from recfeed._core.errors import FormatError, printable
-from recfeed._io import DiskFile, File
+from recfeed._io import File
 
 # docs/formats.md describes the fields. `TableCell` in native/io/range_table.h is the same.
 _NARROW = ("stored", "codec", "unpacked", "literal", "skip", "size")
@@ -98,13 +97,6 @@ def _require_page_size(size: int) -> None:
         raise ValueError(f"a page has {size:,} bytes, and the limit is {MAX_PAGE_BYTES:,}")
 
 
-def has_changed(file: File) -> bool:
-    """Whether a file on a disk is no longer as it was opened. Reads from a URL check themselves."""
-    if file.identity is None:
-        return False
-    return DiskFile(os.fsdecode(file.core)).identity[1:] != file.identity[1:]  # type: ignore[index]
-
-
 @contextlib.contextmanager
 def reading(file: File) -> Iterator[None]:
     """Whatever goes wrong in the block is a `FormatError` that names the file."""
@@ -116,7 +108,7 @@ def reading(file: File) -> Iterator[None]:
             + "It may be cut, damaged or a Git LFS pointer; copy it again, or leave it out."
         ) from error
     finally:
-        if has_changed(file):
+        if file.has_changed():
             raise FormatError(
                 f"{printable(file.path)}: it was replaced or changed after it was opened. Open the "
                 "source again."

@@ -91,7 +91,7 @@ class TablePart(StoredSource):
 
     def _write_companions(self) -> None:
         if self._shards is not None:
-            self._shards.write_indexes()
+            self._shards.write_indexes(self._image)
 
     def _location(self, index: int) -> SampleLocation:
         return self._frame.location(index, self._files.shown(index) if self._files else None)

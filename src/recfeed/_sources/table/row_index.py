@@ -57,44 +57,54 @@ class RowIndex:
         self._cache_name = digest(unsigned(absolute(file.path))).hex() + ".rows"
         self._path = beside(absolute(file.path), ".rows")
         self.complaint: str | None = None  # about the `.rows` beside the file
-        self._sections = self._from_beside()
+        self._saved = self._from_beside()
+        self._scanned: dict[str, bytes] = {}  # of this very file, by this process or another
 
     def section(
         self, name: str, scan: Callable[[], bytes], is_lasting: Callable[[bytes], bool] = bool
     ) -> bytes:
         """Return what an earlier scan found, or scan now. Racing processes write the same bytes."""
-        if name not in self._sections and self._is_cached:
-            self._sections = self._from_cache() | self._sections
-        if name in self._sections:
-            return self._sections[name]
+        if self._saved and name in self._saved.sections:
+            return self._saved.sections[name]
+        if name not in self._scanned and self._is_cached:
+            self._scanned |= self._from_cache()
+        if name in self._scanned:
+            return self._scanned[name]
         if is_lasting(data := scan()):
-            self._sections[name] = data
+            self._scanned[name] = data
             if self._is_cached:
-                encoded = self._encoded()
-                with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-                    make_cache_folder("tables")
-                    with writing(cache_folder("tables", self._cache_name)) as out:
-                        out.write(encoded)
+                self._to_cache(self._encoded(self._scanned))
         return data
 
+    def forget_if_of_copy(self) -> None:
+        """Stop using a `.rows` with another time or ETag, whose windows may have missed an edit."""
+        if self._saved and self._saved.stamp != digest(self._file.version):
+            self._saved = None
+
     def write(self) -> None:
-        data = self._encoded()
+        data = self._encoded((self._saved.sections if self._saved else {}) | self._scanned)
         with self._storage.writing(self._path) as out:
             out.write(data)
 
-    def _from_beside(self) -> dict[str, bytes]:
+    def _from_beside(self) -> _Stored | None:
         if not self._storage.exists(self._path):
-            return {}
+            return None
         try:
             stored = _decoded(self._storage.file(self._path).read())
         except FormatError as error:
             self.complaint = str(error)
-            return {}
+            return None
         if stored is not None and self._is_described_by(stored):
-            return stored.sections
+            return stored
         state = "damaged, or of a newer recfeed" if stored is None else "stale"
         self.complaint = f"{self._path} is {state}."
-        return {}
+        return None
+
+    def _to_cache(self, data: bytes) -> None:
+        with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
+            make_cache_folder("tables")
+            with writing(cache_folder("tables", self._cache_name)) as out:
+                out.write(data)
 
     def _from_cache(self) -> dict[str, bytes]:
         path = cache_folder("tables", self._cache_name)
@@ -120,9 +130,9 @@ class RowIndex:
         spans = [(max(end - _WINDOW_BYTES, 0), _WINDOW_BYTES) for end in ends]
         return zlib.crc32(b"".join(self._file.read_many(spans)))
 
-    def _encoded(self) -> bytes:
+    def _encoded(self, sections: dict[str, bytes]) -> bytes:
         parts = [_HEADER.pack(self._file.size, digest(self._file.version), self._checksum())]
-        for name, data in sorted(self._sections.items()):
+        for name, data in sorted(sections.items()):
             parts += [_SECTION.pack(len(name.encode()), len(data)), name.encode(), data]
         body = b"".join(parts)
         return _START.pack(MAGIC, VERSION, zlib.crc32(body)) + body

@@ -79,8 +79,7 @@ class Shards:
             root: where the path starts from, in a row that has no bytes.
             seeks: the `core` of each file's .seek file, or None.
         """
-        child = "bytes" if pa.types.is_struct(self.schema.field(name).type) else None
-        seeks = seeks or [None] * len(self.files)
+        child, seeks = self._child_of(name), seeks or [None] * len(self.files)
         parts = [
             Part(shard, name, child, cells, seek)
             for shard, cells, seek in zip(self._shards, self._scan(name, child), seeks, strict=True)
@@ -107,12 +106,19 @@ class Shards:
 
     def seek_path(self, number: int) -> str:
         """Where that file's .seek file belongs."""
-        return beside(self.files[number].path, ".seek")
+        return beside(self.files[number].path, ".rows.seek")
 
-    def write_indexes(self) -> None:
-        """Save beside each file where the images of the columns given to `encoded` are."""
-        for index in self._indexes:
+    def write_indexes(self, name: str) -> None:
+        """Save beside each file where the images of that column are."""
+        for file, index in zip(self.files, self._indexes, strict=True):
+            index.forget_if_of_copy()
+            with reading(file):
+                shard = _shard_of(file, index)
+            _cells(shard, index, name, self._child_of(name))
             index.write()
+
+    def _child_of(self, name: str) -> str | None:
+        return "bytes" if pa.types.is_struct(self.schema.field(name).type) else None
 
     def _open(self, path: str) -> tuple[Shard, RowIndex]:
         index = RowIndex(self._storage, file := self._storage.file(path))
@@ -155,29 +161,12 @@ class Shards:
         # Ranks that start together then scan different files, and find the others' in the cache.
         numbers = list(range(len(self.files)))
         random.SystemRandom().shuffle(numbers)
-        found = in_parallel(lambda n: self._cells(n, name, child), numbers, _SCANS_AT_ONCE)
+        found = in_parallel(
+            lambda n: _cells(self._shards[n], self._indexes[n], name, child),
+            numbers,
+            _SCANS_AT_ONCE,
+        )
         return [found[at] for at in np.argsort(numbers)]
-
-    def _cells(self, number: int, name: str, child: str | None) -> Cells:
-        shard = self._shards[number]
-        kind = _type_in(shard.schema, name, child)
-        if pa.types.is_null(kind):
-            return np.zeros(shard.count, CELL)
-        if kind not in _BINARY:
-            raise ConfigError(
-                printable(f"{shard.file.path} has {kind} in {name!r}, where images are binary. ")
-                + "Choose another column, or write this one as binary."
-            )
-
-        def is_undamaged(data: bytes) -> bool:
-            """A file that is copied again must not inherit the damage."""
-            return Codec.DAMAGED not in np.frombuffer(data, CELL)["codec"]
-
-        with reading(shard.file):
-            data = self._indexes[number].section(
-                f"cells {name}", lambda: shard.scan(name, child).tobytes(), is_undamaged
-            )
-            return np.frombuffer(data, CELL, shard.count)
 
     def _with_paths(self, images: Encoded, parts: list[Part], root: str) -> Column:
         """Take the rows that have a path and no bytes from their own files."""
@@ -205,6 +194,27 @@ def _shard_of(file: File, index: RowIndex) -> Shard:
     if not head.startswith((arrow_messages.FILE_MAGIC, arrow_messages.CONTINUATION)):
         raise ValueError("it does not start as they do" if head else "it is empty")
     return ArrowShard(file, index, is_stream=head.startswith(arrow_messages.CONTINUATION))
+
+
+def _cells(shard: Shard, index: RowIndex, name: str, child: str | None) -> Cells:
+    kind = _type_in(shard.schema, name, child)
+    if pa.types.is_null(kind):
+        return np.zeros(shard.count, CELL)
+    if kind not in _BINARY:
+        raise ConfigError(
+            printable(f"{shard.file.path} has {kind} in {name!r}, where images are binary. ")
+            + "Choose another column, or write this one as binary."
+        )
+
+    def is_undamaged(data: bytes) -> bool:
+        """A file that is copied again must not inherit the damage."""
+        return Codec.DAMAGED not in np.frombuffer(data, CELL)["codec"]
+
+    with reading(shard.file):
+        data = index.section(
+            f"cells {name}", lambda: shard.scan(name, child).tobytes(), is_undamaged
+        )
+        return np.frombuffer(data, CELL, shard.count)
 
 
 def _type_in(schema: pa.Schema, name: str, child: str | None) -> pa.DataType:
