@@ -108,6 +108,8 @@ class PlanWriter {
       case AnyOp::brightness:
       case AnyOp::contrast:
       case AnyOp::saturation:
+      case AnyOp::tensor_saturation:
+      case AnyOp::tensor_contrast:
       case AnyOp::sharpness:
         return put(std::fabs(choices_.real(2, colour::kMaxFactor)));
       case AnyOp::hue:
@@ -133,6 +135,16 @@ class PlanWriter {
         return put(1e-9 + std::fabs(choices_.real(3, 1e9)));
       case AnyOp::box_blur:
         return put(choices_.below(256) / 16.0);
+      case AnyOp::mixture:
+        return mixture();
+      case AnyOp::tensor_resize:
+        resize(2);
+        plan_.back()++;  // past the nearest filter
+        return;
+      case AnyOp::tensor_affine:
+        for (const double usual : {2, 2, 32, 2, 2, 32}) put(choices_.real(usual, 1e100));
+        put(choices_.below(2));
+        return fill();
       case AnyOp::erase:
       case AnyOp::overwrite:
         has_patches_ = op == AnyOp::overwrite;
@@ -224,6 +236,23 @@ class PlanWriter {
     for (const double usual : {2, 2, 32, 2, 2, 32}) put(choices_.real(usual, 1e100));
     for (int i = 0; perspective && i < 2; i++) put(choices_.real(0.125, 1e100));
     fill();
+  }
+
+  void mixture() {
+    put(choices_.below(3));
+    put(choices_.below(256) / 255.0);
+    const int branches = 1 + choices_.below(3);
+    put(branches);
+    for (int branch = 0; branch < branches; branch++) {
+      PlanWriter inner(choices_, shape_);
+      for (int count = choices_.below(3); count > 0; count--) {
+        inner.write(choices_.one_of({AnyOp::mirror_y, AnyOp::mirror_x, AnyOp::sharpness,
+                                     AnyOp::equalize, AnyOp::tensor_affine}));
+      }
+      put(choices_.below(256) / 255.0);
+      put(static_cast<double>(inner.plan_.size()));
+      plan_.insert(plan_.end(), inner.plan_.begin(), inner.plan_.end());
+    }
   }
 
   // The window may overhang the image, or miss it.

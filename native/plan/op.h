@@ -15,8 +15,10 @@ using OpList = std::vector<double>;
   X(affine) X(perspective)                                                        \
   X(brightness) X(contrast) X(saturation) X(hue) X(shift) X(permute)              \
   X(posterize) X(solarize) X(lift_shadows) X(autocontrast) X(equalize)            \
-  X(sharpness) X(gaussian_blur) X(box_blur) X(erase)                       \
-  X(look_up) X(exact_warp) X(resize_box)
+  X(sharpness) X(gaussian_blur) X(box_blur) X(erase)                              \
+  X(look_up) X(exact_warp) X(resize_box)                                          \
+  X(mixture) X(tensor_resize) X(tensor_affine) X(tensor_saturation)               \
+  X(tensor_contrast)
 // clang-format on
 
 // `normalize` and `overwrite` act on the floats that are delivered. The first takes a scale and a

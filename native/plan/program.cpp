@@ -6,6 +6,8 @@
 #include "plan/ops/erase.h"
 #include "plan/ops/filter.h"
 #include "plan/ops/geometry.h"
+#include "plan/ops/mixture.h"
+#include "plan/ops/tensor.h"
 #include "plan/ops/warp.h"
 
 namespace rf::ops {

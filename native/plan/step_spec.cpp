@@ -51,8 +51,9 @@ StepSpec::Logic logic_of(std::string_view name) {
   // Never freed, since a worker may still look here while the process exits.
   static const auto& all = *[] {
     auto* const by_name = new std::unordered_map<std::string_view, StepSpec::Logic>;
-    for (const auto kind : {containers, geometry_steps, scaling_steps, warp_steps, colour_steps,
-                            value_steps, policy_steps, timm_steps, detection_steps}) {
+    for (const auto kind :
+         {containers, geometry_steps, scaling_steps, warp_steps, colour_steps, value_steps,
+          policy_steps, timm_steps, ready_made_steps, detection_steps}) {
       for (const Named& step : kind()) by_name->emplace(step.name, step.logic);
     }
     return by_name;

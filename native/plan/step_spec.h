@@ -25,7 +25,7 @@ struct StepSpec {
 // Throws `std::invalid_argument` if no step has the name.
 StepSpec::Logic logic_of(std::string_view name);
 
-// In the order of the numbers by which the step `timm_rand_augment` takes them.
+// In the order of the numbers by which timm's steps take them.
 std::vector<const char*> timm_operations();
 
 }  // namespace rf::plan

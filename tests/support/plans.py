@@ -1,5 +1,7 @@
 """Runs steps on arrays, with no loader, and compares the results."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -105,7 +107,14 @@ def assert_within_a_level(got, expected, share=0.005):
 def is_exact(name, arguments):
     if name in ("affine", "perspective"):
         return _native.Filter(arguments[2]).name == "nearest"
-    return name != "gaussian_blur"
+    return name != "gaussian_blur" and not name.startswith("tensor_")
+
+
+def _checked_branch(pixels, numbers):
+    height, width, channels = pixels.shape
+    branch = SimpleNamespace(numbers=numbers, height=height, width=width, channels=channels)
+    assert_follows_reference(pixels, branch)
+    return render(pixels, numbers, pixels.shape)
 
 
 def assert_follows_reference(pixels, plan):
@@ -118,12 +127,15 @@ def assert_follows_reference(pixels, plan):
             expected = reference.render(image, rest)
             np.testing.assert_allclose(rendered(pixels, plan), expected, rtol=1e-5, atol=1e-5)
             return
-        expected = reference.apply(image, name, arguments)
+        if name == "mixture":
+            expected = reference._mixture(image, *arguments, render=_checked_branch)
+        else:
+            expected = reference.apply(image, name, arguments)
         image = render(pixels, numbers[:end], expected.shape)
         if is_exact(name, arguments):
             np.testing.assert_array_equal(image, expected, err_msg=f"{name}{arguments}")
         else:
             # A shift of a fifth of a pixel makes a fifth of the results whole numbers, and any
             # rounding error, Pillow's too, decides which way those are truncated.
-            assert_within_a_level(image, expected, share=0.2)
+            assert_within_a_level(image, expected, share=0.5 if "tensor_" in name else 0.2)
     assert image.shape == (plan.height, plan.width, plan.channels)

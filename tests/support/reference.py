@@ -13,6 +13,9 @@ ARGUMENTS = {
     **dict.fromkeys(["posterize", "solarize", "lift_shadows", "sharpness", "box_blur"], (1, 0)),
     **dict.fromkeys(["resize", "shift", "permute", "gaussian_blur"], (3, 0)),
     **dict.fromkeys(["pad", "erase", "overwrite"], (5, 1)),
+    **dict.fromkeys(["tensor_saturation", "tensor_contrast"], (1, 0)),
+    "tensor_affine": (7, 1),
+    "mixture": (3, 0),  # and its branches
     "crop": (4, 0),
     "affine": (9, 1),
     "perspective": (11, 1),
@@ -27,6 +30,8 @@ def operations(numbers):
         name = Op(numbers[start]).name
         fixed, each = ARGUMENTS[name]
         end = start + 1 + fixed + each * channels
+        for _ in range(numbers[end - 1] if name == "mixture" else 0):
+            end += 2 + numbers[end + 1]
         yield name, numbers[start + 1 : end], end
         channels = numbers[start + 1] if name == "channels" else channels
         start = end
@@ -172,6 +177,54 @@ def _gaussian_blur(pixels, down, across, sigma):
         windows = np.lib.stride_tricks.sliding_window_view(values, len(weights), axis)
         values = windows @ (weights / weights.sum())
     return np.round(values).astype(np.uint8)
+
+
+def branches(count, *rest):
+    """The weight and the plan of each of a mixture's."""
+    for _ in range(count):
+        yield rest[0], rest[2 : 2 + rest[1]]
+        rest = rest[2 + rest[1] :]
+
+
+def _mixture(pixels, mixing, share, *rest, render=render):
+    def blend(base, other, factor):
+        return from_pillow(Image.blend(to_pillow(base), to_pillow(other), factor))
+
+    parts = [(np.float32(weight), render(pixels, plan)) for weight, plan in branches(*rest)]
+    if mixing == 2:
+        for weight, part in parts:
+            pixels = blend(pixels, part, weight)
+        return pixels
+    first = np.float32(share * (mixing == 0)) * pixels
+    mixed = sum((weight * part for weight, part in parts), first).clip(0, 255).astype(np.uint8)
+    return blend(pixels, mixed, share) if mixing else mixed
+
+
+def _tensor_affine(pixels, a, b, c, d, e, f, has_fill, *fill):
+    ys, xs = np.indices(pixels.shape[:2]) + 0.5
+    xs, ys = a * xs + b * ys + c - 0.5, d * xs + e * ys + f - 0.5
+    padded = np.pad(np.dstack([pixels, np.ones(xs.shape)]), ((1, 1), (1, 1), (0, 0)))
+    total = 0
+    for y in (np.floor(ys), np.floor(ys) + 1):
+        for x in (np.floor(xs), np.floor(xs) + 1):
+            at = (np.clip(v, -1, n).astype(int) + 1 for v, n in zip((y, x), xs.shape, strict=True))
+            total += padded[tuple(at)] * ((1 - abs(y - ys)) * (1 - abs(x - xs)))[..., None]
+    cover = total[..., -1:] if has_fill else 1
+    return np.round((total[..., :-1] - fill) * cover + fill).astype(np.uint8)
+
+
+def _towards_grey(summary):
+    @_sparing_alpha
+    def blend(pixels, factor):
+        weights = [0.2989, 0.587, 0.114] if pixels.shape[2] == 3 else [1]
+        base = summary(np.floor(pixels @ weights)[..., None])
+        return (base + factor * (pixels - base)).clip(0, 255).astype(np.uint8)
+
+    return blend
+
+
+_tensor_saturation = _towards_grey(lambda greys: greys)
+_tensor_contrast = _towards_grey(np.mean)
 
 
 def noise(key, height, width, channels):

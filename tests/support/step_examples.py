@@ -161,6 +161,26 @@ STEPS = {
         [{"num_magnitude_bins": 4, "interpolation": "bicubic"}],
         {"num_magnitude_bins": [1], **WARPING},
     ),
+    T.AutoAugment: (
+        {},
+        [{"policy": "cifar10", "fill": 128}, {"policy": "svhn", "interpolation": "bilinear"}],
+        {"policy": ["v0", None], **WARPING},
+    ),
+    T.AugMix: (
+        {},
+        [
+            {"severity": 10, "mixture_width": 2, "chain_depth": 4, "alpha": 0.01, "fill": 99},
+            {"all_ops": False, "interpolation": "nearest"},
+        ],
+        {
+            "severity": [0, 11],
+            "mixture_width": [0, 334],
+            "chain_depth": [1001],
+            "alpha": [0],
+            "interpolation": ["bicubic", "random"],
+            "fill": BAD_FILL,
+        },
+    ),
     T.RandAugment.from_timm: (
         {"config": "rand-m9-mstd0.5-inc1"},
         [{"config": f"rand-n3-p1-{rest}"} for rest in ("m7", "t3a-mstd101", "t3aw", "tweights")]

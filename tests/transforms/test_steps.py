@@ -20,8 +20,8 @@ from recfeed.transforms._step import Step
 
 # These work on whole batches or run the user's code, and have tests of their own.
 OTHER_MODULES = ("_user", "_mix", "_views", "_torchvision")
-# No step uses these. The last three are for deferred images.
-OTHER_VERBS = MXNET_VERBS | {"look_up", "exact_warp", "resize_box"}
+# No public step uses these. Deferred images and transformers' processors have the named ones.
+OTHER_VERBS = MXNET_VERBS | {"look_up", "exact_warp", "resize_box", "tensor_resize"}
 
 
 each_kind = pytest.mark.parametrize("make", STEPS, ids=lambda make: make.__name__)
@@ -45,7 +45,15 @@ def test_every_exported_step_is_listed_here():
 def test_the_examples_use_every_verb_of_the_reference_and_the_core():
     chains = [*EXAMPLES, [T.Normalize(0, 1), T.RandomErasing(1)]]
     plans = [plan_of(chain, (30, 40, 3), seed) for chain in chains for seed in range(12)]
-    used = {name for plan in plans for name, _, _ in reference.operations(plan.numbers)}
+    found = [each for plan in plans for each in reference.operations(plan.numbers)]
+    mixed = [
+        each
+        for name, given, _ in found
+        if name == "mixture"
+        for each in reference.branches(*given[2:])
+    ]
+    found += [each for _, branch in mixed for each in reference.operations(branch)]
+    used = {name for name, _, _ in found}
     assert used == set(reference.ARGUMENTS) == {op.name for op in _native.Op} - OTHER_VERBS
 
 

@@ -25,9 +25,22 @@ Planes go_across(const Planes& in, const Taps& taps, const Kernels& kernels, Wor
   return out;
 }
 
+// torch keeps as many bits as let the largest weight of the whole axis fit in an int16.
+int torch_weight_bits(Filter filter, int size, int new_size) {
+  const Axis whole(filter, size, {0, static_cast<float>(size)}, new_size, 0, new_size);
+  const Taps taps = whole.taps();
+  const std::size_t count = static_cast<std::size_t>(taps.outputs) * taps.pitch;
+  int bits = kWeightBits;
+  if (!count) return bits;
+  const double largest = *std::max_element(taps.weights, taps.weights + count);
+  while (largest / (1 << (kWeightBits - bits)) + 0.5 >= 1 << 15) bits--;
+  return bits;
+}
+
 }  // namespace
 
-Axis::Axis(Filter filter, int size, Extent extent, int new_size, int first, int count)
+Axis::Axis(Filter filter, int size, Extent extent, int new_size, int first, int count,
+           int weight_bits)
     : changes_(size != new_size || extent.from != 0 || extent.to != static_cast<float>(size)),
       input_first_(first),
       input_count_(count) {
@@ -49,6 +62,7 @@ Axis::Axis(Filter filter, int size, Extent extent, int new_size, int first, int 
 
   weights_.resize(static_cast<std::size_t>(count) * pitch_);
   std::vector<double> responses(pitch_);
+  const int unit = 1 << (kWeightBits - weight_bits);
   for (int i = 0; i < count; i++) {
     const double centre = centre_of(i);
     double total = 0;
@@ -57,7 +71,8 @@ Axis::Axis(Filter filter, int size, Extent extent, int new_size, int first, int 
     }
     if (total == 0) total = 1;  // rounding has left a box with no input
     int* weights = weights_.data() + static_cast<std::size_t>(i) * pitch_;
-    for (int t = 0; t < count_[i]; t++) weights[t] = fixed_weight(responses[t] / total);
+    for (int t = 0; t < count_[i]; t++)
+      weights[t] = fixed_weight(responses[t] / (total * unit)) * unit;
     first_[i] -= input_first_;
   }
 }
@@ -66,10 +81,13 @@ Taps Axis::taps() const {
   return {static_cast<int>(first_.size()), pitch_, first_.data(), count_.data(), weights_.data()};
 }
 
-Resampler::Resampler(Filter filter, Shape from, Box box, Shape to, Rect wanted)
-    : down_(filter, from.height, box.down, to.height, wanted.top, wanted.height),
-      across_(filter, from.width, box.across, to.width, wanted.left, wanted.width),
-      down_first_(resample::goes_down_first(from.height, from.width, to.height, to.width)) {}
+Resampler::Resampler(Filter filter, Shape from, Box box, Shape to, Rect wanted, bool as_torch)
+    : down_(filter, from.height, box.down, to.height, wanted.top, wanted.height,
+            as_torch ? torch_weight_bits(filter, from.height, to.height) : kWeightBits),
+      across_(filter, from.width, box.across, to.width, wanted.left, wanted.width,
+              as_torch ? torch_weight_bits(filter, from.width, to.width) : kWeightBits),
+      down_first_(!as_torch &&
+                  resample::goes_down_first(from.height, from.width, to.height, to.width)) {}
 
 Rect Resampler::needed() const {
   return {down_.input_first(), across_.input_first(), down_.input_count(), across_.input_count()};

@@ -20,7 +20,8 @@ struct Box {
 // The weights that make `count` outputs from `first` on, when `size` samples become `new_size`.
 class Axis {
  public:
-  Axis(Filter filter, int size, Extent extent, int new_size, int first, int count);
+  Axis(Filter filter, int size, Extent extent, int new_size, int first, int count,
+       int weight_bits = kWeightBits);
 
   bool changes() const { return changes_; }
   // The inputs that are read. The taps count from the first of them.
@@ -37,7 +38,9 @@ class Axis {
 // For every filter but the nearest.
 class Resampler {
  public:
-  Resampler(Filter filter, Shape from, Box box, Shape to, Rect wanted);
+  // `as_torch` gives the pixels of torch's kernel for uint8, which has coarser weights than
+  // Pillow's and always goes across first.
+  Resampler(Filter filter, Shape from, Box box, Shape to, Rect wanted, bool as_torch = false);
 
   Rect needed() const;
   const Axis& down() const { return down_; }

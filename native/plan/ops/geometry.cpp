@@ -139,11 +139,11 @@ Gather::Mapping stepped(int size, double step, double offset) {
 
 class Resize final : public Operation {
  public:
-  Resize(resample::Filter filter, Shape from, resample::Box box, Shape to)
-      : filter_(filter), from_(from), to_(to), box_(box) {}
+  Resize(resample::Filter filter, Shape from, resample::Box box, Shape to, bool as_torch = false)
+      : filter_(filter), from_(from), to_(to), box_(box), as_torch_(as_torch) {}
 
   Rect prepare(Rect wanted) override {
-    return resampler_.emplace(filter_, from_, box_, to_, wanted).needed();
+    return resampler_.emplace(filter_, from_, box_, to_, wanted, as_torch_).needed();
   }
 
   Planes apply(Planes image, Context& context) override {
@@ -166,6 +166,7 @@ class Resize final : public Operation {
   resample::Filter filter_;
   Shape from_, to_;
   resample::Box box_;
+  bool as_torch_;
   std::optional<resample::Resampler> resampler_;
 };
 
@@ -314,6 +315,17 @@ std::unique_ptr<Operation> make_resize_box(Arguments& arguments, Shape& shape) {
   };
   return std::make_unique<Gather>(nearest_in(box.down, from.height, shape.height),
                                   nearest_in(box.across, from.width, shape.width), Fill{});
+}
+
+std::unique_ptr<Operation> make_tensor_resize(Arguments& arguments, Shape& shape) {
+  const Shape from = shape;
+  shape.height = arguments.integer(1, kMaxSide);
+  shape.width = arguments.integer(1, kMaxSide);
+  const auto filter = arguments.choice(resample::Filter::bicubic);
+  if (filter == resample::Filter::nearest) throw BadPlan{};
+  const resample::Box whole{{0, static_cast<float>(from.height)},
+                            {0, static_cast<float>(from.width)}};
+  return std::make_unique<Resize>(filter, from, whole, shape, true);
 }
 
 std::unique_ptr<Operation> nearest_along_axes(Shape from, const warp::Matrix& matrix, Fill fill) {

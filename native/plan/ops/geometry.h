@@ -20,6 +20,8 @@ Factory make_resize;  // height, width, resample::Filter
 // As `make_resize`, and then the top, bottom, left and right of the part to resize. They need not
 // be whole, and lie at least 1 apart.
 Factory make_resize_box;
+// As `make_resize`, bilinear or bicubic, as torch resizes a uint8 tensor of 1 or 3 channels.
+Factory make_tensor_resize;
 Factory make_mirror_x;
 Factory make_mirror_y;
 Factory make_transpose;

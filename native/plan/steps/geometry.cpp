@@ -9,24 +9,6 @@ void crop_anywhere(Plan& plan, Rng& rng, Size size) {
   plan.crop(top, below(rng, plan.size().width - size.width + 1), size);
 }
 
-// torchvision's ten tries at a window that fits, and else the largest in the centre.
-void crop_window(Plan& plan, Rng& rng, Range scale, Range ratio) {
-  const double height = plan.height(), width = plan.width();
-  const Range logs{std::log(ratio.low), std::log(ratio.high)};
-  for (int trial = 0; trial < 10; trial++) {
-    const double area = height * width * scale.drawn(rng), aspect = std::exp(logs.drawn(rng));
-    const double rows = std::nearbyint(std::sqrt(area / aspect));
-    const double columns = std::nearbyint(std::sqrt(area * aspect));
-    if (0 < rows && rows <= height && 0 < columns && columns <= width) {
-      return crop_anywhere(plan, rng, {whole(rows), whole(columns)});
-    }
-  }
-  const double rows = std::clamp(std::nearbyint(width / ratio.low), 1.0, height);
-  const double columns = std::clamp(std::nearbyint(height * ratio.high), 1.0, width);
-  plan.crop(whole((height - rows) / 2), whole((width - columns) / 2),
-            {whole(rows), whole(columns)});
-}
-
 void random_resized_crop(Plan& plan, Rng& rng, Size size, Range scale, Range ratio,
                          Interpolation interpolation) {
   crop_window(plan, rng, scale, ratio);
@@ -68,6 +50,23 @@ void random_vertical_flip(Plan& plan, Rng& rng, double p) {
 }
 
 }  // namespace
+
+void crop_window(Plan& plan, Rng& rng, Range scale, Range ratio) {
+  const double height = plan.height(), width = plan.width();
+  const Range logs{std::log(ratio.low), std::log(ratio.high)};
+  for (int trial = 0; trial < 10; trial++) {
+    const double area = height * width * scale.drawn(rng), aspect = std::exp(logs.drawn(rng));
+    const double rows = std::nearbyint(std::sqrt(area / aspect));
+    const double columns = std::nearbyint(std::sqrt(area * aspect));
+    if (0 < rows && rows <= height && 0 < columns && columns <= width) {
+      return crop_anywhere(plan, rng, {whole(rows), whole(columns)});
+    }
+  }
+  const double rows = std::clamp(std::nearbyint(width / ratio.low), 1.0, height);
+  const double columns = std::clamp(std::nearbyint(height * ratio.high), 1.0, width);
+  plan.crop(whole((height - rows) / 2), whole((width - columns) / 2),
+            {whole(rows), whole(columns)});
+}
 
 std::vector<Named> geometry_steps() {
   return {RF_STEP(random_resized_crop),

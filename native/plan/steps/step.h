@@ -90,6 +90,9 @@ struct Named {
     #step, [](const StepSpec& spec, Plan& plan, Rng& rng) { call(step, spec, plan, rng); } \
   }
 
+// torchvision's ten tries at a window that fits, and else the largest in the centre.
+void crop_window(Plan& plan, Rng& rng, Range scale, Range ratio);
+
 // Each has a file here.
 std::vector<Named> geometry_steps();
 std::vector<Named> scaling_steps();
@@ -98,6 +101,7 @@ std::vector<Named> colour_steps();
 std::vector<Named> value_steps();
 std::vector<Named> policy_steps();
 std::vector<Named> timm_steps();
+std::vector<Named> ready_made_steps();
 std::vector<Named> detection_steps();
 
 }  // namespace rf::plan

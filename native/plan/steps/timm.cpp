@@ -1,7 +1,8 @@
-// timm's RandAugment. Operations have timm's names.
+// timm's RandAugment, AutoAugment and AugMix. Operations have timm's names.
 #include <numeric>
 
 #include "plan/steps/matrices.h"
+#include "plan/steps/mixture.h"
 #include "plan/steps/step.h"
 
 namespace rf::plan {
@@ -13,6 +14,7 @@ struct Turn {
   double strength;  // 1 is timm's magnitude 10
   Interpolation interpolation;
   const Values& fill;
+  double shift_share = 0.45, shift_pixels = 0;  // at a strength of 1
 
   double either_way() const { return rng.below(2) ? -strength : strength; }
   int of(int most) const { return static_cast<int>(strength * most); }
@@ -63,8 +65,13 @@ constexpr Operation kOperations[] = {
     RF_OPERATION(Rotate, t.turn()),
     RF_OPERATION(ShearX, t.warp(1, 0.3)),
     RF_OPERATION(ShearY, t.warp(3, 0.3)),
-    RF_OPERATION(TranslateXRel, t.warp(2, 0.45, t.plan.width())),
-    RF_OPERATION(TranslateYRel, t.warp(5, 0.45, t.plan.height())),
+    RF_OPERATION(TranslateXRel, t.warp(2, t.shift_share, t.plan.width())),
+    RF_OPERATION(TranslateYRel, t.warp(5, t.shift_share, t.plan.height())),
+    RF_OPERATION(TranslateX, t.warp(2, t.shift_pixels)),
+    RF_OPERATION(TranslateY, t.warp(5, t.shift_pixels)),
+    RF_OPERATION(PosterizeOriginal, t.plan.posterize(t.of(4) + 4)),
+    RF_OPERATION(GaussianBlurRand,
+                 t.plan.add(Op::box_blur, t.rng.uniform(0.1, 2 * std::min(t.strength, 1.0)))),
 };
 #undef RF_OPERATION
 // clang-format on
@@ -78,21 +85,68 @@ double strength_of(Rng& rng, double magnitude, double spread, double most) {
   return std::min(std::max(magnitude, 0.0), most) / 10;
 }
 
-// With `weights`, operations are drawn without replacement.
-void timm_rand_augment(Plan& plan, Rng& rng, const Values& operations, const Values& weights,
-                       Side count, double p, double magnitude, double spread, double most,
-                       Interpolation interpolation, const Values& fill) {
+const Operation& operation_of(double number) {
+  const auto at = static_cast<std::size_t>(whole(number));
+  if (at >= std::size(kOperations)) throw std::invalid_argument("there is no such operation");
+  return kOperations[at];
+}
+
+// Calls `use` with `count` indices of `items`. With `weights`, they are drawn without replacement.
+template <class Items, class Use>
+void draw_several(Rng& rng, const Items& items, const Values& weights, Side count, Use use) {
   Values left = weights, running = weights;
   for (Side done = 0; done < count; done++) {
     std::partial_sum(left.begin(), left.end(), running.begin());
-    const std::size_t chosen = left.empty() ? any_index(rng, operations) : by_weight(rng, running);
+    const std::size_t chosen = left.empty() ? any_index(rng, items) : by_weight(rng, running);
     if (!left.empty()) left.at(chosen) = 0;
-    if (rng.random() >= p) continue;
-    const auto number = static_cast<std::size_t>(whole(operations.at(chosen)));
-    if (number >= std::size(kOperations)) throw std::invalid_argument("there is no such operation");
-    const double strength = strength_of(rng, magnitude, spread, most);
-    kOperations[number].apply({plan, rng, strength, interpolation, fill});
+    use(chosen);
   }
+}
+
+// RandAugment from a string, whose operations all have the same settings.
+void timm_rand_augment(Plan& plan, Rng& rng, const Values& operations, const Values& weights,
+                       Side count, double p, double magnitude, double spread, double most,
+                       Interpolation interpolation, const Values& fill) {
+  draw_several(rng, operations, weights, count, [&](std::size_t chosen) {
+    if (rng.random() >= p) return;
+    const double strength = strength_of(rng, magnitude, spread, most);
+    operation_of(operations.at(chosen)).apply({plan, rng, strength, interpolation, fill});
+  });
+}
+
+// timm's `AugmentOp`. The two steps below have these as their members.
+void timm_operation(Plan& plan, Rng& rng, double number, double p, double magnitude, double spread,
+                    double most, double shift_share, double shift_pixels,
+                    Interpolation interpolation, const Values& fill) {
+  if (p < 1 && rng.random() >= p) return;
+  const double strength = strength_of(rng, magnitude, spread, most);
+  operation_of(number).apply({plan, rng, strength, interpolation, fill, shift_share, shift_pixels});
+}
+
+// Its arguments are the members' weights, or none, and how many members are applied.
+void timm_several(const StepSpec& spec, Plan& plan, Rng& rng) {
+  draw_several(rng, spec.members, spec.arguments.at(0), argument<Side>(spec.arguments.at(1)),
+               [&](std::size_t chosen) { spec.members.at(chosen).describe(plan, rng); });
+}
+
+// Its arguments are alpha, the width, the depth, and whether the branches are blended in turn.
+void timm_aug_mix(const StepSpec& spec, Plan& plan, Rng& rng) {
+  const double alpha = argument<double>(spec.arguments.at(0));
+  const bool in_turn = argument<bool>(spec.arguments.at(3));
+  Values weights = dirichlet(rng, alpha, argument<Side>(spec.arguments.at(1)));
+  const double share = dirichlet(rng, alpha, 2)[0];
+  // In turn, each branch is thinned by those that come after it.
+  float left = 1;
+  for (auto weight = weights.rbegin(); in_turn && weight != weights.rend(); ++weight) {
+    const auto wanted = static_cast<float>(*weight * share);
+    const float factor = wanted < left ? wanted / left : 1;
+    *weight = factor;
+    left *= 1 - factor;
+  }
+  add_mixture(plan, rng, in_turn ? ops::Mixing::in_turn : ops::Mixing::then_blend, share, weights,
+              argument<Side>(spec.arguments.at(2)), [&](Plan& branch) {
+                spec.members[any_index(rng, spec.members)].describe(branch, rng);
+              });
 }
 
 }  // namespace
@@ -103,6 +157,11 @@ std::vector<const char*> timm_operations() {
   return names;
 }
 
-std::vector<Named> timm_steps() { return {RF_STEP(timm_rand_augment)}; }
+std::vector<Named> timm_steps() {
+  return {RF_STEP(timm_rand_augment),
+          RF_STEP(timm_operation),
+          {"timm_several", timm_several},
+          {"timm_aug_mix", timm_aug_mix}};
+}
 
 }  // namespace rf::plan

@@ -26,10 +26,8 @@ void require_levels(const Values& values) {
   }
 }
 
-// With no `value`, it erases with noise.
-void random_erasing(Plan& plan, Rng& rng, double p, Range scale, Range ratio, const Values& value) {
-  if (rng.random() >= p) return;
-  if (plan.scaling().empty()) require_levels(value);
+// Ten tries at a rectangle that fits. With no `value`, it erases with noise.
+void erase_anywhere(Plan& plan, Rng& rng, Range scale, Range ratio, const Values& value) {
   const Range logs{std::log(ratio.low), std::log(ratio.high)};
   for (int trial = 0; trial < 10; trial++) {
     const double area = plan.height() * plan.width() * scale.drawn(rng);
@@ -48,8 +46,32 @@ void random_erasing(Plan& plan, Rng& rng, double p, Range scale, Range ratio, co
   }
 }
 
+void random_erasing(Plan& plan, Rng& rng, double p, Range scale, Range ratio, const Values& value) {
+  if (rng.random() >= p) return;
+  if (plan.scaling().empty()) require_levels(value);
+  erase_anywhere(plan, rng, scale, ratio, value);
+}
+
+// What timm's modes "const", "rand" and "pixel" erase with.
+enum class Erasure { zero, one_colour, noise };
+
+// Several rectangles share the area.
+void timm_random_erasing(Plan& plan, Rng& rng, double p, Range scale, Range ratio, Side fewest,
+                         Side most, Erasure erasure) {
+  if (rng.random() >= p) return;
+  const Side count = fewest == most ? most : fewest + below(rng, most - fewest + 1);
+  const Range each{scale.low / static_cast<double>(count), scale.high / static_cast<double>(count)};
+  Values value(erasure == Erasure::noise ? 0 : static_cast<std::size_t>(plan.channels()));
+  for (Side done = 0; done < count; done++) {
+    for (double& channel : value) channel = erasure == Erasure::one_colour ? rng.normal() : 0;
+    erase_anywhere(plan, rng, each, ratio, value);
+  }
+}
+
 }  // namespace
 
-std::vector<Named> value_steps() { return {RF_STEP(normalize), RF_STEP(random_erasing)}; }
+std::vector<Named> value_steps() {
+  return {RF_STEP(normalize), RF_STEP(random_erasing), RF_STEP(timm_random_erasing)};
+}
 
 }  // namespace rf::plan

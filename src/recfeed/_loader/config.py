@@ -23,6 +23,7 @@ from recfeed._loader.pictures import Host
 from recfeed._loader.pipeline import Mixing, Pipeline
 from recfeed._sources.base import Source
 from recfeed._sources.chunk import CHANNELS
+from recfeed.transforms._user import is_library_transform
 
 
 def length_of(source: Any) -> int:
@@ -39,9 +40,9 @@ def length_of(source: Any) -> int:
 
 
 def translated_steps(steps: Any) -> list[Any]:
-    """Those of torchvision, from whose attributes a builder makes steps of its own."""
+    """Those of other libraries, from whose attributes a builder makes steps of its own."""
     given = steps if isinstance(steps, (list, tuple)) else [steps]
-    return [step for step in given if type(step).__module__.startswith("torchvision.")]
+    return list(filter(is_library_transform, given))
 
 
 def make_builder(

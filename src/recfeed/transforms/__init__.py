@@ -37,7 +37,7 @@ if _typing.TYPE_CHECKING:
     from recfeed.transforms._detection import RandomIoUCrop, RandomZoomOut
     from recfeed.transforms._erasing import RandomErasing
     from recfeed.transforms._original import to_original
-    from recfeed.transforms._policies import RandAugment, TrivialAugmentWide
+    from recfeed.transforms._policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
     from recfeed.transforms._scaling import (
         DiTCenterCrop,
         Letterbox,
@@ -66,6 +66,8 @@ __all__ = [
     "IMAGENET_MEAN",
     "IMAGENET_STD",
     "Albumentations",
+    "AugMix",
+    "AutoAugment",
     "CenterCrop",
     "ColorJitter",
     "Compose",

@@ -16,13 +16,14 @@ from recfeed._core import trees
 from recfeed._core.errors import ConfigError
 from recfeed._core.targets import Mask, SpatialTargets, as_numbers
 
-# Those of torchvision's first transforms that move pixels. They take nothing but the image.
+# Those of timm's and of torchvision's first transforms that move pixels. They take only the image.
 _MOVING = frozenset(
     {
         *("Resize", "RandomResizedCrop", "CenterCrop", "RandomCrop", "FiveCrop", "TenCrop", "Pad"),
         *("RandomHorizontalFlip", "RandomVerticalFlip", "ElasticTransform"),
         *("RandomRotation", "RandomAffine", "RandomPerspective"),
         *("AutoAugment", "RandAugment", "TrivialAugmentWide", "AugMix"),
+        *("AugmentOp", "RandomResizedCropAndInterpolation"),
     }
 )
 
@@ -58,7 +59,8 @@ def _size(image: Any) -> tuple[int, ...] | None:
 
 
 def _moves_the_image_alone(transform: Any) -> bool:
-    kinds = [kind for kind in type(transform).__mro__ if kind.__module__.startswith("torchvision.")]
+    libraries = ("torchvision.", "timm.")
+    kinds = [kind for kind in type(transform).__mro__ if kind.__module__.startswith(libraries)]
     members = getattr(transform, "transforms", ()) if kinds else ()
     return any(kind.__name__ in _MOVING for kind in kinds) or any(
         map(_moves_the_image_alone, members)

@@ -33,7 +33,7 @@ _MOVE_NO_LEVEL = (
 _CROPS = ("CenterCrop", "RandomCrop", "Pad", "RandomIoUCrop", "RandomZoomOut")
 _RESIZES = ("Resize", "RandomResizedCrop", "RandomResize", "RandomShortestSize", "ScaleJitter")
 _POLICIES = ("RandAugment", "TrivialAugmentWide")
-_WARPS = ("RandomRotation", "RandomAffine", "RandomPerspective", *_POLICIES)
+_WARPS = ("RandomRotation", "RandomAffine", "RandomPerspective", "AutoAugment", *_POLICIES)
 _ON_TENSORS_ONLY = ("Normalize", "RandomErasing")
 _EXACT_ON_BYTES = ("RandomInvert", "RandomEqualize", "RandomSolarize", "RandomPosterize")
 _ROUNDED_ON_BYTES = (
@@ -78,6 +78,8 @@ def _pads_alike(arguments: dict[str, Any], holding: Holding, is_v2: bool) -> boo
 def _on_pillow(name: str, arguments: dict[str, Any], is_v2: bool) -> Agreement:
     if name in _ON_TENSORS_ONLY:
         return Agreement.NONE
+    if name == "AugMix":  # where a nearest pixel is a tie, its float32 positions decide
+        return Agreement.ROUNDING if _filter(arguments) in ("bilinear", 2) else Agreement.NONE
     is_rounded = name == "GaussianBlur" or (
         name in _WARPS and _filter(arguments) not in ("nearest", "nearest-exact", 0)
     )

@@ -11,6 +11,8 @@ from recfeed._core.errors import ConfigError
 from recfeed._core.plan import FILTERS
 
 LARGEST = 1e9  # of a real argument that has no natural bound
+MAX_OPERATIONS = 1000  # of a policy, for one image
+MAX_MAGNITUDE = 1000  # of timm's operations
 
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 
@@ -102,3 +104,14 @@ def center(value: Any) -> tuple[float, ...] | None:
         return None
     point = validate.items("center", value, (2,))
     return tuple(validate.real("center", item, -LARGEST, LARGEST) for item in point)
+
+
+def mixture(alpha: Any, width: Any, depth: Any) -> tuple[float, int, int]:
+    """AugMix's settings. A depth below 1 is drawn for each chain, and is at most 3."""
+    depth = validate.integer("chain_depth", depth, high=MAX_OPERATIONS)
+    most_chains = MAX_OPERATIONS // (depth if depth > 0 else 3)
+    return (
+        validate.real("alpha", alpha, 1 / LARGEST, LARGEST),
+        validate.integer("mixture_width", width, 1, most_chains),
+        max(depth, -1),
+    )

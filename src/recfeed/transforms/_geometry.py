@@ -146,24 +146,24 @@ class RandomCrop(Step):
 @dataclass(frozen=True)
 class _Flip(Step):
     _may_follow_normalize = True
-    _name: ClassVar[str]
+    _function: ClassVar[str]
 
     p: float = 0.5
 
     def __post_init__(self) -> None:
         self._keep(p=_arguments.probability(self.p))
-        self._set_spec(self._name, self.p)
+        self._set_spec(self._function, self.p)
 
 
 @dataclass(frozen=True)
 class RandomHorizontalFlip(_Flip):
     """Mirror left to right with probability `p`."""
 
-    _name = "random_horizontal_flip"
+    _function = "random_horizontal_flip"
 
 
 @dataclass(frozen=True)
 class RandomVerticalFlip(_Flip):
     """Mirror top to bottom with probability `p`."""
 
-    _name = "random_vertical_flip"
+    _function = "random_vertical_flip"

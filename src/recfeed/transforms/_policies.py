@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, ClassVar
 
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError
-from recfeed.transforms._timm import MAX_OPERATIONS, TimmRandAugment
+from recfeed.transforms import _arguments
+from recfeed.transforms._auto_augment_policies import POLICIES, operations
+from recfeed.transforms._timm import TimmRandAugment
 from recfeed.transforms._warps import Warping
 
 _MAX_BINS = 10_000
+
+_WARPS = ("ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate")
+_ENHANCERS = ("Brightness", "Color", "Contrast", "Sharpness")
+_LEVELS = ("Posterize", "Solarize", "AutoContrast", "Equalize")
+_OPERATIONS = ("Identity", *_WARPS, *_ENHANCERS, *_LEVELS, "Invert")  # as the core numbers them
 
 
 class _Policy(Warping):
@@ -44,7 +52,7 @@ class RandAugment(_Policy):
             )
         super().__post_init__()
         self._keep(
-            num_ops=validate.integer("num_ops", given, 0, MAX_OPERATIONS),
+            num_ops=validate.integer("num_ops", given, 0, _arguments.MAX_OPERATIONS),
             magnitude=validate.integer("magnitude", self.magnitude, 0, self.num_magnitude_bins - 1),
         )
         self._warp_by("rand_augment", self.num_ops, self.magnitude, self.num_magnitude_bins)
@@ -63,3 +71,83 @@ class TrivialAugmentWide(_Policy):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._warp_by("trivial_augment_wide", self.num_magnitude_bins)
+
+
+@dataclass(frozen=True)
+class AutoAugment(Warping):
+    """Apply a random one of a policy's 25 pairs of operations, each with its own probability.
+
+    For timm's policies, give the loader timm's own transform.
+
+    Args:
+        policy: "imagenet", "cifar10", "svhn", or torchvision's `AutoAugmentPolicy`.
+        interpolation: The filter of the operations that turn, shear and shift.
+        fill: The level, or one for each channel, of what those uncover. None is black.
+
+    Example:
+        >>> steps = [T.RandomResizedCrop(224), T.AutoAugment("imagenet")]
+    """
+
+    policy: Any = "imagenet"
+    interpolation: Any = "nearest"
+    fill: Any = None
+
+    _white: ClassVar[int] = 1  # the scale of the thresholds for solarizing
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = getattr(self.policy, "value", self.policy)
+        self._keep(policy=validate.choice("policy", given, POLICIES))
+        rows = ((_OPERATIONS.index(op), p, grade or 0) for op, p, grade in operations(self.policy))
+        self._warp_by("auto_augment", tuple(chain.from_iterable(rows)), self._white)
+
+
+class AutoAugmentV1(AutoAugment):
+    """As in torchvision's first transforms, whose thresholds for solarizing round otherwise."""
+
+    _white = 255
+
+
+@dataclass(frozen=True)
+class AugMix(Warping):
+    """Blend the image with the results of several short chains of random operations.
+
+    Boxes and masks stay where they are. For timm's AugMix, give the loader timm's own transform.
+
+    Args:
+        severity: How many of the 10 grades are drawn from, starting at the weakest.
+        mixture_width: The number of chains.
+        chain_depth: The number of operations in a chain. Below 1, each chain draws one to three.
+        alpha: The parameter of the Dirichlet distributions that the weights are drawn from.
+        all_ops: Whether brightness, saturation, contrast and sharpness are among the operations.
+        interpolation: "bilinear" or "nearest", for the operations that turn and shear.
+        fill: The level, or one for each channel, of what those uncover. None is black.
+
+    Example:
+        >>> steps = [T.RandomResizedCrop(224), T.AugMix(severity=3)]
+    """
+
+    severity: int = 3
+    mixture_width: int = 3
+    chain_depth: int = -1
+    alpha: float = 1.0
+    all_ops: bool = True
+    interpolation: Any = "bilinear"
+    fill: Any = None
+
+    def __post_init__(self) -> None:
+        has_fill = self.fill is not None  # torchvision's edges differ between None and 0
+        super().__post_init__()
+        validate.choice("interpolation", self.interpolation, ["nearest", "bilinear"])
+        alpha, width, depth = _arguments.mixture(self.alpha, self.mixture_width, self.chain_depth)
+        self._keep(
+            severity=validate.integer("severity", self.severity, 1, 10),
+            mixture_width=width,
+            chain_depth=depth,
+            alpha=alpha,
+            all_ops=validate.flag("all_ops", self.all_ops),
+            fill=self.fill if has_fill else None,
+        )
+        names = (*_WARPS, *_LEVELS, *_ENHANCERS * self.all_ops)
+        numbers = tuple(map(_OPERATIONS.index, names))
+        self._warp_by("aug_mix", numbers, self.severity, width, depth, alpha)

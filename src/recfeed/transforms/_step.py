@@ -66,7 +66,7 @@ class ImageSpec:
         if self.channels is not None and len(values) not in (1, self.channels):
             counts = " or ".join(map(str, sorted({1, self.channels})))
             raise ConfigError(
-                f"{type(step).__name__} has {len(values)} values for {name}, but the images have "
+                f"{step._name()} has {len(values)} values for {name}, but the images have "
                 f"{self.channels} channels. Give {counts}, or change the source's mode."
             )
 
@@ -93,11 +93,15 @@ class Step(validate.Checked):
     def _check(self, image_spec: ImageSpec) -> None:
         """Refuse images that this step cannot take, and note what it changes about them."""
         if image_spec.normalized and not self._may_follow_normalize:
-            name = type(self).__name__
+            name = self._name()
             raise ConfigError(
                 f"{name} comes after Normalize, but it works on the image's own 8-bit levels. "
                 f"Move {name} before Normalize."
             )
+
+    def _name(self) -> str:
+        """What errors call it."""
+        return type(self).__name__
 
     def _members(self) -> Sequence[Step]:
         """The steps that this one holds."""

@@ -12,9 +12,6 @@ from recfeed._core.errors import ConfigError
 from recfeed.transforms import _arguments
 from recfeed.transforms._warps import Warping
 
-MAX_OPERATIONS = 1000
-_MAX_MAGNITUDE = 1000
-
 _WARPS = ("Rotate", "ShearX", "ShearY", "TranslateXRel", "TranslateYRel")
 _GRADED = ("Posterize", "Solarize", "Color", "Contrast", "Brightness", "Sharpness")
 _COMMON = ("AutoContrast", "Equalize", "Invert", "SolarizeAdd", *_WARPS)
@@ -42,11 +39,11 @@ _WEIGHTED: dict[str, dict[str, float]] = {
 
 # The type, the default and the largest value of each key that takes a number.
 _KEYS: dict[str, tuple[type, float, float]] = {
-    "m": (int, 10, _MAX_MAGNITUDE),
-    "n": (int, 2, MAX_OPERATIONS),
+    "m": (int, 10, _arguments.MAX_MAGNITUDE),
+    "n": (int, 2, _arguments.MAX_OPERATIONS),
     "p": (float, 0.5, 1),
     "mstd": (float, 0, _arguments.LARGEST),
-    "mmax": (int, 10, _MAX_MAGNITUDE),
+    "mmax": (int, 10, _arguments.MAX_MAGNITUDE),
     "inc": (int, 0, 1),
 }
 
@@ -55,7 +52,8 @@ def _parsed(config: Any) -> dict[str, Any]:
     if not isinstance(config, str) or config.split("-")[0] != "rand":
         raise ConfigError(
             f"config={config!r} is not a string of timm's RandAugment, such as "
-            "'rand-m9-mstd0.5-inc1'. Its AutoAugment and AugMix are not built in."
+            "'rand-m9-mstd0.5-inc1'. For its AutoAugment and AugMix, give the loader "
+            "timm's own transform."
         )
     given: dict[str, Any] = {}
     for section in config.split("-")[1:]:

@@ -25,11 +25,24 @@ from recfeed.transforms import (
 )
 from recfeed.transforms._adapters import through_torchvision
 from recfeed.transforms._agreement import Agreement, Holding, agreement
+from recfeed.transforms._auto_augment_policies import operations
 from recfeed.transforms._erasing import RandomErasing
+from recfeed.transforms._hugging_face import processed, timm_transform
 from recfeed.transforms._mask_fill import MaskFill
 from recfeed.transforms._normalize import Normalize
+from recfeed.transforms._ready_made import in_torchvisions_terms, library_step
 from recfeed.transforms._step import ImageSpec, Step
-from recfeed.transforms._user import ForeignStep, Live, as_pillow, lend
+from recfeed.transforms._user import (
+    Call,
+    ForeignStep,
+    Live,
+    PixelValues,
+    as_pillow,
+    is_altered,
+    is_image_processor,
+    is_library_transform,
+    lend,
+)
 
 # Each has torchvision's name, and keeps its arguments under torchvision's names too.
 _TWINS: dict[str, Any] = {
@@ -45,7 +58,7 @@ _TWINS: dict[str, Any] = {
         *(_colour.RandomSolarize, _colour.RandomPosterize, _colour.RandomEqualize),
         *(_colour.RandomAutocontrast, _colour.RandomInvert, _colour.RandomAdjustSharpness),
         *(_policies.RandAugment, _policies.TrivialAugmentWide, Normalize, RandomErasing),
-        _colour.RandomPhotometricDistort,
+        *(_policies.AutoAugment, _policies.AugMix, _colour.RandomPhotometricDistort),
         *(_containers.Compose, _containers.RandomApply),
         *(_containers.RandomChoice, _containers.RandomOrder),
     )
@@ -59,10 +72,9 @@ _PILLOW, _TV_IMAGE = "PIL.Image", "torchvision.Image"
 
 def _own_name(transform: Any) -> str | None:
     """Its class's name, if that is torchvision's own and nothing has been hung on it."""
-    kind, attributes = type(transform), getattr(transform, "__dict__", {})
-    hooks = ("forward", "transform", "get_params", "make_params")
-    if any(attributes.get(name) for name in (*hooks, "_forward_hooks", "_forward_pre_hooks")):
+    if is_altered(transform):
         return None
+    kind = type(transform)
     modules = map(sys.modules.get, ("torchvision.transforms", "torchvision.transforms.v2"))
     is_own = any(getattr(module, kind.__name__, None) is kind for module in modules)
     return kind.__name__ if is_own else None
@@ -147,7 +159,7 @@ def _mask_fill(transform: Any) -> float | None:
         return None
     if isinstance(fill, dict):
         fill = _fill_for("torchvision.Mask", fill)
-    elif not fill or "Augment" in type(transform).__name__:  # whose own would refuse a mask
+    elif not fill or "Aug" in type(transform).__name__:  # whose own would refuse a mask
         return None
     fill = fill[0] if isinstance(fill, (list, tuple)) and len(fill) == 1 else fill
     return fill if isinstance(fill, (int, float)) else None
@@ -159,12 +171,26 @@ def _as_drawn(bounds: Any) -> Any:
     return [float(np.float32(bound)) for bound in bounds] if is_fixed else bounds
 
 
+def _has_published_policy(transform: Any) -> bool:
+    """Scripts replace an `AutoAugment`'s list of operations, to try their own."""
+    pairs = getattr(transform, "_policies" if _is_v2(transform) else "policies", ())
+    return [each for pair in pairs for each in pair] == operations(transform.policy.value)
+
+
 def _native(
     transform: Any, holding: Holding, held: str, least: Agreement, depth: int = 0
 ) -> Step | None:
     twin = _TWINS.get(own_name := _own_name(transform) or "")
-    if twin is None or depth > _containers.MAX_DEPTH:
+    if depth > _containers.MAX_DEPTH:
         return None
+    if twin is None:
+        # In a container, a step that turns levels into floats would apply to only some samples.
+        may_use = least < Agreement.EXACT and not (depth and holding is Holding.FLOATS)
+        return library_step(transform, holding) if may_use else None
+    if twin is _policies.AutoAugment:
+        if least is Agreement.EXACT or not _has_published_policy(transform):
+            return None
+        twin = twin if _is_v2(transform) else _policies.AutoAugmentV1
     names = {f.name: _KEPT_AS.get(f.name, f.name) for f in dataclasses.fields(twin) if f.init}
     if not all(hasattr(transform, name) for name in names.values()):  # another torchvision
         return None
@@ -233,7 +259,7 @@ class Untranslated(ForeignStep):
 
 @dataclass(frozen=True)
 class Translated(Step):
-    """A chain of torchvision's.
+    """A chain of torchvision's transforms, and of those that other libraries make for it.
 
     Attributes:
         holding: what it ends with, if its own code does not decide.
@@ -268,9 +294,22 @@ class Translated(Step):
                 return
 
 
-def translated(transforms: Iterable[Any], least: Agreement = Agreement.ROUNDING) -> Translated:
-    """A transform becomes a native step if the two agree at least that well."""
+def _ending_in_pixels(chain: list[Any]) -> list[Any]:
+    """An image processor gives a dict, of which the loader wants the image, unless code follows."""
+    if not chain or not is_image_processor(chain[-1]):
+        return chain
+    return [*chain[:-1], *_flattened([timm_transform(chain[-1]) or PixelValues(chain[-1])])]
+
+
+def translated(transforms: Sequence[Any], least: Agreement = Agreement.ROUNDING) -> Translated:
+    """A transform becomes a native step if the two agree at least that well.
+
+    With `Agreement.EXACT`, ready-made transforms and `AutoAugment` are left as they are, so that
+    the torch drop-in keeps their draws.
+    """
+    takes_ready_made = least < Agreement.EXACT
     chain = list(_flattened(transforms))
+    chain = _ending_in_pixels(chain) if takes_ready_made else chain
     for transform in chain:
         _require_possible(transform)
     steps: list[Step] = []
@@ -281,6 +320,14 @@ def translated(transforms: Iterable[Any], least: Agreement = Agreement.ROUNDING)
     on_levels = 0  # the steps that work on levels
     first = None
     for position, transform in enumerate(chain):
+        if takes_ready_made and holding is Holding.PILLOW:
+            if isinstance(transform, PixelValues) and (own := processed(transform.processor)):
+                has_floats = any(isinstance(step, Normalize) for step in own.steps)
+                holding = Holding.NORMALIZED if has_floats else Holding.BYTES
+                return Translated((*steps, own), holding, False, first)
+            if plain := in_torchvisions_terms(transform):
+                chain[position : position + 1] = plain
+                transform = plain[0]
         if (after := _converted(transform, holding)) is not None:
             holding, held = after, _class_after(transform, held)
             redone += [transform] * (holding is not Holding.PILLOW)
@@ -288,7 +335,10 @@ def translated(transforms: Iterable[Any], least: Agreement = Agreement.ROUNDING)
         if (step := _native(transform, holding, held, least)) is None:
             if holding in (Holding.PILLOW, Holding.BYTES):
                 first = first or user_code.name_of(transform)
-            if holding is Holding.PILLOW and _own_name(transform) not in _NEED_TENSORS:
+            ends_list = position == len(chain) - 1 and transform is transforms[-1]
+            if holding is Holding.PILLOW and ends_list and not is_library_transform(transform):
+                step = Call(transform, takes_pillow=True)  # native steps go on from an array too
+            elif holding is Holding.PILLOW and _own_name(transform) not in _NEED_TENSORS:
                 step = Untranslated((transform,), tuple(chain[position + 1 :]))
             elif holding is Holding.BYTES and _keeps_bytes(transform):
                 step = Untranslated((*redone, transform), gives_bytes=True)
@@ -300,6 +350,6 @@ def translated(transforms: Iterable[Any], least: Agreement = Agreement.ROUNDING)
             on_levels = len(steps)
         else:
             redone.append(transform)
-            if _own_name(transform) in ("Normalize", "RandomErasing"):
+            if type(transform).__name__ in ("Normalize", "RandomErasing"):
                 holding = Holding.NORMALIZED
     return Translated(tuple(steps), holding, held == _TV_IMAGE, first)

@@ -223,13 +223,38 @@ def _set_seed(pipeline: Any, seed: int) -> None:
         pipeline.set_random_seed(seed)
 
 
-def _comes_from(prefix: str, item: Any) -> bool:
+def _comes_from(prefix: str | tuple[str, ...], item: Any) -> bool:
     return any(str(kind.__module__).startswith(prefix) for kind in type(item).__mro__)
 
 
-def is_torchvision(item: Any) -> bool:
-    """Whether it is one of torchvision's transforms, or of a subclass."""
-    return _comes_from("torchvision.transforms.", item) and callable(item)
+def is_image_processor(item: Any) -> bool:
+    return _comes_from("transformers.image_processing_", item) and callable(item)
+
+
+def is_library_transform(item: Any) -> bool:
+    """Whether it is a transform for Pillow images from a library that we know, or of a subclass."""
+    libraries = ("torchvision.transforms.", "timm.data.", "open_clip.transform")
+    return is_image_processor(item) or (_comes_from(libraries, item) and callable(item))
+
+
+def is_altered(transform: Any) -> bool:
+    """Whether a hook, or a method of its own, has been hung on it."""
+    attributes = getattr(transform, "__dict__", {})
+    hooks = ("forward", "transform", "get_params", "make_params")
+    return any(attributes.get(name) for name in (*hooks, "_forward_hooks", "_forward_pre_hooks"))
+
+
+class PixelValues:
+    """Calls one of transformers' image processors on one image, and takes the batch axis off."""
+
+    def __init__(self, processor: Any) -> None:
+        self.processor, self.__qualname__ = processor, type(processor).__qualname__
+
+    def __call__(self, image: Any) -> Any:
+        result = self.processor(image, return_tensors="pt")
+        if all(len(value) == 1 for value in result.values()):
+            result = {name: value[0] for name, value in result.items()}
+        return result["pixel_values"] if len(result) == 1 else dict(result)
 
 
 def as_pillow(pixels: NDArray[np.uint8]) -> Any:
@@ -248,17 +273,27 @@ def as_step(item: Any) -> Step:
         raise ConfigError(f"{item!r} is neither a step nor a callable.")
     if _comes_from("albumentations.", item):
         return Albumentations(item)
-    return Call(item, takes_pillow=is_torchvision(item))
+    function = PixelValues(item) if is_image_processor(item) else item
+    return Call(function, takes_pillow=is_library_transform(item))
+
+
+def _may_join_chain(item: Any) -> bool:
+    is_step = isinstance(item, Step) or (isinstance(item, type) and issubclass(item, Step))
+    return callable(item) and not is_step and not _comes_from("albumentations.", item)
 
 
 def as_steps(given: Any) -> list[Step]:
-    """One step or a list of them. Each run of torchvision's transforms is one chain of its own."""
+    """One step or a list of them.
+
+    A run of callables with a library's transform among them is one chain, as in a `Compose`.
+    """
     validate.require_ordered("steps", given)
     is_list = isinstance(given, Iterable) and not isinstance(given, str) and not callable(given)
     steps: list[Step] = []
-    for is_theirs, group in itertools.groupby(given if is_list else [given], is_torchvision):
+    for may_join, group in itertools.groupby(given if is_list else [given], _may_join_chain):
         run = list(group)
-        if is_theirs:  # the translation imports every step there is
+        if may_join and any(map(is_library_transform, run)):
+            # The translation imports every step there is.
             from recfeed.transforms._torchvision import translated
 
             steps.append(translated(run))

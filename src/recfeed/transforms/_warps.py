@@ -24,7 +24,7 @@ class Warping(Step):
 
     def _check(self, image_spec: ImageSpec) -> None:
         super()._check(image_spec)
-        image_spec.require_channels(self, "fill", self.fill)
+        image_spec.require_channels(self, "fill", self.fill or (0,))
 
     def _warp_by(self, name: str, *arguments: Any) -> None:
         self._set_spec(name, *arguments, self.interpolation, self.fill)
