@@ -109,6 +109,7 @@ def main(folder: Path) -> None:
         (folder / "tar" / f"seed{number}").write_bytes(file)
     for number, file in enumerate(record_files()):
         (folder / "tar" / f"record{number}").write_bytes(file)
+    (folder / "tar" / "zip").write_bytes(b"PK\3\4" + bytes(22) + b"\1\0\0\0a")
     objects = [3, 0.1, 0.2, 0.5, 1, 1, 0, *[-1] * 7]
     for number, header in enumerate([[2, 7], [6, 7, 9, 9, box_labels.MARK, 1]]):
         payload = rec.pack(np.array(header + objects, "<f4"), 0, b"")
