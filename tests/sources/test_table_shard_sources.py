@@ -19,7 +19,7 @@ from support.web_server import WebServer
 import recfeed as rf
 from recfeed import transforms as T
 from recfeed._cli.main import main
-from recfeed._sources.table import arrow_file, encoded, parquet_file
+from recfeed._sources.table import arrow_file, encoded, page_cache, parquet_file
 
 # Noise, so that they are as large and as hard to compress as photos.
 PHOTOS = [
@@ -154,9 +154,9 @@ def test_an_indexed_set_at_a_url_costs_little_more_than_its_images(store, layout
     monkeypatch.delattr(parquet_file.ParquetShard, "scan")
     source = store.open()
     source[0]
-    encoded._pages.clear()
+    encoded._pages = page_cache.PageCache()
     store.sent.clear()
     assert [source.read(row) for row in range(24)] == list(zip(PHOTOS, range(24), strict=True))
     assert sum(store.sent) < 1.05 * sum(map(len, PHOTOS))
-    encoded._pages.clear()
+    encoded._pages = page_cache.PageCache()
     assert_same_batches(epoch(source)[0], epoch(rf.open(store.folder))[0])

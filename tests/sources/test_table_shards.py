@@ -29,6 +29,7 @@ from recfeed._sources.table import (
     arrow_file,
     cells,
     encoded,
+    page_cache,
     parquet_file,
     parquet_pages,
     row_index,
@@ -156,16 +157,17 @@ def test_whole_pages_are_kept_within_their_bound(path, monkeypatch):
     LAYOUTS["zstd"](table_of(values := blobs(45, 5000)), path)
     unpacked, page = [], cells.Shard.page
     monkeypatch.setattr(cells.Shard, "page", lambda *given: unpacked.append(1) or page(*given))
-    monkeypatch.setattr(encoded, "_pages", type(encoded._pages)())
     column = shards_of(path).encoded("image", "")
     rows = np.random.default_rng(0).permutation(45).tolist()
     assert [read(column, [row])[0] for row in rows] == [values[row] for row in rows]
     assert len(unpacked) == 5
-    encoded._pages.clear()
-    monkeypatch.setattr(encoded, "KEPT_PAGE_BYTES", 60_000)
+    encoded._pages = page_cache.PageCache()
+    monkeypatch.setattr(page_cache, "MAX_BYTES", 60_000)
     assert [read(column, [row])[0] for row in range(45)] == values
     assert len(unpacked) == 10
-    assert 0 < sum(map(len, encoded._pages.values())) <= 60_000
+    assert 0 < sum(map(len, encoded._pages._pages.values())) <= 60_000
+    with pytest.warns(rf.DataWarning, match="shuffling them is slow"):
+        read_files(path)
 
 
 @pytest.mark.parametrize("layout", ["stream", "plain", "snappy dictionary", "zstd"])
@@ -275,7 +277,7 @@ def test_a_url_gives_little_more_than_the_rows_own_bytes(path, layout):
         assert sum(server.sent) < 1.1 * sum(len(values[row]) for row in rows)
         assert read(column, rows, limit=400) == [values[row][:400] for row in rows]
         LAYOUTS[layout](table_of(values[::-1]), path)
-        encoded._pages.clear()
+        encoded._pages = page_cache.PageCache()
         with pytest.raises(rf.FormatError, match="has changed since it was opened"):
             read(column, rows)
         assert read_files(url) == values[::-1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from recfeed._core.threads import require_wanted
 from recfeed._io import File
@@ -111,7 +111,7 @@ class _Table:
     def table(self, field: int) -> _Table:
         return _Table(self._data, self._target(field))
 
-    def structs(self, field: int, form: str) -> list[tuple[int, ...]]:
+    def structs(self, field: int, form: str) -> list[Any]:
         if not self.has(field):
             return []
         start = self._target(field) + 4

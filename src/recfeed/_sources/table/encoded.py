@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
+import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from recfeed._core import _native, outside_faults
 from recfeed._core._native import RangeKind, Status
 from recfeed._core.errors import FormatError, SampleFault
 from recfeed._io import in_parallel
-from recfeed._io.byte_range import ByteRange, Container, failed, in_memory
+from recfeed._io.byte_range import ByteRange, Container, failed
 from recfeed._sources.columns import Column, Ranges
 from recfeed._sources.table.cells import DAMAGE, Cells, Codec, Shard, reading
+from recfeed._sources.table.page_cache import PageCache
 
-KEPT_PAGE_BYTES = 512 << 20  # of unpacked pages, in each process
 _PAGES_AT_ONCE = 8
 
-# By file, version, column and offset, with the last one used at the end. Each step on it is atomic,
-# since a lock could be held at a fork.
-_pages: OrderedDict[tuple[Any, ...], pa.Buffer] = OrderedDict()
+_pages = PageCache()
 
 
 class Part(NamedTuple):
@@ -38,6 +35,25 @@ class Part(NamedTuple):
         """One cell of each page that must be unpacked whole."""
         cells = self.cells[self.cells["codec"] > Codec.SNAPPY_PART]
         return cells[np.unique(cells["offset"], return_index=True)[1]]
+
+    def page_key(self, offset: int) -> tuple[Any, ...]:
+        file = self.shard.file
+        return file.path, file.identity, file.version, self.name, offset
+
+    def unpack(self, row: int) -> memoryview | None:
+        """The page that holds a row, or None if it is damaged."""
+        with reading(self.shard.file), contextlib.suppress(*DAMAGE):
+            page = memoryview(self.shard.page(self.name, self.child, self.cells[row]))
+            _pages.put(self.page_key(int(self.cells[row]["offset"])), page)
+            return page
+        return None
+
+    def in_page(self, page: memoryview | None, row: int) -> ByteRange:
+        if page is None:
+            return failed(Status.bad_length)
+        *_, skip, size = self.cells[row].item()
+        data = bytes(page[skip : skip + size])
+        return ByteRange(RangeKind.memory, data, seek=self.seek, seek_row=row)
 
 
 class Encoded(Column):
@@ -60,24 +76,29 @@ class Encoded(Column):
 
     def ranges(self, rows: list[int]) -> Ranges:
         ranges: list[ByteRange | None] = [None] * len(rows)
-        pages: dict[tuple[int, int], dict[int, int]] = {}
+        # By file and offset, each page that must be unpacked, and the row for each of its slots.
+        wanted: dict[tuple[int, int], dict[int, int]] = {}
         for slot, (number, row) in enumerate(self._places(rows)):
-            shard, _, _, cells, seek = self._parts[number]
-            offset, stored, codec, _, *snappy = cells[row].item()
+            part = self._parts[number]
+            file, (offset, stored, codec, _, *snappy) = part.shard.file, part.cells[row].item()
             if codec > Codec.SNAPPY_PART:
-                pages.setdefault((number, offset), {})[slot] = row
-            elif codec >= Codec.PLAIN and shard.file.identity is None:
-                span = ByteRange(RangeKind.span, shard.file.core, offset, stored, None, seek, row)
+                if (page := _pages.get(part.page_key(offset))) is None:
+                    wanted.setdefault((number, offset), {})[slot] = row
+                else:
+                    ranges[slot] = part.in_page(page, row)
+            elif codec >= Codec.PLAIN and file.identity is None:
+                span = ByteRange(RangeKind.span, file.core, offset, stored, None, part.seek, row)
                 is_part = codec == Codec.SNAPPY_PART
                 ranges[slot] = span._replace(snappy=tuple(snappy)) if is_part else span
 
-        def take(page: tuple[int, int]) -> None:
-            found = _from_page(self._parts[page[0]], list(pages[page].values()))
-            for slot, own in zip(pages[page], found, strict=True):
-                ranges[slot] = own
+        def unpack(key: tuple[int, int]) -> None:
+            part, own = self._parts[key[0]], wanted[key]
+            page = part.unpack(min(own.values()))
+            for slot, row in own.items():
+                ranges[slot] = part.in_page(page, row)
 
         try:
-            in_parallel(take, pages, min(len(pages), _PAGES_AT_ONCE))
+            in_parallel(unpack, wanted, min(len(wanted), _PAGES_AT_ONCE))
         except FormatError as error:  # of the store, or of a whole file
             outside_faults.marked(error)
             raise
@@ -105,34 +126,3 @@ class Encoded(Column):
                 file = Container(shard.file.core, shard.file.identity, seek)
             columns.append(_native.Column(len(cells), _native.cell_table(file, cells.view("u1"))))
         return _native.concatenation(columns)
-
-
-def _from_page(part: Part, rows: list[int]) -> list[ByteRange]:
-    file, cells = part.shard.file, part.cells[rows]
-    key = file.path, file.identity, file.version, part.name, int(cells[0]["offset"])
-    page = _pages.pop(key, None)
-    if is_new := page is None:
-        with reading(file):
-            try:
-                page = part.shard.page(part.name, part.child, cells[0])
-            except DAMAGE:
-                return [failed(Status.bad_length)] * len(rows)
-    _pages[key] = page
-    if is_new:
-        _evict()
-    view = memoryview(page)
-    return [
-        in_memory(view[skip : skip + size])._replace(seek=part.seek, seek_row=row)
-        for row, (skip, size) in zip(rows, cells[["skip", "size"]].tolist(), strict=True)
-    ]
-
-
-def _evict() -> None:
-    """The newest page stays whatever its size, or reading in order would unpack it many times."""
-    kept = list(_pages.items())
-    excess = sum(len(page) for _, page in kept) - KEPT_PAGE_BYTES
-    for key, page in kept[:-1]:
-        if excess <= 0:
-            return
-        _pages.pop(key, None)
-        excess -= len(page)

@@ -84,7 +84,7 @@ class _ParquetColumn:
 
     def read(self, groups: list[int]) -> pa.ChunkedArray:
         chunks = self._chunks[groups]
-        self._reader.prefetch(chunks[["offset", "size"]].ravel().tolist())
+        self._reader.prefetch([(offset, size) for offset, size, _, _ in chunks.ravel().tolist()])
         table = self._parquet.reader.read_row_groups(groups, self._leaves, use_threads=False)
         if len(table) != chunks["rows"][:, 0].sum():
             raise ValueError("a column has another number of rows than its groups")

@@ -18,10 +18,10 @@ from recfeed._sources.columns import Column, Concatenated, Selected
 from recfeed._sources.files import Files, Paths
 from recfeed._sources.issues import SampleLocation
 from recfeed._sources.strings import Strings
-from recfeed._sources.table import arrow_messages, parquet_file
+from recfeed._sources.table import arrow_messages, page_cache, parquet_file
 from recfeed._sources.table.arrow_file import ArrowShard
 from recfeed._sources.table.cells import CELL, MAX_ROWS, Cells, Codec, Shard, reading
-from recfeed._sources.table.encoded import KEPT_PAGE_BYTES, Encoded, Part
+from recfeed._sources.table.encoded import Encoded, Part
 from recfeed._sources.table.row_index import RowIndex, beside
 
 _T = TypeVar("_T")
@@ -85,7 +85,7 @@ class Shards:
             for shard, cells, seek in zip(self._shards, self._scan(name, child), seeks, strict=True)
         ]
         images = Encoded(parts)
-        if images.page_bytes > KEPT_PAGE_BYTES:
+        if images.page_bytes > page_cache.MAX_BYTES:
             warn(
                 f"{self.files[0].path} has its images in compressed pages that can only be "
                 "unpacked whole, so shuffling them is slow. Write the files with no compression "
