@@ -7,6 +7,7 @@ no slower than under torch.
 import functools
 import io
 import random
+import shutil
 from importlib import import_module
 
 from jobs import Job
@@ -37,6 +38,7 @@ def arrow(folder, photos):
     images = [{"bytes": path.read_bytes(), "path": None} for path in sorted(files.glob("*/*"))]
     table = datasets.Dataset.from_dict({"image": images, "label": [0] * IMAGES})
     table.cast_column("image", datasets.Image()).save_to_disk(folder / "table")
+    shutil.rmtree(files)
 
 
 def converted(folder, photos, count, side, ending):

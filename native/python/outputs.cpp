@@ -69,7 +69,7 @@ Status draw_pixels(const Output& output, std::size_t view, std::size_t row, cons
 using Tables = nb::ndarray<const float, nb::shape<-1, 256>, nb::c_contig, nb::device::cpu>;
 
 void look_up(const Pixels& levels, bool from_interleaved, const Tables& tables, const Floats& out,
-             bool to_interleaved) {
+             bool to_interleaved, bool is_read_soon) {
   const auto sides = [](const auto& image, bool interleaved) {
     return interleaved ? std::array{image.shape(0), image.shape(1), image.shape(2)}
                        : std::array{image.shape(1), image.shape(2), image.shape(0)};
@@ -81,9 +81,10 @@ void look_up(const Pixels& levels, bool from_interleaved, const Tables& tables, 
     throw nb::value_error("the levels, the tables and the output do not fit each other");
   }
   const Shape shape{static_cast<int>(height), static_cast<int>(width), static_cast<int>(channels)};
+  const Isa isa = chosen_isa();
   const WithoutGil released;
   output::look_up(levels.data(), from_interleaved, tables.data(),
-                  {out.data(), shape, output::Dtype::float32, to_interleaved});
+                  {out.data(), shape, output::Dtype::float32, to_interleaved}, is_read_soon, isa);
 }
 
 std::int64_t fetch_add(const Integers& counters, std::size_t at, std::int64_t amount) {
@@ -117,7 +118,7 @@ void bind_outputs(nb::module_& m) {
       .def("images", &HostOutput::images);
   m.def("image_output", image_output);
   m.def("look_up", look_up, "levels"_a, "from_interleaved"_a, "tables"_a, "out"_a.noconvert(),
-        "to_interleaved"_a);
+        "to_interleaved"_a, "is_read_soon"_a);
   m.def("fetch_add", fetch_add, "counters"_a.noconvert(), "at"_a, "amount"_a);
 }
 

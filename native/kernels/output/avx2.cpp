@@ -138,10 +138,23 @@ void noise(unsigned key, unsigned first, int count, float* out) {
   }
 }
 
+// Separate loads, since some processors take far longer over a gather.
+void look_up(const std::uint8_t* levels, std::size_t step, std::size_t count, const float* table,
+             float* out) {
+  std::size_t at = 0;
+  const auto value = [&](std::size_t i) { return table[levels[step * (at + i)]]; };
+  for (; at < count && reinterpret_cast<std::uintptr_t>(out + at) % 32; at++) out[at] = value(0);
+  for (; at + 8 <= count; at += 8) {
+    _mm256_stream_ps(out + at, _mm256_setr_ps(value(0), value(1), value(2), value(3), value(4),
+                                              value(5), value(6), value(7)));
+  }
+  for (; at < count; at++) out[at] = value(0);
+}
+
 void flush() { _mm_sfence(); }
 
 }  // namespace
 
-const Kernels kAvx2{convert, interleave3, separate3, noise, flush};
+const Kernels kAvx2{convert, interleave3, separate3, noise, look_up, flush};
 
 }  // namespace rf::output

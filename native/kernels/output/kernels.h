@@ -30,7 +30,10 @@ struct Kernels {
   void (*separate3)(const std::uint8_t* pixels, int count, std::uint8_t* const* rows);
   // `noise_at` for `count` indices from `first` on. May write 7 more.
   void (*noise)(unsigned key, unsigned first, int count, float* out);
-  // Makes what `convert` wrote visible to other threads.
+  // `table[levels[step * i]]` for each `i` below `count`.
+  void (*look_up)(const std::uint8_t* levels, std::size_t step, std::size_t count,
+                  const float* table, float* out);
+  // Makes what `convert` or `look_up` wrote visible to other threads.
   void (*flush)();
 };
 

@@ -75,8 +75,13 @@ void noise(unsigned key, unsigned first, int count, float* out) {
   kPortable.noise(key, first, count, out);
 }
 
+void look_up(const std::uint8_t* levels, std::size_t step, std::size_t count, const float* table,
+             float* out) {
+  kPortable.look_up(levels, step, count, table, out);
+}
+
 }  // namespace
 
-const Kernels kNeon{convert, interleave3, separate3, noise, [] {}};
+const Kernels kNeon{convert, interleave3, separate3, noise, look_up, [] {}};
 
 }  // namespace rf::output

@@ -53,8 +53,17 @@ void noise(unsigned key, unsigned first, int count, float* out) {
   for (int i = 0; i < count; i++) out[i] = noise_at(key, first + i);
 }
 
+void look_up(const std::uint8_t* __restrict levels, std::size_t step, std::size_t count,
+             const float* __restrict table, float* __restrict out) {
+  std::size_t at = 0;
+  for (; at + 4 <= count; at += 4) {
+    for (std::size_t i = at; i < at + 4; i++) out[i] = table[levels[step * i]];
+  }
+  for (; at < count; at++) out[at] = table[levels[step * at]];
+}
+
 }  // namespace
 
-const Kernels kPortable{convert, interleave3, separate3, noise, [] {}};
+const Kernels kPortable{convert, interleave3, separate3, noise, look_up, [] {}};
 
 }  // namespace rf::output

@@ -62,35 +62,24 @@ void put(const float* values, int count, const Target& target, int channel, int 
   }
 }
 
-// Scalar loads are as fast here as a vector's gather.
-template <std::size_t kStep>
-void look_up_plane(const std::uint8_t* __restrict levels, std::size_t count,
-                   const float* __restrict table, float* __restrict out) {
-  std::size_t at = 0;
-  for (; at + 8 <= count; at += 8) {
-    for (std::size_t i = at; i < at + 8; i++) out[i] = table[levels[kStep * i]];
-  }
-  for (; at < count; at++) out[at] = table[levels[kStep * at]];
-}
-
 }  // namespace
 
 void look_up(const std::uint8_t* __restrict levels, bool interleaved,
-             const float* __restrict tables, const Target& target) {
+             const float* __restrict tables, const Target& target, bool is_read_soon, Isa isa) {
   const std::size_t count = static_cast<std::size_t>(target.shape.height) * target.shape.width;
   float* __restrict const out = static_cast<float*>(target.data);
-  if (target.shape.channels == 1 || !interleaved) {
-    for (int c = 0; c < target.shape.channels; c++) {
-      look_up_plane<1>(levels + c * count, count, tables + 256 * c, out + c * count);
-    }
-  } else if (!target.interleaved) {
-    for (int c = 0; c < 3; c++)
-      look_up_plane<3>(levels + c, count, tables + 256 * c, out + c * count);
-  } else {
+  if (target.interleaved && target.shape.channels == 3) {
     for (std::size_t at = 0; at < 3 * count; at += 3) {
       for (std::size_t c = 0; c < 3; c++) out[at + c] = tables[256 * c + levels[at + c]];
     }
+    return;
   }
+  const Kernels& kernels = is_read_soon ? kPortable : kernels_for(isa);
+  for (int c = 0; c < target.shape.channels; c++) {
+    kernels.look_up(levels + c * (interleaved ? 1 : count), interleaved ? target.shape.channels : 1,
+                    count, tables + 256 * c, out + c * count);
+  }
+  kernels.flush();
 }
 
 float* noise_row(unsigned key, Rect rect, int channel, int y, Isa isa, Workspace& workspace) {

@@ -39,9 +39,10 @@ void write(const Planes& image, const Scaling& scaling, const Target& target, Is
            Workspace& workspace);
 
 // Writes `tables[256 * channel + level]` for each of an image's levels. Both are contiguous, with
-// one channel or three, and only interleaved levels can give interleaved floats.
+// one channel or three, and only interleaved levels can give interleaved floats. Unless they
+// are read soon, the floats may bypass the cache.
 void look_up(const std::uint8_t* levels, bool interleaved, const float* tables,
-             const Target& target);
+             const Target& target, bool is_read_soon, Isa isa);
 
 // Copies a region of contiguous, interleaved pixels.
 Planes read(const std::uint8_t* pixels, Shape shape, Rect region, Isa isa, Workspace& workspace);

@@ -316,6 +316,7 @@ def look_up(
     tables: NDArray[np.float32],
     out: NDArray[np.float32],
     to_interleaved: bool,
+    is_read_soon: bool,
 ) -> None:
     """Write each level's float from `tables`, which has 256 for each of 1 or 3 channels."""
 

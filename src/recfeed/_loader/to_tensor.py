@@ -98,12 +98,12 @@ def _converted(image: Any, key: Hashable, convert: Callable[[Any], Any]) -> Any:
     if from_interleaved and not table.interleaved:
         shape = shape[2], shape[0], shape[1]
     out = _state.place(shape) if _state.place and not table.interleaved else None
-    if out is None:
+    if is_read_soon := out is None:
         tensor = torch.empty(shape, dtype=torch.float32, device="cpu")
         out = tensor.numpy()
     else:
         tensor = torch.from_numpy(out)
-    _native.look_up(levels, from_interleaved, table.values, out, table.interleaved)
+    _native.look_up(levels, from_interleaved, table.values, out, table.interleaved, is_read_soon)
     tensor = tensor.permute(2, 0, 1) if table.interleaved else tensor
     return tensor if table.kind is torch.Tensor else tensor.as_subclass(table.kind)
 

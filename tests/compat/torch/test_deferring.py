@@ -194,6 +194,10 @@ def test_each_conversion_gives_torchs_values_type_and_strides(root, compose, ste
     both(data.Subset(photos, [0, 1, 8]), num_workers=0, collate_fn=list)
 
 
+def test_v2_images_stack_as_in_torch(root):
+    both(Photos(root, v2.Compose([v2.RandomResizedCrop(80), v2.ToImage(), FLOATS])))
+
+
 def test_the_conversion_runs_once_and_follows_a_change(root, monkeypatch):
     kernels, shapes = v1._functional_tensor, []
     normalize, step = kernels.normalize, v1.Normalize([0.1, 0.2, 0.3], STD)

@@ -25,6 +25,7 @@ from recfeed._core.system import IS_LINUX, at_fork, memory_file
 # The most to `create` in case it is needed. Windows writes out a file's zeros.
 MAX_SPARSE_BYTES = 2**26 if sys.platform == "win32" else 2**36
 _PREFIX = "recfeed-memory-"
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _MREMAP_TO_ADDRESS = 3  # MREMAP_MAYMOVE | MREMAP_FIXED
 
 
@@ -80,6 +81,15 @@ def _map(descriptor: int, is_private: bool) -> tuple[memoryview, int, ctypes.c_s
     extent = ctypes.c_size_t(size)
     unmap = functools.partial(libc.munmap, address, extent)
     return leased(mapping, (size,), "u1", unmap).data, address, extent
+
+
+def keep_freed() -> None:
+    """In a worker: have glibc keep a batch's freed samples for the next batch. By default it gives
+    them back, and the system then zeroes and maps every page again."""
+    is_tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
+    if IS_LINUX and not is_tuned and hasattr(_libc(), "mallopt"):
+        _libc().mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        _libc().mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
 
 
 @functools.cache

@@ -101,6 +101,7 @@ def main(end: socket.socket, lifeline: socket.socket, program: Program | None) -
         end.set_inheritable(False)
         # The collector would write to every inherited object, and so copy it.
         gc.freeze()
+        memory.keep_freed()
         _serve(Channel(end), program)
     except EOFError:
         status = 0

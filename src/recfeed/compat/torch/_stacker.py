@@ -13,6 +13,8 @@ from torch.utils.data._utils import collate
 from recfeed._core.arrays import Allocate
 from recfeed._loader import to_tensor
 
+_TV_IMAGE = "torchvision.tv_tensors._image"
+
 
 class Stacker:
     """Takes the place of torch's stacking, which in a worker uses /dev/shm. That may be small.
@@ -58,11 +60,12 @@ class Stacker:
         if first.is_nested or first.layout is not torch.strided:
             return collate.collate_tensor_fn(tensors, collate_fn_map=collate_fn_map)  # refuses
         size = len(tensors) * first.numel() * first.element_size()
-        is_plain = type(first) is torch.Tensor and first.is_cpu and not first.is_quantized
+        # torchvision's images stack to a plain tensor.
+        is_plain = type(first) is torch.Tensor or type(first).__module__ == _TV_IMAGE
         if (
             self._allocate is None
             or not size
-            or not is_plain
+            or not (is_plain and first.is_cpu and not first.is_quantized)
             or any(
                 not isinstance(tensor, torch.Tensor)
                 or tensor.dtype is not first.dtype
