@@ -56,7 +56,7 @@ def read(
     dtype: Any = None,
     layout: str | None = None,
     on_error: str = "raise",
-    max_errors: int = 100,
+    max_errors: int | None = 100,
 ) -> Any:
     """Return a Ray Dataset with a row for each sample that such a `Loader` would give, in order.
 
@@ -68,7 +68,7 @@ def read(
         epoch: The first epoch. Iterating the Dataset again repeats its order and its random draws.
         epochs: The number of epochs that follow one another.
         batch_size: The number of samples made together. Only MixUp and CutMix depend on it.
-        max_errors: The limit on bad samples, for each task.
+        max_errors: The limit on bad samples, for each task, or None for no limit.
     """
     import ray.data
 

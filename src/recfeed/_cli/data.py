@@ -17,6 +17,7 @@ from recfeed._core.validate import UnknownOptionError
 from recfeed._io import Storage
 from recfeed._sources import open_paths
 from recfeed._sources.open_paths import COMPANION_SUFFIXES
+from recfeed._sources.recognise import recognise
 from recfeed._sources.stored import StoredSource
 
 workers_option = click.option(
@@ -88,8 +89,11 @@ def open_data(paths: Sequence[str], options: Mapping[str, Any]) -> StoredSource:
 @contextlib.contextmanager
 def opening_data(paths: Sequence[str], options: Mapping[str, Any]) -> Iterator[None]:
     """Show that opening is under way, and name the flag of an option that the data refuses."""
-    if "root" in options and (others := [p for p in paths if not p.lower().endswith(".lst")]):
-        raise _not_applicable("root", others[0])
+    if "root" in options:
+        storage = Storage(options.get("storage_options"))
+        for path in (path for path in paths if not path.lower().endswith(".lst")):
+            if recognise(storage, path)[0].__name__ != "Table":
+                raise _not_applicable("root", path)
     try:
         with terminal.progress("Opening"):
             yield

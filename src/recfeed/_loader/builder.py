@@ -69,7 +69,7 @@ class BatchBuilder:
     seed: int
     pad_to: int
     on_error: str
-    max_errors: int
+    max_errors: float
     is_sampled: bool
     defer: bool = field(default=True, kw_only=True)
 

@@ -13,6 +13,7 @@ from recfeed._core.errors import ConfigError, SampleError
 from recfeed._core.targets import SpatialTargets
 from recfeed._loader.builder import BatchBuilder
 from recfeed._loader.collate import MODES, NEEDS_BOXES, split_detection
+from recfeed._loader.error_policy import error_limit
 from recfeed._loader.fields import IMAGE, Fields
 from recfeed._loader.image_builder import ImageBuilder
 from recfeed._loader.item_builder import ItemBuilder
@@ -77,7 +78,7 @@ def make_builder(
         *(source, output, collate, fields, order.seed),
         (order.batch_size or 0) if order.last_batch == "pad" else 0,
         on_error,
-        validate.integer("max_errors", max_errors, 0),
+        error_limit(max_errors),
         order.sampler is not None,
     )
     if pipeline.mixing:

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import copy
 import enum
+import math
 from collections import defaultdict
+from typing import Any
 
+from recfeed._core import validate
 from recfeed._core.errors import RecfeedError, SampleError, SampleFault, printable, warn
 from recfeed._core.user_code import UsageFault, UserCodeFault
 from recfeed._loader.partial_batch import BatchResult
 from recfeed._loader.seek_tables import SeekTables
 
 _MAX_REPEATS = 1000
+
+
+def error_limit(max_errors: Any) -> float:
+    """Check the option `max_errors`, of which None is no limit."""
+    return math.inf if max_errors is None else validate.integer("max_errors", max_errors, 0)
 
 
 def explanation(lines: list[tuple[str, str]]) -> str:
@@ -61,7 +69,7 @@ class ErrorPolicy:
         counts: for `stats()`.
     """
 
-    def __init__(self, on_error: str, max_errors: int, tables: SeekTables) -> None:
+    def __init__(self, on_error: str, max_errors: float, tables: SeekTables) -> None:
         self.errors: dict[str, SampleError] = {}
         self.counts: dict[str, float] = defaultdict(int)
         self._on_error = on_error
@@ -129,7 +137,8 @@ class ErrorPolicy:
                 f"max_errors={self._max_errors}. {remedy}",
             )
         # An endless sampler could go round a few bad samples for ever.
-        if self._in_a_row > self._max_errors + _MAX_REPEATS:
+        distinct = len(self.errors) if self._max_errors == math.inf else self._max_errors
+        if self._in_a_row > distinct + _MAX_REPEATS:
             advice = f"The last {self._in_a_row} samples were all bad. Fix the data."
             raise _extended(errors[-1], advice)
         done = "skipped" if self._on_error == "skip" else "replaced"

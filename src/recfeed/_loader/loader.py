@@ -61,7 +61,8 @@ class Loader(validate.Checked):
         prefetch: the batches that are built ahead.
         isolation: "thread", "process" or "fork". "auto" takes processes if your own code runs.
         on_error: "raise" for a bad sample, "skip" it, or "replace" it by another.
-        max_errors: more distinct bad samples than this raise, whatever `on_error` is.
+        max_errors: more distinct bad samples than this raise, whatever `on_error` is. None is
+            no limit.
         timeout_s: the limit for one sample in a worker process, or None. Threads refuse one.
         seek_memory_mb: the cap on the seek tables that are built while loading.
         defer: whether `PIL.Image.open` gives deferred images inside a data set's `__getitem__`.
@@ -96,7 +97,7 @@ class Loader(validate.Checked):
         prefetch: int = 2,
         isolation: str = "auto",
         on_error: str = "raise",
-        max_errors: int = 100,
+        max_errors: int | None = 100,
         timeout_s: float | None = DEFAULT_TIMEOUT_S,
         seek_memory_mb: float = DEFAULT_CAP_MB,
         defer: bool = True,

@@ -124,15 +124,38 @@ class Source(validate.Checked):
         """The samples at `indices`, in that order. A boolean mask selects too."""
         return Subset(self, _positions(indices, len(self)))
 
-    def split(self, fraction: float, *, seed: int = 0) -> tuple[Source, Source]:
-        """A random `fraction` of the samples, and the rest. Both keep this source's order."""
+    def split(
+        self, fraction: float, *, seed: int = 0, stratify: bool = False
+    ) -> tuple[Source, Source]:
+        """A random `fraction` of the samples, and the rest. Both keep this source's order.
+
+        Args:
+            fraction: the share of the samples that the first part gets, from 0 to 1.
+            seed: the random seed.
+            stratify: whether the first part gets that share of each class, to within one sample.
+
+        Example:
+            >>> val, train = source.split(0.2, stratify=True)
+        """
         count = len(self)
         first = math.floor(validate.real("fraction", fraction, 0, 1) * count + 0.5)
         key = randomness.key(
             validate.integer("seed", seed, 0, randomness.MAX_SEED), randomness.Purpose.SPLIT
         )
         order = randomness.shuffled(key, count, 0, count)
+        if validate.flag("stratify", stratify) and count:
+            order = order[_stratified(self._class_numbers()[order], first)]
         return Subset(self, np.sort(order[:first])), Subset(self, np.sort(order[first:]))
+
+    def _class_numbers(self) -> NDArray[Any]:
+        if isinstance(self.targets[0], (int, np.integer)):
+            numbers = np.asarray(self.targets)
+            if numbers.dtype.kind in "biu" and (numbers != -1).any():
+                return numbers
+        raise ConfigError(
+            "stratify=True needs a class as each sample's target, and this source has none. "
+            "Leave it out."
+        )
 
     def _field_kinds(self) -> dict[str, str]:
         return {"image": "image", TARGET: "other"}
@@ -341,6 +364,18 @@ class Subset(Source):
 
     def _describe(self) -> str:
         return f"{len(self)} samples of {self._whole._describe()}"
+
+
+def _stratified(classes: NDArray[Any], count: int) -> NDArray[np.intp]:
+    """Return an order whose first `count` positions have the same share of each class."""
+    _, first, codes, sizes = np.unique(classes, True, True, True)
+    shares, remainders = np.divmod(sizes * count, len(classes))
+    # Of classes with equal remainders, those that come first are rounded up.
+    shares[np.lexsort((first, -remainders))[: count - shares.sum()]] += 1
+    by_class = np.argsort(codes, kind="stable")
+    ranks = np.arange(len(classes)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    is_taken = ranks < np.repeat(shares, sizes)
+    return np.concatenate([by_class[is_taken], by_class[~is_taken]])
 
 
 def _class_names(classes: Any) -> list[str]:

@@ -39,6 +39,7 @@ from recfeed._sources.folders import (
 )
 from recfeed._sources.issues import Issue, summarise
 from recfeed._sources.strings import Strings
+from recfeed._sources.table.folder_layout import TABLE_SUFFIXES
 from recfeed._sources.unread_labels import HEAD_BYTES, unread_labels
 
 _ID = re.compile("[0-9a-f]{6,}")
@@ -212,7 +213,7 @@ class _Listing:
         if found is None:
             return
         advice = "Read them yourself, and pass them to rf.Images(items, targets)"
-        if found.lower().endswith(".lst"):
+        if found.lower().endswith((".lst", *TABLE_SUFFIXES)):
             advice = f"Open {join(self._root, found)} instead"
         raise FormatError(
             printable(

@@ -90,7 +90,7 @@ def _pairs(folders: list[str]) -> list[tuple[str, str]]:
     )
 
 
-def _entries(storage: Storage, folder: str) -> FolderEntries:
+def entries_of(storage: Storage, folder: str) -> FolderEntries:
     """A closed folder beside a set, such as lost+found, does not keep it from being recognised."""
     try:
         return visible(storage, folder)
@@ -113,7 +113,7 @@ def _head(storage: Storage, path: str) -> str:
 
 def _first_files(storage: Storage, folder: str, suffix: str, depth: int = 2) -> list[str]:
     """Return the files of that kind in `folder`, or else in one of the first folders in it."""
-    folders, files = _entries(storage, folder)
+    folders, files = entries_of(storage, folder)
     found = [join(folder, name) for name in having((suffix,), files) if name not in CLASS_FILES]
     below = (_first_files(storage, join(folder, f), suffix, depth - 1) for f in folders[:_TRIES])
     return found or (next(filter(None, below), []) if depth else [])
@@ -121,7 +121,7 @@ def _first_files(storage: Storage, folder: str, suffix: str, depth: int = 2) -> 
 
 def _split_lists(storage: Storage, folder: str) -> dict[str, str]:
     """Return the text files that are named for a split, and are not the labels of an image."""
-    files = _entries(storage, folder).files
+    files = entries_of(storage, folder).files
     texts = [name for name in having((".txt",), files) if names_split(stem(name))]
     images = set(map(stem, having(IMAGE_SUFFIXES, files))) if texts else ()
     texts = [name for name in texts if stem(name) not in images][: 4 * _TRIES]
@@ -149,7 +149,7 @@ class _VocSearch(NamedTuple):
 
     def trees(self, folder: str, depth: int, may_be_mixed: bool) -> list[VocTree]:
         """`may_be_mixed` says whether XML files beside their images count, as in a split."""
-        folders, files = _entries(self.storage, join(self.root, folder))
+        folders, files = entries_of(self.storage, join(self.root, folder))
         if trees := self._paired(folder, folders):
             return trees
         has_images = bool(having(IMAGE_SUFFIXES, files))
@@ -204,8 +204,8 @@ class _VocSearch(NamedTuple):
         """Return the tree of two folders, or one for each split that has a folder in them."""
         splits = dict.fromkeys([images] * names_split(images)) or self._lists(folder)
         images, labels = posixpath.join(folder, images), posixpath.join(folder, labels)
-        inner, loose = _entries(self.storage, join(self.root, labels))
-        own = _entries(self.storage, join(self.root, images)).folders
+        inner, loose = entries_of(self.storage, join(self.root, labels))
+        own = entries_of(self.storage, join(self.root, images)).folders
         if having((".xml",), loose):
             return [VocTree(labels, images, splits)]
         if not any(map(names_split, inner)):
@@ -227,18 +227,18 @@ class _VocSearch(NamedTuple):
 
     def _lists(self, folder: str) -> dict[str, str | None]:
         here = join(self.root, folder)
-        if not (sets := named(_entries(self.storage, here).folders, "imagesets")):
+        if not (sets := named(entries_of(self.storage, here).folders, "imagesets")):
             lists = _split_lists(self.storage, here)
             return {name: posixpath.join(folder, file) for name, file in lists.items()}
-        main = named(_entries(self.storage, join(here, sets)).folders, "main")
+        main = named(entries_of(self.storage, join(here, sets)).folders, "main")
         place = posixpath.join(folder, sets, main or "")
-        files = having((".txt",), _entries(self.storage, join(self.root, place)).files)
+        files = having((".txt",), entries_of(self.storage, join(self.root, place)).files)
         return {stem(file): posixpath.join(place, file) for file in files}
 
 
 def yolo_descriptions(storage: Storage, root: str) -> list[str]:
     """Return the files in a folder that may be its `data.yaml`."""
-    files = having(YAML_SUFFIXES, _entries(storage, root).files)
+    files = having(YAML_SUFFIXES, entries_of(storage, root).files)
     if usual := named(files, "data.yaml", "data.yml", "dataset.yaml", "dataset.yml"):
         return [join(root, usual)]
     paths = [join(root, name) for name in files[:_TRIES]]
@@ -246,12 +246,12 @@ def yolo_descriptions(storage: Storage, root: str) -> list[str]:
 
 
 def darknet_descriptions(storage: Storage, root: str) -> list[str]:
-    paths = [join(root, f) for f in having((DARKNET_SUFFIX,), _entries(storage, root).files)]
+    paths = [join(root, f) for f in having((DARKNET_SUFFIX,), entries_of(storage, root).files)]
     return [path for path in paths[:_TRIES] if _DARKNET_TEXT.search(_head(storage, path))]
 
 
 def class_file_in(storage: Storage, folder: str) -> str | None:
-    files = _entries(storage, folder).files
+    files = entries_of(storage, folder).files
     own = having((".names",), files)
     name = named(files, *CLASS_FILES) or (own[0] if len(own) == 1 else None)
     return name and join(folder, name)
@@ -260,7 +260,7 @@ def class_file_in(storage: Storage, folder: str) -> str | None:
 def yolo_root(storage: Storage, root: str) -> str:
     """Go down through the folders that hold nothing but the set, as unpacking leaves them."""
     for _ in range(_DEPTH):
-        folders, files = _entries(storage, root)
+        folders, files = entries_of(storage, root)
         is_wrapper = len(folders) == 1 and not (
             names_split(folders[0]) or is_for_images(folders[0])
         )
@@ -268,7 +268,7 @@ def yolo_root(storage: Storage, root: str) -> str:
             break
         if class_file_in(storage, root) or _split_lists(storage, root):
             break
-        if having(IMAGE_SUFFIXES, _entries(storage, join(root, folders[0])).files):
+        if having(IMAGE_SUFFIXES, entries_of(storage, join(root, folders[0])).files):
             break
         root = join(root, folders[0])
     return root
@@ -285,7 +285,7 @@ def yolo_splits(storage: Storage, root: str) -> dict[str, list[str]]:
 
 
 def _split_folders(storage: Storage, root: str, folder: str, depth: int) -> list[str]:
-    folders, files = _entries(storage, join(root, folder))
+    folders, files = entries_of(storage, join(root, folder))
     images = named(folders, "images")
     if images and (found := _split_folders(storage, root, posixpath.join(folder, images), depth)):
         return found
@@ -310,7 +310,7 @@ def _split_folders(storage: Storage, root: str, folder: str, depth: int) -> list
 
 def holds_yolo(storage: Storage, root: str) -> bool:
     root = yolo_root(storage, root)
-    folders, files = _entries(storage, root)
+    folders, files = entries_of(storage, root)
     descriptions = yolo_descriptions(storage, root)
     text = "".join(_head(storage, path) for path in descriptions)
     # Class folders may have a data.yaml too. With no images here, it may point to some elsewhere.
@@ -326,7 +326,7 @@ def holds_yolo(storage: Storage, root: str) -> bool:
 def _has_yolo_labels(storage: Storage, root: str, description: str | None) -> bool:
     """Without a description, labels beside the images of class folders do not count."""
     for folder, may_be_mixed in islice(_walk(storage, root, description, _DEPTH), _MAX_FOLDERS):
-        folders, files = _entries(storage, folder)
+        folders, files = entries_of(storage, folder)
         pairs = _pairs(folders)
         if (shared := named(folders, "labels")) and (split := next(filter(is_split, folders), "")):
             pairs.append((split, shared))
@@ -353,7 +353,7 @@ def _walk(
 ) -> Iterator[tuple[str, bool]]:
     """Yield the folders that may hold labels, the likeliest first, and whether each is likely."""
     yield folder, is_likely
-    folders = _entries(storage, folder).folders if depth else []
+    folders = entries_of(storage, folder).folders if depth else []
     mentioned = set(re.findall(r"[^\s/\\:,'\"\[\]]+", description or ""))
     likely = [
         name
@@ -375,7 +375,7 @@ def coco_files(storage: Storage, root: str) -> list[str]:
 
 
 def _json_files(storage: Storage, folder: str, depth: int) -> list[str]:
-    folders, files = _entries(storage, folder)
+    folders, files = entries_of(storage, folder)
     names = having((".json",), files)
     if len(names) > 4 * _TRIES:  # a JSON file for each image is some other format
         return []

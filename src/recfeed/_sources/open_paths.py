@@ -24,7 +24,7 @@ from recfeed._sources.recordio.image_list import ImageList
 from recfeed._sources.recordio.source import RecordIO
 from recfeed._sources.stored import StoredSource
 
-__all__ = ["COMPANION_SUFFIXES", "are_paths", "open"]
+__all__ = ["COMPANION_SUFFIXES", "are_paths", "is_table", "open"]
 
 
 def open(path_or_paths: Any, **options: Any) -> Source:
@@ -35,8 +35,8 @@ def open(path_or_paths: Any, **options: Any) -> Source:
     `options` go to the source's class.
     """
     if is_table(path_or_paths):
-        table: Source = source_class("Table")(path_or_paths, **options)
-        return table
+        held: Source = source_class("Table")(path_or_paths, **options)
+        return held
     with opening():
         storage = Storage.of(options.get("storage_options"))
         paths = _expanded(path_or_paths, storage)
@@ -61,6 +61,10 @@ def _open_all(storage: Storage, paths: list[str], options: dict[str, Any]) -> So
     if all(kind is first and kind.__name__ in ("TarShards", "Table") for kind, _ in kinds.values()):
         shards: Source = first(paths, **options)
         return shards
+    if table := next((path for path, (kind, _) in kinds.items() if kind.__name__ == "Table"), None):
+        raise ConfigError(
+            f"{printable(table)} is a table, but other paths are not. Open one kind at a time."
+        )
     if len(kinds) > 1 and options.get("index") not in (None, False):
         raise ConfigError("index names one file, but there are several paths. Leave it out.")
     if isinstance(options.get("classes"), Iterator):  # each part reads it

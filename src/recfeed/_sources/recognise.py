@@ -17,9 +17,10 @@ from recfeed._sources.splits import is_split
 from recfeed._sources.table import folder_layout
 from recfeed._sources.tar import parser
 
-COMPANION_SUFFIXES = (".idx", ".seek", ".meta", ".toc")
+COMPANION_SUFFIXES = (".idx", ".seek", ".meta", ".toc", ".rows")
 _MAX_NAMES = 6
-_OF_TABLES = ("columns", "column_names")
+# By which a `datasets.Dataset`, a pandas table and an Arrow table are known without importing them.
+_OF_TABLES = (("features", "cache_files"), ("columns", "iloc"), ("columns", "__arrow_c_stream__"))
 _BY_SUFFIX = {
     ".rec": "RecordIO",
     ".lst": "ImageList",
@@ -50,8 +51,10 @@ def source_class(name: str) -> Any:
 
 
 def is_table(data: Any) -> bool:
-    """Whether it is a table in memory, of which iterating gives no paths."""
-    return isinstance(data, Mapping) or any(hasattr(data, name) for name in _OF_TABLES)
+    """Whether it is a table in memory."""
+    if isinstance(data, Mapping):
+        return all(isinstance(name, str) for name in data)
+    return any(all(hasattr(type(data), name) for name in names) for names in _OF_TABLES)
 
 
 def recognise(storage: Storage, path: str) -> tuple[Any, str]:

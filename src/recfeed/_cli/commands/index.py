@@ -38,13 +38,14 @@ def index(
     with_idx: bool,
     force: bool,
 ) -> CommandResult:
-    """Write a .seek file beside each PATH: a .rec, a .lst, a tar, a folder or an annotated set.
+    """Write a .seek file beside each PATH: a .rec, a .lst, a tar, a table or a set in a folder.
 
     The file holds a seek table for each JPEG, which a loader would otherwise build in its first
     epoch and keep in memory, and a checksum of each sample, which shows later damage. Loaders find
     it by themselves. The data is not changed. An earlier .seek file is replaced, unless its
     checksums show damage. A tar also gets a .toc file, which lists its members so that it opens at
-    once. Each split of a set is indexed, unless --split names one.
+    once, and a Parquet or Arrow file gets a .rows file, which says where its images are. Each split
+    of a set is indexed, unless --split names one.
 
     What `recfeed pack` has written needs no indexing. Samples that cannot be read are listed and
     get no entry, and the exit status is then 1.

@@ -25,6 +25,7 @@ from recfeed._sources.lazy import Numerals
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.splits import all_by_default
 from recfeed._sources.stored import StoredSource
+from recfeed._sources.table.part import TablePart
 
 _FORMATS = {
     RecordIO: "RecordIO",
@@ -33,6 +34,7 @@ _FORMATS = {
     Images: "images",
     FacePairs: "face pairs",
     TarShards: "tar",
+    TablePart: "table",
 }
 _CLASSES_SHOWN = 8  # classes shown to a person
 _STATES = {
@@ -52,7 +54,7 @@ _BOX_ITEMS_SHOWN = 6  # classes and splits shown in the rows on boxes
 @data_arguments
 @command_body
 def info(warning_log: WarningLog, paths: Sequence[str], options: dict[str, Any]) -> CommandResult:
-    """Say what PATH holds: a .rec, a .lst, a VOC, COCO or YOLO set, a folder, or several as one.
+    """Say what PATH holds: a .rec, a .lst, a table, an annotated set, a folder, or several.
 
     The number of samples is exact. Labels, sizes and image formats come from up to 256 samples
     spread through the data, so a large set takes little longer than opening it. If one of those
@@ -85,6 +87,7 @@ def info(warning_log: WarningLog, paths: Sequence[str], options: dict[str, Any])
         # A face set's classes have only numbers, and there may be millions.
         "classes": None if isinstance(names, Numerals | None) else list(names),
         "class_count": None if names is None else len(names),
+        "fields": source.fields,
         **split_facts,
         "boxes": boxes and boxes | split_facts,
         "examined": {
@@ -155,6 +158,8 @@ def _whole_rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "classes", f"{len(classes):,}: {', '.join(names)}"
     elif facts["class_count"]:
         yield "classes", f"{facts['class_count']:,} identities, numbered from 0"
+    if facts["fields"].keys() - {"image", TARGET}:
+        yield "fields", ", ".join(f"{name} ({kind})" for name, kind in facts["fields"].items())
     yield from _box_rows(facts["boxes"], facts["samples"])
     for kind in ("idx", "seek"):
         states = Counter(part[kind] for part in parts if part[kind])

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from recfeed._core import _native
 from recfeed._core.errors import ConfigError
@@ -46,6 +47,8 @@ def shard_frame(shards: Shards, classes: Mapping[str, list[str]]) -> Frame:
 
 def table_frame(data: Any) -> Frame:
     table = pa.table(data)
+    if len(set(table.column_names)) < table.num_columns:
+        raise ConfigError("data has two columns of the same name. Rename one.")
     return Frame(_columns(_Held(table), _classes_in(table.schema)), len(table))
 
 
@@ -97,6 +100,15 @@ def _plain(type: pa.DataType) -> pa.DataType:
     return type.value_type if pa.types.is_dictionary(type) else type
 
 
+def _holds_pixels(type: pa.DataType) -> bool:
+    """Whether it is a tensor or nested lists of uint8."""
+    depth = len(type.shape) - 1 if isinstance(type, pa.FixedShapeTensorType) else 0
+    type = _plain(type)
+    while _is_list(type):
+        depth, type = depth + 1, type.value_type
+    return depth > 1 and type == pa.uint8()
+
+
 def _kind_of(type: pa.DataType) -> str:
     if pa.types.is_integer(type := _plain(type)) or pa.types.is_boolean(type):
         return "integers"
@@ -123,7 +135,8 @@ class _ArrowSeries(Series):
         self, table: Shards | _Held, name: str, type: pa.DataType, classes: list[str] | None
     ) -> None:
         self._table, self._name, self._type = table, name, _plain(type)
-        self.kind, self.class_names = _kind_of(type), classes
+        self.kind, self.class_names = "pixels" if _holds_pixels(type) else _kind_of(type), classes
+        self._tensor = type if isinstance(type, pa.FixedShapeTensorType) else None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_whole"}
@@ -135,7 +148,7 @@ class _ArrowSeries(Series):
     def strings(self) -> Strings:
         if self.kind == "text":
             column = self._table.read(self._name)
-        elif self.kind != "encoded":
+        elif self.kind not in ("encoded", "pixels"):
             return Strings(map(as_text, self._table.read(self._name).to_pylist()))
         elif pa.types.is_struct(self._type) and self._type.get_field_index("path") >= 0:
             column = self._table.read(self._name, "path")
@@ -144,7 +157,7 @@ class _ArrowSeries(Series):
         return _strings(column.cast(pa.large_binary()).combine_chunks())
 
     def numbers(self) -> Numeric | None:
-        if self.kind not in ("integers", "reals", "arrays"):
+        if self.kind not in ("integers", "reals", "arrays", "pixels"):
             return None
         column, shape = self._table.read(self._name).cast(self._type), []
         is_missing = column.is_null(nan_is_null=True).to_numpy()
@@ -156,7 +169,19 @@ class _ArrowSeries(Series):
         present = (column.cast("float64") if self.kind == "reals" else column).to_numpy()
         values = np.zeros((len(is_missing), *shape), present.dtype)
         values[~is_missing] = present.reshape((~is_missing).sum(), *shape)
+        if self._tensor is not None:
+            values = values.reshape(-1, *self._tensor.shape)
+            order = self._tensor.permutation or range(values.ndim - 1)
+            values = values.transpose(0, *(axis + 1 for axis in order))
         return Numeric(values, is_missing)
+
+    def pixels(self) -> NDArray[Any] | list[Any]:
+        if (found := self.numbers()) is None:
+            cells = self._table.read(self._name).to_pylist()
+            return [None if cell is None else np.array(cell, np.uint8) for cell in cells]
+        if not found.is_missing.any():
+            return found.values
+        return [None if is_missing else own for own, is_missing in zip(*found, strict=True)]
 
     def values(self, rows: list[int]) -> list[Any]:
         return [self._whole[row].as_py() for row in rows]
@@ -188,6 +213,7 @@ class _HeldImages(Column):
         self._table, self._name, self._storage, self._root = table, name, storage, absolute(root)
         self.is_remote = self._chunks.is_remote
         self.is_located_in_python = self._chunks.is_located_in_python
+        self.is_slow_to_locate = self._chunks.is_slow_to_locate
 
     def __len__(self) -> int:
         return len(self._table)

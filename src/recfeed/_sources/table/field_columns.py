@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from recfeed._core import _native
 from recfeed._core.errors import SampleFault
 from recfeed._sources.chunk import Chunk, Decoding
-from recfeed._sources.class_folders import renumbered
 from recfeed._sources.columns import Column, CoreIssue, Numbers, Schema
 from recfeed._sources.issues import quoted
 from recfeed._sources.strings import Strings
@@ -27,7 +26,7 @@ def field_kind(cells: Sequence[Series]) -> str:
     kinds = {own.kind for own in cells} - {"empty"}
     if kinds == {"integers"}:
         return "class"
-    if kinds and kinds <= {"integers", "reals", "arrays"}:
+    if kinds and kinds <= {"integers", "reals", "arrays", "pixels"}:
         return "array"
     return "text" if kinds <= {"text", "integers", "reals"} else "other"
 
@@ -42,13 +41,6 @@ class Targets(Numbers):
         if classes is not None and self.kind == "class":
             is_bad = is_bad | (numbers.values < -1) | (numbers.values >= len(classes))
         self.bad_rows = np.flatnonzero(is_bad).astype(np.int64)
-
-    def renumbered(self, own: Sequence[str], wanted: Sequence[str]) -> Targets:
-        """A bad row stays bad."""
-        values = np.maximum(self._values, len(wanted))
-        is_good = np.isin(np.arange(len(self)), self.bad_rows, invert=True)
-        values[is_good] = renumbered(self._values[is_good], own, wanted)
-        return Targets(self._name, Numeric(values, self._is_missing), wanted)
 
     def describe(self, row: int, found: CoreIssue) -> SampleFault:
         if self._is_missing[row]:

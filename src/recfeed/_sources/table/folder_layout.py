@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from recfeed._core.errors import ConfigError, FormatError, printable
-from recfeed._io import Storage, absolute, join, read_text, suffix_of
+from recfeed._io import Storage, absolute, is_url, join, read_text, suffix_of
 from recfeed._io.paths import unquoted
 from recfeed._io.patterns import expanded
 from recfeed._io.shards import require_all_shards
@@ -21,6 +21,7 @@ from recfeed._sources.class_folders import ClassFolders
 from recfeed._sources.folder_trees import StoredTree
 from recfeed._sources.folders import IMAGE_SUFFIXES, having, stem, visible
 from recfeed._sources.issues import quoted
+from recfeed._sources.layouts import entries_of
 from recfeed._sources.objects import limit_size
 
 SHARD_SUFFIXES = (".parquet", ".pq", ".arrow", ".feather")
@@ -34,9 +35,11 @@ MAX_DESCRIPTION_BYTES = 16 << 20
 # As push_to_hub names its files. Some versions add a hash.
 NUMBERED_SHARD = re.compile(r"(\w+(?:\.\w+)*)-[0-9]{5}-of-[0-9]{5}[^/]*")
 _NO_SPLITS = ("data", "part", "shard", "dataset")
+_CACHE = re.compile(r"cache-\w+\.arrow")  # what `map` and `shuffle` leave beside a Dataset's files
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)---", re.S)
 _NAMES_IMAGES = re.compile(("file_name|" + "|".join(map(re.escape, IMAGE_SUFFIXES))).encode())
 _OUTWEIGHS_FOLDERS = re.compile(rb"\blabel\b|_file_name")
+_TRIES = 2  # of the folders in one folder, to recognise a table. They may be a thousand classes.
 _DEPTH = 4  # of the folders in which tables are looked for
 
 
@@ -77,6 +80,10 @@ def split_of(path: str) -> str:
     return ""
 
 
+def split_in_folder(folder: str) -> str:
+    return next(filter(splits.is_split, folder.split("/")), "")
+
+
 def split_files(storage: Storage, path: str) -> list[str]:
     """Return all the files of the split that a file belongs to, such as the other shards."""
     folder, name = posixpath.split(path := absolute(path))
@@ -92,16 +99,17 @@ def split_files(storage: Storage, path: str) -> list[str]:
 
 def holds_table(storage: Storage, folder: str) -> bool:
     """Whether a folder is better read as a table than as a folder of images."""
-    tables, tree = list(tables_under(storage, folder)), StoredTree(storage, folder)
+    tables, tree = list(_tables_under(storage, folder, _TRIES)), StoredTree(storage, folder)
     metadata = [path for path in tables if posixpath.basename(path) in METADATA_FILES]
     if shards := having(SHARD_SUFFIXES, [path for path in tables if path not in metadata]):
         is_named = any(NUMBERED_SHARD.fullmatch(posixpath.basename(path)) for path in shards)
         if is_named or read_card(storage, folder) or not tree.has_images(""):
             return True
-    if not metadata:
-        return bool(tables and read_card(storage, folder).get("configs"))
-    head = storage.file(join(folder, metadata[0])).read(0, 1 << 16).replace(b"\0", b"").lower()
-    if not metadata[0].endswith(".parquet") and not _NAMES_IMAGES.search(head):
+    is_listed = tables and not metadata and read_card(storage, folder).get("configs")
+    if not (described := tables if is_listed else metadata):
+        return False
+    head = storage.file(join(folder, described[0])).read(0, 1 << 16).replace(b"\0", b"").lower()
+    if not described[0].endswith(".parquet") and not _NAMES_IMAGES.search(head):
         return False
     # Class folders keep their labels, unless the table has its own or pairs their images.
     if _OUTWEIGHS_FOLDERS.search(head.partition(b"\n")[0]):
@@ -125,7 +133,9 @@ def layout_of(storage: Storage, folder: str) -> FolderLayout:
         classes = classes or _info_classes(storage, folder)
         folder = join(folder, config["data_dir"]) if config.get("data_dir") else folder
         patterns = _patterns(config.get("data_files"))
-    except (TypeError, KeyError, AttributeError, ValueError):
+    except ConfigError:
+        raise
+    except (TypeError, KeyError, AttributeError, ValueError, RecursionError):
         raise FormatError(
             f"{printable(folder)} has a README.md or a dataset_infos.json whose configs or "
             "features are not in Hugging Face's form. Correct it, or open the files with a glob."
@@ -155,9 +165,7 @@ def _described(storage: Storage, path: str, key: str) -> list[str]:
     try:
         items = json.loads(_text(storage, path))[key]
         return [str(item["filename"] if isinstance(item, dict) else item) for item in items]
-    except (TypeError, KeyError, ValueError, RecursionError) as error:
-        if isinstance(error, FormatError):
-            raise
+    except (TypeError, KeyError, ValueError, RecursionError):
         raise FormatError(
             f"{printable(path)} is not as save_to_disk writes it: it has no list {key!r}. Copy or "
             "save the data set again."
@@ -216,7 +224,7 @@ def _matching(storage: Storage, folder: str, patterns: list[str]) -> list[str]:
     """A split that was not downloaded keeps its pattern, which opening it then reports."""
     found: list[str] = []
     for pattern in patterns:
-        matches = storage.glob(join(glob.escape(folder), pattern))
+        matches = storage.glob(join(folder if is_url(folder) else glob.escape(folder), pattern))
         found += only_tables(matches) if matches else [join(folder, pattern)]
     return list(dict.fromkeys(found))
 
@@ -251,23 +259,26 @@ def _info_classes(storage: Storage, folder: str) -> dict[str, list[str]]:
     return declared_classes(infos[0].get("features")) if len(infos) == 1 else {}
 
 
-def tables_under(
-    storage: Storage, root: str, folder: str = "", depth: int = _DEPTH
+def _tables_under(
+    storage: Storage, root: str, tries: int | None, folder: str = "", depth: int = _DEPTH
 ) -> Iterator[str]:
-    """Yield paths from `root`. Below a folder of images or a metadata file, none is looked for."""
-    folders, files = visible(storage, join(root, folder))
-    # A Dataset leaves the results of `map` and `shuffle` beside its own files.
-    tables = [
-        name for name in having(TABLE_SUFFIXES, files) if not re.match(r"cache-\w+\.arrow", name)
-    ]
+    """Yield paths from `root`. Below a folder of images or a metadata file, none is looked for.
+
+    Args:
+        tries: the most folders in each that are looked into, besides "data" and those of splits.
+    """
+    folders, files = entries_of(storage, join(root, folder))
+    tables = [name for name in having(TABLE_SUFFIXES, files) if not _CACHE.fullmatch(name)]
     yield from (posixpath.join(folder, name) for name in tables)
-    is_end = set(METADATA_FILES) & set(files) or (folder and having(IMAGE_SUFFIXES, files))
-    for name in folders if depth and not is_end else ():
-        yield from tables_under(storage, root, posixpath.join(folder, name), depth - 1)
+    if not depth or set(METADATA_FILES) & set(tables) or (folder and having(IMAGE_SUFFIXES, files)):
+        return
+    likely = [name for name in folders if name == "data" or splits.is_split(name)]
+    for name in sorted({*likely, *folders[:tries]}):
+        yield from _tables_under(storage, root, tries, posixpath.join(folder, name), depth - 1)
 
 
 def _found(storage: Storage, folder: str) -> dict[str, list[str]]:
-    tables = list(tables_under(storage, folder))
+    tables = list(_tables_under(storage, folder, None))
     metadata = [path for path in tables if posixpath.basename(path) in METADATA_FILES]
     shards = having(SHARD_SUFFIXES, [path for path in tables if path not in metadata])
     if not (paths := shards or metadata or tables):

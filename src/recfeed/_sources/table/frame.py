@@ -36,6 +36,7 @@ class Frame:
         lines: on which the rows of a text file start.
         origin: gives a row's file, and as the key its number in that.
         view: the rows that a `datasets.Dataset` shows, if it is shuffled, selected or filtered.
+        split: the name of its split, or "".
     """
 
     columns: dict[str, Series]
@@ -45,6 +46,7 @@ class Frame:
     lines: NDArray[np.int64] | None = None
     origin: Callable[[int], SampleLocation] | None = None
     view: NDArray[np.int64] | None = None
+    split: str = ""
 
     @property
     def title(self) -> str:
@@ -106,6 +108,15 @@ def _text_frame(storage: Storage, path: str) -> Frame:
     table = read(storage.file(path))
     columns: dict[str, Series] = {name: TextSeries(own) for name, own in table.columns.items()}
     return Frame(columns, len(table.lines), path, lines=table.lines)
+
+
+def add_missing_columns(frames: Sequence[Frame]) -> None:
+    """A test split often lacks the labels. It gets such columns with no values."""
+    for name in max(frames, key=lambda frame: len(frame.columns)).columns.copy():
+        having = {frame.split for frame in frames if column_named(frame.columns, name)}
+        for frame in frames:
+            if frame.split not in having:
+                frame.columns[name] = ValueSeries(name, [None] * frame.count)
 
 
 def is_dataset(data: Any) -> bool:

@@ -8,7 +8,7 @@ import posixpath
 import re
 import string
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 
 from recfeed._core.errors import ConfigError, FormatError, printable
@@ -22,11 +22,14 @@ from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.strings import Strings
 from recfeed._sources.table.folder_layout import split_of
 from recfeed._sources.table.frame import Frame
+from recfeed._sources.table.pixels import AS_UINT8
+from recfeed._sources.table.series import Series
 from recfeed._sources.table.text_table import column_named
 
 IMAGE_KINDS = ("encoded", "pixels")
 
-_USUAL_NAMES = ("image", "file_name", "img")
+_PATH_KINDS = ("text", "integers", "reals")
+_USUAL_NAMES = ("image", "img", "jpg", "file_name")
 _NAMES_FILES = re.compile(
     r"image|img|file|path|photo|picture|(^|[-_ ])(id|name|url)\b|id_|^0$", re.I
 )
@@ -40,18 +43,17 @@ def is_template(frame: Frame, image: str) -> bool:
 
 def chosen_image(storage: Storage, frame: Frame, root: str | None) -> str:
     """Return the only column that can reasonably be the images."""
-    columns = frame.columns
+    columns, finder = frame.columns, _Finder(storage, frame, root)
     found = [name for name, cells in columns.items() if cells.kind in IMAGE_KINDS]
+    named = [n for n, c in columns.items() if _NAMES_FILES.search(n) and c.kind not in IMAGE_KINDS]
     if not found:
         texts = {n: _probes(c.strings()) for n, c in columns.items() if c.kind == "text"}
         found = [n for n, own in texts.items() if 2 * sum(map(_has_ending, own)) > len(own)]
-    if not found:
-        finder = _Finder(storage, frame, root)
-        named = (name for name in columns if _NAMES_FILES.search(name))
-        found = [name for name in named if finder.has_files(columns[name].strings())]
-    usual = list(filter(None, (column_named(found, name) for name in _USUAL_NAMES)))
-    if len(found) == 1 or len(usual) == 1:
-        return (usual or found)[0]
+        found = found or [n for n in named if finder.has_files(columns[n], takes_urls=True)]
+    elif not _usual(found):  # they may be the masks of images that are files
+        found += [n for n in named if columns[n].kind == "text" and finder.has_files(columns[n])]
+    if len(found) == 1 or _usual(found or columns):
+        return _usual(found or columns) or found[0]
     problem = (
         "several columns that may be the images" if found else "no column that is clearly images"
     )
@@ -62,16 +64,20 @@ def chosen_image(storage: Storage, frame: Frame, root: str | None) -> str:
     )
 
 
+def _usual(names: Collection[str]) -> str | None:
+    return next(filter(None, (column_named(names, name) for name in _USUAL_NAMES)), None)
+
+
 def image_files(storage: Storage, frame: Frame, image: str, root: str | None) -> Paths:
     """Return the files that a column or a template names."""
     if is_template(frame, image):
         cells = _filled(frame, image)
-    elif (column := frame.columns[image]).kind in ("text", "integers", "reals"):
+    elif (column := frame.columns[image]).kind in _PATH_KINDS:
         cells = column.strings()
     else:
         raise ConfigError(
             f"{frame.title} has neither paths nor images in the column {printable(quoted(image))}. "
-            f"Choose another of {frame.listing()}. Pixels must be an array (N, H, W, C) of uint8."
+            f"Choose another of {frame.listing()}. {AS_UINT8}."
         )
     return _Finder(storage, frame, root).files(cells)
 
@@ -126,11 +132,12 @@ class _Finder:
         self._searches = is_zip or (root is None and frame.path is not None)
         self._by_stem = cache(self._listed)
 
-    def has_files(self, cells: Strings) -> bool:
+    def has_files(self, column: Series, takes_urls: bool = False) -> bool:
         """Whether a column names another image in nearly each row, as a label does not."""
-        probes = _probes(cells)
-        is_distinct = 2 * len(set(probes)) > len(probes)
-        return is_distinct and (all(map(is_url, probes)) or bool(self._folders_with(probes)))
+        probes = _probes(column.strings()) if column.kind in _PATH_KINDS else []
+        if 2 * len(set(probes)) <= len(probes):
+            return False
+        return takes_urls if any(map(is_url, probes)) else bool(self._folders_with(probes))
 
     def files(self, cells: Strings) -> Paths:
         probes = _probes(cells)

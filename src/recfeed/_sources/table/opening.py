@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
+import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError, FormatError
@@ -16,7 +20,13 @@ from recfeed._io.paths import is_web
 from recfeed._io.patterns import are_paths, expanded
 from recfeed._sources import classes, splits
 from recfeed._sources.table import folder_layout
-from recfeed._sources.table.frame import Frame, held_frame, is_dataset, read_frames
+from recfeed._sources.table.frame import (
+    Frame,
+    add_missing_columns,
+    held_frame,
+    is_dataset,
+    read_frames,
+)
 from recfeed._sources.table.targets import own_classes
 
 _Reader = Callable[[], list[Frame]]
@@ -48,7 +58,9 @@ def open_table(storage: Storage, data: Any, split: Any) -> OpenedTable:
 def _choose(path: str | None, split: Any, readers: Mapping[str, _Reader]) -> OpenedTable:
     known = list(filter(None, readers))
     chosen = splits.chosen_split(path or "The data set", split, known)
-    frames = [frame for name, read in readers.items() if chosen in (None, name) for frame in read()]
+    names = [name for name in readers if chosen in (None, name)]
+    frames = [dataclasses.replace(f, split=name) for name in names for f in readers[name]()]
+    add_missing_columns(frames)
 
     def shared(column: str, own: list[str]) -> list[str]:
         others = (name for name in readers if chosen not in (None, name))
@@ -91,12 +103,33 @@ def _open_paths(storage: Storage, data: Any, split: Any) -> OpenedTable:
                     frame.columns[column].class_names = names
         return frames
 
-    readers = {name: functools.partial(read, own) for name, own in files.items()}
-    opened = _choose(paths[0], split, readers)
+    readers: Mapping[str, _Reader] = {
+        name: functools.partial(read, own) for name, own in files.items()
+    }
     if len(files) > 1:
-        return opened
+        return _choose(paths[0], split, readers)
     (own,) = files.values()
+    if "" in files and len(own) == 1 and posixpath.basename(own[0]) in folder_layout.METADATA_FILES:
+        whole = read(own)
+        opened = _choose(paths[0], split, _by_folder(whole[0]))
+        opened = opened if opened.split else opened._replace(frames=whole)
+    else:
+        opened = _choose(paths[0], split, readers)
     return opened._replace(shared_classes=functools.partial(_with_siblings, storage, own))
+
+
+def _by_folder(frame: Frame) -> dict[str, _Reader]:
+    """One metadata file may name the images in the folders of several splits."""
+    rows = defaultdict(list)
+    if "file_name" in frame.columns:
+        paths = frame.columns["file_name"].strings().take(list(range(frame.count)))
+        split_of = functools.cache(folder_layout.split_in_folder)
+        for row, path in enumerate(paths):
+            rows[split_of(os.path.dirname(os.fsdecode(path).replace("\\", "/")))].append(row)
+    if not any(rows):
+        return {"": lambda: [frame]}
+    views = {name or "other": np.array(own, np.int64) for name, own in rows.items()}
+    return {name: [dataclasses.replace(frame, view=view)].copy for name, view in views.items()}
 
 
 def _with_siblings(storage: Storage, paths: list[str], column: str, own: list[str]) -> list[str]:

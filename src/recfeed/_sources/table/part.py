@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from recfeed._core.errors import without_secrets
-from recfeed._io import in_parallel, opening, renamed
+from recfeed._io import in_parallel, opening, renamed, suffix_of
 from recfeed._sources.base import Source
 from recfeed._sources.columns import Column
 from recfeed._sources.files import Files, Paths
@@ -24,7 +24,6 @@ from recfeed._sources.table.image_choice import (
     is_template,
 )
 from recfeed._sources.table.pixels import Pixels
-from recfeed._sources.table.series import ValueSeries
 
 _AT_ONCE = 16  # .seek files being checked
 
@@ -41,13 +40,17 @@ class TablePart(StoredSource):
         self._image = image if is_template(frame, image) else frame.name_of(image, "image")
         if is_template(frame, image) or frame.columns[self._image].kind not in IMAGE_KINDS:
             self._files = image_files(self._storage, frame, self._image, root)
-        self._shards = None if self._files else frame.shards
+        is_encoded = not self._files and frame.columns[self._image].kind == "encoded"
+        self._shards = frame.shards if is_encoded else None
         self._seeks: list[Any] | None = None
+        self._images: dict[bool, Column] = {}  # with the .seek file, and without it
         if self._shards is not None:
             with opening(count := len(self._shards.files)):
                 self._seeks = in_parallel(self._seek_of_shard, range(count), _AT_ONCE)
-        elif frame.path is not None:
-            self._use_seek_file(renamed(frame.path, "", ".seek"), frame.count)
+        elif self._files and frame.path is not None:
+            self._use_seek_file(
+                renamed(frame.path, suffix_of(frame.path), ".table.seek"), frame.count
+            )
 
     def __len__(self) -> int:
         return self._frame.count
@@ -64,7 +67,7 @@ class TablePart(StoredSource):
             self._frame, count=len(shard), path=part._path, shards=shard, origin=shard.location
         )
         part._seek_path, part._seek = shard.seek_path(0), self._seeks and self._seeks[number]
-        part._seeks = [part._seek]
+        part._seeks, part._images = [part._seek], {}
         return part
 
     def _apart(self) -> list[TablePart]:
@@ -73,14 +76,19 @@ class TablePart(StoredSource):
         return list(map(self._of_shard, range(len(self._shards.files))))
 
     def _image_column(self, seek: Any) -> Column:
+        if (has_seek := seek is not None) not in self._images:
+            self._images[has_seek] = self._new_images(seek)
+        return self._images[has_seek]
+
+    def _new_images(self, seek: Any) -> Column:
         if self._files:
             # A row with no path is an image of no bytes.
             has_gaps = len(self._files.paths.filled()) < len(self)
             return Files(self._files, Strings([b""] * len(self)) if has_gaps else None, seek)
         if self._shards is None:
             cells = self._frame.columns[self._image]
-            if isinstance(cells, ValueSeries) and cells.kind == "pixels":
-                return Pixels(self._image, cells.pixels(), self._decoding.mode)
+            if cells.kind == "pixels":
+                return Pixels(self._image, cells.pixels(), self._decoding)
             return cells.images(self._storage, self._root)
         return self._shards.encoded(self._image, self._root, [seek] * len(self._shards.files))
 

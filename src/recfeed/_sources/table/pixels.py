@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image, ImageOps
 
 from recfeed._core import _native
 from recfeed._core.errors import ConfigError
-from recfeed._sources.chunk import WHOLE, Chunk
+from recfeed._sources.chunk import WHOLE, Chunk, Decoding
 from recfeed._sources.columns import Column, Schema
 
+AS_UINT8 = "Pixels must be an array (N, H, W, C) of uint8, with values from 0 to 255"
 _CHANNELS = (1, 3, 4)
 
 
@@ -26,13 +28,13 @@ def is_picture(value: Any) -> bool:
 class Pixels(Column):
     """An array (N, H, W, C) or (N, H, W), or a list of pictures with None for a missing one."""
 
-    def __init__(self, name: str, given: NDArray[Any] | list[Any], mode: str) -> None:
-        self._keeps_alpha = mode == "RGBA"
+    def __init__(self, name: str, given: NDArray[Any] | list[Any], decoding: Decoding) -> None:
+        self._keeps_alpha = decoding.mode == "RGBA"
         if isinstance(given, np.ndarray):
             self._shapes = np.tile(_shape(name, given[0]), (len(given), 1)).astype(np.int32)
             self._data = np.ascontiguousarray(given).reshape(-1)
         else:
-            arrays = [_array(picture) for picture in given]
+            arrays = [_array(picture, decoding.exif is not False) for picture in given]
             self._shapes = np.array([_shape(name, array) for array in arrays], np.int32)
             self._data = np.concatenate([array.reshape(-1) for array in arrays])
 
@@ -54,14 +56,12 @@ class PixelChunk(Chunk):
     """Whatever wants a sample as a file, such as `read`, `pack` or Pillow, gets a PNG."""
 
     def __init__(
-        self, schema: Schema, indices: list[int], decoding: Any, limit: int, held: Any
+        self, schema: Schema, indices: list[int], decoding: Decoding, limit: int, held: Any
     ) -> None:
         self._indices = indices
         super().__init__(schema, indices, decoding, WHOLE, held)
 
     def encoded(self, slot: int) -> bytes:
-        from PIL import Image
-
         if not (data := super().encoded(slot)):
             return data
         column: Any = self._all_images
@@ -72,10 +72,14 @@ class PixelChunk(Chunk):
         return file.getvalue()
 
 
-def _array(picture: Any) -> NDArray[Any]:
+def _array(picture: Any, turns_upright: bool) -> NDArray[Any]:
     if picture is None:
         return np.empty((0, 0), np.uint8)
-    if getattr(picture, "mode", None) in ("1", "P", "PA", "LA", "CMYK", "YCbCr", "HSV", "RGBX"):
+    if not hasattr(picture, "getbands"):
+        return np.asarray(picture)
+    if turns_upright:
+        picture = ImageOps.exif_transpose(picture)
+    if picture.mode in ("1", "P", "PA", "LA", "CMYK", "YCbCr", "HSV", "RGBX"):
         picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
     return np.asarray(picture)
 
@@ -83,10 +87,7 @@ def _array(picture: Any) -> NDArray[Any]:
 def _shape(name: str, picture: NDArray[Any]) -> tuple[int, ...]:
     shape = picture.shape + (1,) * (picture.ndim == 2)
     if picture.dtype != np.uint8:
-        raise ConfigError(
-            f"The column {name!r} holds {picture.dtype}, but pixels must be uint8. Scale them to "
-            "0..255, and convert them with .astype('uint8')."
-        )
+        raise ConfigError(f"The column {name!r} has a picture of {picture.dtype}. {AS_UINT8}.")
     if len(shape) != 3 or shape[2] not in _CHANNELS:
         is_planar = len(shape) == 3 and shape[0] in _CHANNELS
         advice = (

@@ -71,6 +71,10 @@ class Series:
         """The column of "encoded" cells, in which a path starts from `root`."""
         raise NotImplementedError
 
+    def pixels(self) -> NDArray[Any] | list[Any]:
+        """Cells of "pixels", as one array or as a picture for each row."""
+        raise NotImplementedError
+
     def doubt(self) -> tuple[int, str] | None:
         """A row that keeps a text column from being numbers, as was probably meant, and why."""
         return None
@@ -111,7 +115,8 @@ class TextSeries(Series):
         return self._numeric
 
     def values(self, rows: list[int]) -> list[Any]:
-        return [json.loads(cell) if cell else None for cell in self._strings.take(rows)]
+        parse = json.loads if self._column.is_json else bytes.decode
+        return [parse(cell) if cell else None for cell in self._strings.take(rows)]
 
     def doubt(self) -> tuple[int, str] | None:
         return self._column.doubt()
@@ -123,9 +128,11 @@ class ValueSeries(Series):
     def __init__(self, name: str, values: NDArray[Any] | list[Any]) -> None:
         self._values = values
         if isinstance(values, np.ndarray):
-            self.kind = "pixels" if values.ndim > 2 else _kind_of(values)
+            self.kind = (
+                "pixels" if values.ndim > 2 and values.dtype == np.uint8 else _kind_of(values)
+            )
             return
-        self._values = [None if _is_nan(value) else value for value in values]
+        self._values = list(map(_plain, values))
         present = [value for value in self._values if value is not None]
         if any(isinstance(value, (Boxes, Mask)) for value in present):
             raise ConfigError(
@@ -176,6 +183,11 @@ def as_text(value: Any) -> bytes:
 
 def _is_nan(value: Any) -> bool:
     return isinstance(value, (float, np.floating)) and math.isnan(value)
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
+    return None if _is_nan(value) else value
 
 
 def _encoded(value: Any) -> bytes:

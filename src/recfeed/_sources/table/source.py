@@ -85,17 +85,16 @@ class Table(StoredSource):
         self._frames = frames = opened.frames
         self._starts = [0, *accumulate(frame.count for frame in frames)]
         self._view = self._shown_rows()
-        image = chosen_image(self._storage, frames[0], self._root) if image is None else image
-        self._image_field = (
-            "image" if is_template(frames[0], image) else frames[0].name_of(image, "image")
-        )
+        first = next((frame for frame in frames if "train" in frame.split), frames[0])
+        image = chosen_image(self._storage, first, self._root) if image is None else image
+        self._image_field = "image" if is_template(first, image) else first.name_of(image, "image")
         self._columns: dict[str, Column] = {}
-        self._take_target(targets.chosen_target(frames[0], target, image), opened.shared_classes)
+        name = targets.chosen_target(first, target, self._image_field)
+        self._take_target(name, opened.shared_classes)
         self._table_parts = [TablePart(self, frame, image, self._root) for frame in frames]
-        images = [part._indexed_images() for part in self._table_parts]
-        self._images = self._viewed(images[0] if len(images) == 1 else Concatenated(images))
-        if getattr(frames[0].columns.get(self._image_field), "kind", None) == "pixels":
+        if getattr(first.columns.get(self._image_field), "kind", None) == "pixels":
             self._chunk_type = PixelChunk
+            self._indexed_images()  # which refuses a wrong shape or dtype
 
     def __len__(self) -> int:
         return self._starts[-1] if self._view is None else len(self._view)
@@ -124,12 +123,16 @@ class Table(StoredSource):
             self.classes, numbers = targets.classes_of(
                 frames, name, self.classes, functools.partial(shared, name)
             )
-            if not numbers.is_missing.all():  # as in a test split
-                self._target = Targets(name, numbers, self.classes)
+            numbers = targets.without_unlabelled_splits(frames, numbers, targets.NO_LABEL)
+            self._target = Targets(name, numbers, self.classes)
         elif name is not None and (found := targets.joined_numbers(frames, name)):
             values = found.values
             values = as_vectors(values) if values.ndim > 1 else values.astype(np.float64)
-            self._take_numbers(name, Numeric(values, found.is_missing))
+            found, fill = (
+                Numeric(values, found.is_missing),
+                np.nan if values.dtype.kind == "f" else -1,
+            )
+            self._take_numbers(name, targets.without_unlabelled_splits(frames, found, fill))
         elif name is not None:
             self._target, self._labels = self._new_column(name), Labels("other")
         if self.classes is not None and self._labels.kind in ("float", "other"):
@@ -141,12 +144,7 @@ class Table(StoredSource):
     def _take_numbers(self, name: str, numbers: Numeric) -> None:
         self._target = Targets(name, numbers, None)
         width = int(np.prod(numbers.values.shape[1:]))
-        self._labels = Labels("vector", width) if numbers.values.ndim > 1 else Labels("float")
-
-    def _number_by(self, classes: list[str]) -> None:
-        if isinstance(own := self._target, Targets):
-            self._target = own.renumbered(self.classes or (), classes)
-        self.classes, self._columns = classes, {}
+        self._labels = Labels("vector", width=width) if numbers.values.ndim > 1 else Labels("float")
 
     def _field_kinds(self) -> dict[str, str]:
         if self._runs_user_code() or self._decodes_itself():
@@ -156,14 +154,18 @@ class Table(StoredSource):
     @functools.cached_property
     def _kinds(self) -> dict[str, str]:
         frames = self._frames
-        names = [name for name in frames[0].columns if all(name in f.columns for f in frames)]
+        names = [n for n in frames[0].columns if all(n in f.columns for f in frames[1:])]
         kinds = {n: field_columns.field_kind([f.columns[n] for f in frames]) for n in names}
         if self._target_field in kinds or (self._target_field and self._labels.kind == "vector"):
             kinds[self._target_field] = self._target.kind
         return {self._image_field: "image"} | kinds | {self._image_field: "image"}
 
     def _indexed_images(self) -> Column:
-        return self._images
+        """Shards are scanned only now, since captions and labels do not need that."""
+        if "image" not in self._columns:
+            images = [part._indexed_images() for part in self._table_parts]
+            self._columns["image"] = self._viewed(Concatenated(images) if images[1:] else images[0])
+        return self._columns["image"]
 
     def _field_column(self, name: str) -> Column:
         if name not in self._columns:
@@ -180,8 +182,8 @@ class Table(StoredSource):
             return Numbers(np.where(numbers.is_missing, targets.NO_LABEL, numbers.values))
         if kind in ("class", "array") and (found := targets.joined_numbers(frames, name)):
             values = found.with_nan()
-            is_small = values.dtype.kind in "iu" and values.dtype != np.uint64
-            return Numbers(values.astype(np.int64) if is_small else values)
+            fits_int64 = values.dtype.kind in "iu" and values.dtype != np.uint64
+            return Numbers(values.astype(np.int64) if fits_int64 else values)
         lookups: list[field_columns.Lookup] = []
         for frame, own in zip(frames, cells, strict=True):
             if kind == "text":

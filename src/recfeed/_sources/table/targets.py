@@ -64,6 +64,18 @@ def joined_numbers(frames: Sequence[Frame], name: str) -> Numeric | None:
     return parts[0] if len(parts) == 1 else Numeric(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def without_unlabelled_splits(frames: Sequence[Frame], found: Numeric, fill: float) -> Numeric:
+    """A row with no label is bad, unless its whole split has none. Then it gets `fill`."""
+    if not found.is_missing.any():
+        return found
+    numbers = np.unique([frame.split for frame in frames], return_inverse=True)[1]
+    splits = np.repeat(numbers, [frame.count for frame in frames])
+    is_labelled = np.isin(splits, splits[~found.is_missing])
+    values = found.values.copy()
+    values[~is_labelled] = fill
+    return Numeric(values, found.is_missing & is_labelled)
+
+
 def vectors(frames: Sequence[Frame], names: list[str]) -> NDArray[Any]:
     """Return some columns side by side, with NaN for an empty cell."""
     columns = []
@@ -88,10 +100,7 @@ def _refuse_doubt(frames: Sequence[Frame], name: str) -> None:
 
 
 class Classes(NamedTuple):
-    """
-    Attributes:
-        numbers: each row's class, which may be outside the `names`.
-    """
+    """The names, and each row's number, which may be outside them."""
 
     names: Sequence[str] | None
     numbers: Numeric
@@ -170,6 +179,10 @@ def _numbered(
         found = cells.numbers()
         assert found is not None
         codes, is_missing = found.values.astype(np.int64), found.is_missing
+        for row in np.flatnonzero(codes != found.values)[:1].tolist():
+            raise ConfigError(
+                f"{frame.cite(row)}, has a class that int64 cannot hold. Renumber it."
+            )
         if (moved := _renumbering(cells, codes[~is_missing], wanted)) is None:
             return Numeric(codes, is_missing)
         own, numbers = list(moved.own), moved.numbers

@@ -92,10 +92,11 @@ def check_by(
 
 def open_source(data: Any, options: Mapping[str, Any]) -> OpenedSource:
     if not isinstance(data, Source):
-        if hasattr(data, "__getitem__") and not isinstance(data, (str, bytes, list, tuple)):
+        is_known = isinstance(data, (str, bytes, list, tuple)) or open_paths.is_table(data)
+        if hasattr(data, "__getitem__") and not is_known:
             raise ConfigError(
-                f"check takes an rf.Source or paths, not a {type(data).__name__}. For a column "
-                "of paths or images, use rf.Images."
+                f"check takes an rf.Source, a table or paths, not a {type(data).__name__}. "
+                "For a column of paths or images, use rf.Images."
             )
         with splits.all_by_default():
             return _open_paths(list(data) if isinstance(data, Iterator) else data, options)
@@ -109,7 +110,7 @@ def open_source(data: Any, options: Mapping[str, Any]) -> OpenedSource:
 
 def _open_paths(data: Any, options: Mapping[str, Any]) -> OpenedSource:
     with files.collecting_warnings():
-        lists = class_lists.own_classes(data, options)
+        lists = {} if open_paths.is_table(data) else class_lists.own_classes(data, options)
     with files.collecting_warnings() as open_warnings:
         source = open_paths.open(data, **options)
     return OpenedSource(source, open_warnings, class_lists.differences(lists))

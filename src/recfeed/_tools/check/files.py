@@ -74,7 +74,8 @@ def report_files(source: Source, open_warnings: Sequence[str], problems: Problem
             problems.add(Problem(kind, issue.text, path=issue.path, place=issue.place))
         if isinstance(part, RecordIO) and part._index_path is not None:
             _report_index(part, problems)
-        if isinstance(paths := getattr(part, "_files", None), Paths) and paths.zipped:
+    for piece in pieces:
+        if isinstance(paths := getattr(piece, "_files", None), Paths) and paths.zipped:
             for row in paths.zipped.damaged_rows():
                 reason = "it differs from its checksum in the zip. Copy the zip again"
                 problems.add(Problem("suspect", reason, path=paths.shown(row)))

@@ -21,7 +21,7 @@ from recfeed._core.threads import Progress, Runner, advancing, on_threads
 from recfeed._loader.builder import CHUNK_SAMPLES
 from recfeed._sources import open_paths
 from recfeed._sources.base import Source
-from recfeed._sources.open_paths import are_paths
+from recfeed._sources.open_paths import are_paths, is_table
 from recfeed._tools.pack import codec
 from recfeed._tools.pack.recoder import Recoder
 from recfeed._tools.pack.records import PackJob, PackResult, RecordMaker
@@ -270,7 +270,7 @@ class _OutputLayout:
 def _source_of(data: Any) -> Source:
     if isinstance(data, Source):
         return _DecodedDataset(data) if data._decodes_itself() else data
-    if are_paths(data):
+    if are_paths(data) or is_table(data):
         return open_paths.open(data)
     if isinstance(data, (list, tuple)) and isinstance(data[0], Source):
         raise ConfigError("Several sources cannot be packed as one. Give a list of their paths.")

@@ -19,7 +19,7 @@ from recfeed._sources.base import TARGET, Source, Subset
 from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._sources.coco.source import COCO
 from recfeed._sources.columns import Column
-from recfeed._sources.issues import location_text
+from recfeed._sources.issues import location_text, quoted
 from recfeed._sources.joined import Joined
 from recfeed._sources.recordio import box_labels
 from recfeed._sources.recordio.image_list import ImageList
@@ -264,6 +264,12 @@ def meta_of(source: Source, log: SampleLog) -> Meta:
 def warn_about(source: Source, log: SampleLog, path: str) -> None:
     for _, message in sorted(log.warnings.items()):
         warn(message)
+    lost = [name for name, kind in source._field_kinds().items() if kind != "image"]
+    if lost and source._target_field not in lost:
+        warn(
+            f"{path} has only the images, since they have no target and a .rec has no other "
+            f"fields, such as {quoted(lost[0])}. To keep a label, name its column as the target."
+        )
     if log.first_rounded:
         index, change = log.first_rounded
         warn(

@@ -20,7 +20,7 @@ from recfeed._loader.loader import Loader
 from recfeed._loader.pipeline import Pipeline, _in_line, _walk
 from recfeed._sources import open_paths, splits
 from recfeed._sources.base import Source, _positions
-from recfeed._sources.open_paths import are_paths
+from recfeed._sources.open_paths import are_paths, is_table
 from recfeed._tools.preview.sheet import Column, error_tile, name_of, sheet_of, tile_of
 from recfeed.transforms._normalize import Normalize
 from recfeed.transforms._step import Encoder, Step
@@ -63,7 +63,7 @@ def preview(
         size: The longer side of each picture, in pixels.
         columns: The number of samples in a row.
     """
-    if are_paths(source):
+    if are_paths(source) or is_table(source):
         with splits.all_by_default():
             source = open_paths.open(source)
     positions = choose_indices(source, count, indices, seed)

@@ -20,6 +20,7 @@ from recfeed._core.errors import RecfeedError, SampleError, SampleFault, printab
 from recfeed._core.targets import Boxes, Mask, own_copy
 from recfeed._loader.builder import listed, substitutes
 from recfeed._loader.collate import Collator
+from recfeed._loader.error_policy import error_limit
 from recfeed._loader.item_builder import SAMPLE, ItemBuilder
 from recfeed._loader.order import BatchRequest
 from recfeed._loader.output import OutputSpec
@@ -104,7 +105,7 @@ class DatasetBuilder(ItemBuilder):
             seed=seed,
             pad_to=0,
             on_error=loader.on_error,
-            max_errors=loader.max_errors,
+            max_errors=error_limit(loader.max_errors),
             is_sampled=type(loader.sampler) not in whole or loader.batch_size is None,
             defer=loader.defer,
             is_batched=loader.batch_sampler is not None,

@@ -9,7 +9,7 @@ import torch.utils.data
 
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError, SampleError
-from recfeed._loader.error_policy import ErrorPolicy
+from recfeed._loader.error_policy import ErrorPolicy, error_limit
 from recfeed._loader.seek_tables import SeekTables
 from recfeed._loader.trainers.patching import support_accelerate
 from recfeed.compat.torch import _report
@@ -23,7 +23,8 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
 
     Args:
         on_error: "raise", "skip" (that batch is shorter) or "replace" (by another sample).
-        max_errors: more different bad samples than this raise, whatever `on_error` is.
+        max_errors: more different bad samples than this raise, whatever `on_error` is. None is
+            no limit.
         defer: whether `PIL.Image.open` gives deferred images while the data set reads a sample.
     """
 
@@ -50,12 +51,12 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
         pin_memory_device: str = "",
         in_order: bool = True,
         on_error: str = "raise",
-        max_errors: int = 100,
+        max_errors: int | None = 100,
         defer: bool = True,
     ) -> None:
         self.defer = validate.flag("defer", defer)
         self.on_error = validate.choice("on_error", on_error, ("raise", "skip", "replace"))
-        self.max_errors = validate.integer("max_errors", max_errors, 0)
+        self.max_errors = max_errors
         if on_error != "raise" and isinstance(dataset, torch.utils.data.IterableDataset):
             raise ConfigError(
                 f"on_error={on_error!r} conflicts with an IterableDataset, whose iterator ends "
@@ -79,7 +80,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
             raise ConfigError(str(error)) from None
         self.in_order = in_order  # which older versions of torch do not take
         self._tables = SeekTables()
-        self._policy = ErrorPolicy(on_error, max_errors, self._tables)
+        self._policy = ErrorPolicy(on_error, error_limit(max_errors), self._tables)
         support_accelerate()
 
     @property
