@@ -47,6 +47,7 @@ nav:
   - Start: start.md
   - Loading:
       - sources.md
+      - tables.md
       - images.md
       - loader.md
       - steps.md

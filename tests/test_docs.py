@@ -20,7 +20,17 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 # What an example may use without recfeed's needing it.
 OPTIONAL = {
     *("torch", "torchvision", "timm", "lightning", "accelerate", "transformers", "jax"),
-    *("albumentations", "cv2", "pandas", "fsspec", "ray", "pycocotools", "webdataset"),
+    *(
+        "albumentations",
+        "cv2",
+        "pandas",
+        "fsspec",
+        "ray",
+        "pycocotools",
+        "webdataset",
+        "datasets",
+        "pyarrow",
+    ),
 }
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

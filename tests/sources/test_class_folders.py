@@ -276,7 +276,7 @@ NAMES = ["ant", "bee", "cow"]
     [
         (["d/labels.csv"], "1\n0\n1\n"),
         (["d/train.csv"], "id,kind\nant,1\nbee,0\ncow,1\n"),
-        (["d/images/metadata.jsonl"], '{"file_name": "ant.jpg"}\n{"file_name": "bee.jpg"}\n'),
+        (["d/images/index.jsonl"], '{"file_name": "ant.jpg"}\n{"file_name": "bee.jpg"}\n'),
         (["d/list.txt"], "images/ant.jpg 1\nimages/bee.jpg 0\n".encode("utf-16")),
         (["d/sheet.xlsx"], b"PK"),
         ([f"d/notes/{name}.json" for name in NAMES], json.dumps({"shapes": []})),

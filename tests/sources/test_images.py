@@ -54,7 +54,7 @@ def test_measurements_are_float32():
 
 def test_captions_are_refused_unless_they_are_said_to_be_classes():
     captions = [f"owl number {i:03}" for i in range(100)]
-    with pytest.raises(rf.ConfigError, match=r"91 of the 100.*captions.*batch\.indices.*classes="):
+    with pytest.raises(rf.ConfigError, match=r"91 of the 100.*captions.*rf\.Table.*classes="):
         images(captions[:91] + captions[:9])
     assert len(images(captions[:90] + captions[:10]).classes) == 90
     assert len(images(captions[:99]).classes) == 99

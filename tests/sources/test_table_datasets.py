@@ -108,6 +108,7 @@ def test_a_bad_row_of_a_view_is_named_in_its_file(tmp_path):
         for index, row in [(junk, 2), (unlabelled, 3)]:
             with pytest.raises(rf.SampleError, match=rf"00001-of-00002\.arrow.*\(row {row}\)"):
                 source[index]
+    assert "00001-of-00002.arrow, sample 6, row 2: " in str(rf.check(tmp_path))
 
 
 def test_a_transform_is_not_dropped_silently():

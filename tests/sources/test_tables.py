@@ -339,7 +339,7 @@ def test_the_commands_take_tables(tmp_path, monkeypatch, capsys):
     facts("pack", "kind", "t.rec")
     assert class_names(rf.open("t.rec")) == ["owl", "cat", "owl"]
     (tmp_path / "all" / "p1.jpg").write_bytes(shade(1)[:-40])
-    assert "line 3 of t.csv" in json.dumps(facts("check", "kind", status=1))
+    assert "in t.csv, line 3" in json.dumps(facts("check", "kind", status=1))
 
 
 def test_text_tables_and_arrays_need_no_extra(tmp_path):

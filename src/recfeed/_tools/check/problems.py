@@ -52,7 +52,7 @@ class Problem:
         reason: What is wrong, without the place.
         index: The sample's position in the source.
         path: The file that holds the sample, or else the file at fault.
-        key: The sample's key in its `.idx` or `.lst`.
+        key: The sample's key in its `.idx` or `.lst`, or its row in a table.
         offset, end: The first byte of the sample's record, or the two ends of a range of bytes.
         annotation: The list that names the sample, or the label file that is at fault.
         place: The place within that file, such as "line 7".
@@ -89,15 +89,16 @@ def of_sample(kind: str, reason: str, index: int, where: SampleLocation, **more:
     if where.line and not more.get("annotation"):
         line = ", ".join(filter(None, (f"line {where.line[1]}", more.get("place"))))
         more |= {"annotation": where.line[0], "place": line}
+    elif where.table:
+        more |= {"annotation": where.table, "place": f"row {where.key}"}
     return Problem(kind, reason, index, where.path, where.key, where.offset, **more)
 
 
 def where_text(problem: Problem) -> str:
     parts = [problem.path]
     if problem.index is not None:
-        parts = [
-            location_text(problem.index, SampleLocation(problem.path, problem.key, problem.offset))
-        ]
+        key = None if problem.place == f"row {problem.key}" else problem.key
+        parts = [location_text(problem.index, SampleLocation(problem.path, key, problem.offset))]
     elif problem.offset is not None:
         span = f"bytes {problem.offset} to {problem.end}"
         parts.append(f"at byte {problem.offset}" if problem.end is None else span)
