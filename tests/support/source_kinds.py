@@ -18,7 +18,7 @@ STEPS = [T.RandomResizedCrop(16)]
 KINDS = [
     *("plain.rec", "indexed.rec", "no index.rec", "parts/*.rec", "tars/s-{000..002}.tar", "tars"),
     *("folder", "folder/*/*.jpg", "list.lst", "faces", "pairs.bin", "voc", "coco/instances.json"),
-    *("yolo/data.yaml", "boxes.rec", "masks", "folder.zip"),
+    *("yolo/data.yaml", "boxes.rec", "masks", "folder.zip", "table.csv"),
 ]
 
 
@@ -56,6 +56,8 @@ def write_every_kind(root):
     index(rf.open(root / "folder"))
     index(rf.open(shutil.make_archive(root / "folder", "zip", root, "folder")))
     (root / "list.lst").write_text("".join(f"{n}\t{n}\t{name}\n" for n, name in enumerate(names)))
+    (root / "table.csv").write_text("file,label\n" + "".join(f"{n},{n[7]}\n" for n in names))
+    index(rf.open(root / "table.csv")._apart()[0])
     (root / "yolo/data.yaml").write_text("val: ../yolo/images/val\nnames: [cat, dog]\n")
     shutil.copytree(DATA / "awkward/09_face_layout", root / "faces")
     shutil.copytree(DATA / "awkward/12_voc", root / "voc")

@@ -112,6 +112,8 @@ def _text_frame(storage: Storage, path: str) -> Frame:
 
 def add_missing_columns(frames: Sequence[Frame]) -> None:
     """A test split often lacks the labels. It gets such columns with no values."""
+    if len({frame.split for frame in frames}) < 2:
+        return
     for name in max(frames, key=lambda frame: len(frame.columns)).columns.copy():
         having = {frame.split for frame in frames if column_named(frame.columns, name)}
         for frame in frames:
