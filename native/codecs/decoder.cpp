@@ -9,17 +9,22 @@ ImageInfo JpegDecoder::info() const {
   return {{header_.height, header_.width, header_.components}, header_.orientation};
 }
 
+Shape JpegDecoder::shape_at(int reduction) const {
+  return {reduced(header_.height, reduction), reduced(header_.width, reduction),
+          header_.components};
+}
+
 Status JpegDecoder::build_table(Scratch& scratch, std::vector<std::uint8_t>& table) const {
   return needs_table() ? scratch.jpeg.build_table(file_, header_, table) : Status::unsupported;
 }
 
 Status JpegDecoder::decode(const Request& request, Scratch& scratch, Planes& out) const {
   return scratch.jpeg.decode(file_, header_, request.seek_table, request.region, scratch.workspace,
-                             out, request.wants_luma);
+                             out, request.wants_luma, request.reduction);
 }
 
 bool JpegDecoder::record(const Request& request, std::size_t, cuda::Recorder& recorder) const {
-  if (header_.is_progressive) return false;
+  if (header_.is_progressive || request.reduction > 1) return false;
   recorder.decode(file_, header_, request.seek_table, request.region);
   return true;
 }

@@ -34,12 +34,15 @@ struct Request {
   Rect region;  // which lies inside the image
   Bytes seek_table;
   bool wants_luma = false;  // a JPEG's stored luma, in place of its colours
+  int reduction = 1;        // the region is one of `shape_at(reduction)`
 };
 
 // One image, whose bytes must outlive this. Methods may throw std::bad_alloc.
 class Decoder {
  public:
   virtual ImageInfo info() const = 0;
+  // The shape of a draft that is 1, 2, 4 or 8 times smaller. Pillow's pixels come reduced already.
+  virtual Shape shape_at(int) const { return info().shape; }
 
   // Whether `decode` needs the seek table that `build_table` makes.
   virtual bool needs_table() const { return false; }
@@ -66,6 +69,7 @@ class JpegDecoder final : public Decoder {
   JpegDecoder(Bytes file, const jpeg::Header& header) : file_(file), header_(header) {}
 
   ImageInfo info() const override;
+  Shape shape_at(int reduction) const override;
   bool needs_table() const override { return !header_.is_progressive; }
   Status build_table(Scratch& scratch, std::vector<std::uint8_t>& table) const override;
   Status decode(const Request& request, Scratch& scratch, Planes& out) const override;

@@ -18,6 +18,12 @@ struct Shape {
   }
 };
 
+// A side that is `reduction` times smaller. A part of a pixel counts as one.
+template <class Side>
+constexpr Side reduced(Side side, int reduction) {
+  return (side + reduction - 1) / reduction;
+}
+
 // A view. The stride is negative when the image is seen upside down.
 struct Planes {
   std::uint8_t* plane[kMaxChannels] = {};

@@ -18,7 +18,8 @@ Recorder& recorder_of_thread(Isa isa) {
 bool record(const engine::Drawing& drawing, const ops::Program& program, std::size_t picture_bytes,
             Recorder& recorder) {
   try {
-    const codecs::Request request{program.needed, drawing.seek_table};
+    const codecs::Request request{program.needed, drawing.seek_table, false,
+                                  drawing.plan.reduction()};
     if (program.writer || !drawing.image.record(request, picture_bytes, recorder)) return false;
     for (const auto& operation : program.operations) {
       if (!operation->record(recorder)) return false;
@@ -54,7 +55,9 @@ Status DeviceOutput::draw(engine::Picture picture, const engine::Drawing& drawin
   return ops::attempt([&] {
     const std::size_t number = number_of(picture);
     const ops::OpList& plan = drawing.plan.numbers;
-    const ops::Program program = ops::compile(plan, drawing.image.info().shape, commands.dtype());
+    const int reduction = drawing.plan.reduction();
+    const ops::Program program =
+        ops::compile(plan, drawing.image.shape_at(reduction), commands.dtype());
     const Shape result = program.result;
     Recorder& recorder = recorder_of_thread(renderer.isa());
     if (!is_on_host_[picture.row] &&
@@ -64,7 +67,8 @@ Status DeviceOutput::draw(engine::Picture picture, const engine::Drawing& drawin
     }
     return renderer.render(
         drawing.image, drawing.seek_table, plan,
-        {commands.add_rendered(number, result), result, commands.dtype(), commands.interleaved()});
+        {commands.add_rendered(number, result), result, commands.dtype(), commands.interleaved()},
+        reduction);
   });
 }
 

@@ -101,6 +101,7 @@ bool Batch::build_view(Picture picture, Sample& sample, Bytes cached_table, Rend
   Image& image = sample.image;
   plan.restart({image.info()->shape.height, image.info()->shape.width}, spec_->channels);
   if (!fits()) return false;
+  if (spec_->allows_draft) plan.allow_draft();
   plan.turn_upright(image.rotation());
   plan.start_tracking();
   for (const Value& value : sample.values) {

@@ -18,6 +18,7 @@ struct BatchSpec {
   std::uint64_t key = 0;  // of the steps' draws
   int channels = 3;
   double max_pixels = 0;
+  bool allows_draft = false;
   bool wants_geometry = false;
   std::shared_ptr<SeekTableCache> tables;
   Isa isa = Isa::portable;

@@ -24,7 +24,8 @@ Status HostOutput::draw(Picture picture, const Drawing& drawing, Renderer& rende
     if (std::max(shape.height, shape.width) > ops::kMaxSide) return Status::bad_plan;
     const output::Target target{memory_for(picture, shape), shape, format.dtype,
                                 format.interleaved};
-    return renderer.render(drawing.image, drawing.seek_table, drawing.plan.numbers, target);
+    return renderer.render(drawing.image, drawing.seek_table, drawing.plan.numbers, target,
+                           drawing.plan.reduction());
   });
 }
 

@@ -20,12 +20,13 @@ Status Renderer::build_table(const codecs::Decoder& image,
 }
 
 Status Renderer::render(const codecs::Decoder& image, Bytes seek_table, const ops::OpList& plan,
-                        const output::Target& target) noexcept {
+                        const output::Target& target, int reduction) noexcept {
   const Status status = ops::attempt([&] {
-    const ops::Program program = ops::compile(plan, image.info().shape, target.dtype, target.shape);
+    const ops::Program program =
+        ops::compile(plan, image.shape_at(reduction), target.dtype, target.shape);
     Planes planes;
     const Status decoded =
-        image.decode({program.needed, seek_table, program.wants_luma}, scratch_, planes);
+        image.decode({program.needed, seek_table, program.wants_luma, reduction}, scratch_, planes);
     if (decoded != Status::ok) return decoded;
     Workspace& workspace = scratch_.workspace;
     ops::Context context{isa(), workspace};

@@ -29,8 +29,10 @@ class Renderer {
   [[nodiscard]] Status build_table(const codecs::Decoder& image,
                                    std::vector<std::uint8_t>& table) noexcept;
 
+  // The plan starts from the image's `shape_at(reduction)`.
   [[nodiscard]] Status render(const codecs::Decoder& image, Bytes seek_table,
-                              const ops::OpList& plan, const output::Target& target) noexcept;
+                              const ops::OpList& plan, const output::Target& target,
+                              int reduction = 1) noexcept;
 
   // Takes a mask through `moves` by nearest neighbour. `out` has room for the result.
   [[nodiscard]] Status move_mask(const Mask& mask, const std::vector<plan::Move>& moves,

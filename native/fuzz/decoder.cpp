@@ -45,11 +45,12 @@ Pixels copy_of(const Planes& image) {
 struct Machine {
   explicit Machine(Isa isa) : decoder(isa) {}
 
-  std::optional<Planes> decode(Bytes file, const Header& header, const Table& table, Rect region) {
+  std::optional<Planes> decode(Bytes file, const Header& header, const Table& table, Rect region,
+                               int reduction = 1) {
     const Table exact(table);  // spare capacity would hide a read past the end
     Planes out;
-    const Status status =
-        decoder.decode(file, header, {exact.data(), exact.size()}, region, workspace, out);
+    const Status status = decoder.decode(file, header, {exact.data(), exact.size()}, region,
+                                         workspace, out, false, reduction);
     RF_REQUIRE(status == Status::ok || status == Status::bad_table);
     return status == Status::ok ? std::optional(out) : std::nullopt;
   }
@@ -109,6 +110,17 @@ void damage(Table& table, Bytes file, Choices& choices) {
   }
 }
 
+// A part of a draft is that part of the whole draft, by either machine.
+void check_draft(Machine& used, Machine& fresh, Bytes file, const Header& header,
+                 const Table& table, Rect region, int reduction) {
+  const Rect all{0, 0, reduced(header.height, reduction), reduced(header.width, reduction)};
+  region = {region.top / reduction, region.left / reduction, reduced(region.height, reduction),
+            reduced(region.width, reduction)};
+  const auto whole = used.decode(file, header, table, all, reduction);
+  const auto part = fresh.decode(file, header, table, region, reduction);
+  RF_REQUIRE(whole && part && copy_of(*part) == copy_of(whole->view(region)));
+}
+
 void fuzz(Bytes file, Choices choices) {
   Header header;
   // Inside a JPEG, a read past the metadata would stay within the file and go unnoticed.
@@ -137,6 +149,7 @@ void fuzz(Bytes file, Choices choices) {
       RF_REQUIRE(part && copy_of(*part) == expected);
     }
     RF_REQUIRE(as_on_a_gpu(file, header, table, region) == expected);
+    check_draft(used, fresh, file, header, table, region, 2 << file.size % 3);
   } else {
     table = evenly_spaced(file, header);
   }

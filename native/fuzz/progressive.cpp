@@ -1,5 +1,5 @@
 // Fuzzes the decoder of progressive JPEGs. An input is four bytes that choose a region, then the
-// file.
+// file, whose length chooses a draft.
 #include <algorithm>
 
 #include "codecs/jpeg/decoder.h"
@@ -15,9 +15,11 @@ void fuzz(Bytes file, const std::uint8_t* choices) {
   Header header;
   if (parse_progressive_header(file, header) != Status::ok) return;
   if (std::int64_t{header.height} * header.width > kMaxPixels) return;
-  Rect region{choices[0] % header.height, choices[1] % header.width, 0, 0};
-  region.height = 1 + choices[2] % (header.height - region.top);
-  region.width = 1 + choices[3] % (header.width - region.left);
+  const int reduction = 1 << file.size % 4;
+  const int height = reduced(header.height, reduction), width = reduced(header.width, reduction);
+  Rect region{choices[0] % height, choices[1] % width, 0, 0};
+  region.height = 1 + choices[2] % (height - region.top);
+  region.width = 1 + choices[3] % (width - region.left);
 
   // One has every earlier image behind it and the other none, so leftovers show as a difference.
   static RegionDecoder used(best_isa());
@@ -25,8 +27,8 @@ void fuzz(Bytes file, const std::uint8_t* choices) {
   Workspace first, second;
   Planes whole, part;
   const Status of_whole =
-      used.decode(file, header, {}, {0, 0, header.height, header.width}, first, whole);
-  const Status of_part = fresh.decode(file, header, {}, region, second, part);
+      used.decode(file, header, {}, {0, 0, height, width}, first, whole, false, reduction);
+  const Status of_part = fresh.decode(file, header, {}, region, second, part, false, reduction);
   if (of_whole != Status::ok) return;
   RF_REQUIRE(of_part == Status::ok);
   const Planes expected = whole.view(region);

@@ -56,6 +56,11 @@ Box moved(const Box& box, const Move& move, Size from) {
       return {box.left * width / across, box.top * height / down, box.right * width / across,
               box.bottom * height / down, box.row};
     }
+    case Move::draft: {
+      const Box at = shifted(box, move.given[0], move.given[1]);
+      const double block = move.given[4];
+      return cut({at.left / block, at.top / block, at.right / block, at.bottom / block, box.row});
+    }
     case Move::mirror_x:
       return {width - box.right, box.top, width - box.left, box.bottom, box.row};
     case Move::mirror_y:
@@ -72,7 +77,7 @@ Box moved(const Box& box, const Move& move, Size from) {
 
 void Boxes::follow(const Move& move, Size from) {
   for (Box& box : rows) box = moved(box, move, from);
-  if (move.kind != Move::crop && move.kind != Move::warp) return;
+  if (move.kind != Move::crop && move.kind != Move::warp && move.kind != Move::draft) return;
   keep([](const Box& box) {
     return box.right - box.left > kSliver && box.bottom - box.top > kSliver;
   });

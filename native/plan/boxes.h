@@ -19,10 +19,11 @@ struct Size {
 
 // Where a geometric operation sends the pixels.
 struct Move {
-  enum Kind { crop, pad, resize, mirror_x, mirror_y, transpose, warp } kind;
+  enum Kind { crop, pad, resize, mirror_x, mirror_y, transpose, warp, draft } kind;
   Size size;  // of the result
   // Of a crop, the top and left. Of a pad, the left, top, right, bottom and `Padding`. Of a warp,
-  // the matrix as `Plan::warp` takes it.
+  // the matrix as `Plan::warp` takes it. Of a draft, the left, top, right and bottom that are added
+  // to make whole blocks, which may be negative, and the side of a block that becomes one pixel.
   std::vector<double> given = {};
 };
 

@@ -26,6 +26,10 @@ Matrix matrix_of(const Move& move, Size from) {
       return {1, 0, move.given[0], 0, 1, move.given[1], 0, 0, 1};
     case Move::resize:
       return {width / real(from.width), 0, 0, 0, height / real(from.height), 0, 0, 0, 1};
+    case Move::draft: {
+      const double scale = 1 / move.given[4];
+      return {scale, 0, scale * move.given[0], 0, scale, scale * move.given[1], 0, 0, 1};
+    }
     case Move::mirror_x:
       return {-1, 0, width, 0, 1, 0, 0, 0, 1};
     case Move::mirror_y:
@@ -79,6 +83,9 @@ Size crop_top_left(const Plan& plan) {
     } else if (move.kind == Move::resize) {
       down.offset *= real(move.size.height) / real(from.height);
       across.offset *= real(move.size.width) / real(from.width);
+    } else if (move.kind == Move::draft) {
+      down.offset /= move.given[4];
+      across.offset /= move.given[4];
     } else if (move.kind == Move::transpose) {
       std::swap(down, across);
     } else if (move.kind != Move::warp && is_cropped) {

@@ -61,6 +61,8 @@ void Plan::restart(Size size, int channels) {
   size_ = checked(size);
   channels_ = channels;
   scaling_.clear();
+  stored_size_.reset();
+  reduction_ = 1;
   numbers.clear();
   numbers.reserve(64);
   add(Op::channels, channels);
@@ -100,6 +102,9 @@ void Plan::repeat(const Move& move, const Values& fill) {
       return pad({given(0), given(1), given(2), given(3)}, static_cast<Padding>(given(4)), fill);
     case Move::resize:
       return resize(move.size, Filter::nearest);
+    case Move::draft:
+      pad({given(0), given(1), given(2), given(3)}, Padding::edge, fill);
+      return resize(move.size, Filter::nearest);
     case Move::warp:
       return warp(move.size, move.given, Filter::nearest, fill);
     case Move::mirror_x:
@@ -137,6 +142,7 @@ void Plan::pad(Sides sides, Padding mode, const Values& fill) {
 }
 
 void Plan::resize(Size size, Filter filter) {
+  draft(size);
   if (size == size_) return;
   add(Op::resize, size.height, size.width, filter);
   note({Move::resize, size});

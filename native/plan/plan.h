@@ -82,6 +82,14 @@ class Plan {
   // comes by rows: 6 numbers, or 8 with perspective. Pixel centres are at halves.
   void warp(Size size, const Values& matrix, Filter filter, const Values& fill);
 
+  // Lets the first resize have a JPEG decoded at a smaller size. Call it on an empty plan.
+  void allow_draft() { stored_size_ = size_; }
+  // Does as Pillow's `draft` for a resize to `size` that comes next, if that is allowed. The image
+  // becomes 2, 4 or 8 times smaller if it then still has that size. `resize` calls this itself.
+  void draft(Size size);
+  // How many times smaller than the stored image the one is that `numbers` start from.
+  int reduction() const { return reduction_; }
+
   // To grey, RGB or RGBA.
   void convert(int channels);
   void hue(double turns);
@@ -101,6 +109,8 @@ class Plan {
   Size size_, tracked_from_;
   int channels_;
   Values scaling_;
+  std::optional<Size> stored_size_;  // while a draft is allowed
+  int reduction_ = 1;
 };
 
 }  // namespace rf::plan

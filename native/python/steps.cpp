@@ -77,6 +77,8 @@ void bind_state(nb::class_<Plan>& plan) {
           "numbers", [](const Plan& self) { return tuple_of(self.numbers); },
           [](Plan& self, nb::handle numbers) { self.numbers = values_of(numbers); })
       .def("add", [](Plan& self, const nb::args& numbers) { self.extend(values_of(numbers)); })
+      .def("allow_draft", &Plan::allow_draft)
+      .def_prop_ro("reduction", &Plan::reduction)
       .def("track", track, "xyxy"_a.none())
       .def_prop_ro("has_moved", [](const Plan& self) { return !self.moves.empty(); })
       .def("moved_boxes", moved_boxes)

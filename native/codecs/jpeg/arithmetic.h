@@ -45,6 +45,17 @@ static inline void inverse_dct8(const int (&in)[8], int shift, int (&out)[8]) {
   }
 }
 
+// libjpeg's IDCTs that make 4 or 2 samples of eight inputs, multiplied out in the same way. Outputs
+// i and 3 - i are even(i) + odd(i) and even(i) - odd(i). The smaller one has only the outer two.
+struct ReducedDct {
+  int even[2][4], odd[2][4];
+  int extra_shift;
+};
+constexpr ReducedDct kDct4{{{16384, 0, 15137, -6270}, {16384, 0, -15137, 6270}},
+                           {{20995, 7373, -4926, -4176}, {8697, -17799, 11893, -1730}},
+                           1};
+constexpr ReducedDct kDct2{{{32768, 0, 0, 0}}, {{29692, -10426, 6967, -5906}}, 2};
+
 // Smooth upsampling weighs the nearer sample 3 to 1, down and then across. libjpeg alternates its
 // rounding between even and odd pixels, and differently for the two samplings.
 struct Rounding {

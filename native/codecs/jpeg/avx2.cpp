@@ -72,15 +72,20 @@ RF_INLINE void store_block(const __m256i (&columns)[8], std::uint8_t* out, std::
   }
 }
 
+// Multiplies a block by its quantisers, and leaves it zeroed.
+RF_INLINE void take_block(std::int16_t* block, const std::int16_t* quantisers,
+                          __m256i (&pairs)[4]) {
+  for (int i = 0; i < 4; i++) {
+    pairs[i] = _mm256_mullo_epi16(load32(block + 16 * i), load32(quantisers + 16 * i));
+    store32(block + 16 * i, _mm256_setzero_si256());
+  }
+}
+
 void inverse_dct(const BlockRow& row) {
   const BlockRow blocks = row;  // a copy, which the stores below cannot alias
   for (int n = 0; n < blocks.count; n++) {
-    std::int16_t* block = block_of(blocks, n);
     __m256i pairs[4], lines[8];
-    for (int i = 0; i < 4; i++) {
-      pairs[i] = _mm256_mullo_epi16(load32(block + 16 * i), load32(blocks.quantisers + 16 * i));
-      store32(block + 16 * i, _mm256_setzero_si256());
-    }
+    take_block(block_of(blocks, n), blocks.quantisers, pairs);
     transform<kColumnShift>(pairs, lines);
     turn(lines, pairs);
     transform<kRowShift>(pairs, lines);
@@ -88,7 +93,58 @@ void inverse_dct(const BlockRow& row) {
   }
 }
 
+// The even weights are negated, since -32768 fits in 16 bits and 32768 does not.
+template <int Side>
+void reduced_dct(const BlockRow blocks) {
+  constexpr ReducedDct kDct = Side == 4 ? kDct4 : kDct2;
+  const auto even = [&](int i, int k) { return factors(-kDct.even[i][k], -kDct.even[i][k + 1]); };
+  const auto odd = [&](int i, int k) { return factors(kDct.odd[i][k], kDct.odd[i][k + 1]); };
+  const auto weighed = [](__m256i a, __m256i by_a, __m256i b, __m256i by_b) {
+    return _mm256_add_epi32(_mm256_madd_epi16(a, by_a), _mm256_madd_epi16(b, by_b));
+  };
+  const auto finish = [&](__m256i minus_evens, __m256i odds, int shift, __m256i& sum,
+                          __m256i& difference) {
+    shift += kDct.extra_shift;
+    const __m256i evens = _mm256_sub_epi32(_mm256_set1_epi32(1 << (shift - 1)), minus_evens);
+    sum = _mm256_srai_epi32(_mm256_add_epi32(evens, odds), shift);
+    difference = _mm256_srai_epi32(_mm256_sub_epi32(evens, odds), shift);
+  };
+  // The packed bytes have columns 0, 3, 1 and 2 in turn.
+  const __m128i by_row = Side == 4
+                             ? _mm_setr_epi8(0, 8, 12, 4, 1, 9, 13, 5, 2, 10, 14, 6, 3, 11, 15, 7)
+                             : _mm_setr_epi8(0, 4, 3, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+  for (int n = 0; n < blocks.count; n++) {
+    __m256i pairs[4], rows[4] = {}, sums[2] = {}, left, right;
+    take_block(block_of(blocks, n), blocks.quantisers, pairs);
+    for (int i = 0; i < Side / 2; i++) {
+      finish(weighed(pairs[0], even(i, 0), pairs[1], even(i, 2)),
+             weighed(pairs[2], odd(i, 0), pairs[3], odd(i, 2)), kColumnShift, rows[i], rows[3 - i]);
+    }
+    // From here on a lane is a row, with its even columns in the low half and its odd in the high.
+    const __m256i upper = _mm256_packs_epi32(rows[0], rows[1]),
+                  lower = _mm256_packs_epi32(rows[2], rows[3]);
+    for (int i = 0; i < Side / 2; i++) {
+      sums[i] = weighed(pick<0x88>(upper, lower), _mm256_blend_epi32(even(i, 0), odd(i, 0), 0xF0),
+                        pick<0xDD>(upper, lower), _mm256_blend_epi32(even(i, 2), odd(i, 2), 0xF0));
+    }
+    finish(_mm256_permute2x128_si256(sums[0], sums[1], 0x20),
+           _mm256_permute2x128_si256(sums[0], sums[1], 0x31), kRowShift, left, right);
+    const __m256i words = _mm256_packs_epi32(left, right);
+    const __m128i bytes =
+        _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+    std::uint8_t levels[16];
+    store16(levels, _mm_shuffle_epi8(_mm_xor_si128(bytes, _mm_set1_epi8(-128)), by_row));
+    for (int y = 0; y < Side; y++) {
+      std::memcpy(blocks.pixels + y * blocks.stride + Side * n, levels + Side * y, Side);
+    }
+  }
+}
+
 }  // namespace
+
+void reduced_dct_avx2(const BlockRow& blocks, int side) {
+  side == 4 ? reduced_dct<4>(blocks) : reduced_dct<2>(blocks);
+}
 
 int run_lanes_avx2(Lanes& lanes) { return run_lanes(lanes); }
 int run_pair_avx2(Lanes& lanes, int first, int second) { return run_pair(lanes, first, second); }
@@ -151,7 +207,7 @@ void to_rgb_avx2(const Planes& image) {
   by_rows(image, [](auto... rows) { row_to_rgb(rows...); });
 }
 
-const Kernels kAvx2{unstuff,       run_lanes_avx2, run_pair_avx2, run_scanner_avx2,
-                    run_band_avx2, inverse_dct,    upsample_avx2, to_rgb_avx2};
+const Kernels kAvx2{unstuff,     run_lanes_avx2,   run_pair_avx2, run_scanner_avx2, run_band_avx2,
+                    inverse_dct, reduced_dct_avx2, upsample_avx2, to_rgb_avx2};
 
 }  // namespace rf::jpeg

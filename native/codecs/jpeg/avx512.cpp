@@ -115,7 +115,7 @@ void inverse_dct(const BlockRow& row) {
 
 }  // namespace
 
-const Kernels kAvx512{unstuff,       run_lanes_avx2, run_pair_avx2, run_scanner_avx2,
-                      run_band_avx2, inverse_dct,    upsample_avx2, to_rgb_avx2};
+const Kernels kAvx512{unstuff,     run_lanes_avx2,   run_pair_avx2, run_scanner_avx2, run_band_avx2,
+                      inverse_dct, reduced_dct_avx2, upsample_avx2, to_rgb_avx2};
 
 }  // namespace rf::jpeg

@@ -173,12 +173,15 @@ class Scheduler {
     for (int b = 0, across = 0; b < header_.mcu_blocks; b += across) {
       const int c = header_.component_of(b), down = c ? 1 : header_.luma_y;
       across = c ? 1 : header_.luma_x;
-      const int top = 8 * ((work.y - mcus_.top) * down + (c ? 0 : b / 2));
-      const int left = 8 * (work.x + skipped - mcus_.left) * across;
-      kernels_.inverse_dct({coefficients + skipped * mcu_coefficients_ + 64 * b,
-                            (work.count - skipped) * across, mcu_coefficients_, across == 2,
-                            lanes_.quantisers[c].values,
-                            planes_[c].origin + top * planes_[c].stride + left, planes_[c].stride});
+      const int side = planes_[c].block_side;
+      const int top = side * ((work.y - mcus_.top) * down + (c ? 0 : b / 2));
+      const int left = side * (work.x + skipped - mcus_.left) * across;
+      transform_blocks(
+          kernels_,
+          {coefficients + skipped * mcu_coefficients_ + 64 * b, (work.count - skipped) * across,
+           mcu_coefficients_, across == 2, lanes_.quantisers[c].values,
+           planes_[c].origin + top * planes_[c].stride + left, planes_[c].stride},
+          side);
     }
   }
 
@@ -199,13 +202,14 @@ class Scheduler {
 // Brings the chroma of `inner` to full size in planes 1 and 2 of `image`.
 class Upsampler {
  public:
-  Upsampler(const Kernels& kernels, const Header& header, Rect mcus, Rect inner)
+  Upsampler(const Kernels& kernels, const Header& header, Rect mcus, Rect inner, int reduction)
       : kernels_(kernels),
         header_(header),
         first_(inner.left / 2),
         count_((inner.left + inner.width + 1) / 2 - first_),
-        columns_(chroma_inside(header, mcus).width),
-        rows_(chroma_inside(header, mcus).height) {}
+        columns_(chroma_inside(header, mcus, reduction).width),
+        rows_(chroma_inside(header, mcus, reduction).height),
+        smooths_(smooths_chroma(header, reduction)) {}
 
   // libjpeg repeats the last real sample, not the encoder's padding.
   void extend_edges(Plane plane) const {
@@ -219,7 +223,7 @@ class Upsampler {
   // Makes the rows of `out` from `top` up to `bottom`.
   void rows(Plane in, int top, int bottom, Plane out) const {
     const int count = count_, last = rows_ - 1;
-    const bool both_axes = header_.luma_y == 2, smooths = smooths_chroma(header_);
+    const bool both_axes = header_.luma_y == 2, smooths = smooths_;
     const Rounding rounding = both_axes ? kRounding420 : kRounding422;
     const auto upsample = kernels_.upsample;
     const std::uint8_t* from = in.origin + first_;
@@ -241,6 +245,7 @@ class Upsampler {
   const Header& header_;
   const int first_, count_;   // the samples of a row that are wanted
   const int columns_, rows_;  // the decoded samples that lie inside the picture
+  const bool smooths_;
 };
 
 }  // namespace
@@ -265,21 +270,27 @@ Status RegionDecoder::build_table(Bytes file, const Header& header,
 }
 
 Status RegionDecoder::decode(Bytes file, const Header& header, Bytes table, Rect region,
-                             Workspace& workspace, Planes& out, bool luma_only) {
+                             Workspace& workspace, Planes& out, bool luma_only, int reduction) {
   if (!header.is_progressive && table.size != table_bytes(header)) return Status::bad_table;
-  const Rect mcus = mcus_under(header, region);
-  const int mcu_height = 8 * header.luma_y, mcu_width = 8 * header.luma_x;
+  const Rect mcus = mcus_under(header, {region.top * reduction, region.left * reduction,
+                                        region.height * reduction, region.width * reduction});
+  const int side = 8 / reduction;
+  const int mcu_height = side * header.luma_y, mcu_width = side * header.luma_x;
   const Planes image =
       workspace.next({mcus.height * mcu_height, mcus.width * mcu_width, header.components});
 
-  const bool subsampled = header.luma_x == 2;
+  // In a draft of 4:2:0, libjpeg reduces the chroma half as much, and then need not upsample it.
+  const bool has_larger_chroma = reduction > 1 && header.luma_y == 2;
+  const bool subsampled = header.luma_x == 2 && !has_larger_chroma;
   Plane planes[kMaxComponents] = {};
-  for (int c = 0; c < header.components; c++) planes[c] = {image.plane[c], image.stride};
+  for (int c = 0; c < header.components; c++) {
+    planes[c] = {image.plane[c], image.stride, c && has_larger_chroma ? 2 * side : side};
+  }
   if (subsampled) {
-    const std::ptrdiff_t stride = 8 * mcus.width + 8, plane_bytes = stride * 8 * mcus.height;
+    const std::ptrdiff_t stride = side * mcus.width + 8, plane_bytes = stride * side * mcus.height;
     std::uint8_t* chroma = chroma_.reserve(2 * static_cast<std::size_t>(plane_bytes));
-    planes[1] = {chroma, stride};
-    planes[2] = {chroma + plane_bytes, stride};
+    planes[1] = {chroma, stride, side};
+    planes[2] = {chroma + plane_bytes, stride, side};
   }
   if (header.is_progressive) {
     if (!progressive_.decode(file, header, mcus, planes)) return Status::irregular;
@@ -292,7 +303,7 @@ Status RegionDecoder::decode(Bytes file, const Header& header, Bytes table, Rect
   out = image.view(inner);
   if (luma_only) out.channels = 1;
   if (out.channels == 1) return Status::ok;
-  const Upsampler upsampler(kernels_, header, mcus, inner);
+  const Upsampler upsampler(kernels_, header, mcus, inner, reduction);
   for (int c = 1; subsampled && c < 3; c++) upsampler.extend_edges(planes[c]);
   // A band of rows stays in the fastest cache between the two stages.
   const int band = std::max(kBandPixels / region.width, 1);

@@ -119,7 +119,14 @@ void to_rgb(const Planes& image) { by_rows(image, row_to_rgb); }
 
 }  // namespace
 
-const Kernels kNeon{unstuff,           run_lanes_portable, run_pair_portable, run_scanner_portable,
-                    run_band_portable, inverse_dct,        upsample,          to_rgb};
+const Kernels kNeon{unstuff,
+                    run_lanes_portable,
+                    run_pair_portable,
+                    run_scanner_portable,
+                    run_band_portable,
+                    inverse_dct,
+                    reduced_dct_portable,
+                    upsample,
+                    to_rgb};
 
 }  // namespace rf::jpeg

@@ -12,25 +12,53 @@ std::size_t unstuff(const std::uint8_t* from, std::size_t size, std::size_t, std
   return kept;
 }
 
+// One pass of a reduced IDCT. It wraps and saturates as `inverse_dct8` does.
+template <int Side>
+inline void reduced_pass(const int (&in)[8], int shift, int (&out)[Side]) {
+  constexpr ReducedDct kDct = Side == 4 ? kDct4 : kDct2;
+  shift += kDct.extra_shift;
+  for (int i = 0; i < Side / 2; i++) {
+    unsigned even = 1u << (shift - 1), odd = 0;
+    for (int k = 0; k < 4; k++) {
+      even += static_cast<unsigned>(in[k] * kDct.even[i][k]);
+      odd += static_cast<unsigned>(in[4 + k] * kDct.odd[i][k]);
+    }
+    out[i] = clamp(static_cast<int>(even + odd) >> shift, -32768, 32767);
+    out[Side - 1 - i] = clamp(static_cast<int>(even - odd) >> shift, -32768, 32767);
+  }
+}
+
+// `pass` makes `Side` outputs of eight inputs.
+template <int Side, void (*pass)(const int (&)[8], int, int (&)[Side])>
 void inverse_dct(const BlockRow& blocks) {
   for (int n = 0; n < blocks.count; n++) {
     std::int16_t* block = block_of(blocks, n);
-    int rows[8][8], in[8], out[8];
+    int rows[Side][8], in[8], out[Side];
     for (int column = 0; column < 8; column++) {
       for (int k = 0; k < 8; k++) {
         const int place = k / 2 * 16 + column * 2 + k % 2;
         in[k] = static_cast<std::int16_t>(block[place] * blocks.quantisers[place]);
       }
-      inverse_dct8(in, kColumnShift, out);
-      for (int y = 0; y < 8; y++) rows[y][column] = out[y];
+      pass(in, kColumnShift, out);
+      for (int y = 0; y < Side; y++) rows[y][column] = out[y];
     }
-    for (int y = 0; y < 8; y++) {
-      inverse_dct8(rows[y], kRowShift, out);
-      std::uint8_t* pixels = blocks.pixels + y * blocks.stride + 8 * n;
-      for (int x = 0; x < 8; x++)
+    for (int y = 0; y < Side; y++) {
+      pass(rows[y], kRowShift, out);
+      std::uint8_t* pixels = blocks.pixels + y * blocks.stride + Side * n;
+      for (int x = 0; x < Side; x++)
         pixels[x] = static_cast<std::uint8_t>(clamp(out[x] + 128, 0, 255));
     }
     std::memset(block, 0, 64 * sizeof *block);
+  }
+}
+
+void keep_means(const BlockRow blocks) {
+  for (int n = 0; n < blocks.count; n++) {
+    std::int16_t* block = block_of(blocks, n);
+    const int mean = (block[0] * blocks.quantisers[0] + 4) >> 3;
+    blocks.pixels[n] = static_cast<std::uint8_t>(clamp(mean + 128, 0, 255));
+    // Compilers clear a longer run with a string instruction, which is slow to start.
+    for (int at = 0; at < 64; at += 16) std::memset(block + at, 0, 16 * sizeof *block);
   }
 }
 
@@ -57,6 +85,15 @@ void to_rgb(const Planes& image) { by_rows(image, row_to_rgb); }
 
 }  // namespace
 
+void reduced_dct_portable(const BlockRow& blocks, int side) {
+  side == 4 ? inverse_dct<4, reduced_pass<4>>(blocks) : inverse_dct<2, reduced_pass<2>>(blocks);
+}
+
+void transform_blocks(const Kernels& kernels, const BlockRow& blocks, int side) {
+  if (side == 8) return kernels.inverse_dct(blocks);
+  side == 1 ? keep_means(blocks) : kernels.reduced_dct(blocks, side);
+}
+
 int run_lanes_portable(Lanes& lanes) { return run_lanes(lanes); }
 int run_pair_portable(Lanes& lanes, int first, int second) {
   return run_pair(lanes, first, second);
@@ -67,8 +104,14 @@ bool run_band_portable(Band& band, std::uint64_t* masks, std::int16_t* blocks, i
   return run_band(band, masks, blocks, count);
 }
 
-const Kernels kPortable{
-    unstuff,           run_lanes_portable, run_pair_portable, run_scanner_portable,
-    run_band_portable, inverse_dct,        upsample,          to_rgb};
+const Kernels kPortable{unstuff,
+                        run_lanes_portable,
+                        run_pair_portable,
+                        run_scanner_portable,
+                        run_band_portable,
+                        inverse_dct<8, inverse_dct8>,
+                        reduced_dct_portable,
+                        upsample,
+                        to_rgb};
 
 }  // namespace rf::jpeg

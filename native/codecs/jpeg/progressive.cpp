@@ -204,9 +204,11 @@ bool Progressive::decode(Bytes file, const Header& header, Rect mcus, const Plan
     for (int k = 0; k < 64; k++) quantisers[kPlaces[k]] = quantiser(header.component[c], k);
     const Rect kept = grids[c].kept;
     for (int y = 0; y < kept.height; y++) {
-      kernels_.inverse_dct({grids[c].block(kept.top + y, kept.left), kept.width, 64, false,
-                            quantisers, planes[c].origin + 8 * y * planes[c].stride,
-                            planes[c].stride});
+      const int side = planes[c].block_side;
+      transform_blocks(kernels_,
+                       {grids[c].block(kept.top + y, kept.left), kept.width, 64, false, quantisers,
+                        planes[c].origin + side * y * planes[c].stride, planes[c].stride},
+                       side);
     }
   }
   return true;

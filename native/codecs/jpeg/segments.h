@@ -21,14 +21,17 @@ inline Rect mcus_under(const Header& header, Rect region) {
 }
 
 // Of the subsampled chroma of those MCUs, the rows and columns that lie inside the picture.
-inline Shape chroma_inside(const Header& header, Rect mcus) {
-  const int rows = (header.height + header.luma_y - 1) / header.luma_y - 8 * mcus.top;
-  const int columns = (header.width + 1) / 2 - 8 * mcus.left;
-  return {std::min(rows, 8 * mcus.height), std::min(columns, 8 * mcus.width), 2};
+inline Shape chroma_inside(const Header& header, Rect mcus, int reduction = 1) {
+  const int side = 8 / reduction;
+  const int rows = reduced(header.height, header.luma_y * reduction) - side * mcus.top;
+  const int columns = reduced(header.width, 2 * reduction) - side * mcus.left;
+  return {std::min(rows, side * mcus.height), std::min(columns, side * mcus.width), 2};
 }
 
-// libjpeg does not smooth rows of one or two samples.
-inline bool smooths_chroma(const Header& header) { return header.width > 4; }
+// libjpeg does not smooth rows of one or two samples, nor blocks of one.
+inline bool smooths_chroma(const Header& header, int reduction = 1) {
+  return header.width > 4 * reduction && reduction < 8;
+}
 
 // For coefficient `k` in the order of the scan.
 inline std::int16_t quantiser(const Component& component, int k) {

@@ -4,9 +4,19 @@
 namespace rf::plan {
 namespace {
 
-void resize_to(Plan& plan, Rng& rng, double height, double width, Interpolation interpolation) {
-  plan.resize({std::max<Side>(whole(height), 1), std::max<Side>(whole(width), 1)},
-              interpolation.drawn(rng));
+Size size_of(double height, double width) {
+  return {std::max<Side>(whole(height), 1), std::max<Side>(whole(width), 1)};
+}
+
+Size scaled(const Plan& plan, double factor) {
+  return size_of(plan.height() * factor, plan.width() * factor);
+}
+
+// `new_size` goes by the plan's size, so it is asked again once a draft may have changed that.
+template <class NewSize>
+void resize_to(Plan& plan, Rng& rng, Interpolation interpolation, NewSize new_size) {
+  plan.draft(new_size());
+  plan.resize(new_size(), interpolation.drawn(rng));
 }
 
 void resize(Plan& plan, Rng& rng, Size size, Interpolation interpolation) {
@@ -16,34 +26,38 @@ void resize(Plan& plan, Rng& rng, Size size, Interpolation interpolation) {
 // With a `size` of 0, the longer side becomes `max_size`.
 void resize_shorter(Plan& plan, Rng& rng, double size, double max_size,
                     Interpolation interpolation) {
-  double shorter = std::min(plan.height(), plan.width());
-  double longer = std::max(plan.height(), plan.width());
-  if (size > 0) {
-    longer = std::floor(size * longer / shorter);
-    shorter = size;
-  }
-  if (max_size > 0 && (size <= 0 || longer > max_size)) {
-    shorter = max_size * shorter / longer;
-    longer = max_size;
-  }
-  const bool is_tall = plan.width() <= plan.height();
-  resize_to(plan, rng, is_tall ? longer : shorter, is_tall ? shorter : longer, interpolation);
+  resize_to(plan, rng, interpolation, [&] {
+    double shorter = std::min(plan.height(), plan.width());
+    double longer = std::max(plan.height(), plan.width());
+    if (size > 0) {
+      longer = std::floor(size * longer / shorter);
+      shorter = size;
+    }
+    if (max_size > 0 && (size <= 0 || longer > max_size)) {
+      shorter = max_size * shorter / longer;
+      longer = max_size;
+    }
+    return plan.width() <= plan.height() ? size_of(longer, shorter) : size_of(shorter, longer);
+  });
 }
 
 void random_resize(Plan& plan, Rng& rng, Side min_size, Side max_size,
                    Interpolation interpolation) {
   const auto size = static_cast<double>(min_size + below(rng, max_size - min_size));
-  const double shorter = std::min(plan.height(), plan.width());
-  resize_to(plan, rng, size * plan.height() / shorter, size * plan.width() / shorter,
-            interpolation);
+  resize_to(plan, rng, interpolation, [&] {
+    const double shorter = std::min(plan.height(), plan.width());
+    return size_of(size * plan.height() / shorter, size * plan.width() / shorter);
+  });
 }
 
 void random_shortest_size(Plan& plan, Rng& rng, const Values& min_size, double max_size,
                           Interpolation interpolation) {
-  const double height = plan.height(), width = plan.width();
-  double factor = min_size[any_index(rng, min_size)] / std::min(height, width);
-  if (max_size > 0) factor = std::min(factor, max_size / std::max(height, width));
-  resize_to(plan, rng, height * factor, width * factor, interpolation);
+  const double size = min_size[any_index(rng, min_size)];
+  resize_to(plan, rng, interpolation, [&] {
+    double factor = size / std::min(plan.height(), plan.width());
+    if (max_size > 0) factor = std::min(factor, max_size / std::max(plan.height(), plan.width()));
+    return scaled(plan, factor);
+  });
 }
 
 double factor_to_fit(const Plan& plan, Size size) {
@@ -52,22 +66,24 @@ double factor_to_fit(const Plan& plan, Size size) {
 }
 
 void scale_jitter(Plan& plan, Rng& rng, Size size, Range scale, Interpolation interpolation) {
-  const double factor = factor_to_fit(plan, size) * scale.drawn(rng);
-  resize_to(plan, rng, plan.height() * factor, plan.width() * factor, interpolation);
+  const double jitter = scale.drawn(rng);
+  resize_to(plan, rng, interpolation,
+            [&] { return scaled(plan, factor_to_fit(plan, size) * jitter); });
 }
 
 void letterbox(Plan& plan, Rng& rng, Size size, const Values& fill, Interpolation interpolation) {
-  const double factor = factor_to_fit(plan, size);
-  resize_to(plan, rng, std::nearbyint(plan.height() * factor),
-            std::nearbyint(plan.width() * factor), interpolation);
+  resize_to(plan, rng, interpolation, [&] {
+    const double factor = factor_to_fit(plan, size);
+    return size_of(std::nearbyint(plan.height() * factor), std::nearbyint(plan.width() * factor));
+  });
   const Side down = size.height - plan.size().height, across = size.width - plan.size().width;
   plan.pad({across / 2, down / 2, (across + 1) / 2, (down + 1) / 2}, Padding::constant, fill);
 }
 
 void dit_center_crop(Plan& plan, Rng&, Side side) {
-  while (std::min(plan.size().height, plan.size().width) >= 2 * side) {
-    plan.resize({plan.size().height / 2, plan.size().width / 2}, Filter::box);
-  }
+  const auto is_large = [&] { return std::min(plan.size().height, plan.size().width) >= 2 * side; };
+  if (is_large()) plan.draft(scaled(plan, 0.5));
+  while (is_large()) plan.resize(scaled(plan, 0.5), Filter::box);
   const double factor = static_cast<double>(side) / std::min(plan.height(), plan.width());
   plan.resize({rounded(plan.height() * factor), rounded(plan.width() * factor)}, Filter::bicubic);
   plan.crop((plan.size().height - side) / 2, (plan.size().width - side) / 2, {side, side});

@@ -152,6 +152,12 @@ FLAGS = {
         {"metavar": "R,G,B"},
         _numbers,
     ),
+    "draft": _Flag(
+        "--draft",
+        "images",
+        "Decode a JPEG at 1/2, 1/4 or 1/8 where a resize shrinks it at least that much.",
+        {"is_flag": True},
+    ),
     "max_pixels": _Flag(
         "--max-pixels",
         "images",

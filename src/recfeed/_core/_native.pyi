@@ -197,6 +197,11 @@ class Plan:
     def transpose(self) -> None: ...
     def turn_upright(self, orientation: int) -> None: ...
     def convert(self, channels: int) -> None: ...
+    def allow_draft(self) -> None:
+        """Let the first resize have the JPEG decoded at a smaller size."""
+    @property
+    def reduction(self) -> int:
+        """How many times smaller that makes the image that `numbers` start from."""
     def track(self, xyxy: NDArray[np.float64] | None) -> None:
         """Forget the moves so far, and take these boxes through the coming ones."""
     @property
@@ -544,6 +549,7 @@ class Engine:
         key: int,
         channels: int,
         max_pixels: float,
+        draft: bool,
         wants_geometry: bool,
         tables: SeekTableCache,
     ) -> None: ...

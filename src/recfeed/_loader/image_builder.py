@@ -155,6 +155,7 @@ class ImageBuilder(BatchBuilder):
             key=planner.key,
             channels=CHANNELS[decoding.mode],
             max_pixels=min(decoding.max_pixels, 2**53),
+            draft=decoding.draft,
             wants_geometry=planner.places,
             tables=tables,
         )

@@ -45,6 +45,8 @@ class Source(validate.Checked):
             turns them too, unless an annotation describes the stored picture.
         value_range: the (low, high) values of an image deeper than 8 bits that become 0 and 255.
         background: the colour that transparent pixels are composited on.
+        draft: decodes a JPEG at 1/2, 1/4 or 1/8 where the first resize shrinks it at least that
+            much, as Pillow's `draft` does. That is faster, and gives slightly different pixels.
         storage_options: for data at a URL, the arguments of its fsspec file system.
     """
 
@@ -68,10 +70,11 @@ class Source(validate.Checked):
         exif: bool | str = "auto",
         value_range: Sequence[float] | None = None,
         background: int | Sequence[int] | None = None,
+        draft: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         self._take_source_options(
-            classes, mode, max_pixels, exif, value_range, background, storage_options
+            classes, mode, max_pixels, exif, value_range, background, storage_options, draft
         )
 
     def _take_source_options(
@@ -83,11 +86,12 @@ class Source(validate.Checked):
         value_range: Any,
         background: Any,
         storage: Any,
+        draft: Any = False,
     ) -> None:
         self._storage = Storage.of(storage)
         if classes is not None:
             self.classes = shared_list(_class_names(classes))
-        self._decoding = Decoding.of(mode, max_pixels, exif, value_range, background)
+        self._decoding = Decoding.of(mode, max_pixels, exif, value_range, background, draft)
 
     def __len__(self) -> int:
         raise NotImplementedError(f"{type(self).__name__} must define __len__")

@@ -24,6 +24,7 @@ from recfeed._io.byte_range import ByteRange
 from recfeed._sources import pillow, pillow_limit
 from recfeed._sources.columns import CoreIssue, Listed, Located, Schema, as_list
 from recfeed._sources.issues import Issue, first_of
+from recfeed._sources.jpeg_segments import can_draft
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.rotation import fits_only_stored, marked
 
@@ -47,6 +48,7 @@ class Decoding:
     exif: bool | None = None  # None: upright, unless an annotation describes the stored picture
     value_range: tuple[float, float] | None = None
     background: tuple[int, ...] | None = None
+    draft: bool = False
     drops_silently: bool = False  # what the mode cannot hold, as MXNet's decoder does
     # By the length of the set, since a joined source shares this with its first part.
     full_scale_sets: dict[int, bool] = dataclasses.field(
@@ -55,7 +57,7 @@ class Decoding:
 
     @classmethod
     def of(
-        cls, mode: str, max_pixels: Any, exif: Any, value_range: Any, background: Any
+        cls, mode: str, max_pixels: Any, exif: Any, value_range: Any, background: Any, draft: Any
     ) -> Decoding:
         """Check the options of a source."""
         if isinstance(exif, str):
@@ -80,6 +82,7 @@ class Decoding:
             None if exif == "auto" else validate.flag("exif", exif),
             value_range,
             background,
+            validate.flag("draft", draft),
         )
 
     def require_size(self, height: int, width: int) -> None:
@@ -229,6 +232,8 @@ class Chunk:
         height, width, orientation = self.header(slot)
         self.decoding.require_size(height, width)
         plan = Plan(height, width, CHANNELS[self.decoding.mode])
+        if self.decoding.draft and (self.probes[slot].height or can_draft(self.encoded(slot))):
+            plan.allow_draft()
         if orientation != 1:
             plan.turn_upright(self._native.rotation(slot))
         return plan
@@ -246,7 +251,9 @@ class Chunk:
             slot, _, view, row, plan = drawings[at]
             try:
                 if status in (Status.unsupported, Status.irregular):
-                    status = output.draw_pixels(view, row, self._decoded(slot), plan)
+                    reduction = plan.reduction
+                    pixels = self._draft(slot, reduction) if reduction > 1 else self._decoded(slot)
+                    status = output.draw_pixels(view, row, pixels, plan)
                 require_ok(status)
             except SampleFault as fault:
                 self.faults[slot] = fault
@@ -312,6 +319,12 @@ class Chunk:
             raise SampleFault("decode", "the image does not have the size that its header gives")
         self._last = slot, array
         return array
+
+    def _draft(self, slot: int, reduction: int) -> NDArray[np.uint8]:
+        self.by_pillow.add(slot)
+        image = self._open(slot)
+        image.draft(None, (image.width // reduction, image.height // reduction))
+        return pillow.pixels(image, self.decoding.mode)
 
     def _open(self, slot: int) -> Image:
         return pillow.open_image(self.encoded(slot), self.decoding.max_pixels)

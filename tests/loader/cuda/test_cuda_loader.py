@@ -129,6 +129,10 @@ def compared(device, source, steps=(), epochs=1, workers=2, **options):
     return loader
 
 
+def test_drafts_equal_the_cpus(device, torch):
+    compared(device, rf.Images(FILES, draft=True), [T.RandomResizedCrop(12)])
+
+
 @pytest.mark.parametrize("workers", [0, 1, 3])
 def test_batches_equal_the_cpus_and_stats_say_what_ran_where(device, output, workers):
     loader = compared(device, SOURCE, TRAIN, 2, workers, output=output)

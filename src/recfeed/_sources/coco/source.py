@@ -63,10 +63,11 @@ class COCO(AnnotatedSource):
         exif: bool | str = "auto",
         value_range: Sequence[float] | None = None,
         background: int | Sequence[int] | None = None,
+        draft: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         self._take_source_options(
-            classes, mode, max_pixels, exif, value_range, background, storage_options
+            classes, mode, max_pixels, exif, value_range, background, storage_options, draft
         )
         name = validate.path("annotations", annotations)
         given = None if images is None else validate.path("images", images)

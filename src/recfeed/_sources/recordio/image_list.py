@@ -45,10 +45,11 @@ class ImageList(FileSource, LabelledSource):
         exif: bool | str = "auto",
         value_range: Sequence[float] | None = None,
         background: int | Sequence[int] | None = None,
+        draft: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         self._take_source_options(
-            classes, mode, max_pixels, exif, value_range, background, storage_options
+            classes, mode, max_pixels, exif, value_range, background, storage_options, draft
         )
         self._path = name = validate.path("path", path)
         folder = folder_of(name) if root is None else validate.path("root", root)

@@ -110,10 +110,11 @@ class RecordIO(LabelledSource):
         exif: bool | str = "auto",
         value_range: Sequence[float] | None = None,
         background: int | Sequence[int] | None = None,
+        draft: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         self._take_source_options(
-            classes, mode, max_pixels, exif, value_range, background, storage_options
+            classes, mode, max_pixels, exif, value_range, background, storage_options, draft
         )
         validate.choice("labels", labels, meta.KINDS)
         validate.flag("normalized", normalized)

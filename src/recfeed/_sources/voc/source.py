@@ -64,10 +64,11 @@ class VOC(AnnotatedSource):
         exif: bool | str = "auto",
         value_range: Sequence[float] | None = None,
         background: int | Sequence[int] | None = None,
+        draft: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         self._take_source_options(
-            classes, mode, max_pixels, exif, value_range, background, storage_options
+            classes, mode, max_pixels, exif, value_range, background, storage_options, draft
         )
         self._path = name = validate.path("root", root)
         validate.choice("missing_labels", missing_labels, annotated.MISSING_LABELS)

@@ -57,10 +57,11 @@ class YOLO(AnnotatedSource):
         exif: bool | str = "auto",
         value_range: Sequence[float] | None = None,
         background: int | Sequence[int] | None = None,
+        draft: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         self._take_source_options(
-            classes, mode, max_pixels, exif, value_range, background, storage_options
+            classes, mode, max_pixels, exif, value_range, background, storage_options, draft
         )
         self._path = name = validate.path("path", path)
         validate.choice("missing_labels", missing_labels, annotated.MISSING_LABELS)

@@ -3,40 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
 
 from recfeed._core.errors import SampleFault
 from recfeed._sources import pillow
+from recfeed._sources.jpeg_segments import START_OF_SCAN, Segment, segments
 
 END_MARKER = b"\xff\xd9"
-START_OF_SCAN, END_OF_IMAGE = 0xDA, 0xD9
 
 _HUFFMAN_TABLES, _PROGRESSIVE_FRAME = 0xC4, 0xC2
-_MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd8]")  # one that starts a segment
 _END_OF_DATA = re.compile(rb"(?<!\xff)(?=\xff+[^\x00\xff])")  # of a scan, or a restart interval
 _USUAL_SCANS = 16
 _STRAY_BYTES = 8  # some encoders leave a few before the marker
 _PADDING = b"\x55" * 16
-
-
-class Segment(NamedTuple):
-    """A marker's segment. What lies from `stop` to `end` is a scan's coded data, or fill."""
-
-    marker: int
-    start: int
-    stop: int
-    end: int
-
-
-def segments(encoded: bytes) -> Iterator[Segment]:
-    """Yield the segments of the first picture."""
-    found = _MARKER.search(encoded)
-    while found and (marker := found[0][1]) != END_OF_IMAGE:
-        start = found.start()
-        stop = start + 2 + int.from_bytes(encoded[start + 2 : start + 4], "big")
-        found = _MARKER.search(encoded, stop)
-        yield Segment(marker, start, stop, found.start() if found else len(encoded))
 
 
 def unused_bytes(encoded: bytes, end: int) -> int:

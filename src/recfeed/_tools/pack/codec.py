@@ -11,7 +11,7 @@ from recfeed._core import system
 from recfeed._core.errors import SampleFault
 from recfeed._core.plan import Plan
 from recfeed._sources.chunk import Chunk
-from recfeed._tools.check.jpeg import segments
+from recfeed._sources.jpeg_segments import segments
 
 if TYPE_CHECKING:
     from PIL.Image import Image
