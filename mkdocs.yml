@@ -53,6 +53,7 @@ nav:
       - steps.md
       - recipes.md
       - user-code.md
+      - deferred.md
       - faces.md
       - when-loading-fails.md
   - Detection:

@@ -1,4 +1,4 @@
-// One JPEG in memory, on which plans are rendered with no source and no loader.
+// One sequential JPEG in memory, on which plans are rendered with no source and no loader.
 #include "io/checksum.h"
 #include "io/seek.h"
 #include "python/handles.h"
@@ -6,14 +6,10 @@
 namespace rf::python {
 namespace {
 
-// Whether libjpeg, which raises only over a file's markers, gets to the end of this one. It asks
-// for an end marker, which our own scan can do without.
-bool has_regular_markers(Bytes file) {
+// libjpeg raises for want of an end marker, which our own scan can do without.
+bool is_complete(Bytes file) {
   jpeg::Header header;
-  if (jpeg::parse_header(file, header) != Status::ok) {
-    std::vector<jpeg::Scan> scans;
-    return jpeg::parse_scans(file, scans);
-  }
+  if (jpeg::parse_header(file, header) != Status::ok) return false;
   for (std::size_t end = file.size; end >= header.scan + 2; end--) {
     if (file.data[end - 1] == 0xD9 && file.data[end - 2] == 0xFF) return true;
   }
@@ -25,9 +21,8 @@ class EncodedImage {
  public:
   explicit EncodedImage(const nb::bytes& given) : data(given), isa_(chosen_isa()) {
     const Bytes file = view_of(data);
+    if (!is_complete(file)) return;
     probed_.probe(file);
-    if (probed_.get() && !has_regular_markers(file)) probed_.clear();
-    if (!probed_.get()) return;
     fingerprint_ = {static_cast<std::uint32_t>(file.size), io::crc32c(file, 0, isa_)};
   }
 
@@ -40,8 +35,6 @@ class EncodedImage {
   std::uint64_t key() const {
     return std::uint64_t{fingerprint_.length} << 32 | fingerprint_.checksum;
   }
-
-  bool needs_table() const { return decoder().needs_table(); }
 
   bool use_entry(const nb::bytes& entry) {
     io::Fingerprint recorded;
@@ -116,7 +109,6 @@ void bind_encoded(nb::module_& m) {
       .def_ro("data", &EncodedImage::data)
       .def_prop_ro("shape", &EncodedImage::shape)
       .def_prop_ro("key", &EncodedImage::key)
-      .def_prop_ro("needs_table", &EncodedImage::needs_table)
       .def("use_entry", &EncodedImage::use_entry)
       .def("build_entry", &EncodedImage::build_entry)
       .def("render", &EncodedImage::render, "plan"_a, "batch"_a.noconvert(), "row"_a,

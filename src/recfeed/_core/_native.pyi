@@ -499,7 +499,7 @@ class Values(bytearray):
         """Decoded as UTF-8, without any byte order mark."""
 
 class EncodedImage:
-    """A JPEG in memory. If it `needs_table`, one of its two `entry` methods must succeed first."""
+    """A sequential JPEG in memory. It can be rendered once it has a seek table."""
 
     def __init__(self, data: bytes) -> None: ...
     @property
@@ -510,8 +510,6 @@ class EncodedImage:
     @property
     def key(self) -> int:
         """The length and the checksum of the data, in 64 bits."""
-    @property
-    def needs_table(self) -> bool: ...
     def use_entry(self, entry: bytes) -> bool:
         """Take the table of a .seek entry, unless that is damaged or of other data."""
     def build_entry(self) -> bytes | None:

@@ -21,12 +21,14 @@ _TORCHVISION_V2 = "torchvision.transforms.v2.functional"
 
 
 class _Functions:
-    """The hooks in modules. They stand only while some thread defers, since `pickle` refuses a
-    function that its module no longer holds."""
+    """Puts the hooks into their modules while any thread defers.
+
+    They must not stay, since `pickle` refuses a function that its module no longer holds.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.hooks = hooks.image_ops_hooks()
+        self.hooks = list(hooks.IMAGE_OPS)
         self.awaited = [_TORCHVISION, _TORCHVISION_V2]
         self.users = 0
 
@@ -35,8 +37,11 @@ class _Functions:
             self.users += 1
             if self.users > 1:
                 return
-            if self.awaited and self.awaited[0] in sys.modules:
-                self._add_torchvision()
+            while self.awaited and self.awaited[0] in sys.modules:
+                name = self.awaited.pop(0)
+                self.hooks += self_test.torchvision_hooks(
+                    sys.modules[name], name == _TORCHVISION_V2
+                )
             for namespace, key, original, wrapper in self.hooks:
                 if namespace[key] is original:
                     namespace[key] = wrapper
@@ -49,11 +54,6 @@ class _Functions:
             for namespace, key, original, wrapper in self.hooks:
                 if namespace[key] is wrapper:
                     namespace[key] = original
-
-    def _add_torchvision(self) -> None:
-        while self.awaited and self.awaited[0] in sys.modules:
-            name = self.awaited.pop(0)
-            self.hooks += self_test.torchvision_hooks(sys.modules[name], name == _TORCHVISION_V2)
 
 
 _functions = _Functions()
@@ -87,14 +87,14 @@ class deferring:  # noqa: N801
         if this_thread.session is self._session:
             this_thread.session = self._outer
             _functions.release()
-            self._session.render_thumbnails()
+            self._session.shrink_kept_images()
 
 
 @functools.cache
 def obstacle() -> str | None:
     """Why deferring is off, if it is."""
     hooks.wrap_classes()
-    difference = self_test.difference(_functions.hooks)
+    difference = self_test.difference()
     if difference is None:
         return None
     return (
@@ -115,7 +115,7 @@ def imread(source: str | os.PathLike[str] | bytes | IO[bytes]) -> Image.Image:
             it may be closed afterwards.
 
     Example:
-        >>> photo = rf.imread("train/cat/1.jpg")
+        >>> photo = rf.imread("train/cat/0.jpg")
         >>> corner = np.asarray(photo.crop((0, 0, 32, 32)).resize((16, 16)))
     """
     if hasattr(source, "read"):

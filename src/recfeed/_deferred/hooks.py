@@ -13,7 +13,7 @@ from PIL import Image, ImageEnhance, ImageFile, ImageOps
 from PIL.JpegImagePlugin import JpegImageFile
 
 from recfeed._deferred import operations
-from recfeed._deferred.image import DeferredJpeg, image_of, pending_of
+from recfeed._deferred.image import DeferredJpeg, image_of, pending_of, recorded
 from recfeed._deferred.session import count_left_to_pillow, this_thread
 
 Function = Callable[..., Any]
@@ -30,28 +30,19 @@ class Hook(NamedTuple):
 
 def hook(namespace: dict[Any, Any], key: object, name: str, keeps_info: bool) -> Hook:
     """Have `operations.<name>` record the calls of a function whose first argument is an image."""
-    original, record = namespace[key], getattr(operations, name)
-
-    @functools.wraps(original)
-    def wrapper(*args: Any, **options: Any) -> Any:
-        if args and (pending := pending_of(args[0])):
-            try:
-                result = record(pending, *args[1:], **options)
-            except operations.UNUSUAL:
-                result = None
-            if result:
-                return image_of(result, args[0]._copy_info() if keeps_info else {})
-        return original(*args, **options)
-
+    original = namespace[key]
+    wrapper = recorded(getattr(operations, name), original, keeps_info)
     return Hook(namespace, key, original, wrapper)
 
 
-def image_ops_hooks() -> list[Hook]:
-    """The rest of `ImageOps` only calls methods of the image."""
-    keeps_info = {"autocontrast": True, "equalize": True, "expand": False}
-    return [hook(vars(ImageOps), name, name, keeps) for name, keeps in keeps_info.items()]
+# The rest of `ImageOps` only calls methods of the image.
+IMAGE_OPS = [
+    hook(vars(ImageOps), name, name, keeps_info=name != "expand")
+    for name in ("autocontrast", "equalize", "expand")
+]
 
 
+@functools.cache
 def wrap_classes() -> None:
     """Wrap methods for good: each change to a class slows Python's calls to it for a while."""
     _wrap(ImageFile.ImageFile, "__init__", _open)

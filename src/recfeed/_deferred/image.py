@@ -8,10 +8,12 @@ overridden below, and every other library, gets real pixels with no code of its 
 from __future__ import annotations
 
 import copyreg
+import functools
 import sys
 import weakref
 from abc import ABCMeta
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from PIL import Image
@@ -20,10 +22,11 @@ from PIL.JpegImagePlugin import JpegImageFile
 from recfeed._core._native import EncodedImage
 from recfeed._deferred import operations
 from recfeed._deferred.core import Core, UnusedPixelAccess
-from recfeed._deferred.pending import Pending
+from recfeed._deferred.pending import Pending, decoded_by_pillow
 from recfeed._deferred.session import count, count_left_to_pillow, this_thread
 
 _set_class = vars(object)["__class__"].__set__
+_OWN_MODULES = "PIL.", "recfeed._deferred."
 
 
 class _EqualsPillows(ABCMeta):
@@ -38,38 +41,43 @@ class _EqualsPillows(ABCMeta):
         return hash(cls.pillows)
 
 
-def _recorded(name: str) -> Callable[..., Any]:
-    record = getattr(operations, name)
+def recorded(
+    record: Callable[..., Pending | None], original: Callable[..., Any], keeps_info: bool = True
+) -> Callable[..., Any]:
+    """Stands for a function whose first argument is an image. `record` is from `operations`."""
 
-    def method(self: DeferredImage, *args: Any, **options: Any) -> Any:
-        if pending := self._pending():
+    def wrapper(*args: Any, **options: Any) -> Any:
+        if args and (pending := pending_of(args[0])):
             try:
-                result = record(pending, *args, **options)
+                result = record(pending, *args[1:], **options)
             except operations.UNUSUAL:
                 result = None
             if result:
-                return image_of(result, self._copy_info())
-        return getattr(Image.Image, name)(self, *args, **options)
+                return image_of(result, args[0]._copy_info() if keeps_info else {})
+        return original(*args, **options)
 
-    method.__name__, method.__doc__ = name, getattr(Image.Image, name).__doc__
-    return method
+    return functools.wraps(original)(wrapper)
+
+
+def _method(name: str) -> Callable[..., Any]:
+    return recorded(getattr(operations, name), getattr(Image.Image, name))
 
 
 class DeferredImage(Image.Image, metaclass=_EqualsPillows):
     pillows: type = Image.Image
     _im: Any
 
-    copy = __copy__ = _recorded("copy")
-    convert = _recorded("convert")
-    crop = _recorded("crop")
-    filter = _recorded("filter")
-    _point = _recorded("point")
-    resize = _recorded("resize")
-    transform = _recorded("transform")
-    transpose = _recorded("transpose")
+    copy = __copy__ = _method("copy")
+    convert = _method("convert")
+    crop = _method("crop")
+    filter = _method("filter")
+    _point = _method("point")
+    resize = _method("resize")
+    transform = _method("transform")
+    transpose = _method("transpose")
 
     @property
-    def __class__(self) -> type:
+    def __class__(self) -> Any:
         """Pillow's `==` and `repr` go by this, and so does `pickle`."""
         return self.pillows
 
@@ -86,7 +94,7 @@ class DeferredImage(Image.Image, metaclass=_EqualsPillows):
         if type(core) is not Core:
             return vars(Image.Image)["im"].fget(self)
         if core.pending:
-            count(f"forced by {sys._getframe(1).f_code.co_name}")
+            count(f"forced by {_called_by_user()}")
         return core.real()
 
     @im.setter
@@ -94,9 +102,7 @@ class DeferredImage(Image.Image, metaclass=_EqualsPillows):
         self._im = core
 
     def load(self) -> Any:
-        if self._pending():
-            return UnusedPixelAccess(self._im)
-        return self.pillows.load(self)  # type: ignore[attr-defined]
+        return UnusedPixelAccess(self._im) if self._pending() else self.__class__.load(self)
 
     def point(self, lut: Any, mode: str | None = None) -> Any:
         pending = self._pending()
@@ -138,34 +144,43 @@ class DeferredJpeg(DeferredImage, JpegImageFile):
             self.fp = None
         return DeferredImage._pending(self)
 
-    def load(self) -> Any:
-        if self._pending():
-            return UnusedPixelAccess(self._im)
-        return JpegImageFile.load(self)
-
     def _read(self) -> Pending | None:
         """The file's pixels, unless Pillow might raise over the file or decode it otherwise."""
-        whole = [("jpeg", (0, 0, *self.size), 0, (self.mode, ""))]
-        if self.decoderconfig or self.tile != whole:
-            count_left_to_pillow("JPEG after draft()")
+        if self.decoderconfig or self.mode == "CMYK":
+            count_left_to_pillow("JPEG after draft()" if self.decoderconfig else "CMYK JPEG")
             return None
+        if self.tile != [("jpeg", (0, 0, *self.size), 0, (self.mode, ""))]:
+            return None  # the caller has changed how it is to be decoded
         try:
             assert self.fp is not None
             self.fp.seek(0)
-            source = EncodedImage(self.fp.read())
+            data = self.fp.read()
+            if "progressive" in self.info:
+                # It can have no seek table, and Pillow is the quicker at a whole one.
+                levels = decoded_by_pillow(data)
+                return Pending(levels, (), *levels.shape)
+            source = EncodedImage(data)
         except Exception:
-            return None  # Pillow meets the same fault
-        shape = source.shape
-        if not shape or shape[1::-1] != self.size or not _find_table(source):
-            count_left_to_pillow("unusual or damaged JPEG")
-            return None
-        return Pending(source, (), *shape)
+            source = None  # Pillow meets the same fault
+        shape = source and source.shape
+        if source and shape and shape[1::-1] == self.size and _find_table(source):
+            return Pending(source, (), *shape)
+        count_left_to_pillow("unusual or damaged JPEG")
+        return None
+
+
+def _called_by_user() -> str:
+    """The name of the function of Pillow that has led to this call, such as `save` or `Draw`."""
+    frame: FrameType | None = sys._getframe()
+    name = "im"
+    while frame and (module := frame.f_globals.get("__name__", "")).startswith(_OWN_MODULES):
+        name = frame.f_code.co_name if module.startswith("PIL.") else name
+        frame = frame.f_back
+    return name
 
 
 def _find_table(source: EncodedImage) -> bool:
     """Give it its seek table. That there is one proves that the whole scan is valid."""
-    if not source.needs_table:
-        return True
     tables = this_thread.session.tables if this_thread.session else None
     entry = None if tables is None else tables.get(source.key)
     if entry and source.use_entry(entry):
@@ -181,9 +196,8 @@ def image_of(pending: Pending, info: dict[Any, Any]) -> DeferredImage:
     image = DeferredImage()
     image._im = core = Core(pending)
     image._mode, image._size, image.info = pending.mode, (pending.width, pending.height), info
-    session = this_thread.session
-    if session and pending.width * pending.height * pending.channels < pending.held_bytes:
-        session.thumbnails.append(weakref.ref(core))
+    if session := this_thread.session:
+        session.cores.append(weakref.ref(core))
     return image
 
 

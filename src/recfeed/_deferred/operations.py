@@ -230,9 +230,8 @@ def _matrix_of(method: int, data: Any, width: int, height: int) -> list[float] |
 
 
 def _uses_of_crop(pending: Pending, area: int) -> float:
-    """Crops of a file with a seek table are decoded one by one, until they add up to its area."""
-    base = pending.origin[0]
-    if type(base) is EncodedImage and base.needs_table:
+    """Crops of a file are decoded one by one, until they add up to its area."""
+    if type(pending.origin[0]) is EncodedImage:
         return max(2 * area / (pending.width * pending.height), 1 / 16)
     return 1
 

@@ -27,28 +27,22 @@ class Pending:
     Attributes:
         origin: what they are made from, and the numbers of the plan that makes them. It is
             replaced in one assignment once they are rendered.
-        held_bytes: the size of the file or the pixels at the start of the plan.
     """
 
-    __slots__ = ("_depth", "_uses", "channels", "height", "held_bytes", "origin", "width")
+    __slots__ = ("_depth", "_uses", "channels", "height", "origin", "width")
 
     def __init__(
         self,
-        base: Pending | EncodedImage,
+        base: Pending | EncodedImage | Levels,
         numbers: Numbers,
         height: int,
         width: int,
         channels: int,
     ) -> None:
-        self.origin: tuple[Pending | EncodedImage | Levels, Numbers] = base, numbers
+        self.origin = base, numbers
         self.height, self.width, self.channels = height, width, channels
         self._uses = 0.0
-        self._depth: int = 0
-        self.held_bytes: int = 0
-        if isinstance(base, Pending):
-            self._depth, self.held_bytes = base._depth + 1, base.held_bytes
-        else:
-            self.held_bytes = len(base.data)
+        self._depth: int = base._depth + 1 if type(base) is Pending else 0
 
     @property
     def mode(self) -> str:
@@ -79,9 +73,9 @@ class Pending:
         joined.numbers = numbers + plan.numbers
         if isinstance(source, EncodedImage):
             status = source.draw(output, view, row, joined)
-            if status not in _FOR_PILLOW:
+            if status is not Status.bad_table:
                 return status
-            source = _decoded_by_pillow(source)
+            source = decoded_by_pillow(source.data)
         return output.draw_pixels(view, row, source, joined)
 
     def keep(self) -> Levels:
@@ -89,8 +83,14 @@ class Pending:
         base, numbers = self.origin
         if numbers or not isinstance(base, np.ndarray):
             base = self._render(True)
-            self.origin, self._depth, self.held_bytes = (base, ()), 0, base.size
+            self.origin, self._depth = (base, ()), 0
         return base
+
+    def shrink(self) -> None:
+        """Keep the pixels if they take less memory than what they would be made from."""
+        source = self.flattened()[0]
+        if self.height * self.width * self.channels < memoryview(source.data).nbytes:
+            self.keep()
 
     def flattened(self) -> tuple[EncodedImage | Levels, Numbers]:
         """The file or the rendered pixels at the start, and the whole plan from there."""
@@ -115,19 +115,16 @@ class Pending:
         levels = np.empty(shape, np.uint8)
         if isinstance(source, EncodedImage):
             status = source.render(numbers, levels[None], 0, interleaved)
-            if status not in _FOR_PILLOW:
+            if status is not Status.bad_table:
                 require_ok(status)
                 return levels
-            source = _decoded_by_pillow(source)
+            source = decoded_by_pillow(source.data)
         require_ok(_native.render_pixels(source, numbers, levels[None], 0, interleaved))
         return levels
 
 
-# Damage inside a scan, over which libjpeg does not raise.
-_FOR_PILLOW = (Status.irregular, Status.bad_table)
-
-
-def _decoded_by_pillow(source: EncodedImage) -> Levels:
-    image = JpegImageFile(io.BytesIO(source.data))
+def decoded_by_pillow(data: bytes) -> Levels:
+    """For a progressive JPEG, and for damage that shows only when a scan is decoded."""
+    image = JpegImageFile(io.BytesIO(data))
     JpegImageFile.load(image)  # Pillow's own method, even if this thread is deferring
-    return np.atleast_3d(image)
+    return np.atleast_3d(np.asarray(image))

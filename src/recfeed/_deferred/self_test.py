@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 from PIL.JpegImagePlugin import JpegImageFile
 
-from recfeed._deferred.hooks import Hook, hook
+from recfeed._deferred.hooks import IMAGE_OPS, Hook, hook
 from recfeed._deferred.image import DeferredJpeg, pending_of
 
 Call = Callable[[Image.Image], Image.Image]
@@ -35,12 +35,16 @@ _CALLS: dict[str, Call] = {
 _ARGUMENTS = {"expand": ((1, 2), "teal"), "adjust_hue": (-0.3,), "to_grayscale": (3,)}
 
 
-def difference(hooks: list[Hook]) -> str | None:
-    """The first of Pillow's operations that gives another result, if any does."""
-    for name, call in _CALLS.items():
-        if not _agree(call, call):
-            return name
-    return next((str(each.key) for each in hooks if not _is_exact(each, str(each.key))), None)
+def difference() -> str | None:
+    """The first thing in which Pillow differs, if there is one."""
+    try:
+        for name, call in _CALLS.items():
+            if not _agree(call, call):
+                return name
+        names = (str(each.key) for each in IMAGE_OPS if not _is_exact(each, str(each.key)))
+        return next(names, None)
+    except Exception:  # another version may lack anything that the subclasses use
+        return "the private attributes of an image"
 
 
 def torchvision_hooks(module: ModuleType, is_v2: bool) -> list[Hook]:
@@ -52,9 +56,9 @@ def torchvision_hooks(module: ModuleType, is_v2: bool) -> list[Hook]:
         else:
             names = "adjust_hue", "to_grayscale"
             found = {name: hook(vars(module), name, name, False) for name in names}
-    except (AttributeError, KeyError):
+        return [each for name, each in found.items() if _is_exact(each, name)]
+    except Exception:
         return []
-    return [each for name, each in found.items() if _is_exact(each, name)]
 
 
 def _is_exact(candidate: Hook, name: str) -> bool:
@@ -66,14 +70,11 @@ def _is_exact(candidate: Hook, name: str) -> bool:
 
 
 def _agree(ours: Call, theirs: Call) -> bool:
-    try:
-        data, real = _sample()
-        deferred = JpegImageFile(io.BytesIO(data))
-        deferred.__class__ = DeferredJpeg
-        result = ours(deferred)
-        return pending_of(result) is not None and result == theirs(real)
-    except Exception:  # another version may lack anything that the subclasses use
-        return False
+    data, real = _sample()
+    deferred = JpegImageFile(io.BytesIO(data))
+    deferred.__class__ = DeferredJpeg
+    result = ours(deferred)
+    return pending_of(result) is not None and result == theirs(real)
 
 
 @functools.cache

@@ -19,19 +19,18 @@ class SeekTables(Protocol):
 
 
 class Session:
-    __slots__ = ("counts", "tables", "thumbnails")
+    __slots__ = ("cores", "counts", "tables")
 
     def __init__(self, tables: SeekTables | None) -> None:
         self.tables = tables
         self.counts: defaultdict[str, int] = defaultdict(int)
-        # Deferred images that hold more memory than their pixels would.
-        self.thumbnails: list[weakref.ref[Core]] = []
+        self.cores: list[weakref.ref[Core]] = []
 
-    def render_thumbnails(self) -> None:
+    def shrink_kept_images(self) -> None:
         """A data set that keeps a small copy of each photo must not keep the photos with them."""
-        for reference in self.thumbnails:
+        for reference in self.cores:
             if (core := reference()) and (pending := core.pending):
-                pending.keep()
+                pending.shrink()
 
 
 class _Thread(threading.local):
