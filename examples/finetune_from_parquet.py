@@ -73,6 +73,7 @@ def main():
         eval_dataset=rf.Loader(held_out, [*centre, normalize], **batches),
         compute_metrics=accuracy,
     )
+    options.out.mkdir(parents=True, exist_ok=True)
     trainer.train(resume_from_checkpoint=get_last_checkpoint(options.out))
     trainer.save_model()
     metrics = trainer.evaluate()

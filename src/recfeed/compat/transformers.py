@@ -57,6 +57,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         >>> Trainer(model, TrainingArguments("out"), train_dataset=loader).train()
     """
 
+    _train_batch_size: int
     _evaluated: _ModelInputs | None = None
 
     def get_train_dataloader(self) -> Any:
@@ -95,7 +96,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         row, and `prediction_step` repeats the loss for the rows that there are."""
         self._evaluated = dataloader if isinstance(dataloader, _ModelInputs) else None
         try:
-            with self._batch_size("per_device_eval_batch_size", self._evaluated and 1):
+            with self._batch_size("per_device_eval_batch_size", 1 if self._evaluated else None):
                 return super().evaluation_loop(dataloader, *args, **options)
         finally:
             self._evaluated = None
@@ -157,17 +158,16 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self, max_steps: int, updates: int, epochs: int, checkpoint: str | None, trial: Any
     ) -> tuple[int, int]:
         """The epoch to start with, and the batches of it that are done."""
-        place: tuple[int, int]
-        place = super()._init_training_state(max_steps, updates, epochs, checkpoint, trial)
+        epoch, done = super()._init_training_state(max_steps, updates, epochs, checkpoint, trial)
         loader, self._updates, self._is_restored = self.train_dataset, updates, False
         if not isinstance(loader, Loader):
-            return place
+            return epoch, done
         loader._cursor.is_resuming = False  # an earlier run may have left it so
         if checkpoint is None or self.args.ignore_data_skip:
-            return place
+            return epoch, done
         # A count of the steps would not notice another seed, or a batch that was skipped whole.
         if not (path := Path(checkpoint, _STATE_FILE)).exists():
-            return place
+            return epoch, done
         state = json.loads(path.read_text())
         if state.get("updates") != updates:
             raise ConfigError(
@@ -177,7 +177,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             )
         loader.load_state_dict(state)
         self._is_restored = True
-        done = place[1] if (left := loader._steps_left()) is None else max(len(loader) - left, 0)
+        if (left := loader._steps_left()) is not None:
+            done = max(len(loader) - left, 0)
         return loader.epoch, done - done % self.args.gradient_accumulation_steps
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:

@@ -32,10 +32,11 @@ def _wrap_in_place(function: Any, wrapper: Callable[..., Any]) -> None:
 
     The function keeps its identity, because scripts and transformers have imported it by name.
     """
-    original = types.FunctionType(function.__code__, function.__globals__)
+    code = function.__code__
+    original = types.FunctionType(code, function.__globals__, closure=function.__closure__)
     original.__defaults__, original.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
     function.__wrapped__ = original  # for `inspect.signature`
-    function.__code__ = _forward.__code__
+    function.__code__ = _forward.__code__.replace(co_freevars=code.co_freevars)
     function.__kwdefaults__ = {"_to": functools.partial(wrapper, original)}
 
 

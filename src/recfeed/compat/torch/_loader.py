@@ -100,9 +100,9 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
         """A copy in place of a torch loader that Accelerate has made from this one. It shares
         this loader's errors and seek tables."""
         other = copy.copy(self)
-        vars(other).update(vars(stock), _batches=None)
+        other.__dict__.update(vars(stock), _batches=None)
         if self.batch_size and stock.batch_size is None:  # `on_error="replace"` goes by these two
-            vars(other).update(sampler=self.sampler, batch_size=self.batch_size)
+            other.__dict__.update(sampler=self.sampler, batch_size=self.batch_size)
         return other
 
     @property
