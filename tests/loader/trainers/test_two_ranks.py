@@ -61,7 +61,7 @@ def flat(*lists):
     ("name", "expected"),
     [
         *((name, ALL) for name in ("keep", "uneven", "pad", "pad, one row", "buckets", "drop-in")),
-        *((f"drop-in, {name}", ALL) for name in ("split", "dispatched")),
+        *((f"drop-in, {name}", ALL) for name in ("split", "dispatched", "own batches")),
         *((name, ALL[1::2]) for name in ("own sampler", "drop-in, own sampler")),
         ("skip", [i for i in ALL if i not in (2, 25)]),
         ("drop-in, skip", [i for i in ALL if i not in (0, 2, 25)]),

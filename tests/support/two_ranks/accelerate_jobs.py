@@ -37,7 +37,7 @@ def gathers():
     _accelerator()  # from here on, a loader without shuffle needs no `shard`
     sizes = [(8, 8 + index % 3) for index in range(COUNT)]
     buckets = rf.samplers.SizeBuckets(sizes, 4)
-    odd = range(1, COUNT, 2)
+    odd, batches = range(1, COUNT, 2), [range(5), range(5, 20), range(20, COUNT)]
     return {
         "keep": _gathered(make(fields=FIELDS)),
         "uneven": _gathered(make(fields=FIELDS), even_batches=False),
@@ -50,6 +50,7 @@ def gathers():
         "drop-in, split": _gathered(DataLoader(Numbers(), 4), split_batches=True)[:2],
         "drop-in, dispatched": _gathered(DataLoader(Numbers(), 4), dispatch_batches=True)[:2],
         "drop-in, own sampler": _gathered(DataLoader(Numbers(), 4, sampler=odd)),
+        "drop-in, own batches": _gathered(DataLoader(Numbers(), batch_sampler=batches)),
         "drop-in, skip": _gathered(DataLoader(Numbers({0, 2, 25}), 4, on_error="skip"))[:2],
     }
 

@@ -96,7 +96,7 @@ def _gather_for_metrics(
         valid, full = active.valid, active.batch_size
     elif drop_in.is_drop_in(active) and active.end_of_dataloader:
         valid = drop_in.last_valid_rows(active)
-        full = None if valid is None else active.total_batch_size // self.num_processes
+        full = None if valid is None else len(active._batches.latest)
     if valid is not None:
         # Settled here, since a rank that is left with an empty list could not tell.
         use_gather_object |= not all(map(torch.is_tensor, trees.leaves(input_data)))

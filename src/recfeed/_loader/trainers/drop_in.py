@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -134,15 +134,26 @@ def last_valid_rows(wrapper: Any) -> NDArray[np.bool_] | None:
     This also corrects the wrapper's `remainder`. Accelerate counts the data set's samples for it,
     where a sampler may give only some. None means that the remainder is all that is needed.
     """
-    inner = _layers(wrapper)[-1]
-    is_counted = type(inner) is data.BatchSampler and hasattr(inner.sampler, "__len__")
-    if not is_counted or inner.drop_last or isinstance(wrapper, DataLoaderDispatcher):
+    inner, shard = _layers(wrapper)[-1], _layer(wrapper, BatchSamplerShard)
+    if getattr(inner, "drop_last", False) or isinstance(wrapper, DataLoaderDispatcher):
         return None
-    step = wrapper.total_batch_size
-    wrapper.remainder = len(inner.sampler) % step
-    if wrapper.on_error != "skip" or (shard := _layer(wrapper, BatchSamplerShard)) is None:
+    if type(inner) is data.BatchSampler and isinstance(inner.sampler, Sized):
+        step = wrapper.total_batch_size
+        wrapper.remainder = len(inner.sampler) % step
+        if wrapper.on_error != "skip" or shard is None:
+            return None
+        real = (wrapper.remainder or step) - shard.process_index * (step // shard.num_processes)
+    elif (
+        shard is not None
+        and not shard.batch_size
+        and shard.even_batches
+        and isinstance(inner, Sized)
+    ):
+        # Batches of no one size are repeated whole, on the ranks that would go without.
+        is_repeat = 0 < len(inner) % shard.num_processes <= shard.process_index
+        real = 0 if is_repeat else len(wrapper._batches.latest)
+    else:
         return None
-    real = (wrapper.remainder or step) - shard.process_index * (step // shard.num_processes)
     bad = {error.index for error in wrapper.errors}
     keys = enumerate(wrapper._batches.latest)
     return np.array([row < real for row, key in keys if key not in bad], bool)
