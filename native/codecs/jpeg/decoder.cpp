@@ -37,6 +37,7 @@ class Scheduler {
         next_y_(mcus.top),
         next_segment_(mcus.left / kSegmentMcus) {
     load_codes(header, lanes.codes);
+    if (skips_luma_ac()) load_luma_strides(lanes.codes);
     lay_out_tables();
     for (int lane = 0; lane < kLanes; lane++) {
       std::fill_n(lanes.coefficients[lane], std::exchange(lanes.dirty[lane], end_), 0);
@@ -56,8 +57,10 @@ class Scheduler {
         if (work_[lane].busy) busy[count++] = lane;
       }
       if (!count) break;
-      const int stopped =
-          count > 2 ? run_all(busy[0]) : kernels_.run_pair(lanes_, busy[0], busy[count - 1]);
+      // A pair keeps one table for a whole block, which strides cannot.
+      const int stopped = count > 2 || skips_luma_ac()
+                              ? run_all(busy[0])
+                              : kernels_.run_pair(lanes_, busy[0], busy[count - 1]);
       if (lanes_.at[stopped] != end_ || !finish_run(stopped)) return false;
     }
     for (int lane = 0; lane < kLanes; lane++) {
@@ -76,16 +79,19 @@ class Scheduler {
     Checkpoint goal{};  // the next checkpoint, with its bit as a position in the lane's stream
   };
 
+  bool skips_luma_ac() const { return planes_[0].block_side == 1; }
+
   // Most images of a collection have the same layout.
   void lay_out_tables() {
     const Codes& codes = lanes_.codes;
-    int layout = header_.mcu_blocks;
+    int layout = 2 * header_.mcu_blocks + skips_luma_ac();
     for (int c = 0; c < header_.components; c++)
       layout = layout << 8 | codes.dc_slot[c] << 4 | codes.ac_slot[c];
     if (std::exchange(lanes_.layout, layout) == layout) return;
     for (std::uint32_t at = 0; at < end_; at += 64) {
       const int c = header_.component_of(static_cast<int>(at / 64) % header_.mcu_blocks);
       std::fill_n(lanes_.table_at + at, 64, codes.ac_slot[c] * kLookupSize);
+      if (!c && skips_luma_ac()) std::fill_n(lanes_.table_at + at, 64 - kMaxLead, kLumaStrides);
       lanes_.table_at[at] = static_cast<std::uint16_t>(codes.dc_slot[c] * kLookupSize);
     }
     lanes_.table_at[end_] = kMaxCodes * kLookupSize;

@@ -74,6 +74,47 @@ void load_codes(const Header& header, Codes& codes) noexcept {
   }
 }
 
+// A stride is a symbol and then the stride that the rest of the bits give, so the tables for fewer
+// bits come first. The one for `width` bits starts at index 2^width.
+void build_strides(const Symbol* symbols, Stride* out) noexcept {
+  Stride strides[2 * kLookupSize];
+  std::uint8_t leads[2 * kLookupSize];
+  for (unsigned width = 1; width <= kLookupBits; width++) {
+    const unsigned count = 1u << width, unknown = kLookupBits - width;
+    Stride* const made = strides + count;
+    for (unsigned index = 0; index < count; index++) {
+      // A symbol counts only if the bits that are not known make no difference.
+      const Symbol low = symbols[index << unknown], high = symbols[((index + 1) << unknown) - 1];
+      made[index] = static_cast<Stride>(low & (0u - (low == high)));
+    }
+    std::fill_n(leads + count, count, 0);
+    // A short symbol has a run of entries that differ only in the rest of the bits.
+    for (unsigned index = 0; index < count;) {
+      const unsigned first = made[index], length = length_of(first), lead = run_of(first) + 1;
+      if (!first || length >= width || lead > kMaxLead) {
+        index++;
+        continue;
+      }
+      const unsigned rests = count >> length;
+      for (unsigned i = rests; i < 2 * rests; i++, index++) {
+        const unsigned joins = (strides[i] != 0) & (lead + leads[i] <= kMaxLead) &
+                               (length + length_of(strides[i]) <= kQuickBits);
+        made[index] = static_cast<Stride>(first + ((strides[i] + 0x100) & (0u - joins)));
+        leads[count + index] = static_cast<std::uint8_t>((lead + leads[i]) & (0u - joins));
+      }
+    }
+  }
+  std::copy_n(strides + kLookupSize, kLookupSize, out);
+}
+
+void load_luma_strides(Codes& codes) noexcept {
+  if (codes.luma_strides_version == codes.version[kLumaAcSlot]) return;
+  codes.luma_strides_version = codes.version[kLumaAcSlot];
+  Stride strides[kLookupSize];
+  build_strides(codes.lookup + kLumaAcSlot * kLookupSize, strides);
+  std::copy_n(strides, kLookupSize, codes.lookup + kLumaStrides);
+}
+
 Symbol search(const Code& code, std::uint64_t bits) noexcept {
   const auto top = static_cast<std::uint16_t>(bits >> 48);
   std::uint16_t shorter = 0;

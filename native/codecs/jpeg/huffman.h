@@ -20,6 +20,13 @@ constexpr int kMaxCodes = 2 * kMaxComponents;
 // The sum works because the first value bit, which is the sign, is part of the look-up.
 using Symbol = std::uint32_t;
 
+// The low half of a Symbol. It may stand for several AC symbols in a row.
+using Stride = std::uint16_t;
+
+// A stride passes at most this many coefficients before its last symbol. Nearer than that to the
+// end of a block, where it could run into the next, symbols are taken singly.
+constexpr unsigned kMaxLead = 9;
+
 RF_INLINE unsigned length_of(Symbol symbol) { return symbol & 63; }
 RF_INLINE unsigned run_of(Symbol symbol) { return symbol >> 8 & 255; }
 
@@ -40,13 +47,17 @@ struct Code {
   bool dc;
 };
 
+// A draft that needs only the means of the luma blocks passes over their AC symbols in strides.
+constexpr int kLumaAcSlot = 1, kLumaStrides = (kMaxCodes + 1) * kLookupSize;
+
 // The codes of one image. Most collections share theirs, so they are rebuilt only when they change.
 struct Codes {
-  // One table for each code, and an empty one at which a lane stops.
-  Symbol lookup[(kMaxCodes + 1) * kLookupSize];
+  // One table for each code, an empty one at which a lane stops, and the one at `kLumaStrides`.
+  Symbol lookup[(kMaxCodes + 2) * kLookupSize];
   RF_FENCE(after_lookup);
   Code code[kMaxCodes];
   std::uint64_t version[kMaxCodes];  // counts the rebuilds of each code
+  std::uint64_t luma_strides_version;
   int dc_slot[kMaxComponents], ac_slot[kMaxComponents];
 };
 
@@ -55,6 +66,12 @@ void define(Bytes definition, bool dc, Code& code) noexcept;
 
 // `codes` must start zeroed.
 void load_codes(const Header& header, Codes& codes) noexcept;
+
+// From the look-up table of an AC code.
+void build_strides(const Symbol* symbols, Stride* out) noexcept;
+
+// Fills the table at `kLumaStrides`. The coefficients that it gives mean nothing.
+void load_luma_strides(Codes& codes) noexcept;
 
 // The symbol at the top of `bits`, of any length; 0 if the code has no such word.
 [[nodiscard]] Symbol search(const Code& code, std::uint64_t bits) noexcept;

@@ -83,7 +83,7 @@ RF_INLINE bool step(Lanes& lanes, int lane, Cursor& cursor) {
     const int slot = lanes.table_at[cursor.at] >> kLookupBits;
     if (slot == kMaxCodes) return false;
     refill(lanes, lane, cursor);
-    symbol = search(lanes.codes.code[slot], cursor.bits);
+    symbol = search(lanes.codes.code[slot < kMaxCodes ? slot : kLumaAcSlot], cursor.bits);
     if (!symbol) return false;
     apply(lanes, lane, cursor, symbol);
     refill(lanes, lane, cursor);

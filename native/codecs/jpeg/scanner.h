@@ -5,9 +5,6 @@
 
 namespace rf::jpeg {
 
-// The low half of a Symbol. It may stand for several AC symbols in a row.
-using Stride = std::uint16_t;
-
 // Each code has a table of single symbols, and an AC code one of strides too. The last is empty.
 constexpr int kStrideTables = kMaxCodes + kMaxComponents + 1;
 constexpr int kEmptyStrides = (kStrideTables - 1) * kLookupSize;

@@ -61,24 +61,55 @@ void blur_across(const float* row, Weights weights, int count, std::uint8_t* out
   }
 }
 
-void box(const std::uint8_t* const* rows, Box box, int count, std::uint8_t* out) {
-  const __m256i full = _mm256_set1_epi32(static_cast<int>(box.full));
-  const __m256i part = _mm256_set1_epi32(static_cast<int>(box.part));
-  const auto levels = [&](int x) {
-    __m256i within = _mm256_setzero_si256();
-    for (int t = -box.radius; t <= box.radius; t++) {
-      within = _mm256_add_epi32(within, integers(rows[t] + x));
-    }
-    const __m256i next_two =
-        _mm256_add_epi32(integers(rows[-box.radius - 1] + x), integers(rows[box.radius + 1] + x));
-    const __m256i sum =
-        _mm256_add_epi32(_mm256_mullo_epi32(within, full), _mm256_mullo_epi32(next_two, part));
-    return _mm256_srli_epi32(_mm256_add_epi32(sum, _mm256_set1_epi32(1 << 23)), 24);
+// A weight is 65536 times its high part, plus a signed low part.
+RF_INLINE std::int16_t high_part(unsigned weight) {
+  return static_cast<std::int16_t>((weight + 32768) >> 16);
+}
+RF_INLINE std::int16_t low_part(unsigned weight) { return static_cast<std::int16_t>(weight); }
+
+// Radius = -1 takes the radius at run time.
+template <int Radius>
+void box_of_radius(BoxPass pass, Box box) {
+  const int radius = Radius < 0 ? box.radius : Radius;
+  const __m256i full = _mm256_set1_epi16(high_part(box.full)),
+                part = _mm256_set1_epi16(high_part(box.part));
+  const __m256i lows = factors(low_part(box.full), low_part(box.part));
+  const __m256i zero = _mm256_setzero_si256(), ones = _mm256_set1_epi8(1);
+  // In 256ths of a level, which fill the 16 bits.
+  const auto levels = [&](__m256i within, __m256i next_two) {
+    const auto carried = [&](__m256i pairs) {
+      return _mm256_srai_epi32(_mm256_madd_epi16(pairs, lows), 16);
+    };
+    const __m256i low = _mm256_packs_epi32(carried(_mm256_unpacklo_epi16(within, next_two)),
+                                           carried(_mm256_unpackhi_epi16(within, next_two)));
+    const __m256i high =
+        _mm256_add_epi16(_mm256_mullo_epi16(within, full), _mm256_mullo_epi16(next_two, part));
+    return _mm256_srli_epi16(_mm256_add_epi16(_mm256_add_epi16(high, _mm256_set1_epi16(128)), low),
+                             8);
   };
-  for (int x = 0; x < count; x += 16) {
-    store_words(out + x,
-                _mm256_permute4x64_epi64(_mm256_packs_epi32(levels(x), levels(x + 8)), 0xD8));
+  for (int y = 0; y < pass.height; y++, pass.in += pass.stride, pass.out += pass.stride) {
+    for (int x = 0; x < pass.width; x += 32) {
+      const auto add_pair = [&](int t, __m256i(&sums)[2]) {
+        const __m256i a = load32(pass.in + x - t * pass.step),
+                      b = load32(pass.in + x + t * pass.step);
+        sums[0] = _mm256_add_epi16(sums[0], _mm256_maddubs_epi16(_mm256_unpacklo_epi8(a, b), ones));
+        sums[1] = _mm256_add_epi16(sums[1], _mm256_maddubs_epi16(_mm256_unpackhi_epi8(a, b), ones));
+      };
+      const __m256i centre = load32(pass.in + x);
+      __m256i within[2] = {_mm256_unpacklo_epi8(centre, zero), _mm256_unpackhi_epi8(centre, zero)};
+      __m256i next_two[2] = {zero, zero};
+      for (int t = 1; t <= radius; t++) add_pair(t, within);
+      add_pair(radius + 1, next_two);
+      store32(pass.out + x,
+              _mm256_packus_epi16(levels(within[0], next_two[0]), levels(within[1], next_two[1])));
+    }
   }
+}
+
+void box(BoxPass pass, Box box) {
+  if (box.radius > 63) return kPortable.box(pass, box);  // whose sums take more than 15 bits
+  if (box.radius > 1) return box_of_radius<-1>(pass, box);
+  box.radius ? box_of_radius<1>(pass, box) : box_of_radius<0>(pass, box);
 }
 
 }  // namespace

@@ -12,6 +12,15 @@ struct Weights {
   int radius;
 };
 
+// One pass of a box blur over one channel. Taps lie `step` bytes apart, and may be outside the
+// rows.
+struct BoxPass {
+  const std::uint8_t* in;
+  std::uint8_t* out;
+  std::ptrdiff_t stride, step;
+  int height, width;
+};
+
 // Each makes `count` values in scratch memory, and may read and write 31 more. `rows` points to the
 // centre of an array of rows, which reaches as far on both sides as the filter does.
 struct Kernels {
@@ -19,7 +28,7 @@ struct Kernels {
   void (*smooth)(const std::uint8_t* const* rows, int count, std::uint8_t* out);
   void (*blur_down)(const std::uint8_t* const* rows, Weights weights, int count, float* out);
   void (*blur_across)(const float* row, Weights weights, int count, std::uint8_t* out);
-  void (*box)(const std::uint8_t* const* rows, Box box, int count, std::uint8_t* out);
+  void (*box)(BoxPass pass, Box box);
 };
 
 RF_DECLARE_KERNELS

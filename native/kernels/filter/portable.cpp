@@ -42,14 +42,20 @@ void blur_across(const float* row, Weights weights, int count, std::uint8_t* out
   }
 }
 
-void box(const std::uint8_t* const* rows, Box box, int count, std::uint8_t* out) {
-  const std::uint8_t *before = rows[-box.radius - 1], *after = rows[box.radius + 1];
-  for (int x = 0; x < count; x += kRun) {
-    unsigned sums[kRun] = {};
-    for (int t = -box.radius; t <= box.radius; t++) {
-      for (int i = 0; i < kRun; i++) sums[i] += rows[t][x + i];
+void box(BoxPass pass, Box box) {
+  const std::ptrdiff_t beyond = (box.radius + 1) * pass.step;
+  for (int y = 0; y < pass.height; y++) {
+    for (int x = 0; x < pass.width; x += kRun) {
+      const std::uint8_t* centre = pass.in + y * pass.stride + x;
+      unsigned sums[kRun] = {};
+      for (int t = -box.radius; t <= box.radius; t++) {
+        for (int i = 0; i < kRun; i++) sums[i] += centre[t * pass.step + i];
+      }
+      std::uint8_t levels[kRun];
+      for (int i = 0; i < kRun; i++)
+        levels[i] = boxed(box, sums[i], centre[i - beyond] + centre[i + beyond]);
+      std::copy_n(levels, kRun, pass.out + y * pass.stride + x);
     }
-    for (int i = 0; i < kRun; i++) out[x + i] = boxed(box, sums[i], before[x + i] + after[x + i]);
   }
 }
 

@@ -35,8 +35,8 @@ RF_INLINE __m256i to_bytes(const Sums (&sums)[4]) {
 
 // Pairs = 0 takes the number of pairs of rows at run time.
 template <int Pairs>
-RF_INLINE void down_row(const std::uint8_t* in, std::ptrdiff_t stride, int count,
-                        const int* weights, std::uint8_t* out, int width) {
+void down_row(const std::uint8_t* in, std::ptrdiff_t stride, int count, const int* weights,
+              std::uint8_t* out, int width) {
   const auto parts = [&](int t, __m256i& high, __m256i& low) {
     high = factors(high_part(weights[t]), high_part(weights[t + 1]));
     low = factors(low_part(weights[t]), low_part(weights[t + 1]));
@@ -46,7 +46,7 @@ RF_INLINE void down_row(const std::uint8_t* in, std::ptrdiff_t stride, int count
   const int pairs = Pairs ? Pairs : (count + 1) / 2;
   const __m256i zero = _mm256_setzero_si256();
   for (int x = 0; x < width; x += 32) {
-    Sums sums[4];
+    Sums sums[4] = {};
     for (int pair = 0; pair < pairs; pair++) {
       const int t = 2 * pair;
       // A missing last row has no weight; the one before it stands in.
@@ -71,18 +71,16 @@ RF_INLINE void down_row(const std::uint8_t* in, std::ptrdiff_t stride, int count
 }
 
 void down(const Pass& pass, const Taps& taps) {
+  constexpr decltype(&down_row<0>) kByPairs[] = {down_row<0>, down_row<1>, down_row<2>,
+                                                 down_row<3>, down_row<4>, down_row<5>,
+                                                 down_row<6>, down_row<7>};
   for (int y = 0; y < taps.outputs; y++) {
     const std::uint8_t* in = pass.in + taps.first[y] * pass.in_stride;
     const int* weights = taps.weights + static_cast<std::ptrdiff_t>(y) * taps.pitch;
     std::uint8_t* out = pass.out + y * pass.out_stride;
     const int count = taps.count[y];
-    if (count <= 2) {
-      down_row<1>(in, pass.in_stride, count, weights, out, pass.lines);
-    } else if (count <= 4) {
-      down_row<2>(in, pass.in_stride, count, weights, out, pass.lines);
-    } else {
-      down_row<0>(in, pass.in_stride, count, weights, out, pass.lines);
-    }
+    kByPairs[count <= 14 ? (count + 1) / 2 : 0](in, pass.in_stride, count, weights, out,
+                                                pass.lines);
   }
 }
 
@@ -95,14 +93,15 @@ struct Octet {
 
 RF_INLINE int output_at(const Taps& taps, int i) { return i < taps.outputs ? i : taps.outputs - 1; }
 
-// False if the image shrinks so much that four outputs do not find a pair within 16 bytes.
-bool lay_out_octets(const Taps& taps, Octet* octet) {
+// False if the image shrinks so much that `sharers` outputs, 4 or 8, do not find a pair within 16
+// bytes.
+bool lay_out_octets(const Taps& taps, int sharers, Octet* octet) {
   if (taps.pitch > 32) return false;
   for (int x = 0; x < taps.outputs; x += 8) {
     for (int t = 0; t < taps.pitch; t += 2, octet++) {
       for (int i = 0; i < 8; i++) {
         const int output = output_at(taps, x + i),
-                  start = taps.first[output_at(taps, x + i / 4 * 4)];
+                  start = taps.first[output_at(taps, x + (i & -sharers))];
         const int offset = taps.first[output] - start;
         if (offset < 0 || offset > 14) return false;
         octet->start[i / 4] = start + t;
@@ -119,7 +118,7 @@ bool lay_out_octets(const Taps& taps, Octet* octet) {
   return true;
 }
 
-template <int Pairs>
+template <int Pairs, int Sharers>
 void across_by_octets(const Pass& pass, const Taps& taps, const Octet* octets) {
   const int pairs = Pairs ? Pairs : taps.pitch / 2, width = taps.outputs;
   for (int y = 0; y < pass.lines; y += 4) {
@@ -131,8 +130,10 @@ void across_by_octets(const Pass& pass, const Taps& taps, const Octet* octets) {
         const __m256i picks = load32(octet->picks), high = load32(octet->high),
                       low = load32(octet->low);
         for (int i = 0; i < 4; i++) {
-          const __m256i bytes = _mm256_set_m128i(load16(rows.in[i] + octet->start[1]),
-                                                 load16(rows.in[i] + octet->start[0]));
+          const __m128i window = load16(rows.in[i] + octet->start[0]);
+          const __m256i bytes =
+              Sharers == 8 ? _mm256_broadcastsi128_si256(window)
+                           : _mm256_set_m128i(load16(rows.in[i] + octet->start[1]), window);
           const __m256i pixels = _mm256_shuffle_epi8(bytes, picks);
           if (first) {
             sums[i] = first_terms(pixels, high, low);
@@ -195,15 +196,21 @@ void across_by_stretches(const Pass& pass, const Taps& taps, const Stretch* stre
   }
 }
 
-void across(const Pass* channels, int count, const Taps& taps, std::uint8_t* layout) {
+// False if the taps cannot be laid out that way.
+template <int Sharers>
+bool try_octets(const Pass* channels, int count, const Taps& taps, std::uint8_t* layout) {
   auto* octets = reinterpret_cast<Octet*>(layout);
-  if (lay_out_octets(taps, octets)) {
-    const auto kernel = taps.pitch == 2   ? across_by_octets<1>
-                        : taps.pitch == 4 ? across_by_octets<2>
-                                          : across_by_octets<0>;
-    for (int c = 0; c < count; c++) kernel(channels[c], taps, octets);
-    return;
-  }
+  if (!lay_out_octets(taps, Sharers, octets)) return false;
+  const auto kernel = taps.pitch == 2   ? across_by_octets<1, Sharers>
+                      : taps.pitch == 4 ? across_by_octets<2, Sharers>
+                                        : across_by_octets<0, Sharers>;
+  for (int c = 0; c < count; c++) kernel(channels[c], taps, octets);
+  return true;
+}
+
+void across(const Pass* channels, int count, const Taps& taps, std::uint8_t* layout) {
+  if (try_octets<8>(channels, count, taps, layout)) return;
+  if (try_octets<4>(channels, count, taps, layout)) return;
   auto* stretches = reinterpret_cast<Stretch*>(layout);
   lay_out_stretches(taps, stretches);
   for (int c = 0; c < count; c++) across_by_stretches(channels[c], taps, stretches);

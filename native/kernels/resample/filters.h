@@ -36,6 +36,32 @@ inline double response(Filter filter, double distance) {
   }
 }
 
+// Lanczos' responses at evenly spaced distances, with two sines in all and not two for each.
+class LanczosEstimate {
+ public:
+  static constexpr int kMaxTaps = 64;  // up to which the error is under 1e-11
+
+  explicit LanczosEstimate(double step)
+      : step_(step), step_sine_(std::sin(step * kPi / 3)), step_cosine_(std::cos(step * kPi / 3)) {}
+
+  void fill(double distance, int count, double* responses) const {
+    double sine = std::sin(distance * kPi / 3), cosine = std::cos(distance * kPi / 3);
+    for (int t = 0; t < count; t++) {
+      const double x = distance + t * step_, square = sine * sine;
+      // sin(3a) = sin(a) (3 - 4 sin^2(a)). Near zero, the division would magnify the error.
+      responses[t] = std::abs(x) < 0.01 || std::abs(x) >= 3
+                         ? response(Filter::lanczos, x)
+                         : square * (3 - 4 * square) * (3 / (kPi * kPi)) / (x * x);
+      const double next_sine = sine * step_cosine_ + cosine * step_sine_;
+      cosine = cosine * step_cosine_ - sine * step_sine_;
+      sine = next_sine;
+    }
+  }
+
+ private:
+  double step_, step_sine_, step_cosine_;
+};
+
 inline int fixed_weight(double weight) {
   return static_cast<int>(weight * (1 << kWeightBits) + (weight < 0 ? -0.5 : 0.5));
 }

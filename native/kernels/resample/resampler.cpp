@@ -1,6 +1,8 @@
 #include "kernels/resample/resampler.h"
 
 #include <algorithm>
+#include <numeric>
+#include <optional>
 
 #include "kernels/resample/filters.h"
 
@@ -37,6 +39,18 @@ int torch_weight_bits(Filter filter, int size, int new_size) {
   return bits;
 }
 
+// Makes weights of estimated responses. False if the exact ones might round another way.
+bool round_surely(const double* responses, int count, int* weights) {
+  const double share = 1 / std::accumulate(responses, responses + count, 0.0);
+  bool is_sure = true;
+  for (int t = 0; t < count; t++) {
+    const double weight = responses[t] * share;
+    weights[t] = fixed_weight(weight);
+    is_sure &= std::abs(weight * (1 << kWeightBits) - weights[t]) < 0.499;
+  }
+  return is_sure;
+}
+
 }  // namespace
 
 Axis::Axis(Filter filter, int size, Extent extent, int new_size, int first, int count,
@@ -63,16 +77,21 @@ Axis::Axis(Filter filter, int size, Extent extent, int new_size, int first, int 
   weights_.resize(static_cast<std::size_t>(count) * pitch_);
   std::vector<double> responses(pitch_);
   const int unit = 1 << (kWeightBits - weight_bits);
+  std::optional<LanczosEstimate> estimate;
+  if (filter == Filter::lanczos && unit == 1 && pitch_ <= LanczosEstimate::kMaxTaps)
+    estimate.emplace(per_sample);
   for (int i = 0; i < count; i++) {
     const double centre = centre_of(i);
-    double total = 0;
-    for (int t = 0; t < count_[i]; t++) {
-      total += responses[t] = response(filter, (first_[i] + t - centre + 0.5) * per_sample);
-    }
-    if (total == 0) total = 1;  // rounding has left a box with no input
+    const auto distance = [&](int t) { return (first_[i] + t - centre + 0.5) * per_sample; };
     int* weights = weights_.data() + static_cast<std::size_t>(i) * pitch_;
-    for (int t = 0; t < count_[i]; t++)
-      weights[t] = fixed_weight(responses[t] / (total * unit)) * unit;
+    if (estimate) estimate->fill(distance(0), count_[i], responses.data());
+    if (!estimate || !round_surely(responses.data(), count_[i], weights)) {
+      double total = 0;
+      for (int t = 0; t < count_[i]; t++) total += responses[t] = response(filter, distance(t));
+      if (total == 0) total = 1;  // rounding has left a box with no input
+      for (int t = 0; t < count_[i]; t++)
+        weights[t] = fixed_weight(responses[t] / (total * unit)) * unit;
+    }
     first_[i] -= input_first_;
   }
 }

@@ -85,12 +85,11 @@ std::vector<float> gaussian_weights(int radius, double sigma) {
 
 int radius_of(const std::vector<float>& weights) { return static_cast<int>(weights.size()) - 1; }
 
-// The rows of a channel, and `radius` more at each end.
-std::vector<const std::uint8_t*> padded_rows(const Planes& image, int channel, int radius,
-                                             Padding padding) {
+// The rows of a channel, and `radius` reflected ones at each end.
+std::vector<const std::uint8_t*> padded_rows(const Planes& image, int channel, int radius) {
   std::vector<const std::uint8_t*> rows(image.height + 2 * radius);
   for (int y = -radius; y < image.height + radius; y++) {
-    rows[radius + y] = image.row(channel, padded_input(padding, image.height, y));
+    rows[radius + y] = image.row(channel, padded_input(Padding::reflect, image.height, y));
   }
   return rows;
 }
@@ -115,7 +114,7 @@ class GaussianBlur final : public Neighbourhood {
       }
     }
     for (int c = 0; c < in.channels; c++) {
-      const auto rows = padded_rows(in, c, down.radius, Padding::reflect);
+      const auto rows = padded_rows(in, c, down.radius);
       for (int y = 0; y < wanted.height; y++) {
         kernels.blur_down(&rows[down.radius + wanted.top + y], down, in.width, line);
         for (const auto& [to, from] : reflections) line[to] = line[from];
@@ -151,9 +150,23 @@ class BoxBlur final : public Neighbourhood {
   BoxBlur(Shape shape, filter::Box box)
       : Neighbourhood(shape, kPasses * (box.radius + 1), kPasses * (box.radius + 1)), box_(box) {}
 
-  Planes apply(Planes image, Context& context) override {
-    for (int pass = 0; pass < kPasses; pass++) go_across(image, context);
-    for (int pass = 0; pass < kPasses; pass++) image = go_down(image, context);
+  Planes apply(Planes in, Context& context) override {
+    Planes image = with_margins(in, context);
+    for (int c = 0; c < in.channels; c++) {
+      for (int y = 0; y < in.height; y++) std::memcpy(image.row(c, y), in.row(c, y), in.width);
+    }
+    for (int pass = 0; pass < 2 * kPasses; pass++) {
+      const Planes out = with_margins(image, context);
+      const bool goes_down = pass >= kPasses;
+      for (int c = 0; c < in.channels; c++) {
+        goes_down ? repeat_rows(image, c) : repeat_columns(image, c);
+        filter::kernels_for(context.isa)
+            .box({image.plane[c], out.plane[c], image.stride, goes_down ? image.stride : 1,
+                  in.height, in.width},
+                 box_);
+      }
+      image = out;
+    }
     return image.view(part());
   }
 
@@ -164,32 +177,31 @@ class BoxBlur final : public Neighbourhood {
   }
 
  private:
-  void go_across(const Planes& image, Context& context) const {
-    const int reach = box_.radius + 1, width = image.width;
-    std::uint8_t* line = context.workspace.scratch(width + 2 * reach) + reach;
-    std::vector<const std::uint8_t*> shifted;
-    for (int t = -reach; t <= reach; t++) shifted.push_back(line + t);
-    for (int c = 0; c < image.channels; c++) {
-      for (int y = 0; y < image.height; y++) {
-        std::uint8_t* row = image.row(c, y);
-        std::memset(line - reach, row[0], reach);
-        std::memcpy(line, row, width);
-        std::memset(line + width, row[width - 1], reach);
-        filter::kernels_for(context.isa).box(&shifted[reach], box_, width, row);
+  int reach() const { return box_.radius + 1; }
+
+  // The next image, with room around it for the taps that pass its edges.
+  Planes with_margins(const Planes& like, Context& context) const {
+    return context.workspace
+        .next({like.height + 2 * reach(), like.width + 2 * reach(), like.channels})
+        .view({reach(), reach(), like.height, like.width});
+  }
+
+  void repeat_columns(const Planes image, int channel) const {
+    for (int t = reach(); t > 0; t--) {
+      std::uint8_t* row = image.plane[channel];
+      for (int y = 0; y < image.height; y++, row += image.stride) {
+        row[-t] = row[0];
+        row[image.width - 1 + t] = row[image.width - 1];
       }
     }
   }
 
-  Planes go_down(const Planes& in, Context& context) const {
-    const int reach = box_.radius + 1;
-    const Planes out = context.workspace.next({in.height, in.width, in.channels});
-    for (int c = 0; c < in.channels; c++) {
-      const auto rows = padded_rows(in, c, reach, Padding::edge);
-      for (int y = 0; y < in.height; y++) {
-        filter::kernels_for(context.isa).box(&rows[reach + y], box_, in.width, out.row(c, y));
-      }
+  void repeat_rows(const Planes& image, int channel) const {
+    const int last = image.height - 1;
+    for (int t = reach(); t > 0; t--) {
+      std::memcpy(image.row(channel, -t), image.row(channel, 0), image.width);
+      std::memcpy(image.row(channel, last + t), image.row(channel, last), image.width);
     }
-    return out;
   }
 
   filter::Box box_;
