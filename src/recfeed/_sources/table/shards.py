@@ -79,19 +79,11 @@ class Shards:
             root: where the path starts from, in a row that has no bytes.
             seeks: the `core` of each file's .seek file, or None.
         """
-        child, seeks = self._child_of(name), seeks or [None] * len(self.files)
-        parts = [
-            Part(shard, name, child, cells, seek)
-            for shard, cells, seek in zip(self._shards, self._scan(name, child), seeks, strict=True)
-        ]
-        images = Encoded(parts)
-        if images.page_bytes > page_cache.MAX_BYTES:
-            warn(
-                f"{self.files[0].path} has its images in compressed pages that can only be "
-                "unpacked whole, so shuffling them is slow. Write the files with no compression "
-                "or with snappy, or convert them with `recfeed pack`."
-            )
-        return self._with_paths(images, parts, root) if child else images
+        # `recfeed index` asks again for every few rows.
+        key = name, root, tuple(seeks or [None] * len(self.files))
+        if key not in self._columns:
+            self._columns[key] = self._new_column(*key)
+        return self._columns[key]
 
     def location(self, row: int) -> SampleLocation:
         """The file, and as the key the row in it."""
@@ -116,6 +108,7 @@ class Shards:
                 shard = _shard_of(file, index)
             _cells(shard, index, name, self._child_of(name))
             index.write()
+        self._columns = {}
 
     def _child_of(self, name: str) -> str | None:
         return "bytes" if pa.types.is_struct(self.schema.field(name).type) else None
@@ -138,6 +131,7 @@ class Shards:
 
     def _lay_out(self, shards: list[Shard], indexes: list[RowIndex]) -> None:
         self._shards, self._indexes = shards, indexes
+        self._columns: dict[tuple[Any, ...], Column] = {}
         self.files = [shard.file for shard in shards]
         self.schemas = [shard.schema for shard in shards]
         self.starts = np.cumsum([0, *(shard.count for shard in shards)], dtype=np.int64)
@@ -156,6 +150,21 @@ class Shards:
         with reading(shard.file):
             column = shard.read(name, child)
             return column if column.type == kind else column.cast(kind)
+
+    def _new_column(self, name: str, root: str, seeks: Sequence[Any]) -> Column:
+        child = self._child_of(name)
+        parts = [
+            Part(shard, name, child, cells, seek)
+            for shard, cells, seek in zip(self._shards, self._scan(name, child), seeks, strict=True)
+        ]
+        images = Encoded(parts)
+        if images.page_bytes > page_cache.MAX_BYTES:
+            warn(
+                f"{self.files[0].path} has its images in compressed pages that can only be "
+                "unpacked whole, so shuffling them is slow. Write the files with no compression "
+                "or with snappy, or convert them with `recfeed pack`."
+            )
+        return self._with_paths(images, parts, root) if child else images
 
     def _scan(self, name: str, child: str | None) -> list[Cells]:
         # Ranks that start together then scan different files, and find the others' in the cache.
