@@ -164,9 +164,10 @@ def timm(folder):
 
 
 def dino(folder):
+    from torch.utils.data import Subset
     from torchvision import datasets
 
-    return datasets.ImageFolder(folder, MultiCrop())
+    return Subset(datasets.ImageFolder(folder, MultiCrop()), range(0, IMAGES, 2))
 
 
 def opencv(folder):
@@ -200,7 +201,7 @@ JOBS = {
     "dataset-hugging-face": job(arrow, hugging_face, imports=["datasets"]),
     "dataset-weights": job(jpegs, weights),
     "dataset-timm": job(jpegs, timm, imports=["timm"]),
-    "dataset-dino": job(jpegs, dino),
+    "dataset-dino": job(jpegs, dino, IMAGES // 2),
     "dataset-opencv": job(jpegs, opencv, imports=["cv2"]),
     "dataset-tensors": job(jpegs, tensors, TINY_IMAGES),
     "dataset-png": job(pngs, own),
