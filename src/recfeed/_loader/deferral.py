@@ -65,7 +65,7 @@ def describe(
     if kinds:
         state += " (" + ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(3)) + ")"
     obstacle = _deferred.obstacle() if defer else "defer=False"
-    advice = otherwise
+    advice = otherwise if deferred or left else "not known, since Pillow has opened no image so far"
     if obstacle:
         state = f"off, since {obstacle}"
         advice = "install the latest Pillow" if defer else "leave out defer=False"
@@ -80,7 +80,7 @@ def describe(
     elif 2 * max(forced.values(), default=0) > deferred:
         ((name, count),) = forced.most_common(1)
         state += f". Pillow's {name} needed the pixels {count} times"
-        advice = f"crop and resize before {name}, or leave it out"
+        advice = f"leave out {name}, or see that the crop and the resize come before it"
     return [("defer", state), ("faster", advice)]
 
 
@@ -92,7 +92,8 @@ def _counts_of(prefix: str, counts: Mapping[str, float]) -> Counter[str]:
 def _other_decoder(dataset: Any) -> str | None:
     """Looks in its `__getitem__` and the like, and in what those name. Nothing is run."""
     readers = "__getitem__", "__getitems__", "__iter__", "__call__"
-    found, seen = [(dataset, None)], set()
+    found: list[tuple[Any, Any]] = [(dataset, None)]  # each with the object whose method it is
+    seen: set[int] = set()
     for value, owner in found:
         if id(value) in seen or len(seen) > _MAX_SEARCHED:
             continue
@@ -103,7 +104,7 @@ def _other_decoder(dataset: Any) -> str | None:
             if decoder := _decoder_among(names, named):
                 return decoder
             found += [(each, None) for each in named if isinstance(each, types.FunctionType)]
-            for holder in () if owner is None else (owner, *type(owner).__mro__):
+            for holder in [] if owner is None else [owner, *type(owner).__mro__]:
                 own = getattr(holder, "__dict__", {})
                 found += [(own[name], owner) for name in names if name in own]
         elif type(value) is list:  # as of a ConcatDataset or a Compose

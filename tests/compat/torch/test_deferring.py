@@ -323,6 +323,7 @@ def test_explain_names_the_change_that_gains_most(root):
 
     assert "in place of cv2.imread" in advice(data.ConcatDataset([data.Subset(OpenCV(root), [0])]))
     assert "as JPEG" in advice(Pngs(root))
-    assert "before effect_spread" in advice(Photos(root, lambda x: TRAINING(x.effect_spread(0))))
+    assert "leave out effect_spread" in advice(Photos(root, lambda x: TRAINING(x.effect_spread(0))))
+    assert "opened no image" in advice(data.TensorDataset(torch.zeros(4)))
     assert "num_workers" in advice(Photos(root))
     assert "rf.Loader" in advice(Photos(root), num_workers=1)
