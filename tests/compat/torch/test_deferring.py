@@ -22,7 +22,7 @@ from torchvision.transforms import functional, v2  # noqa: E402
 from recfeed.compat.torch import DataLoader  # noqa: E402
 
 pytestmark = [
-    pytest.mark.filterwarnings("ignore:.*fork", "ignore:.*jit", "ignore:.*ToTensor.*deprecated"),
+    pytest.mark.filterwarnings("ignore:.*fork", "ignore:.*jit"),
     pytest.mark.skipif(not PILLOW_IS_EXACT, reason="this Pillow turns deferring off"),
 ]
 
@@ -163,6 +163,8 @@ class Shifted(v1.Normalize):
         return tensor.roll(1, 2)
 
 
+with pytest.warns(UserWarning, match="deprecated"):
+    V2_TO_TENSOR = v2.ToTensor()
 FLOATS = v2.ToDtype(torch.float32, scale=True)
 CONVERSIONS = [
     [v1.ToTensor()],
@@ -171,7 +173,7 @@ CONVERSIONS = [
     [v1.PILToTensor(), v1.ConvertImageDtype(torch.float32), NORMALIZE],
     [v1.Grayscale(), v1.ToTensor(), v1.Normalize((0.3,), (0.7,))],
     [v2.Grayscale(), v2.ToImage(), FLOATS],
-    [v2.ToTensor(), v2.Normalize(MEAN, STD)],
+    [V2_TO_TENSOR, v2.Normalize(MEAN, STD)],
     [v2.ToImage(), FLOATS, v2.Normalize(MEAN, STD)],
     [v2.ToImage(), v2.ToDtype(torch.float32), v2.ToPureTensor()],
     [v2.PILToTensor(), v2.ToDtype(torch.bfloat16, scale=True), v2.Normalize(MEAN, STD)],
