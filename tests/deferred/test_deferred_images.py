@@ -171,6 +171,16 @@ def test_drawing_changes_only_the_image_that_is_drawn_on():
     assert corners == [(1, 2, 3), (1, 2, 3), (4, 5, 6), opened().getpixel((0, 0))]
 
 
+@pytest.mark.parametrize("order", ["RGB", "BGR"])
+def test_a_palette_that_is_put_on_it_shows(order):
+    def coloured(image):
+        image = image.convert("L")
+        image.putpalette(bytes(range(256)) * 3, order)
+        return image.crop((1, 2, 30, 40)).convert("RGB")
+
+    assert coloured(rf.imread(JPEG)) == coloured(opened())
+
+
 def test_threads_that_draw_on_one_image_lose_no_pixel():
     with ThreadPoolExecutor(4) as threads:
         for _ in range(20):

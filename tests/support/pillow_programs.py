@@ -160,6 +160,7 @@ class Calls:
                 lambda: image.load().__setitem__((0, 0), level),
                 lambda: image.paste(self._other, (2, 1)),
                 lambda: image.putalpha(level),
+                lambda: image.putpalette(bytes(range(256)) * 3, self._any("RGB", "BGR")),
                 lambda: (image.load(), image.frombytes(bytes(4 * image.width * image.height))),
                 lambda: image.thumbnail((11, 13)),
                 lambda: image.draft(self._any("L", "RGB"), (9, 9)),
@@ -218,7 +219,10 @@ def run(seed, data):
             image = images[-1] if rng.random() < 0.7 else rng.choice(images)
             note(name, getattr(Calls(rng, image, rng.choice(images)), name))
         for image in images[::-1]:
-            note("pixels", lambda image=image: (image.tobytes(), _attributes(image)))
+            note(
+                "pixels",
+                lambda image=image: (image.tobytes(), image.getpalette(), _attributes(image)),
+            )
     return seen
 
 

@@ -17,6 +17,11 @@ class Core:
     def __init__(self, pending: Pending) -> None:
         self.pending: Pending | None = pending
 
+    @property
+    def mode(self) -> Any:
+        """`putpalette` reads this without going through the property `im`."""
+        return self.real().mode
+
     def real(self) -> Any:
         if pending := self.pending:
             mode, size = pending.mode, (pending.width, pending.height)

@@ -120,8 +120,8 @@ class DeferredImage(Image.Image, metaclass=_EqualsPillows):
 
     def _pending(self) -> Pending | None:
         core = self._im
-        # A transparent colour has rules of its own in most operations.
-        if type(core) is Core and "transparency" not in self.info:
+        # A palette or a transparent colour has rules of its own in most operations.
+        if type(core) is Core and self.palette is None and "transparency" not in self.info:
             return core.pending
         return None
 
@@ -157,7 +157,7 @@ class DeferredJpeg(DeferredImage, JpegImageFile):
             data = self.fp.read()
             if "progressive" in self.info:
                 # It can have no seek table, and Pillow is the quicker at a whole one.
-                levels = decoded_by_pillow(data)
+                levels = decoded_by_pillow(data, self.mode, self.size)
                 return Pending(levels, (), *levels.shape)
             source = EncodedImage(data)
         except Exception:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import io
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL.JpegImagePlugin import JpegImageFile
+from PIL import Image
 
 from recfeed._core import _native
 from recfeed._core._native import EncodedImage, Status
@@ -15,6 +14,8 @@ from recfeed._core.status import require_ok
 
 Levels: TypeAlias = NDArray[np.uint8]
 Numbers: TypeAlias = tuple[float, ...]
+
+_MODES = {1: "L", 3: "RGB"}
 
 # Each use repeats the work that leads up to an image, so past these limits its pixels are kept.
 _MOST_USES = 2
@@ -46,7 +47,7 @@ class Pending:
 
     @property
     def mode(self) -> str:
-        return "RGB" if self.channels == 3 else "L"
+        return _MODES[self.channels]
 
     def then(
         self, *numbers: float, height: int = 0, width: int = 0, channels: int = 0, uses: float = 1
@@ -75,7 +76,7 @@ class Pending:
             status = source.draw(output, view, row, joined)
             if status is not Status.bad_table:
                 return status
-            source = decoded_by_pillow(source.data)
+            source = _decoded_despite_damage(source)
         return output.draw_pixels(view, row, source, joined)
 
     def keep(self) -> Levels:
@@ -118,13 +119,17 @@ class Pending:
             if status is not Status.bad_table:
                 require_ok(status)
                 return levels
-            source = decoded_by_pillow(source.data)
+            source = _decoded_despite_damage(source)
         require_ok(_native.render_pixels(source, numbers, levels[None], 0, interleaved))
         return levels
 
 
-def decoded_by_pillow(data: bytes) -> Levels:
-    """For a progressive JPEG, and for damage that shows only when a scan is decoded."""
-    image = JpegImageFile(io.BytesIO(data))
-    JpegImageFile.load(image)  # Pillow's own method, even if this thread is deferring
-    return np.atleast_3d(np.asarray(image))
+def decoded_by_pillow(data: bytes, mode: str, size: tuple[int, int]) -> Levels:
+    return np.atleast_3d(np.asarray(Image.frombytes(mode, size, data, "jpeg", mode, "")))
+
+
+def _decoded_despite_damage(source: EncodedImage) -> Levels:
+    """For damage that shows only when the scan is decoded, over which Pillow does not raise."""
+    assert source.shape
+    height, width, channels = source.shape
+    return decoded_by_pillow(source.data, _MODES[channels], (width, height))
