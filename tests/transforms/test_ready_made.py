@@ -1,6 +1,7 @@
 """The transforms of timm, open_clip and transformers, and torchvision's presets."""
 
 import copy
+import functools
 from types import SimpleNamespace
 
 import numpy as np
@@ -143,6 +144,8 @@ def test_the_timm_wrapper_and_grey_images():
 
 
 class Darkening(transformers.ViTImageProcessor):
+    __module__ = "convnext"  # a script may have the name of a model
+
     def resize(self, *arguments, **options):
         return super().resize(*arguments, **options) // 2
 
@@ -160,6 +163,12 @@ class Darkening(transformers.ViTImageProcessor):
 )
 def test_any_other_processor_runs_as_it_is(make):
     assert_gives(make(), pixel_values(make()), is_native=False)
+
+
+def test_a_processor_with_a_replaced_method_runs_as_it_is():
+    processor = transformers.ViTImageProcessor(size=square(20))
+    processor.resize = functools.partial(processor.resize, antialias=False)
+    assert_gives(processor, pixel_values(processor), is_native=False)
 
 
 def test_code_after_a_processor_gets_its_dict():
@@ -341,6 +350,12 @@ def test_augmix_gives_torchvisions_pixels_for_the_same_draws(module, fill):
         assert_within_a_level(got, expected, share=0.2)
         errors.append(np.mean(got != expected))
     assert np.mean(errors) < 0.005
+
+
+def test_augmix_is_the_same_step_on_a_tensor():
+    on_tensor, in_python = load([v2.ToImage(), v2.AugMix()], dtype="uint8")
+    assert in_python == 0
+    torch.testing.assert_close(on_tensor, load(T.AugMix(), dtype="uint8")[0])
 
 
 def on_floats(erasing):

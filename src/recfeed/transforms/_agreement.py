@@ -48,6 +48,9 @@ def agreement(name: str, arguments: dict[str, Any], holding: Holding, is_v2: boo
         return Agreement.EXACT
     if name in _CROPS:
         return Agreement.EXACT if _pads_alike(arguments, holding, is_v2) else Agreement.NONE
+    if name == "AugMix" and holding in (Holding.PILLOW, Holding.BYTES):
+        # It works on a tensor either way. Its float32 positions decide a tie for the nearest pixel.
+        return Agreement.ROUNDING if _filter(arguments) in ("bilinear", 2) else Agreement.NONE
     if holding is Holding.PILLOW:
         return _on_pillow(name, arguments, is_v2)
     if holding is Holding.BYTES:
@@ -78,8 +81,6 @@ def _pads_alike(arguments: dict[str, Any], holding: Holding, is_v2: bool) -> boo
 def _on_pillow(name: str, arguments: dict[str, Any], is_v2: bool) -> Agreement:
     if name in _ON_TENSORS_ONLY:
         return Agreement.NONE
-    if name == "AugMix":  # where a nearest pixel is a tie, its float32 positions decide
-        return Agreement.ROUNDING if _filter(arguments) in ("bilinear", 2) else Agreement.NONE
     is_rounded = name == "GaussianBlur" or (
         name in _WARPS and _filter(arguments) not in ("nearest", "nearest-exact", 0)
     )

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from recfeed._core import validate
@@ -18,7 +20,7 @@ from recfeed.transforms._step import ImageSpec, Step
 _BACKENDS = "transformers.image_processing_backends"
 # These models' processors have methods of their own, which the steps here allow for. All but
 # ConvNeXt's differ from the common ones only in what they do to segmentation maps.
-_KNOWN = ("convnext", "beit", "mobilenet_v2", "segformer")
+_KNOWN = {"convnext", "beit", "mobilenet_v2", "segformer"}
 
 
 @dataclass(frozen=True)
@@ -45,34 +47,39 @@ class Processed(Step):
             step._check(image_spec)
 
 
-def _own_behaviour(processor: Any) -> set[str]:
-    """The modules of the classes, above the library's common ones, that change what it does."""
-    modules = set()
-    for kind in type(processor).__mro__:
-        if kind.__module__ == _BACKENDS:
-            break
-        for name, value in vars(kind).items():
-            is_idle = name == "__init__" or name.startswith("post_process")
-            if (inspect.isroutine(value) or isinstance(value, property)) and not is_idle:
-                modules.add(kind.__module__)
-    if any(map(inspect.isroutine, vars(processor).values())):
-        modules.add("")
-    return modules
+def _has_replaced_method(processor: Any) -> bool:
+    kind = type(processor)
+    return any(callable(value) and hasattr(kind, name) for name, value in vars(processor).items())
+
+
+def _model_of(kind: type) -> str | None:
+    """The model in transformers that the class belongs to, if any."""
+    match = re.match(r"transformers\.models\.(\w+)\.", kind.__module__)
+    return match[1] if match else None
+
+
+def _models_with_methods(processor: Any) -> set[str | None]:
+    """Of its classes above the library's common ones, those that change what it does."""
+    classes = takewhile(lambda kind: kind.__module__ != _BACKENDS, type(processor).__mro__)
+    return {
+        _model_of(kind)
+        for kind in classes
+        for name, value in vars(kind).items()
+        if inspect.isroutine(value) or isinstance(value, property)
+        if name != "__init__" and not name.startswith("post_process")
+    }
 
 
 def timm_transform(processor: Any) -> Any:
     """The transform of timm that the processor only wraps, or None."""
-    kind = type(processor)
-    is_wrapper = kind.__module__.startswith("transformers.models.timm_wrapper.")
-    is_altered = any(map(inspect.isroutine, vars(processor).values()))
-    return processor.val_transforms if is_wrapper and not is_altered else None
+    is_wrapper = _model_of(type(processor)) == "timm_wrapper"
+    return processor.val_transforms if is_wrapper and not _has_replaced_method(processor) else None
 
 
 def processed(processor: Any) -> Processed | None:
     """The steps that give its `pixel_values` for a Pillow image, or None if none do."""
-    models = [module.removeprefix("transformers.models.") for module in _own_behaviour(processor)]
-    models = [module.partition(".image_processing_")[0] for module in models]
-    if set(models) - set(_KNOWN) or getattr(processor, "do_pad", None):
+    models = _models_with_methods(processor)
+    if models - _KNOWN or _has_replaced_method(processor) or getattr(processor, "do_pad", None):
         return None
     try:
         on_tensor = validate.choice("backend", processor.backend, ["pil", "torchvision"]) != "pil"
