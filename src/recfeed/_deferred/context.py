@@ -13,6 +13,7 @@ from typing import IO
 import PIL
 from PIL import Image
 
+from recfeed._core import system
 from recfeed._deferred import hooks, self_test
 from recfeed._deferred.session import SeekTables, Session, this_thread
 
@@ -57,8 +58,7 @@ class _Functions:
 
 
 _functions = _Functions()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: setattr(_functions, "lock", threading.Lock()))
+system.at_fork(after_in_child=lambda: setattr(_functions, "lock", threading.Lock()))
 
 
 class deferring:  # noqa: N801
