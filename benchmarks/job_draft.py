@@ -1,12 +1,10 @@
 """One pass over 12-megapixel JPEGs to 224 x 224, as for embedding, beside Pillow's `draft`."""
 
-import shutil
-
 from PIL import Image
 
 from jobs import Job
 
-PICTURES, IMAGES = 8, 128
+PICTURES, IMAGES = 8, 512
 WIDTH, HEIGHT, TILE = 4000, 3000, 500
 NORMALIZE = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -20,7 +18,7 @@ def prepare(folder, photos):
             picture.paste(Image.open(photos[at % len(photos)]).resize((TILE, TILE)), corner)
         picture.save(folder / f"{number:03}.jpg", quality=90)
     for number in range(PICTURES, IMAGES):
-        shutil.copy(folder / f"{number % PICTURES:03}.jpg", folder / f"{number:03}.jpg")
+        (folder / f"{number:03}.jpg").hardlink_to(folder / f"{number % PICTURES:03}.jpg")
 
 
 def by_pillow(folder, workers):

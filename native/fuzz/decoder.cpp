@@ -155,6 +155,7 @@ void fuzz(Bytes file, Choices choices) {
   }
 
   if (built == Status::ok || choices.below(2)) damage(table, file, choices);
+  used.decode(file, header, table, {0, 0, reduced(header.height, 8), reduced(header.width, 8)}, 8);
   const auto first = used.decode(file, header, table, region);
   const auto second = fresh.decode(file, header, table, region);
   RF_REQUIRE(first.has_value() == second.has_value());

@@ -36,9 +36,6 @@ void random_crop_or_pad(Plan& plan, Rng& rng, Size size, Padding mode, const Val
 void resize_keep_ratio(Plan& plan, Rng& rng, Size size, double longest, double scale_p, Range scale,
                        bool scales_area, double aspect_p, Range aspect,
                        Interpolation interpolation) {
-  const double down = plan.height() / static_cast<double>(size.height);
-  const double across = plan.width() / static_cast<double>(size.width);
-  const double ratio = std::max(down, across) * longest + std::min(down, across) * (1 - longest);
   double factor = 1, stretch = 1;
   if (scale_p > 0 && rng.random() < scale_p) {
     factor = scales_area ? 1 / std::sqrt(scale.drawn(rng)) : scale.drawn(rng);
@@ -46,10 +43,13 @@ void resize_keep_ratio(Plan& plan, Rng& rng, Size size, double longest, double s
   if (aspect_p > 0 && rng.random() < aspect_p) {
     stretch = std::sqrt(std::exp(rng.uniform(std::log(aspect.low), std::log(aspect.high))));
   }
-  const auto side = [&](double scaled) { return std::max<Side>(rounded(scaled / ratio), 1); };
-  const Size resized{side(plan.height() * (factor / stretch)),
-                     side(plan.width() * (factor * stretch))};
-  plan.resize(resized, interpolation.drawn(rng));
+  resize_to(plan, rng, interpolation, [&] {
+    const double down = plan.height() / static_cast<double>(size.height);
+    const double across = plan.width() / static_cast<double>(size.width);
+    const double ratio = std::max(down, across) * longest + std::min(down, across) * (1 - longest);
+    const auto side = [&](double scaled) { return std::max<Side>(rounded(scaled / ratio), 1); };
+    return Size{side(plan.height() * (factor / stretch)), side(plan.width() * (factor * stretch))};
+  });
 }
 
 // The largest size of whole patches, of the image's shape, that has at most `most_patches`. The
@@ -60,14 +60,16 @@ void resize_to_sequence(Plan& plan, Rng& rng, Size patch, double most_patches,
     return Size{whole(std::ceil(plan.height() * factor / static_cast<double>(patch.height))),
                 whole(std::ceil(plan.width() * factor / static_cast<double>(patch.width)))};
   };
-  double low = 1e-5 / 10;
-  for (double high = 100; high - low >= 1e-5;) {
-    const double middle = (low + high) / 2;
-    const Size grid = patches(middle);
-    (static_cast<double>(grid.height * grid.width) <= most_patches ? low : high) = middle;
-  }
-  const Size grid = patches(low);
-  plan.resize({grid.height * patch.height, grid.width * patch.width}, interpolation.drawn(rng));
+  resize_to(plan, rng, interpolation, [&] {
+    double low = 1e-5 / 10;
+    for (double high = 100; high - low >= 1e-5;) {
+      const double middle = (low + high) / 2;
+      const Size grid = patches(middle);
+      (static_cast<double>(grid.height * grid.width) <= most_patches ? low : high) = middle;
+    }
+    const Size grid = patches(low);
+    return Size{grid.height * patch.height, grid.width * patch.width};
+  });
 }
 
 // As `random_resized_crop` crops, but `ratio` is relative to the image's own.

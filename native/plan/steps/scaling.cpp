@@ -12,13 +12,6 @@ Size scaled(const Plan& plan, double factor) {
   return size_of(plan.height() * factor, plan.width() * factor);
 }
 
-// `new_size` goes by the plan's size, so it is asked again once a draft may have changed that.
-template <class NewSize>
-void resize_to(Plan& plan, Rng& rng, Interpolation interpolation, NewSize new_size) {
-  plan.draft(new_size());
-  plan.resize(new_size(), interpolation.drawn(rng));
-}
-
 void resize(Plan& plan, Rng& rng, Size size, Interpolation interpolation) {
   plan.resize(size, interpolation.drawn(rng));
 }

@@ -26,6 +26,13 @@ struct Interpolation {
   }
 };
 
+// `new_size` goes by the plan's size, so it is asked again once a draft may have changed that.
+template <class NewSize>
+void resize_to(Plan& plan, Rng& rng, Interpolation interpolation, NewSize new_size) {
+  plan.draft(new_size());
+  plan.resize(new_size(), interpolation.drawn(rng));
+}
+
 // As Python rounds: a half goes to the even number.
 inline Side rounded(double value) { return whole(std::nearbyint(value)); }
 

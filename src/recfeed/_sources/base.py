@@ -86,7 +86,7 @@ class Source(validate.Checked):
         value_range: Any,
         background: Any,
         storage: Any,
-        draft: Any = False,
+        draft: Any,
     ) -> None:
         self._storage = Storage.of(storage)
         if classes is not None:
