@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import io
 from types import SimpleNamespace
 
 import numpy as np
@@ -130,6 +131,18 @@ def test_a_processor_resizes_photos_as_torch_does(photos):
             image = Image.open(path).convert("RGB")
             got = run(as_steps(processor), from_pillow(image)).transpose(2, 0, 1)
             np.testing.assert_allclose(got, pixel_values(processor)(image), atol=2e-6)
+
+
+def test_a_processor_sees_the_draft():
+    processor, image = (
+        transformers.ViTImageProcessor(size=square(14)),
+        Image.open(io.BytesIO(JPEGS[0])),
+    )
+    image.draft("RGB", (14, 14))
+    with rf.Loader(rf.Images(JPEGS[:1], draft=True), processor, batch_size=1) as loader:
+        np.testing.assert_allclose(
+            next(iter(loader))[0][0], pixel_values(processor)(image), atol=2e-6
+        )
 
 
 def test_the_timm_wrapper_and_grey_images():

@@ -80,10 +80,14 @@ void random_relative_crop(Plan& plan, Rng& rng, Range scale, Range ratio) {
 
 // To (height, width), or so that the shorter side is the one number.
 void tensor_resize(Plan& plan, Rng&, const Values& sides, Filter filter) {
-  const double shorter = std::min(plan.height(), plan.width());
-  const Size size = sides.size() == 1 ? Size{whole(sides[0] * plan.height() / shorter),
-                                             whole(sides[0] * plan.width() / shorter)}
-                                      : argument<Size>(sides);
+  const auto new_size = [&] {
+    if (sides.size() != 1) return argument<Size>(sides);
+    const double shorter = std::min(plan.height(), plan.width());
+    return Size{whole(sides[0] * plan.height() / shorter),
+                whole(sides[0] * plan.width() / shorter)};
+  };
+  plan.draft(new_size());
+  const Size size = new_size();  // a draft may have changed the image's shape a little
   if (size == plan.size()) return;
   plan.add(Op::tensor_resize, size.height, size.width, filter);
   plan.note({Move::resize, size});
