@@ -34,7 +34,9 @@ std::vector<Data> results(const Data& bytes, Isa isa) {
         Status::ok) {
       std::abort();
     }
-    const resample::Resampler resampler(filter, {region.height, region.width, to.channels}, to,
+    const resample::Box all{{0, static_cast<float>(region.height)},
+                            {0, static_cast<float>(region.width)}};
+    const resample::Resampler resampler(filter, {region.height, region.width, to.channels}, all, to,
                                         {0, 0, to.height, to.width});
     image = resampler.apply(image.view(resampler.needed()), isa, workspace);
     Data out(4 * static_cast<std::size_t>(to.height) * to.width * to.channels);
