@@ -258,6 +258,7 @@ class Loader(validate.Checked):
     def close(self) -> None:
         """Stop the workers. Batches stay valid, and iterating again starts new workers."""
         self._workers.close()
+        self._tables.release_if_empty()
 
     def __enter__(self) -> Loader:
         return self

@@ -91,6 +91,11 @@ class SeekTables(_native.SeekTableCache):
         shared = vars(self).get("shared")  # a loader has only one kind
         return shared.usage() if shared and not super().usage()[0] else super().usage()
 
+    def release_if_empty(self) -> None:
+        """Give up the descriptor of `shared`, if that holds no table. No worker may be running."""
+        if (shared := vars(self).get("shared")) and not shared.usage()[0]:
+            del self.shared
+
     def take_over(self, other: _native.SeekTableCache) -> None:
         super().take_over(other)
         if (
