@@ -8,7 +8,7 @@ void Image::examine(Isa isa, Exif exif) noexcept {
   isa_ = isa;
   exif_ = exif;
   is_upright_ = exif != Exif::ignore;
-  encoded_ = labels_ = table_ = {};
+  encoded_ = labels_ = fields_ = table_ = {};
   has_label_vector_ = false;
   seek_entry_ = SeekEntry::absent;
   probed_.clear();
@@ -59,6 +59,12 @@ io::Problem Image::split_record() {
   labels_ =
       count ? Bytes{record.data + kImageHeader, size - kImageHeader} : Bytes{record.data + 4, 4};
   encoded_ = {record.data + size, record.size - size};
+  // The header's second id then holds the image's length, and this mark.
+  if (std::memcmp(record.data + 20, "RFF1", 4) == 0) {
+    const std::size_t length = std::min<std::size_t>(load_le32(record.data + 16), encoded_.size);
+    fields_ = {encoded_.data + length, encoded_.size - length};
+    encoded_.size = length;
+  }
   return {};
 }
 

@@ -32,6 +32,8 @@ class Image {
   // A record's float32 labels, and whether they are stored as a vector.
   Bytes labels() const { return labels_; }
   bool has_label_vector() const { return has_label_vector_; }
+  // What a record that recfeed packed holds after its image. docs/formats.md describes it.
+  Bytes fields() const { return fields_; }
   // The id in a record's header, or 0.
   std::uint64_t record_id() const { return labels_.size ? load_le64(stored.bytes().data + 8) : 0; }
 
@@ -73,7 +75,7 @@ class Image {
   Isa isa_ = Isa::portable;
   Exif exif_ = Exif::automatic;
   io::Problem problem_;
-  Bytes encoded_, labels_, table_;
+  Bytes encoded_, labels_, fields_, table_;
   bool has_label_vector_ = false, is_upright_ = false;
   io::Fingerprint fingerprint_;
   SeekEntry seek_entry_ = SeekEntry::absent;

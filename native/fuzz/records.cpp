@@ -105,7 +105,7 @@ void check_samples(Bytes bytes, const std::vector<Found>& found) {
       RF_REQUIRE(sample.problem().status != Status::os_error);
       if (sample.problem()) continue;
       // The portable checksum touches every byte, in sight of the sanitizer.
-      for (const Bytes part : {sample.labels(), sample.encoded()}) {
+      for (const Bytes part : {sample.labels(), sample.encoded(), sample.fields()}) {
         RF_REQUIRE(crc32c(part, 0, Isa::portable) == crc32c(part, 0, best_isa()));
       }
     }

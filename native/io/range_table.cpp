@@ -66,9 +66,10 @@ struct FileTable final : RangeTable {
       range.memory = {bytes.data, bytes.size};
       return range;
     }
+    if (!path.size) return missing();
     range.kind = Kind::file;
     range.path = {reinterpret_cast<const char*>(path.data), path.size};
-    if (!path.size || path[0] != '/') range.folder = folder;
+    if (path[0] != '/') range.folder = folder;
     range.seek_path = seek_path;
     range.seek_row = row;
     return range;

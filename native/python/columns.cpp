@@ -247,6 +247,10 @@ void bind_columns(nb::module_& m) {
     return Column{engine::array_column(span_of<const std::uint8_t>(data), size,
                                        span_of<const std::int64_t>(bad_rows))};
   });
+  m.def("stored_column",
+        [](const Ranges& ranges) { return Column{engine::stored_column(ranges.own)}; });
+  m.def("record_fields_column",
+        [](std::size_t size) { return Column{engine::record_fields_column(size)}; });
   m.def("label_column", label_column, "size"_a, "kind"_a, "width"_a, "class_count"_a,
         "takes_first"_a, "has_fractions"_a, "repairs_are_known"_a, "renumbering"_a, "first_class"_a,
         "listed"_a.none());

@@ -70,6 +70,27 @@ class ArrayColumn final : public Column {
   std::size_t row_bytes_;
 };
 
+class StoredColumn final : public Column {
+ public:
+  explicit StoredColumn(const std::shared_ptr<io::RangeTable>& ranges)
+      : Column(ranges->size(), ranges) {}
+
+  void resolve(std::size_t, Image&, Value& value) const override {
+    value.set(value.stored.bytes().data, value.stored.bytes().size);
+  }
+};
+
+class RecordFieldsColumn final : public Column {
+ public:
+  using Column::Column;
+
+  bool needs_image() const override { return true; }
+
+  void resolve(std::size_t, Image& image, Value& value) const override {
+    if (!image.problem()) value.set(image.fields().data, image.fields().size);
+  }
+};
+
 }  // namespace
 
 void require_fitting(bool condition) {
@@ -94,6 +115,14 @@ ColumnPointer concatenation(std::vector<ColumnPointer> parts) {
 ColumnPointer array_column(Span<const std::uint8_t> data, std::size_t size,
                            Span<const std::int64_t> bad_rows) {
   return std::make_shared<ArrayColumn>(std::move(data), size, std::move(bad_rows));
+}
+
+ColumnPointer stored_column(std::shared_ptr<io::RangeTable> ranges) {
+  return std::make_shared<StoredColumn>(ranges);
+}
+
+ColumnPointer record_fields_column(std::size_t size) {
+  return std::make_shared<RecordFieldsColumn>(size);
 }
 
 }  // namespace rf::engine

@@ -55,4 +55,10 @@ ColumnPointer concatenation(std::vector<ColumnPointer> parts);
 ColumnPointer array_column(Span<const std::uint8_t> data, std::size_t size,
                            Span<const std::int64_t> bad_rows = {});
 
+// Each row's value is the bytes of its range.
+ColumnPointer stored_column(std::shared_ptr<io::RangeTable> ranges);
+
+// Each row's value is what its image's record holds after the image.
+ColumnPointer record_fields_column(std::size_t size);
+
 }  // namespace rf::engine

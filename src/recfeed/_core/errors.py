@@ -128,10 +128,19 @@ class DataWarning(UserWarning):
 class SampleFault(Exception):  # noqa: N818
     """What is wrong with one sample. Its source adds the place, which makes it a `SampleError`."""
 
+    is_absence = False
+
     def __init__(self, stage: str, reason: str) -> None:
         super().__init__(stage, reason)
         self.stage = stage
         self.reason = reason
+
+    @classmethod
+    def absent(cls, reason: str) -> SampleFault:
+        """The sample lacks a field that others have. That matters only to who asks for it."""
+        fault = cls("label", reason)
+        fault.is_absence = True
+        return fault
 
 
 def warn(message: str, category: type[Warning] = DataWarning) -> None:

@@ -42,7 +42,7 @@ def expanded(
 ) -> list[str]:
     """Expand braces and globs. `chosen` filters a glob's matches. An existing name stays as is."""
     found = []
-    for given in paths:
+    for given in (part for path in paths for part in _joined_tars(path)):
         has_braces = _BRACES.search(split_query(given)[0]) and not storage.exists(given)
         for path in _without_braces(given) if has_braces else [given]:
             if not is_pattern(path) or storage.exists(path):
@@ -55,6 +55,13 @@ def expanded(
     if not found:
         raise ConfigError("The list of paths is empty: there is nothing to open.")
     return found
+
+
+def _joined_tars(path: str) -> list[str]:
+    """open_clip joins sources as a.tar::b.tar. fsspec chains its file systems with "::" too."""
+    parts = path.split("::")
+    are_tars = parts[1:] and all(suffix_of(part) == ".tar" for part in parts)
+    return parts if are_tars and not os.path.exists(path) else [path]
 
 
 def _without_braces(pattern: str) -> list[str]:

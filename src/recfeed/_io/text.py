@@ -31,9 +31,12 @@ def _not_text(path: str, error: UnicodeDecodeError, line: int | None = None) -> 
     )
 
 
-def decoded(data: bytes) -> str:
-    """Return a value that is stored as text, with its own line ends. Raises `UnicodeError`."""
-    return _wrapped(io.BytesIO(data), data, False, "").read()
+def decoded(data: bytes, newline: str | None = "") -> str:
+    """Return a value that is stored as text. Raises `UnicodeError`.
+
+    It keeps its own line ends, unless `newline` is None, which makes them LF.
+    """
+    return _wrapped(io.BytesIO(data), data, False, newline).read()
 
 
 @contextlib.contextmanager

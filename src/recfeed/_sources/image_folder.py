@@ -16,6 +16,8 @@ from recfeed._core.errors import FormatError, printable
 from recfeed._io import Storage, absolute, join, renamed
 from recfeed._io.memo import opens_data
 from recfeed._sources import split_lists, splits
+from recfeed._sources.captions import SUFFIXES as CAPTION_SUFFIXES
+from recfeed._sources.captions import CaptionedFiles
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.class_folders import (
     ClassFolders,
@@ -27,7 +29,6 @@ from recfeed._sources.class_folders import (
 )
 from recfeed._sources.classes import numbering
 from recfeed._sources.columns import Column, Numbers
-from recfeed._sources.files import FileSource
 from recfeed._sources.folder_trees import StoredTree
 from recfeed._sources.folders import (
     IMAGE_SUFFIXES,
@@ -45,12 +46,12 @@ from recfeed._sources.unread_labels import HEAD_BYTES, unread_labels
 _ID = re.compile("[0-9a-f]{6,}")
 
 
-class ImageFolder(FileSource):
+class ImageFolder(CaptionedFiles):
     """The images under `root`, with a folder for each class, in torchvision's order.
 
     Folders that only group the images, such as a lone `images`, are passed over on the way to the
     classes. Images with no class folders have the target -1, unless `classes` names `root` itself.
-    Hidden files and folders are left out.
+    Hidden files and folders are left out. Caption files beside the images are the field "txt".
 
     Args:
         split: for a `root` with folders or lists such as `train` and `val`, one of them or "all".
@@ -93,13 +94,14 @@ class ImageFolder(FileSource):
         numbers = numbers_of(labels, self.classes, name)
         self._numbers = np.repeat(numbers, list(map(len, groups)))
         self._set_files(name, Strings(os.fsencode(path) for paths in groups for path in paths))
+        self._note_texts(listing.texts)
         top = found.parts[0].top if len(found.parts) == 1 else ""
         # A split that is not one folder has a file of its own beside the root.
         own_split = f"-{self._split}" if self._split and self._splits and not top else ""
         seek_path = renamed(absolute(join(name, top)), "", f".dir{own_split}.seek")
         self._use_seek_file(seek_path, len(self._numbers))
 
-    def _field_column(self, name: str) -> Column:
+    def _target_column(self) -> Column:
         return Numbers(self._numbers)
 
     def _targets_array(self) -> NDArray[Any] | None:
@@ -140,11 +142,13 @@ class _Listing:
 
     Attributes:
         groups: each class, or None, with some paths from the root. None of them is empty.
+        texts: the files among the images that may be captions.
     """
 
     def __init__(self, tree: StoredTree, found: ClassFolders, wanted: Sequence[str] | None) -> None:
         self._tree, self._root, self._wanted = tree, tree.root, wanted
         self.groups: list[tuple[str | None, list[str]]] = []
+        self.texts: list[str] = []
         self.issues: list[Issue] = []
         self._stray = having(IMAGE_SUFFIXES, self._files_in(found.outside))
         self._beside = self._files_in(found.outside)
@@ -195,6 +199,7 @@ class _Listing:
         if groups and not is_named and (is_alone or all(map(_is_bucket, groups))):
             self._refuse_unread_labels([p for _, paths in groups for p in paths], files, part)
         self.groups += groups
+        self.texts += having(CAPTION_SUFFIXES, files)
         self._unreadable += having(UNREADABLE_SUFFIXES, files)
 
     def _refuse_unread_labels(self, images: list[str], files: list[str], part: Part) -> None:

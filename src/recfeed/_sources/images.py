@@ -14,10 +14,11 @@ from recfeed._core import validate
 from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._core.targets import Boxes, Mask
 from recfeed._io import Storage, join
+from recfeed._sources.captions import CaptionedFiles
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, Decoding
 from recfeed._sources.classes import composed, look_like_captions, numbering
 from recfeed._sources.columns import Column, Numbers
-from recfeed._sources.files import FileSource, Paths
+from recfeed._sources.files import Paths
 from recfeed._sources.folders import IMAGE_SUFFIXES, files_under, having
 from recfeed._sources.masks import Masks
 from recfeed._sources.object_table import ObjectTable
@@ -26,12 +27,13 @@ from recfeed._sources.recordio.labels import Labels
 from recfeed._sources.strings import Strings
 
 
-class Images(FileSource):
+class Images(CaptionedFiles):
     """Images given one by one, such as the column of a DataFrame.
 
     Args:
         items: paths, or encoded images as bytes. They are taken in order, whatever their index.
-            One folder stands for every image under it, at any depth.
+            One folder stands for every image under it, at any depth, with any caption files
+            beside them as the field "txt".
         targets: for each item a class number, a class name, a float, a vector or `Boxes`. Names
             are numbered in sorted order unless `classes` gives another. Vectors are float32, but
             integers are int64 if float32 would round one. Without targets all are -1.
@@ -70,7 +72,9 @@ class Images(FileSource):
             root = (
                 join(validate.path("root", root), validate.path("items", items)) if root else items
             )
-            items = _images_under(self._storage, validate.path("items", root))
+            files = _files_of(self._storage, validate.path("items", root))
+            items = having(IMAGE_SUFFIXES, files)
+            self._note_texts(files)
         paths, encoded = _sorted_out("items", items)
         self._set_files("" if root is None else validate.path("root", root), Strings(paths))
         self._encoded = None if all(paths) else Strings(encoded)
@@ -102,16 +106,16 @@ class Images(FileSource):
             named = self.classes if targets is not None else None
             self._target = Numbers(_target_array(values, named))
 
-    def _field_column(self, name: str) -> Column:
+    def _target_column(self) -> Column:
         return self._target
 
 
-def _images_under(storage: Storage, folder: str) -> list[str]:
+def _files_of(storage: Storage, folder: str) -> list[str]:
     if not storage.is_folder(folder):
         raise ConfigError(
             f"{printable(folder)} is not a folder. items must be one, or a sequence of images."
         )
-    if not (found := having(IMAGE_SUFFIXES, files_under(storage, folder))):
+    if not having(IMAGE_SUFFIXES, found := files_under(storage, folder)):
         raise FormatError(f"{printable(folder)} is empty: it holds no images. Check the path.")
     return found
 

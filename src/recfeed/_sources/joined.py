@@ -23,6 +23,8 @@ class Joined(StoredSource):
         self.classes = max((part.classes for part in parts if part.classes), key=len, default=None)
         self._decoding = parts[0]._decoding
         self._parts = parts
+        if len({part._target_field for part in parts}) == 1:
+            self._target_field = parts[0]._target_field
         self._columns: dict[str, Column] = {}
         self._starts = [0, *accumulate(map(len, parts))]
 
@@ -49,6 +51,22 @@ class Joined(StoredSource):
     def _find(self, index: int) -> tuple[StoredSource, int]:
         part = bisect_right(self._starts, index) - 1
         return self._parts[part], index - self._starts[part]
+
+    def _field_kinds(self) -> dict[str, str]:
+        """Those that every part has, and stores in the same way."""
+        (first, own), *others = [(part, part._field_kinds()) for part in self._parts]
+        if any(part._target_field != self._target_field for part in self._parts):
+            return super()._field_kinds()
+        for part, kinds in others:
+            own = {
+                name: kind
+                for name, kind in own.items()
+                if kinds.get(name) == kind
+                and (type(part) is type(first) or kind == "image" or name == self._target_field)
+            }
+        return (
+            own if self._target_field in own or not self._target_field else super()._field_kinds()
+        )
 
     def _indexed_images(self) -> Column:
         return self._field_column("image")

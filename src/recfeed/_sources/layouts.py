@@ -334,16 +334,16 @@ def _has_yolo_labels(storage: Storage, root: str, description: str | None) -> bo
             texts = _first_files(storage, join(folder, labels), ".txt")
             is_usual = labels.lower() == "labels" and images.lower() in _IMAGE_WORDS[:2]
             are_lists = all(is_split(stem(posixpath.basename(path))) for path in texts)
-            if (is_usual and not are_lists) or _are_yolo_labels(storage, texts):
+            if (is_usual and not are_lists) or are_yolo_labels(storage, texts):
                 return True
         # Beside images, text files may be their captions.
         texts = having((".txt",), files) if may_be_mixed and having(IMAGE_SUFFIXES, files) else []
-        if _are_yolo_labels(storage, [join(folder, name) for name in texts]):
+        if are_yolo_labels(storage, [join(folder, name) for name in texts]):
             return True
     return False
 
 
-def _are_yolo_labels(storage: Storage, paths: list[str]) -> bool:
+def are_yolo_labels(storage: Storage, paths: list[str]) -> bool:
     probes = paths[:: max(len(paths) // (4 * _TRIES), 1)]  # some are empty
     return any(_YOLO_LINE.match(_head(storage, path)) for path in probes)
 

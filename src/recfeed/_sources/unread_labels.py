@@ -45,7 +45,7 @@ def unread_labels(
     each = [path for path in others if _bare(path) in stems]
     captions = {
         path
-        for path in having((".txt",), each)
+        for path in having((".txt", ".caption"), each)
         if posixpath.dirname(path) in folders or _OF_CAPTIONS.search(path)
     }
     # A captioned image's .json only says where it came from.

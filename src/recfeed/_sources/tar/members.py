@@ -60,10 +60,8 @@ class Shard:
         self.image_ending = None
         if per_group.max(initial=0) > 1:
             # Where an image is missing, its mask or depth map must not take its place.
-            best = min(
-                images, key=lambda n: (2 * counts[n] <= counts[images].max(), _rank(endings[n]))
-            )
-            is_image = members["ending"] == best
+            best = _usual_image(contents, images, counts)
+            is_image = _main_images(contents, images, best)
             self.image_ending = endings[best]
         self._is_image = is_image
         self.images = self._spans(is_image)
@@ -91,6 +89,37 @@ class Shard:
             members["size"],
         )
         return spans[self.is_sample]
+
+
+def _usual_image(contents: Contents, images: list[int], counts: NDArray[np.intp]) -> int:
+    """The best of the endings that are not much rarer than another, counting all their formats."""
+    most, endings = counts[images].max(), contents.endings
+    plain = [n for n in images if "." not in endings[n]]
+    if plain:
+        best = min(plain, key=lambda n: (2 * counts[n] <= counts[plain].max(), _rank(endings[n])))
+        if 2 * _main_images(contents, plain, best).sum() > most:
+            return best
+    return min(images, key=lambda n: (2 * counts[n] <= most, _rank(endings[n])))
+
+
+def _main_images(contents: Contents, images: list[int], best: int) -> NDArray[np.bool_]:
+    """Which members are the samples' images: those of the ending `best`, or of its other formats.
+
+    1.png is another format of 1.jpg, and not its mask, if most .png have no .jpg beside them.
+    """
+    samples, endings = contents.members["sample"], contents.members["ending"]
+    chosen: NDArray[np.bool_] = endings == best
+    has_image = np.zeros(contents.keys.count(0), bool)
+    has_image[samples[chosen]] = True
+    middle = contents.endings[best].rpartition(".")[0]
+    alike = [n for n in images if contents.endings[n].rpartition(".")[0] == middle]
+    for ending in sorted(alike, key=lambda n: _rank(contents.endings[n])):
+        own = endings == ending
+        alone = own & ~has_image[samples]
+        if 2 * alone.sum() > own.sum():
+            chosen |= alone
+            has_image[samples[alone]] = True
+    return chosen
 
 
 def _rank(ending: str) -> tuple[bool, int, str]:
@@ -255,7 +284,7 @@ class FieldMembers(Members):
             return super().fault(row, status, *figures)
         offset, size = self._spans[row].tolist()
         if not offset:
-            return SampleFault("label", f"it has no .{self._format.ending} member, as others do")
+            return SampleFault.absent(f"it has no .{self._format.ending} member, as others do")
         too_large = f"has {size:,} bytes, and the limit for a member is {MAX_MEMBER_BYTES:,}"
         return self._fault(_A_LINK if size < 0 else too_large)
 

@@ -50,6 +50,7 @@ class TarShards(StoredSource):
 
     Args:
         paths: a tar, a folder, a glob, a pattern such as "train-{000..127}.tar", or a list.
+            Patterns of tars may be joined with "::", as open_clip takes them.
         target: the ending of the member that is the target, or False for none. A "cls" gives an
             int, a "txt" a str, a "json" its value and an "npy" an array. By default the first of
             those that the samples have.
