@@ -32,7 +32,10 @@ class Rng {
   }
 
   // Moves to the start of one of the key's independent streams.
-  void select(std::uint64_t stream) { counter_ = extend_key(key_, stream); }
+  void select(std::uint64_t stream) { counter_ = extend_key(key_, stream_ = stream); }
+
+  // The start of the selected stream of another key.
+  Rng with_key(std::uint64_t key) const { return Rng(extend_key(key, stream_)); }
 
   std::uint64_t bits() { return scramble(counter_ += kGoldenRatio); }
 
@@ -51,7 +54,7 @@ class Rng {
   std::uint64_t below(std::uint64_t bound) { return bits() % bound; }
 
  private:
-  std::uint64_t key_, counter_;
+  std::uint64_t key_, counter_, stream_ = 0;
 };
 
 // Replaces each position with the item that it has in the shuffle of [0, count) that `key` picks: a

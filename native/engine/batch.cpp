@@ -23,10 +23,12 @@ std::uint64_t warnings_of(const Sample& sample) {
 }  // namespace
 
 Batch::Batch(std::shared_ptr<const BatchSpec> spec, std::vector<std::int64_t> indices,
-             std::vector<Run> runs, Located located, std::shared_ptr<Output> output)
+             std::vector<Run> runs, plan::BatchInfo info, Located located,
+             std::shared_ptr<Output> output)
     : spec_(std::move(spec)),
       rows_{spec_->schema, std::move(indices), std::move(located)},
       runs_(std::move(runs)),
+      info_(info),
       output_(std::move(output)) {
   rows_.check();
   std::size_t keyed = 0;
@@ -101,6 +103,7 @@ bool Batch::build_view(Picture picture, Sample& sample, Bytes cached_table, Rend
   Image& image = sample.image;
   plan.restart({image.info()->shape.height, image.info()->shape.width}, spec_->channels);
   if (!fits()) return false;
+  plan.batch = info_;
   if (spec_->allows_draft) plan.allow_draft();
   plan.turn_upright(image.rotation());
   plan.start_tracking();

@@ -48,7 +48,8 @@ class Batch {
  public:
   // Without an `output`, no image is decoded. Throws std::logic_error if the arguments do not fit.
   Batch(std::shared_ptr<const BatchSpec> spec, std::vector<std::int64_t> indices,
-        std::vector<Run> runs, Located located, std::shared_ptr<Output> output);
+        std::vector<Run> runs, plan::BatchInfo info, Located located,
+        std::shared_ptr<Output> output);
 
   std::size_t size() const { return rows_.indices.size(); }
 
@@ -83,6 +84,7 @@ class Batch {
   std::shared_ptr<const BatchSpec> spec_;
   Rows rows_;
   std::vector<Run> runs_;
+  plan::BatchInfo info_;
   std::shared_ptr<Output> output_;
   std::atomic<bool> is_cancelled_{false};
   std::atomic<std::size_t> slow_reads_{0};

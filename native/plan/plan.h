@@ -31,12 +31,18 @@ Side whole(double value);
 // A side too long to be rendered stays too long.
 Shape shape_of(Size size, int channels);
 
+// What all the plans of a batch share.
+struct BatchInfo {
+  std::uint64_t key = 0;  // of the draws that are made once for the batch
+  Size bucket{};          // the size that the sampler chose, or zeros
+};
+
 // Operations and their arguments, and the image and its boxes after them.
 class Plan {
  public:
   Plan(Size size, int channels) { restart(size, channels); }
 
-  // Becomes an empty plan, and keeps its memory.
+  // Becomes an empty plan, and keeps its memory and its `batch`.
   void restart(Size size, int channels);
   // From here on `moves` and `boxes` start from the image as it is now.
   void start_tracking();
@@ -101,6 +107,7 @@ class Plan {
   // Delivers `level * scale + bias`.
   void normalize(Values scaling);
 
+  BatchInfo batch;
   Values numbers;
   std::vector<Move> moves;
   std::optional<Boxes> boxes;  // if the target has any

@@ -27,6 +27,11 @@ void random_choice(const StepSpec& spec, Plan& plan, Rng& rng) {
   spec.members.at(by_weight(rng, spec.arguments.at(0))).describe(plan, rng);
 }
 
+void batch_choice(const StepSpec& spec, Plan& plan, Rng& rng) {
+  Rng shared = rng.with_key(plan.batch.key);
+  spec.members[any_index(shared, spec.members)].describe(plan, rng);
+}
+
 void random_order(const StepSpec& spec, Plan& plan, Rng& rng) {
   std::vector<std::size_t> waiting(spec.members.size());
   std::iota(waiting.begin(), waiting.end(), std::size_t{0});
@@ -38,11 +43,9 @@ void random_order(const StepSpec& spec, Plan& plan, Rng& rng) {
 }
 
 std::vector<Named> containers() {
-  return {{"compose", compose},
-          {"view", view},
-          {"random_apply", random_apply},
-          {"random_choice", random_choice},
-          {"random_order", random_order}};
+  return {{"compose", compose},           {"view", view},
+          {"random_apply", random_apply}, {"random_choice", random_choice},
+          {"batch_choice", batch_choice}, {"random_order", random_order}};
 }
 
 }  // namespace

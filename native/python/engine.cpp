@@ -35,7 +35,7 @@ class Engine {
     spec_ = std::make_shared<const engine::BatchSpec>(std::move(spec));
   }
 
-  Job submit(const Integers& indices, const nb::list& runs, nb::handle located,
+  Job submit(const Integers& indices, const nb::list& runs, nb::handle batch, nb::handle located,
              const Output* output) {
     release_dropped();
     std::vector<engine::Run> keys;
@@ -45,7 +45,7 @@ class Engine {
     }
     auto job = std::make_shared<engine::Engine::Job>(
         spec_, std::vector<std::int64_t>(indices.data(), indices.data() + indices.size()),
-        std::move(keys), located_of(located), output ? output->own : nullptr);
+        std::move(keys), batch_info_of(batch), located_of(located), output ? output->own : nullptr);
     engine_.submit(job);
     return Job(std::move(job));
   }
@@ -114,8 +114,8 @@ void bind_engine(nb::module_& m) {
                     bool, const Tables&>(),
            "threads"_a, "schema"_a, "views"_a, "key"_a, "channels"_a, "max_pixels"_a, "draft"_a,
            "wants_geometry"_a, "tables"_a)
-      .def("submit", &Engine::submit, "indices"_a.noconvert(), "runs"_a, "located"_a.none(),
-           "output"_a.none())
+      .def("submit", &Engine::submit, "indices"_a.noconvert(), "runs"_a, "batch"_a,
+           "located"_a.none(), "output"_a.none())
       .def("wait", &Engine::wait)
       .def("close", &Engine::close);
 }

@@ -77,6 +77,7 @@ void bind_state(nb::class_<Plan>& plan) {
           "numbers", [](const Plan& self) { return tuple_of(self.numbers); },
           [](Plan& self, nb::handle numbers) { self.numbers = values_of(numbers); })
       .def("add", [](Plan& self, const nb::args& numbers) { self.extend(values_of(numbers)); })
+      .def("set_batch", [](Plan& self, nb::handle batch) { self.batch = batch_info_of(batch); })
       .def("allow_draft", &Plan::allow_draft)
       .def_prop_ro("reduction", &Plan::reduction)
       .def("track", track, "xyxy"_a.none())
@@ -141,6 +142,10 @@ plan::StepSpec step_spec_of(nb::handle given) {
     spec.members.push_back(step_spec_of(each));
   }
   return spec;
+}
+
+plan::BatchInfo batch_info_of(nb::handle given) {
+  return {nb::cast<std::uint64_t>(given[0]), {nb::cast<Side>(given[1]), nb::cast<Side>(given[2])}};
 }
 
 void bind_steps(nb::module_& m) {

@@ -22,4 +22,7 @@ inline plan::Values values_of(nb::handle numbers) {
 // From the nested tuples that `recfeed.transforms._step` describes.
 plan::StepSpec step_spec_of(nb::handle given);
 
+// From the key, and the bucket's height and width.
+plan::BatchInfo batch_info_of(nb::handle given);
+
 }  // namespace rf::python

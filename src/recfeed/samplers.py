@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core import randomness, validate
-from recfeed._core.errors import ConfigError
+from recfeed._core import _native, randomness, validate
+from recfeed._core.errors import ConfigError, SampleError, warn
 
-__all__ = ["PK", "Repeated", "SizeBuckets", "Weighted"]
+__all__ = ["PK", "AspectBuckets", "Mixture", "Repeated", "SizeBuckets", "Weighted"]
 
 _MAX_SAMPLES = 2**32
+_MAX_BUCKETS = 10_000
 _PIECE = 1 << 20  # of the temporary arrays, so that millions of samples fit beside many ranks
 
 
@@ -42,6 +44,10 @@ class _Sampler(validate.Checked):
     def __repr__(self) -> str:
         unit = "batches" if self._makes_batches else "samples"
         return f"{type(self).__name__}({len(self)} {unit} from {self._source_length})"
+
+    def _bucket_of(self, index: int) -> tuple[int, int]:
+        """The height and width of a batch that has that sample, or zeros if it chooses none."""
+        return 0, 0
 
     def _epoch(self, seed: int, epoch: int) -> _Drawn:
         return self._draw(randomness.Rng(randomness.key(seed, randomness.Purpose.SAMPLER, epoch)))
@@ -117,6 +123,76 @@ class Weighted(_Sampler):
         return drawn if self._candidates is None else self._candidates[drawn], None
 
 
+class Mixture(_Sampler):
+    """Several sources mixed by weight: each has its share of every epoch, whatever its length.
+
+    A source goes through all of its samples before it repeats one, also from epoch to epoch.
+
+    Args:
+        sources: the sources, or their lengths, in the order that the loader's source has them.
+        weights: one for each source. They need not add up to 1.
+        num_samples: in an epoch. By default as many as all the sources have.
+
+    Example:
+        >>> paths = ["web.rec", "curated.rec"]
+        >>> sampler = Mixture([rf.open(path) for path in paths], [0.7, 0.3])
+        >>> loader = rf.Loader(rf.open(paths), steps, sampler=sampler, batch_size=256)
+    """
+
+    def __init__(
+        self,
+        sources: Iterable[Sized | int],
+        weights: Iterable[float],
+        *,
+        num_samples: int | None = None,
+    ) -> None:
+        validate.require_ordered("sources", sources)
+        parts = list(sources) if isinstance(sources, (Sequence, Iterator, np.ndarray)) else []
+        if not parts or any(isinstance(part, (str, bytes)) for part in parts):
+            raise ConfigError("sources must be a list of opened sources, or of their lengths.")
+        self._lengths = [
+            validate.integer("A length in sources", len(p) if isinstance(p, Sized) else p, 1)
+            for p in parts
+        ]
+        self._source_length = sum(self._lengths)
+        given = validate.items("weights", weights, (len(parts),))
+        shares = np.array([validate.real("weights", weight, 0, 1e300) for weight in given])
+        if not shares.any():
+            raise ConfigError("weights must not all be zero.")
+        count = self._source_length if num_samples is None else num_samples
+        count = validate.integer("num_samples", count, 1, _MAX_SAMPLES)
+        counts, remainders = np.divmod(shares / shares.sum() * count, 1)
+        counts[np.argsort(-remainders, kind="stable")[: count - int(counts.sum())]] += 1
+        if (lost := np.flatnonzero((counts == 0) & (shares > 0))).size:
+            raise ConfigError(
+                f"weights gives source {lost[0]} less than one of an epoch's {count} samples. "
+                "Raise its weight, or num_samples."
+            )
+        self._counts = list(map(int, counts))
+
+    def __len__(self) -> int:
+        return sum(self._counts)
+
+    def _epoch(self, seed: int, epoch: int) -> _Sampler._Drawn:
+        key = randomness.key(seed, randomness.Purpose.SAMPLER, epoch)
+        owners = np.repeat(np.arange(len(self._counts), dtype=np.int32), self._counts)
+        owners = owners[randomness.shuffled(key, len(self), 0, len(self))]
+        drawn, first = [], 0
+        for part, (length, count) in enumerate(zip(self._lengths, self._counts, strict=True)):
+            # Each source is one shuffle after another, and an epoch takes the next `count` of them.
+            start, stop = epoch * count, (epoch + 1) * count
+            while start < stop:
+                turn, place = divmod(start, length)
+                key = randomness.key(seed, randomness.Purpose.SAMPLER, part, turn % 2**64)
+                end = min(place + stop - start, length)
+                drawn.append(first + randomness.shuffled(key, length, place, end))
+                start += end - place
+            first += length
+        indices = np.empty(len(self), np.int64)
+        indices[np.argsort(owners, kind="stable")] = np.concatenate(drawn)
+        return indices, None
+
+
 class Repeated(_Sampler):
     """Repeated augmentation: a shuffle in which each sample comes `repeats` times in a row.
 
@@ -187,14 +263,23 @@ class PK(_Sampler):
     """
 
     _makes_batches = True
+    _readable: NDArray[np.int64] | None = None  # the samples that have a label, if some have none
 
     def __init__(
         self, labels: Iterable[Any], p: int, k: int, *, num_batches: int | None = None
     ) -> None:
-        array = _array("labels", labels)
+        unread = 0
+        try:
+            array = _array("labels", labels)
+        except SampleError as error:
+            assert isinstance(labels, Sequence)
+            warn(f"{error} PK never draws it, nor any other sample whose label cannot be read.")
+            by_index = dict(_readable_items(labels, 0, len(labels)))
+            array, unread = _array("labels", list(by_index.values())), len(labels) - len(by_index)
+            self._readable = np.array(list(by_index), np.int64)
         if array.ndim != 1:
             raise ConfigError("labels must have one class for each sample, not a vector.")
-        self._source_length = len(array)
+        self._source_length = len(array) + unread
         try:
             self._classes = _Groups(array)
         except TypeError:  # such as boxes, which cannot be sorted
@@ -226,40 +311,32 @@ class PK(_Sampler):
             picked, rounds = picks[piece, None], np.arange(piece.start, piece.stop) // total
             within = (rounds[:, None] * k + np.arange(k)) % classes.sizes[picked]
             indices[piece] = grouped[classes.starts[picked] + within]
+        indices = indices if self._readable is None else self._readable[indices]
         return indices.reshape(-1), np.arange(self._count + 1, dtype=np.int64) * (p * k)
 
 
-class SizeBuckets(_Sampler):
-    """Shuffled batches of samples of like size, so that little or no padding is needed.
+def _readable_items(values: Sequence[Any], start: int, stop: int) -> Iterator[tuple[int, Any]]:
+    """Each index and its value, of those that raise no `SampleError`. Slices are read fastest."""
+    step = -(-(stop - start) // 64)
+    for first in range(start, stop, step):
+        last = min(first + step, stop)
+        try:
+            yield from enumerate(values[first:last], first)
+        except SampleError:
+            if last - first > 1:
+                yield from _readable_items(values, first, last)
 
-    Every sample comes once. It makes whole batches, so the loader takes `batch_size=None`.
 
-    Args:
-        sizes: a (height, width) for each sample, such as `source.sizes`, or a length.
-        buckets: by default a batch holds one size only, and can be stacked. A number divides the
-            samples evenly into that many buckets instead: by aspect ratio and then area, or by
-            length.
-        drop_last: leave out each bucket's short batch.
-    """
+class _Buckets(_Sampler):
+    """Shuffled batches of samples that share a value."""
 
     _makes_batches = True
+    _how_to_join: str
 
-    def __init__(
-        self,
-        sizes: Iterable[Any],
-        batch_size: int,
-        *,
-        buckets: int | None = None,
-        drop_last: bool = False,
-    ) -> None:
-        array = _array("sizes", sizes)
-        if array.dtype.kind not in "iuf" or array.shape[1:] not in ((), (2,)) or array.min() < 0:
-            raise ConfigError("sizes must have a length, or a (height, width), for each sample.")
-        self._source_length = len(array)
+    def __init__(self, values: NDArray[Any], batch_size: int, drop_last: bool) -> None:
+        self._source_length = len(values)
         batch_size = validate.integer("batch_size", batch_size, 1)
-        if buckets is not None:
-            array = _bucket_numbers(array, validate.integer("buckets", buckets, 1))
-        self._buckets = _Groups(array)
+        self._buckets = _Groups(values)
         spans = [
             (start + offset, min(batch_size, size - offset))
             for start, size in zip(
@@ -273,7 +350,7 @@ class SizeBuckets(_Sampler):
         if not spans:
             raise ConfigError(
                 f"drop_last=True leaves nothing: no bucket fills batch_size={batch_size}. "
-                "Lower that, or pass buckets= to join sizes."
+                f"Lower that, or {self._how_to_join}."
             )
         self._spans = np.array(spans, np.int64)
 
@@ -287,6 +364,37 @@ class SizeBuckets(_Sampler):
         return self._buckets.shuffled(rng)[rows], bounds
 
 
+class SizeBuckets(_Buckets):
+    """Shuffled batches of samples of like size, so that little or no padding is needed.
+
+    Every sample comes once. It makes whole batches, so the loader takes `batch_size=None`.
+
+    Args:
+        sizes: a (height, width) for each sample, such as `source.sizes`, or a length.
+        buckets: by default a batch holds one size only, and can be stacked. A number divides the
+            samples evenly into that many buckets instead: by aspect ratio and then area, or by
+            length.
+        drop_last: leave out each bucket's short batch.
+    """
+
+    _how_to_join = "pass buckets= to join sizes"
+
+    def __init__(
+        self,
+        sizes: Iterable[Any],
+        batch_size: int,
+        *,
+        buckets: int | None = None,
+        drop_last: bool = False,
+    ) -> None:
+        array = _array("sizes", sizes)
+        if array.dtype.kind not in "iuf" or array.shape[1:] not in ((), (2,)) or array.min() < 0:
+            raise ConfigError("sizes must have a length, or a (height, width), for each sample.")
+        if buckets is not None:
+            array = _bucket_numbers(array, validate.integer("buckets", buckets, 1))
+        super().__init__(array, batch_size, drop_last)
+
+
 def _bucket_numbers(sizes: NDArray[Any], buckets: int) -> NDArray[np.int64]:
     values = sizes.astype(np.float64)
     if values.ndim == 1:
@@ -296,4 +404,76 @@ def _bucket_numbers(sizes: NDArray[Any], buckets: int) -> NDArray[np.int64]:
         order = np.lexsort((heights * widths, widths / np.maximum(heights, 1)))
     numbers = np.empty(len(values), np.int64)
     numbers[order] = np.arange(len(values)) * min(buckets, len(values)) // len(values)
+    return numbers
+
+
+class AspectBuckets(_Buckets):
+    """Shuffled batches of images that go to the same size, which `T.ResizeToBucket` gives them.
+
+    An image belongs to the bucket whose aspect ratio is nearest on a log scale. Of buckets with
+    one ratio, it takes the nearest in area. Every sample comes once. One whose header cannot be
+    read joins the fullest bucket, where the loader's `on_error` deals with it. The sampler makes
+    whole batches, so the loader takes `batch_size=None`.
+
+    Args:
+        source: the source, whose headers are read now, or a (height, width) for each sample.
+        buckets: the sizes, each as (height, width).
+        batch_size: the samples in a batch, on each rank.
+        drop_last: leave out each bucket's short batch.
+
+    Example:
+        >>> sampler = AspectBuckets(source, [(1024, 1024), (832, 1216), (1216, 832)], 8)
+        >>> loader = rf.Loader(source, [T.ResizeToBucket()], sampler=sampler, batch_size=None)
+    """
+
+    _how_to_join = "list fewer buckets"
+
+    def __init__(
+        self,
+        source: Any,
+        buckets: Iterable[Sequence[int]],
+        batch_size: int,
+        *,
+        drop_last: bool = False,
+    ) -> None:
+        # Reading the headers can take long, so the options are checked first.
+        self._sizes = _bucket_sizes(buckets)
+        validate.integer("batch_size", batch_size, 1)
+        validate.flag("drop_last", drop_last)
+        sizes = _array("source", getattr(source, "sizes", source))
+        if sizes.dtype.kind not in "iu" or sizes.shape[1:] != (2,) or sizes.min() < 0:
+            raise ConfigError("source must be an rf.Source, or a (height, width) for each sample.")
+        is_known = sizes.min(axis=1) > 0
+        self._numbers = np.zeros(len(sizes), np.int16)
+        self._numbers[is_known] = known = _nearest(sizes[is_known], np.array(self._sizes))
+        self._numbers[~is_known] = np.bincount(known, minlength=1).argmax()
+        super().__init__(self._numbers, batch_size, drop_last)
+
+    def _bucket_of(self, index: int) -> tuple[int, int]:
+        return self._sizes[int(self._numbers[index])]
+
+
+def _bucket_sizes(buckets: Any) -> list[tuple[int, int]]:
+    validate.require_ordered("buckets", buckets)
+    given = list(islice(buckets, _MAX_BUCKETS + 1)) if isinstance(buckets, Iterable) else []
+    if not 1 <= len(given) <= _MAX_BUCKETS:
+        raise ConfigError(f"buckets must list from 1 to {_MAX_BUCKETS:,} of (height, width).")
+
+    def side(value: Any) -> int:
+        return validate.integer("A side in buckets", value, 1, _native.MAX_SIDE)
+
+    pairs = (validate.items("A (height, width) in buckets", size, (2,)) for size in given)
+    return [(side(height), side(width)) for height, width in pairs]
+
+
+def _nearest(sizes: NDArray[Any], buckets: NDArray[Any]) -> NDArray[np.intp]:
+    """The number of each size's bucket."""
+    numbers = np.empty(len(sizes), np.intp)
+    for piece in _pieces(len(sizes), _PIECE // len(buckets)):
+        down, across = np.moveaxis(np.log(sizes[piece, None] / buckets), 2, 0)
+        # The margin keeps rounding from deciding a tie, perhaps differently on each rank.
+        aspect = np.abs(down - across)
+        is_nearest = aspect <= aspect.min(axis=1, keepdims=True) + 1e-12
+        area = np.where(is_nearest, np.abs(down + across), np.inf)
+        numbers[piece] = (area <= area.min(axis=1, keepdims=True) + 1e-12).argmax(axis=1)
     return numbers

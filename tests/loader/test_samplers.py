@@ -170,3 +170,48 @@ def test_a_bad_index_is_raised_in_its_turn(bad, words):
     assert next(batches).targets.tolist() == [3]
     with pytest.raises(rf.ConfigError, match=words):
         next(batches)
+
+
+def test_a_mixture_gives_each_source_its_share_and_goes_through_it_before_repeating():
+    sampler = rf.samplers.Mixture([range(100), 7, 5], [3, 1, 0], num_samples=40)
+    epochs = [np.array(sampler.draw(5, epoch)) for epoch in range(10)]
+    assert all(((epoch < 100).sum(), epoch.max() < 107) == (30, True) for epoch in epochs)
+    assert len({tuple(epoch < 100) for epoch in epochs}) == 10
+    drawn = np.concatenate(epochs)
+    for turns in drawn[drawn < 100].reshape(-1, 100), drawn[drawn >= 100][:98].reshape(-1, 7):
+        assert all(len(set(turn)) == len(turn) for turn in turns)
+        assert turns[0].tolist() != turns[1].tolist()
+    assert len(rf.samplers.Mixture([4, 3, 3], [1, 1, 1])) == 10
+
+
+@pytest.mark.parametrize(
+    ("sources", "weights", "message"),
+    [
+        (["a.rec", "b.rec"], [1, 1], "opened sources"),
+        ([3, 0], [1, 1], "length"),
+        ([3, 4], [1], "2 values"),
+        ([3, 4], [0, 0], "zero"),
+        ([3, 4], [1, -1], "weights"),
+        ([3, 4], [1, 1e-3], "source 1 less than one"),
+    ],
+)
+def test_a_bad_mixture_is_refused(sources, weights, message):
+    with pytest.raises(rf.ConfigError, match=message):
+        rf.samplers.Mixture(sources, weights)
+
+
+def test_pk_leaves_out_a_sample_whose_label_cannot_be_read():
+    class Labelled(rf.Source):
+        def __len__(self):
+            return 200
+
+        def read(self, index):
+            if index == 77:
+                raise ValueError("damaged")
+            return b"", index % 4
+
+    with pytest.warns(rf.DataWarning, match="77.*never draws"):
+        sampler = rf.samplers.PK(Labelled().targets, 2, 5, num_batches=40)
+    batches = np.array(sampler.draw()).reshape(-1, 5)
+    assert set(batches.flat) == set(range(200)) - {77}
+    assert (batches % 4 == batches[:, :1] % 4).all()

@@ -58,6 +58,11 @@ STEPS = {
         [{"size": 50, "fill": 0, "interpolation": "lanczos"}],
         {"size": [0], "fill": BAD_FILL, "interpolation": BAD_FILTER},
     ),
+    T.BatchResize: (
+        {"sizes": [12, (9, 31), 44]},
+        [{"sizes": 7, "interpolation": "lanczos"}],
+        {"sizes": [[], [0], [None], [(1, 2, 3)], {3, 4}], "interpolation": BAD_FILTER},
+    ),
     T.DiTCenterCrop: ({"size": 5}, [{"size": 41}], {"size": [0, 2.5, (3, 4)]}),
     T.RandomZoomOut: (
         {},

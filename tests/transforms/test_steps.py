@@ -39,7 +39,8 @@ def test_every_exported_step_is_listed_here():
     exported = [getattr(T, name) for name in T.__all__]
     steps = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, Step)}
     built_in = {kind for kind in steps if not kind.__module__.endswith(OTHER_MODULES)}
-    assert built_in == set(STEPS) - {T.RandAugment.from_timm}
+    # ResizeToBucket needs a sampler, and is tested with it.
+    assert built_in - {T.ResizeToBucket} == set(STEPS) - {T.RandAugment.from_timm}
 
 
 def test_the_examples_use_every_verb_of_the_reference_and_the_core():

@@ -4,11 +4,6 @@
 namespace rf::plan {
 namespace {
 
-void crop_anywhere(Plan& plan, Rng& rng, Size size) {
-  const Side top = below(rng, plan.size().height - size.height + 1);
-  plan.crop(top, below(rng, plan.size().width - size.width + 1), size);
-}
-
 void random_resized_crop(Plan& plan, Rng& rng, Size size, Range scale, Range ratio,
                          Interpolation interpolation) {
   crop_window(plan, rng, scale, ratio);
@@ -19,8 +14,7 @@ void center_crop(Plan& plan, Rng&, Size size) {
   const Side down = std::max<Side>(size.height - plan.size().height, 0);
   const Side across = std::max<Side>(size.width - plan.size().width, 0);
   plan.pad({across / 2, down / 2, (across + 1) / 2, (down + 1) / 2}, Padding::constant, {0});
-  plan.crop(rounded(static_cast<double>(plan.size().height - size.height) / 2),
-            rounded(static_cast<double>(plan.size().width - size.width) / 2), size);
+  crop_centre(plan, size);
 }
 
 void pad(Plan& plan, Rng&, Sides padding, Padding mode, const Values& fill) {
@@ -50,6 +44,16 @@ void random_vertical_flip(Plan& plan, Rng& rng, double p) {
 }
 
 }  // namespace
+
+void crop_anywhere(Plan& plan, Rng& rng, Size size) {
+  const Side top = below(rng, plan.size().height - size.height + 1);
+  plan.crop(top, below(rng, plan.size().width - size.width + 1), size);
+}
+
+void crop_centre(Plan& plan, Size size) {
+  plan.crop(rounded(static_cast<double>(plan.size().height - size.height) / 2),
+            rounded(static_cast<double>(plan.size().width - size.width) / 2), size);
+}
 
 void crop_window(Plan& plan, Rng& rng, Range scale, Range ratio) {
   const double height = plan.height(), width = plan.width();

@@ -73,6 +73,19 @@ void letterbox(Plan& plan, Rng& rng, Size size, const Values& fill, Interpolatio
   plan.pad({across / 2, down / 2, (across + 1) / 2, (down + 1) / 2}, Padding::constant, fill);
 }
 
+void resize_to_bucket(Plan& plan, Rng& rng, Interpolation interpolation, bool is_random) {
+  const Size bucket = plan.batch.bucket;
+  if (!bucket.height) {
+    throw Refusal("ResizeToBucket needs an rf.Loader with sampler=rf.samplers.AspectBuckets(...)");
+  }
+  resize_to(plan, rng, interpolation, [&] {
+    const double factor = std::max(static_cast<double>(bucket.height) / plan.height(),
+                                   static_cast<double>(bucket.width) / plan.width());
+    return Size{rounded(plan.height() * factor), rounded(plan.width() * factor)};
+  });
+  is_random ? crop_anywhere(plan, rng, bucket) : crop_centre(plan, bucket);
+}
+
 void dit_center_crop(Plan& plan, Rng&, Side side) {
   const auto is_large = [&] { return std::min(plan.size().height, plan.size().width) >= 2 * side; };
   if (is_large()) plan.draft(scaled(plan, 0.5));
@@ -85,10 +98,10 @@ void dit_center_crop(Plan& plan, Rng&, Side side) {
 }  // namespace
 
 std::vector<Named> scaling_steps() {
-  return {RF_STEP(resize),         RF_STEP(resize_shorter),
-          RF_STEP(random_resize),  RF_STEP(random_shortest_size),
-          RF_STEP(scale_jitter),   RF_STEP(letterbox),
-          RF_STEP(dit_center_crop)};
+  return {RF_STEP(resize),           RF_STEP(resize_shorter),
+          RF_STEP(random_resize),    RF_STEP(random_shortest_size),
+          RF_STEP(scale_jitter),     RF_STEP(letterbox),
+          RF_STEP(resize_to_bucket), RF_STEP(dit_center_crop)};
 }
 
 }  // namespace rf::plan

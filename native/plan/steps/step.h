@@ -97,6 +97,10 @@ struct Named {
     #step, [](const StepSpec& spec, Plan& plan, Rng& rng) { call(step, spec, plan, rng); } \
   }
 
+// These keep a rectangle of a size that fits. The centre is rounded as torchvision rounds it.
+void crop_anywhere(Plan& plan, Rng& rng, Size size);
+void crop_centre(Plan& plan, Size size);
+
 // torchvision's ten tries at a window that fits, and else the largest in the centre.
 void crop_window(Plan& plan, Rng& rng, Range scale, Range ratio);
 

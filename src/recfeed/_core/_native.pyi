@@ -197,6 +197,8 @@ class Plan:
     def transpose(self) -> None: ...
     def turn_upright(self, orientation: int) -> None: ...
     def convert(self, channels: int) -> None: ...
+    def set_batch(self, batch: tuple[int, int, int]) -> None:
+        """The key of the batch's own draws, and its bucket's height and width."""
     def allow_draft(self) -> None:
         """Let the first resize have the JPEG decoded at a smaller size."""
     @property
@@ -557,6 +559,7 @@ class Engine:
         self,
         indices: NDArray[np.int64],
         runs: list[Any],
+        batch: tuple[int, int, int],
         located: _Located,
         output: Output | None,
     ) -> Job: ...

@@ -24,6 +24,7 @@ from recfeed._loader.pictures import Host
 from recfeed._loader.pipeline import Mixing, Pipeline
 from recfeed._sources.base import Source
 from recfeed._sources.chunk import CHANNELS
+from recfeed.samplers import AspectBuckets
 from recfeed.transforms._user import is_library_transform
 
 
@@ -81,6 +82,11 @@ def make_builder(
         error_limit(max_errors),
         order.sampler is not None,
     )
+    if pipeline.needs_buckets and not isinstance(order.sampler, AspectBuckets):
+        raise ConfigError(
+            "ResizeToBucket takes each batch's size from the sampler. Pass "
+            "sampler=rf.samplers.AspectBuckets(source, buckets, batch_size) and batch_size=None."
+        )
     if pipeline.mixing:
         _check_mixing(pipeline.mixing, source, pipeline, collate)
     if collate == "torchvision":

@@ -85,8 +85,8 @@ class ImageBuilder(BatchBuilder):
             with contextlib.suppress(SampleError):
                 if is_numeric(target := source.targets[index]):
                     return False
-                height, width = source.sizes[index]
-                if SpatialTargets(target).obstacle(height, width, matters):
+                (size,) = source._header_sizes([index])
+                if type(size) is tuple and SpatialTargets(target).obstacle(*size, matters):
                     return True
         return False
 
@@ -172,7 +172,10 @@ class ImageBuilder(BatchBuilder):
             located = request.held
             if located is None and self._locates_in_python:
                 located = self.schema and self.schema.locate(partial.indices)
-            partial.job = context.engine.submit(request.indices, request.runs, located, output)
+            batch = self._planner.batch_info(request)
+            partial.job = context.engine.submit(
+                request.indices, request.runs, batch, located, output
+            )
         return partial
 
     def collect(self, partial: PartialBatch) -> Sequence[int]:

@@ -43,8 +43,8 @@ class Host:
     output: OutputSpec
     views: int
     stacks: bool
-    # Of an image of each view in the last batch. In a worker process the engine is offered shared
-    # memory of that size, since it cannot ask for any once it knows the size.
+    # Of the largest stacked image of each view so far. In a worker process the engine is offered
+    # shared memory of that size, since it cannot ask for any once it knows the size.
     image_bytes: list[int] = field(default_factory=list)
 
     def new_pictures(self, partial: PartialBatch) -> HostPictures:
@@ -98,7 +98,8 @@ class HostPictures(NamedTuple):
         if partial.context.shared_memory:
             stacks = [self.native.images(view)[0] for view in range(self.host.views)]
             each = np.dtype(self.host.output.storage).itemsize
-            self.host.image_bytes = [int(np.prod(s[1])) * each if s else 0 for s in stacks]
+            latest = [int(np.prod(s[1])) * each if s else 0 for s in stacks]
+            self.host.image_bytes = list(map(max, latest, self.host.image_bytes or latest))
 
     def _join_each(self, view: int, kept: Sequence[int], collator: Collator) -> Any:
         images = self.each(view, kept)

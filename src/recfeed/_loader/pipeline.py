@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from recfeed._core.errors import ConfigError
+from recfeed.transforms._batch_sizes import ResizeToBucket
 from recfeed.transforms._mask_fill import MaskFill
 from recfeed.transforms._mix import Mix
 from recfeed.transforms._step import Encoder, ImageSpec, Step, StepSpec, step_spec
@@ -93,6 +94,10 @@ class Pipeline:
     @property
     def runs_foreign_code(self) -> bool:
         return _holds(ForeignStep, *self.steps)
+
+    @property
+    def needs_buckets(self) -> bool:
+        return _holds(ResizeToBucket, *self.steps)
 
     @property
     def maps_targets(self) -> bool:

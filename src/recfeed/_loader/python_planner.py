@@ -23,6 +23,7 @@ from recfeed._core.targets import SpatialTargets
 from recfeed._core.user_code import UsageFault
 from recfeed._loader import deferral, mix
 from recfeed._loader.fields import IMAGE, PLACEMENT, Fields
+from recfeed._loader.order import BatchRequest
 from recfeed._loader.output import OutputSpec
 from recfeed._loader.partial_batch import PartialBatch
 from recfeed._loader.pictures import HostPictures
@@ -170,6 +171,11 @@ class PythonPlanner:
     draws: bool
     places: bool
 
+    def batch_info(self, request: BatchRequest) -> tuple[int, int, int]:
+        """For `Plan.set_batch`. In a step all ranks have the same key, and so draw one size."""
+        key = randomness.key(self.key, randomness.Purpose.BATCH, request.epoch, request.end)
+        return key, *request.bucket
+
     def fill_encoded(
         self,
         partial: PartialBatch,
@@ -308,6 +314,7 @@ class PythonPlanner:
 
         Returns the views that are still to be drawn from the encoded image, with their plans.
         """
+        start.set_batch(self.batch_info(partial.request))
         rng = randomness.Rng(self.key)
         rng.start(self.key, *partial.request.place(row))
         is_source, pictures = isinstance(self.source, Source), partial.pictures

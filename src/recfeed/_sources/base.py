@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core import randomness, user_code, validate
+from recfeed._core import outside_faults, randomness, user_code, validate
 from recfeed._core._native import SeekEntry, Status
 from recfeed._core.errors import ConfigError, SampleError, SampleFault, warn
 from recfeed._io import Storage
@@ -59,7 +59,7 @@ class Source(validate.Checked):
 
     names = Lazy("_names", "The name of each sample: its relative path, or its key.")
     targets = Lazy("_targets", "The target of each sample. No image is decoded.")
-    sizes = Lazy("_sizes", "The (height, width) of each image, from its header.")
+    sizes = Lazy("_sizes", "The (height, width) of each image from its header, or zeros if bad.")
 
     def __init__(
         self,
@@ -279,8 +279,17 @@ class Source(validate.Checked):
         return None
 
     def _sizes(self, indices: list[int]) -> list[tuple[int, int]]:
+        sizes = self._header_sizes(indices)
+        if error := next((size for size in sizes if isinstance(size, SampleError)), None):
+            advice = (
+                "`sizes` has (0, 0) for it and any other such sample; `recfeed check` lists them."
+            )
+            self._warn_once({"sizes": f"{error} {advice}"})
+        return [(0, 0) if isinstance(size, SampleError) else size for size in sizes]
+
+    def _header_sizes(self, indices: list[int]) -> list[tuple[int, int] | SampleError]:
         heads = self._fetch(indices, HEAD_BYTES, fields=())
-        sizes = []
+        sizes: list[tuple[int, int] | SampleError] = []
         for slot, index in enumerate(indices):
             try:
                 # Whether an image is rotated may depend on its annotation.
@@ -291,9 +300,14 @@ class Source(validate.Checked):
                     if whole.faults and whole.faults[0].stage != "label":
                         raise whole.faults[0]
                     plan = whole.plan(0)
+                sizes.append((plan.height, plan.width))
             except SampleFault as fault:
-                raise self._error(index, fault) from fault.__cause__
-            sizes.append((plan.height, plan.width))
+                error = self._error(index, fault)
+                if outside := fault.__cause__ and outside_faults.behind(
+                    fault.__cause__, str(error)
+                ):
+                    raise outside from None
+                sizes.append(error)
         return sizes
 
 

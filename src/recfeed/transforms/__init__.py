@@ -18,6 +18,7 @@ from recfeed.transforms._user import Albumentations, Map
 from recfeed.transforms._views import Views
 
 if _typing.TYPE_CHECKING:
+    from recfeed.transforms._batch_sizes import BatchResize, ResizeToBucket
     from recfeed.transforms._colour import (
         ColorJitter,
         GaussianBlur,
@@ -49,7 +50,7 @@ if _typing.TYPE_CHECKING:
 else:
     # Each class takes a millisecond to make, in every worker too, and a loader uses few of them.
     def __getattr__(name: str) -> object:
-        homes = "colour containers erasing policies warps detection scaling original"
+        homes = "colour containers erasing policies warps detection scaling original batch_sizes"
         for home in homes.split() if name in __all__ else ():
             if step := getattr(_importlib.import_module(f"{__name__}._{home}"), name, None):
                 globals()[name] = step
@@ -68,6 +69,7 @@ __all__ = [
     "Albumentations",
     "AugMix",
     "AutoAugment",
+    "BatchResize",
     "CenterCrop",
     "ColorJitter",
     "Compose",
@@ -107,6 +109,7 @@ __all__ = [
     "RandomVerticalFlip",
     "RandomZoomOut",
     "Resize",
+    "ResizeToBucket",
     "ScaleJitter",
     "TrivialAugmentWide",
     "Views",

@@ -11,6 +11,7 @@ from recfeed._core.errors import ConfigError
 from recfeed._core.plan import FILTERS
 
 LARGEST = 1e9  # of a real argument that has no natural bound
+MAX_SIZES = 10_000  # that a step chooses from
 MAX_OPERATIONS = 1000  # of a policy, for one image
 MAX_MAGNITUDE = 1000  # of timm's operations
 

@@ -11,8 +11,6 @@ from recfeed._core.errors import ConfigError
 from recfeed.transforms import _arguments
 from recfeed.transforms._step import ImageSpec, Step
 
-_MAX_SIZES = 10_000
-
 
 class _Scaling(Step):
     """A step with these two arguments."""
@@ -55,7 +53,7 @@ class RandomShortestSize(_Scaling):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        sizes = _arguments.several("min_size", self.min_size, _MAX_SIZES)
+        sizes = _arguments.several("min_size", self.min_size, _arguments.MAX_SIZES)
         self._keep(
             min_size=tuple(_arguments.side("min_size", size) for size in sizes),
             max_size=None if self.max_size is None else _arguments.side("max_size", self.max_size),

@@ -129,6 +129,13 @@ def compared(device, source, steps=(), epochs=1, workers=2, **options):
     return loader
 
 
+def test_a_size_for_each_batch_equals_the_cpus(device, torch):
+    compared(device, SOURCE, [T.BatchResize([(8, 8), (20, 24), (33, 9)])], epochs=2)
+    sampler = rf.samplers.AspectBuckets(SOURCE, [(24, 24), (16, 40), (12, 48)], 3)
+    options = {"batch_size": None, "shuffle": False, "fields": ["image", "crop_top_left"]}
+    compared(device, SOURCE, [T.ResizeToBucket(crop="random")], sampler=sampler, **options)
+
+
 def test_drafts_equal_the_cpus(device, torch):
     compared(device, rf.Images(FILES, draft=True), [T.RandomResizedCrop(12)])
 

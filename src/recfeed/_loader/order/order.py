@@ -124,7 +124,8 @@ class Order:
                 start += runs[-1].rows
             parts = [self._indices(its, first, first + rows) for its, first, rows in runs]
             indices = parts[0] if len(parts) == 1 else np.concatenate(parts)
-            yield BatchRequest(indices, runs, end, spares, is_blank)
+            bucket = (0, 0) if self.sampler is None else self.sampler._bucket_of(indices[0])
+            yield BatchRequest(indices, runs, end, spares, is_blank, epoch, bucket)
 
     def step_ends(self, epoch: int, position: int) -> Iterator[int]:
         """The position after each step of `epoch` from `position` on."""

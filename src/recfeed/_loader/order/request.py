@@ -35,6 +35,8 @@ class BatchRequest:
         spares: samples that stand by in case all of its own fail, since on several ranks no step
             may be left out.
         is_blank: the batch is all padding, and its one sample only shows the shapes.
+        epoch: in which it is delivered.
+        bucket: the height and width that the sampler chose for it, or zeros.
         held: the samples' bytes, if they were read ahead.
         host_rows: rows that a GPU could not decode, and that the host is to render.
         worker: the only worker process that may build it.
@@ -45,6 +47,8 @@ class BatchRequest:
     end: int = 0
     spares: Sequence[int] = ()
     is_blank: bool = False
+    epoch: int = 0
+    bucket: tuple[int, int] = (0, 0)
     held: Located | None = None
     host_rows: Sequence[int] = ()
     worker: int | None = None

@@ -64,7 +64,7 @@ class UserSamplerOrder(Order):
                 Run(epoch, position + start, len(own)),
             )
             position += end
-            yield BatchRequest(indices, [run], position, spares, is_blank=start == stop)
+            yield BatchRequest(indices, [run], position, spares, start == stop, epoch)
 
     def rolled_into(self, epoch: int) -> int:
         return len(self.carried.get(epoch, ()))

@@ -55,7 +55,6 @@ class TorchRequest(BatchRequest):
     """
 
     keys: Any = ()
-    epoch: int = 0
     number: int = 0
     shared_seed: int | None = None
 
