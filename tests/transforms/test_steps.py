@@ -97,7 +97,8 @@ def test_a_misspelt_argument_is_named(make):
 def test_a_bad_argument_is_refused_by_name(make):
     required, _, bad = STEPS[make]
     for name in inspect.signature(make).parameters:
-        for value in [*bad.get(name, []), "many", math.nan, math.inf, object(), [[1, 2]], 1j]:
+        nested = [[[1, 2]]] if name == "sizes" else [[1, 2]]
+        for value in [*bad.get(name, []), "many", math.nan, math.inf, object(), nested, 1j]:
             with pytest.raises(rf.ConfigError, match=None if name == "transforms" else name):
                 make(**{**required, name: value})
 
