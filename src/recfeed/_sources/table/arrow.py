@@ -159,7 +159,7 @@ class _ArrowSeries(Series):
     def numbers(self) -> Numeric | None:
         if self.kind not in ("integers", "reals", "arrays", "pixels"):
             return None
-        column, shape = self._table.read(self._name).cast(self._type), []
+        column, shape = self._table.read(self._name).cast(self._type), list[int]()
         is_missing = column.is_null(nan_is_null=True).to_numpy()
         column = column.filter(~is_missing) if is_missing.any() else column
         while _is_list(column.type):

@@ -167,7 +167,7 @@ def _value_frame(items: Iterable[tuple[Any, Any]]) -> Frame:
 def _values(name: str, given: Any) -> NDArray[Any] | list[Any]:
     validate.require_ordered(f"The column {name!r}", given)
     is_single = getattr(given, "ndim", 1) == 0 or isinstance(given, (str, bytes, Mapping))
-    if is_single or not isinstance(given, Iterable):
+    if is_single or not hasattr(given, "__iter__"):
         raise ConfigError(
             f"The column {name!r} is one {type(given).__name__}, but it must be a list or an array "
             "with a value for each row."
