@@ -133,6 +133,22 @@ def test_a_zip_is_packed_and_indexed(on_ray, tmp_path):
     assert [each.tables for each in on_ray.index(path)] == [7]
 
 
+def test_a_table_is_read_checked_indexed_and_packed(on_ray, tmp_path):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    table, labels = pa.table({"image": IMAGES, "label": list("bababab")}), [1, 0, 1, 0, 1, 0, 1]
+    pq.write_table(table[:4], tmp_path / "a.parquet")
+    pq.write_table(table[4:], tmp_path / "b.parquet")
+    assert [each.tables for each in on_ray.index(tmp_path)] == [4, 3]
+    assert on_ray.check(tmp_path).bad == 0
+    for source in (rf.open(tmp_path), rf.open(table)):
+        assert [row["target"] for row in on_ray.read(source, [T.Resize(8)]).take_all()] == labels
+    on_ray.pack(tmp_path, tmp_path / "out.rec")
+    packed = rf.open(tmp_path / "out.rec")
+    assert [packed.read(n) for n in range(7)] == list(zip(IMAGES, labels, strict=True))
+
+
 def test_index_gives_each_of_several_tars_its_files(on_ray, tmp_path):
     write_shards(tmp_path, IMAGES, 4)
     done = on_ray.index([tmp_path, write_rec(tmp_path / "other.rec", IMAGES)])

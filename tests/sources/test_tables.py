@@ -294,6 +294,14 @@ def test_arrays_get_the_same_draws_as_files():
     np.testing.assert_array_equal(table[5][0], pixels[5])
 
 
+def test_draft_leaves_arrays_as_they_are():
+    data = {"image": picture(64, 64)[None]}
+    ours, plain = (
+        whole_batch(rf.Table(data, draft=d), [T.Resize(8)]).images for d in (True, False)
+    )
+    np.testing.assert_array_equal(ours, plain)
+
+
 def test_pictures_of_several_sizes():
     palette = Image.fromarray(picture(5, 9)).quantize(7)
     source = rf.Table({"image": [picture(8, 6), palette, None]})

@@ -136,6 +136,11 @@ def test_a_size_for_each_batch_equals_the_cpus(device, torch):
     compared(device, SOURCE, [T.ResizeToBucket(crop="random")], sampler=sampler, **options)
 
 
+def test_arrays_of_pixels_equal_the_cpus(device, torch):
+    source = rf.Table({"image": np.stack([picture(32, 32, seed) for seed in range(9)])})
+    compared(device, source, [T.RandomCrop(32, padding=4), T.RandomHorizontalFlip()])
+
+
 def test_drafts_equal_the_cpus(device, torch):
     compared(device, rf.Images(FILES, draft=True), [T.RandomResizedCrop(12)])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 from bisect import bisect_right
@@ -95,6 +96,7 @@ class Table(StoredSource):
         self._table_parts = [TablePart(self, frame, image, self._root) for frame in frames]
         if getattr(first.columns.get(self._image_field), "kind", None) == "pixels":
             self._chunk_type = PixelChunk
+            self._decoding = dataclasses.replace(self._decoding, draft=False)  # it is for JPEGs
             self._indexed_images()  # which refuses a wrong shape or dtype
 
     def __len__(self) -> int:
