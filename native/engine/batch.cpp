@@ -88,19 +88,25 @@ bool Batch::build_row(std::size_t row, Sample& sample, Bytes cached_table, Rende
       if (!value.is_usable() || (value.is_spatial() && spec_->views.empty())) return false;
       if (!value.is_spatial()) cell(field, {0, row}) = value.bytes;
     }
-    for (std::size_t view = 0; view < spec_->views.size(); view++) {
-      if (!build_view({view, row}, sample, cached_table, renderer)) return false;
+    thread_local std::vector<plan::Plan> plans;
+    while (plans.size() < spec_->views.size()) plans.emplace_back(plan::Size{1, 1}, 1);
+    plans.erase(plans.begin() + static_cast<std::ptrdiff_t>(spec_->views.size()), plans.end());
+    for (std::size_t view = 0; view < plans.size(); view++) {
+      if (!plan_view({view, row}, sample, plans[view], renderer)) return false;
     }
+    const auto draw = [&](Bytes table) {
+      return output_->draw_views(row, *image.decoder(), table, plans, renderer);
+    };
+    return !output_ || image.with_table(renderer, cached_table, draw) == Status::ok;
   } catch (const std::exception&) {  // a step's refusal, or a lack of memory
     return false;
   }
-  return true;
 }
 
-bool Batch::build_view(Picture picture, Sample& sample, Bytes cached_table, Renderer& renderer) {
-  thread_local plan::Plan plan({1, 1}, 1);
+// Runs the view's steps, and sets the fields that follow them.
+bool Batch::plan_view(Picture picture, const Sample& sample, plan::Plan& plan, Renderer& renderer) {
   const auto fits = [&] { return plan.height() * plan.width() <= spec_->max_pixels; };
-  Image& image = sample.image;
+  const Image& image = sample.image;
   plan.restart({image.info()->shape.height, image.info()->shape.width}, spec_->channels);
   if (!fits()) return false;
   plan.batch = info_;
@@ -114,10 +120,6 @@ bool Batch::build_view(Picture picture, Sample& sample, Bytes cached_table, Rend
   spec_->views[picture.view].describe(plan, rng);
   if (!fits()) return false;
 
-  const auto draw = [&](Bytes table) {
-    return output_->draw(picture, {*image.decoder(), table, plan}, renderer);
-  };
-  if (output_ && image.with_table(renderer, cached_table, draw) != Status::ok) return false;
   for (std::size_t field = 0; field < sample.values.size(); field++) {
     const Value& value = sample.values[field];
     if (value.is_spatial() &&

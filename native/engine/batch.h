@@ -76,7 +76,7 @@ class Batch {
   };
 
   bool build_row(std::size_t row, Sample& sample, Bytes cached_table, Renderer& renderer);
-  bool build_view(Picture picture, Sample& sample, Bytes cached_table, Renderer& renderer);
+  bool plan_view(Picture picture, const Sample& sample, plan::Plan& plan, Renderer& renderer);
   Rng rng_of(std::size_t row) const;
   std::string& cell(std::size_t field, Picture picture);
   void gather();

@@ -1,13 +1,20 @@
 #include "engine/output.h"
 
-#include "plan/program.h"
-
 namespace rf::engine {
 
 std::size_t Format::bytes_of(Shape shape) const {
   using output::Dtype;
   const std::size_t each = dtype == Dtype::uint8 ? 1 : dtype == Dtype::float32 ? 4 : 2;
   return each * static_cast<std::size_t>(shape.height) * shape.width * shape.channels;
+}
+
+Status Output::draw_views(std::size_t row, const codecs::Decoder& image, Bytes seek_table,
+                          const std::vector<plan::Plan>& plans, Renderer& renderer) noexcept {
+  Status status = Status::ok;
+  for (std::size_t view = 0; view < views && status == Status::ok; view++) {
+    status = draw({view, row}, {image, seek_table, plans[view]}, renderer);
+  }
+  return status;
 }
 
 HostOutput::HostOutput(Format given, std::size_t view_count, std::size_t row_count,
@@ -20,13 +27,27 @@ HostOutput::HostOutput(Format given, std::size_t view_count, std::size_t row_cou
 
 Status HostOutput::draw(Picture picture, const Drawing& drawing, Renderer& renderer) noexcept {
   return ops::attempt([&] {
-    const Shape shape = drawing.plan.shape();
-    if (std::max(shape.height, shape.width) > ops::kMaxSide) return Status::bad_plan;
-    const output::Target target{memory_for(picture, shape), shape, format.dtype,
-                                format.interleaved};
+    const output::Target target = target_for(picture, drawing.plan.shape());
     return renderer.render(drawing.image, drawing.seek_table, drawing.plan.numbers, target,
                            drawing.plan.reduction());
   });
+}
+
+Status HostOutput::draw_views(std::size_t row, const codecs::Decoder& image, Bytes seek_table,
+                              const std::vector<plan::Plan>& plans, Renderer& renderer) noexcept {
+  if (views == 1) return draw({0, row}, {image, seek_table, plans[0]}, renderer);
+  return ops::attempt([&] {
+    std::vector<output::Target> targets;
+    for (std::size_t view = 0; view < views; view++) {
+      targets.push_back(target_for({view, row}, plans[view].shape()));
+    }
+    return renderer.render_views(image, seek_table, plans, targets);
+  });
+}
+
+output::Target HostOutput::target_for(Picture picture, Shape shape) {
+  if (std::max(shape.height, shape.width) > ops::kMaxSide) throw ops::BadPlan{};
+  return {memory_for(picture, shape), shape, format.dtype, format.interleaved};
 }
 
 std::uint8_t* HostOutput::memory_for(Picture picture, Shape shape) {

@@ -27,6 +27,10 @@ class Output {
   // Threads may draw different pictures at once. The latest call for a picture counts.
   [[nodiscard]] virtual Status draw(Picture picture, const Drawing& drawing,
                                     Renderer& renderer) noexcept = 0;
+  // Draws every view of a row, each by its plan.
+  [[nodiscard]] virtual Status draw_views(std::size_t row, const codecs::Decoder& image,
+                                          Bytes seek_table, const std::vector<plan::Plan>& plans,
+                                          Renderer& renderer) noexcept;
 
   const std::size_t views, rows;
   // Of the whole batch, if that could not be allocated. It is then no fault of any one sample.
@@ -54,6 +58,8 @@ class HostOutput final : public Output {
              std::shared_ptr<BufferPool> pool, std::vector<Lease> offered);
 
   Status draw(Picture picture, const Drawing& drawing, Renderer& renderer) noexcept override;
+  Status draw_views(std::size_t row, const codecs::Decoder& image, Bytes seek_table,
+                    const std::vector<plan::Plan>& plans, Renderer& renderer) noexcept override;
 
   // Call these once all is drawn. The first has no memory if nothing was stacked, and the second
   // is by row, or empty if every picture is in the stack.
@@ -69,6 +75,7 @@ class HostOutput final : public Output {
     std::vector<Images> unstacked;
   };
 
+  output::Target target_for(Picture picture, Shape shape);
   std::uint8_t* memory_for(Picture picture, Shape shape);
 
   std::shared_ptr<BufferPool> pool_;

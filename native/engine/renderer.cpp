@@ -3,9 +3,33 @@
 #include <climits>
 #include <numeric>
 
-#include "plan/program.h"
-
 namespace rf::engine {
+namespace {
+
+std::int64_t area(Rect rect) { return std::int64_t{rect.height} * rect.width; }
+
+// Widens `shared` to cover `own` too, unless decoding the two apart takes fewer pixels.
+bool try_to_cover(codecs::Request& shared, const codecs::Request& own) {
+  const Rect a = shared.region, b = own.region;
+  const int top = std::min(a.top, b.top), left = std::min(a.left, b.left);
+  const Rect both{top, left, std::max(a.top + a.height, b.top + b.height) - top,
+                  std::max(a.left + a.width, b.left + b.width) - left};
+  const bool are_alike = shared.reduction == own.reduction && shared.wants_luma == own.wants_luma;
+  if (!are_alike || area(both) > area(a) + area(b)) return false;
+  shared.region = both;
+  return true;
+}
+
+Planes copy_of(const Planes& image, Workspace& workspace) {
+  const Planes copy = workspace.next({image.height, image.width, image.channels});
+  for (int c = 0; c < image.channels; c++) {
+    for (int y = 0; y < image.height; y++)
+      std::copy_n(image.row(c, y), image.width, copy.row(c, y));
+  }
+  return copy;
+}
+
+}  // namespace
 
 Renderer& Renderer::of_thread(Isa isa) {
   thread_local std::unique_ptr<Renderer> renderers[kIsaCount];
@@ -27,20 +51,60 @@ Status Renderer::render(const codecs::Decoder& image, Bytes seek_table, const op
     Planes planes;
     const Status decoded =
         image.decode({program.needed, seek_table, program.wants_luma, reduction}, scratch_, planes);
-    if (decoded != Status::ok) return decoded;
-    Workspace& workspace = scratch_.workspace;
-    ops::Context context{isa(), workspace};
-    for (const auto& operation : program.operations) planes = operation->apply(planes, context);
-    if (program.writer) {
-      program.writer->write(planes, target, isa());
-    } else {
-      output::write(planes, program.scaling, target, isa(), workspace);
-    }
-    for (const auto& patch : program.patches) output::overwrite(patch, target, isa(), workspace);
-    return Status::ok;
+    if (decoded == Status::ok) run(program, planes, target);
+    return decoded;
   });
   scratch_.trim();
   return status;
+}
+
+Status Renderer::render_views(const codecs::Decoder& image, Bytes seek_table,
+                              const std::vector<plan::Plan>& plans,
+                              const std::vector<output::Target>& targets) noexcept {
+  const Status status = ops::attempt([&] {
+    std::vector<ops::Program> programs;
+    // Each region that is decoded, and the views that it serves.
+    std::vector<std::pair<codecs::Request, std::vector<std::size_t>>> groups;
+    for (std::size_t view = 0; view < plans.size(); view++) {
+      const int reduction = plans[view].reduction();
+      const ops::Program& program =
+          programs.emplace_back(ops::compile(plans[view].numbers, image.shape_at(reduction),
+                                             targets[view].dtype, targets[view].shape));
+      const codecs::Request own{program.needed, seek_table, program.wants_luma, reduction};
+      std::size_t group = 0;
+      while (group < groups.size() && !try_to_cover(groups[group].first, own)) group++;
+      if (group == groups.size()) groups.push_back({own, {}});
+      groups[group].second.push_back(view);
+    }
+    for (const auto& [request, views] : groups) {
+      Planes decoded;
+      if (const Status result = image.decode(request, scratch_, decoded); result != Status::ok)
+        return result;
+      std::swap(scratch_.workspace, shared_);
+      for (const std::size_t view : views) {
+        Rect own = programs[view].needed;
+        own.top -= request.region.top;
+        own.left -= request.region.left;
+        run(programs[view], copy_of(decoded.view(own), scratch_.workspace), targets[view]);
+      }
+    }
+    return Status::ok;
+  });
+  scratch_.trim();
+  shared_.trim();
+  return status;
+}
+
+void Renderer::run(const ops::Program& program, Planes planes, const output::Target& target) {
+  Workspace& workspace = scratch_.workspace;
+  ops::Context context{isa(), workspace};
+  for (const auto& operation : program.operations) planes = operation->apply(planes, context);
+  if (program.writer) {
+    program.writer->write(planes, target, isa());
+  } else {
+    output::write(planes, program.scaling, target, isa(), workspace);
+  }
+  for (const auto& patch : program.patches) output::overwrite(patch, target, isa(), workspace);
 }
 
 Status Renderer::move_mask(const Mask& mask, const std::vector<plan::Move>& moves,

@@ -5,6 +5,7 @@
 #include "kernels/output/transfer.h"
 #include "plan/op.h"
 #include "plan/plan.h"
+#include "plan/program.h"
 
 namespace rf::engine {
 
@@ -34,12 +35,22 @@ class Renderer {
                               const ops::OpList& plan, const output::Target& target,
                               int reduction = 1) noexcept;
 
+  // Renders each plan into its target. Where the regions that they need overlap, the image is
+  // decoded once for them.
+  [[nodiscard]] Status render_views(const codecs::Decoder& image, Bytes seek_table,
+                                    const std::vector<plan::Plan>& plans,
+                                    const std::vector<output::Target>& targets) noexcept;
+
   // Takes a mask through `moves` by nearest neighbour. `out` has room for the result.
   [[nodiscard]] Status move_mask(const Mask& mask, const std::vector<plan::Move>& moves,
                                  std::uint8_t* out) noexcept;
 
  private:
+  // `planes` are the part of the image that the program needs, and may be overwritten.
+  void run(const ops::Program& program, Planes planes, const output::Target& target);
+
   codecs::Scratch scratch_;
+  Workspace shared_;  // holds decoded pixels while several views use them
 };
 
 }  // namespace rf::engine
