@@ -33,6 +33,7 @@ class Job(NamedTuple):
         images: how many there are in an epoch.
         imports: the modules to import before the clock starts, beside recfeed and torch.
         one_pass: whether users see each image only once, so that later epochs do not matter.
+        set_up: what every contender needs once, whatever the size of the data. It is not timed.
     """
 
     prepare: Callable[[Path, list[Path]], None]
@@ -40,6 +41,7 @@ class Job(NamedTuple):
     images: int
     imports: tuple[str, ...] = ()
     one_pass: bool = False
+    set_up: Callable[[], object] = lambda: None
 
 
 def all_jobs():
@@ -81,6 +83,7 @@ def measure(job, contender, args):
     for name in ("recfeed.transforms", "torch", *job.imports):
         importlib.import_module(name)
     sys.modules["torch"].set_num_threads(1)
+    job.set_up()
     gc.collect()
 
     def epoch():

@@ -348,7 +348,7 @@ def test_a_meta_file_of_version_1_is_read(tmp_path):
         ("{", "not JSON"),
         ("[" * 100_000, "not JSON"),
         ("[]", "not a .meta file"),
-        ('{"version": 2}', "newer recfeed"),
+        ('{"version": 3}', "newer recfeed"),
         ('{"version": 1, "classes": "ab"}', "not a list"),
         ('{"version": 1, "labels": []}', "unknown value"),
         ('{"version": 1, "samples": 9, "bytes": 9, "classes": ["a", "b"]}', "stale"),

@@ -208,8 +208,8 @@ class ImageBuilder(BatchBuilder):
         """Whether the engine's values need no look at each row."""
         if self.fields and self.fields.picked_names:
             return False
-        for name, column in schema.fields.items():
-            if column.kind in ("text", "other") and SampleFault in map(type, values[name]):
+        for name in schema.fields:
+            if type(values[name]) is list and SampleFault in map(type, values[name]):
                 return False
         if self.pipeline.encoder:
             return schema.fields[TARGET].kind == "objects"

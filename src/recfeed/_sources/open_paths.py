@@ -106,6 +106,8 @@ def _agree_on_targets(parts: dict[str, StoredSource]) -> None:
     for path, source in parts.items():
         labels = getattr(source, "_labels", None)
         kind = "class" if labels is None else f"{labels.kind} of {labels.width or ''}"
+        if stored := getattr(source, "_stored_target", None):
+            kind = f"the field {stored}"
         kinds[kind.removesuffix(" of ")] = path
     if len(kinds) > 1:
         listing = " but ".join(f"{printable(path)} has {kind!r}" for kind, path in kinds.items())

@@ -17,7 +17,7 @@ from recfeed._sources.splits import is_split
 from recfeed._sources.table import folder_layout
 from recfeed._sources.tar import parser
 
-COMPANION_SUFFIXES = (".idx", ".seek", ".meta", ".toc", ".rows")
+COMPANION_SUFFIXES = (".idx", ".seek", ".meta", ".toc", ".rows", ".fields")
 _MAX_NAMES = 6
 # By which a `datasets.Dataset`, a pandas table and an Arrow table are known without importing them.
 _OF_TABLES = (("features", "cache_files"), ("columns", "iloc"), ("columns", "__arrow_c_stream__"))

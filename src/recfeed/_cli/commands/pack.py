@@ -40,6 +40,12 @@ _LISTED = 8  # files shown to a person
     metavar="Q",
     help="The quality of re-encoded JPEGs. By default 95.",
 )
+@click.option(
+    "--fields",
+    callback=lambda _, __, text: None if text is None else list(filter(None, text.split(","))),
+    metavar="NAME,...",
+    help="Keep only these fields besides the image and the target.",
+)
 @click.option("--shuffle", is_flag=True, help="Write the samples in a random order.")
 @click.option("--seed", type=int, default=0, metavar="N", help="Random seed to shuffle and split.")
 @click.option("--val", help="Hold this much out, as OUT_val.rec.", **_SHARE)
@@ -66,7 +72,8 @@ def pack(
     """Write SOURCE, which is anything that recfeed can open, as OUT.rec. MXNet can read it.
 
     Beside it go an .idx, a .seek file and a .meta file with the class names. Images keep their
-    bytes unless an option changes them. The files appear only when all are whole.
+    bytes unless an option changes them. Captions and other fields are kept. The files appear only
+    when all are whole.
 
     \b
     Examples:

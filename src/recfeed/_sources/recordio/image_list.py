@@ -15,7 +15,7 @@ from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.columns import Column
 from recfeed._sources.files import FileSource
 from recfeed._sources.issues import SampleLocation
-from recfeed._sources.recordio import catalogue, lst, meta
+from recfeed._sources.recordio import catalogue, fields, lst, meta
 from recfeed._sources.recordio.labelled import LabelledSource
 from recfeed._sources.recordio.labels import LabelColumn, Labels, Stored
 from recfeed._sources.strings import Strings
@@ -59,6 +59,10 @@ class ImageList(FileSource, LabelledSource):
         self._set_files(folder, _as_meant(_as_stored(paths, storage, folder), storage, folder))
         told = meta.read(renamed(name, "", ".meta"), len(paths), storage=storage)
         self.classes = self.classes or told.classes
+        self._take_fields(told.fields, labels != "auto")
+        if told.fields:
+            beside = storage.file(renamed(name, "", fields.LIST_SUFFIX))
+            self._listed_fields = fields.listed(beside, self._keys.tolist())
         labels = told.labels if labels == "auto" else labels
         if labels == "auto" and lst.has_second_index(listing):
             raise FormatError(
@@ -82,8 +86,11 @@ class ImageList(FileSource, LabelledSource):
         values = self._values[self._bounds[index] : self._bounds[index + 1]]
         return float(values[0]) if len(values) == 1 else values
 
-    def _field_column(self, name: str) -> Column:
+    def _label_column(self) -> Column:
         return LabelColumn(self._labels, len(self._keys), (self._values, self._bounds))
+
+    def _packed_column(self, name: str, kind: str) -> Column:
+        return fields.PackedField(name, kind, len(self._keys), self._listed_fields)
 
     def _location(self, index: int) -> SampleLocation:
         line = str(self._path), int(self._lines[index])

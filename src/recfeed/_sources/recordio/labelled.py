@@ -1,9 +1,12 @@
-"""What a `.rec` and a `.lst` share: stored numbers as labels, which a `.meta` file names."""
+"""What a `.rec` and a `.lst` share: stored numbers as labels, and fields. A `.meta` names both."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from recfeed._core.errors import ConfigError, printable
+from recfeed._sources.base import OWN_COLUMN, TARGET
+from recfeed._sources.columns import Column
 from recfeed._sources.recordio import meta
 from recfeed._sources.recordio.labels import Labels
 from recfeed._sources.stored import StoredSource
@@ -13,6 +16,44 @@ class LabelledSource(StoredSource):
     _path: str
     _labels: Labels
     _stored_classes: Sequence[str] | None = None  # the names of the numbers in the file
+    _packed: meta.PackedFields | None = None
+
+    def _label_column(self) -> Column:
+        raise NotImplementedError
+
+    def _packed_column(self, name: str, kind: str) -> Column:
+        raise NotImplementedError
+
+    def _take_fields(self, packed: meta.PackedFields | None, wants_labels: bool) -> None:
+        """With `wants_labels` the target is the stored label, even if a field was the target."""
+        if packed and packed.stores_target and wants_labels:
+            packed = meta.PackedFields(packed.kinds, "", False)
+        if packed and packed.stores_target and self.classes is not None:
+            raise ConfigError(
+                f"`classes` is for class numbers, but the target of {printable(self._path)} is "
+                f"its field {printable(packed.target)!r}. Leave it out, or give it when packing."
+            )
+        if packed:
+            self._packed, self._target_field = packed, packed.target
+
+    def _field_kinds(self) -> dict[str, str]:
+        packed = self._packed
+        if not packed or self._runs_user_code() or self._decodes_itself():
+            return super()._field_kinds()
+        target = {packed.target: self._field_column(TARGET).kind}
+        return packed.kinds | (target if packed.target in packed.kinds else {})
+
+    def _field_column(self, name: str) -> Column:
+        packed = self._packed
+        if not packed or (name == TARGET and not packed.stores_target):
+            return self._label_column()
+        name = packed.target if name == TARGET else name.removeprefix(OWN_COLUMN)
+        return self._packed_column(name, packed.kinds[name])
+
+    @property
+    def _stored_target(self) -> str | None:
+        """The name of the target, if that is a field and not the label."""
+        return self._packed.target if self._packed and self._packed.stores_target else None
 
     def _name_classes(self, told: meta.Meta, is_given: bool, meta_of: Callable[[str], str]) -> None:
         """Number the labels by the user's `classes`, or else as the sibling splits do."""

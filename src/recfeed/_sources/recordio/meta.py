@@ -15,32 +15,42 @@ from recfeed._sources import splits
 from recfeed._sources.classes import shared_list
 from recfeed._sources.lazy import Numerals
 
-VERSION = 1
+VERSION = 2  # for a set with fields. Any other is still written as version 1.
 MAX_BYTES = 256 << 20  # several million names
 MAX_IDENTITIES = 2**32
 UNPACKED_LIST = "unpacked.lst"  # a folder that holds one is opened by it
 KINDS = ("auto", "class", "float", "vector", "boxes")  # of labels
 
 
+class PackedFields(NamedTuple):
+    """The fields of a set whose samples hold more than an image and a label."""
+
+    kinds: dict[str, str]  # as the source's `fields`
+    target: str  # the name of the field that is the target
+    stores_target: bool  # whether that is stored among the fields, and not as the label
+
+
 class Meta(NamedTuple):
-    """The content of a `.meta` file. Each field stands in for the source's option of that name."""
+    """The content of a `.meta` file. The first three stand in for the source's options."""
 
     classes: Sequence[str] | None = None
     labels: str = "auto"
     normalized: bool = True
+    fields: PackedFields | None = None
 
 
 def text(meta: Meta, samples: int | None = None, size: int | None = None) -> bytes:
     """Encode `meta`. The `.rec`'s `samples` and `size` let a reader notice that it was replaced."""
     is_numbered = isinstance(meta.classes, Numerals)
     fields = {
-        "version": VERSION,
+        "version": VERSION if meta.fields else 1,
         "samples": samples,
         "bytes": size,
         "labels": meta.labels,
         "normalized": meta.normalized,
         "classes": None if meta.classes is None or is_numbered else list(meta.classes),
         "identities": len(meta.classes or ()) if is_numbered else None,
+        "fields": meta.fields and meta.fields._asdict(),
     }
     given = {name: value for name, value in fields.items() if value is not None}
     # A name that came from a file name which is not UTF-8 is written as JSON's own escape.
@@ -131,6 +141,8 @@ def _checked(path: str, fields: dict[str, Any]) -> Meta:
     meta = Meta(**{name: fields[name] for name in Meta._fields if name in fields})
     if meta.labels not in KINDS or not isinstance(meta.normalized, bool):
         raise FormatError(f'{path} has an unknown value for "labels" or "normalized".')
+    if meta.fields is not None:
+        meta = meta._replace(fields=_packed_fields(path, meta.fields))
     names = meta.classes
     if names is not None and not (isinstance(names, list) and set(map(type, names)) == {str}):
         raise FormatError(f'{path} has "classes" that are not a list of names.')
@@ -139,3 +151,17 @@ def _checked(path: str, fields: dict[str, Any]) -> Meta:
     if type(count) is not int or not 0 < count <= MAX_IDENTITIES:
         raise FormatError(f'{path} has "identities" that are not 1 to {MAX_IDENTITIES:,}.')
     return meta._replace(classes=Numerals(count))
+
+
+def _packed_fields(path: str, given: Any) -> PackedFields:
+    if isinstance(given, dict):
+        kinds, target, stores_target = map(given.get, PackedFields._fields)
+        if (
+            isinstance(kinds, dict)
+            and all(isinstance(kind, str) for kind in kinds.values())
+            and isinstance(target, str)
+            and isinstance(stores_target, bool)
+            and (target in kinds or not stores_target)
+        ):
+            return PackedFields(kinds, target, stores_target)
+    raise FormatError(f'{path} has "fields" that are not as recfeed writes them.')

@@ -21,6 +21,7 @@ from recfeed._sources.columns import Column, Ranges
 from recfeed._sources.issues import SampleLocation
 from recfeed._sources.lazy import Numerals
 from recfeed._sources.recordio import catalogue, faces, meta, rec
+from recfeed._sources.recordio.fields import PackedField
 from recfeed._sources.recordio.idx import Index
 from recfeed._sources.recordio.labelled import LabelledSource
 from recfeed._sources.recordio.labels import LabelColumn, Labels, Stored, is_class
@@ -83,7 +84,7 @@ class RecordIO(LabelledSource):
     """The image records of a `.rec` file, in the order of its index.
 
     Of a face set in one of InsightFace's layouts only the images are samples, each with its
-    identity as its class.
+    identity as its class. A set that `pack` wrote has the fields of its source.
 
     Args:
         path: the file, or a folder with a `train.rec` or with only one `.rec`.
@@ -151,6 +152,7 @@ class RecordIO(LabelledSource):
         count, size = len(self._index), self._file.size
         told = meta.read(beside(name, ".meta"), count, size, storage, self._is_intact)
         self.classes = self.classes or told.classes
+        self._take_fields(told.fields, labels != "auto")
         labels = told.labels if labels == "auto" else labels
         self._choose_labels(name, labels, normalized and (told.normalized or labels != "boxes"))
         self._name_classes(told, has_classes, lambda other: beside(other, ".meta"))
@@ -161,14 +163,17 @@ class RecordIO(LabelledSource):
     def _image_column(self, seek: Any) -> Column:
         return Records(self._file, self._index, seek)
 
-    def _field_column(self, name: str) -> Column:
+    def _label_column(self) -> Column:
         return LabelColumn(self._labels, len(self._index))
+
+    def _packed_column(self, name: str, kind: str) -> Column:
+        return PackedField(name, kind, len(self._index))
 
     def _targets_array(self) -> NDArray[Any] | None:
         kind, count = self._labels.kind, self._labels.class_count
         if kind not in ("class", "float") or self._labels.renumbering or self._runs_user_code():
             return None
-        if len(self) != len(self._index):  # a subclass has its own
+        if len(self) != len(self._index) or self._stored_target:  # a subclass has its own length
             return None
         self._targets([0])  # raises if the file was replaced
         stored = self._first_labels()

@@ -19,6 +19,7 @@ from recfeed._core.targets import SpatialTargets
 from recfeed._loader.builder import CHUNK_SAMPLES
 from recfeed._sources.base import TARGET, Source
 from recfeed._sources.chunk import CHANNELS, Chunk
+from recfeed._sources.other_fields import MAX_FIELDS, first_damage, other_fields, read_fields
 from recfeed._tools.check import jpeg
 from recfeed._tools.check.problems import ProblemList, of_sample
 from recfeed._tools.check.targets import TargetCounts
@@ -82,6 +83,7 @@ class _RangeChecker:
     def encoded(self, indices: list[int]) -> None:
         chunk = self._source._fetch(indices)
         found, targets = inspect(chunk), chunk.values[TARGET]
+        self._check_fields(chunk, indices)
         sizes = {}
         for slot, (_, height, width, orientation, _) in enumerate(chunk.probes):
             if slot not in chunk.faults:
@@ -129,6 +131,17 @@ class _RangeChecker:
         result.digests[row] = int.from_bytes(digest.digest()[:8], "little") or 1
         result.label_codes[row] = self._label_codes([index], [target])[0]
         result.totals.sizes[pixels.shape[0], pixels.shape[1]] += 1
+
+    def _check_fields(self, chunk: Chunk, indices: list[int]) -> None:
+        """A missing text is only odd, since the sample serves a loader that does not ask for it."""
+        kinds = other_fields(self._source)
+        names = [name for name, kind in kinds.items() if kind in ("text", "other")][:MAX_FIELDS]
+        for slot, values in enumerate(read_fields(self._source, names, indices)):
+            if fault := first_damage(values):
+                chunk.faults.setdefault(slot, fault)
+            for name, value in values.items() if slot not in chunk.faults else ():
+                if type(value) is SampleFault and kinds[name] == "text":
+                    self._add("odd_label", value.reason, indices[slot])
 
     def _label_codes(self, indices: list[int], targets: list[Any]) -> list[float]:
         label_codes, oddities = self._result.totals.target_counts.count(

@@ -7,7 +7,7 @@ import functools
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from recfeed._sources import open_paths
 from recfeed._sources.base import Source
 from recfeed._sources.open_paths import are_paths, is_table
 from recfeed._tools.pack import codec
+from recfeed._tools.pack.fields import chosen_fields
 from recfeed._tools.pack.recoder import Recoder
 from recfeed._tools.pack.records import PackJob, PackResult, RecordMaker
 from recfeed._tools.pack.samples import (
@@ -71,6 +72,7 @@ def pack(
     resize: int | None = None,
     encoding: str | None = None,
     quality: int | None = None,
+    fields: Iterable[str] | None = None,
     shuffle: bool = False,
     seed: int = 0,
     val: float = 0,
@@ -93,6 +95,7 @@ def pack(
         encoding: "jpeg" or "png" converts images of any other format. By default a resized JPEG
             stays a JPEG, and any other resized image becomes a PNG.
         quality: The quality of the JPEGs that are encoded, from 1 to 100. The default is 95.
+        fields: The fields to keep besides the image and the target. By default all are kept.
         shuffle: Write the samples in a random order.
         seed: The random seed for shuffling, for splitting and for the source's own code.
         val: The fraction to hold out. The files are then NAME_train.rec and NAME_val.rec.
@@ -117,6 +120,7 @@ def pack_by(
     resize: int | None,
     encoding: str | None,
     quality: int | None,
+    fields: Iterable[str] | None,
     shuffle: bool,
     seed: int,
     val: float,
@@ -134,6 +138,7 @@ def pack_by(
     source = _source_of(source)
     if not len(source):
         raise ConfigError("The source is empty: there is nothing to pack.")
+    packed = chosen_fields(source, fields)
     advance = advancing(progress, len(source))
     outputs = layout.outputs(len(source))
     paths, superseded = [output.path for output in outputs], layout.superseded(outputs)
@@ -144,7 +149,7 @@ def pack_by(
             )
 
     files, recoded, log = {}, 0, SampleLog()
-    maker, jobs = RecordMaker(source, recoder, layout.seed), _JobQueue(source, outputs)
+    maker, jobs = RecordMaker(source, recoder, layout.seed, packed), _JobQueue(source, outputs)
     with (
         writing_sets(paths, overwrite, superseded) as sets,
         contextlib.closing(run(maker, jobs)) as results,
@@ -159,7 +164,7 @@ def pack_by(
                     advance(result.samples)
                 if not writer.count:
                     raise all_bad_error(path, log)
-                files[path], writer.meta = writer.count, meta_of(source, log)
+                files[path], writer.meta = writer.count, meta_of(source, log, packed)
     warn_about(source, log, layout.path)
     return Packed(files, recoded, log.errors)
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from recfeed._core.errors import SampleFault
 from recfeed._sources.base import Source
-from recfeed._sources.recordio import rec
+from recfeed._sources.recordio import fields, rec
+from recfeed._sources.recordio.meta import PackedFields
 from recfeed._tools.check.samples import decode
 from recfeed._tools.pack.recoder import Recoder
 from recfeed._tools.pack.samples import Sample, SampleLog, label_of, read_samples
@@ -37,10 +38,11 @@ class RecordMaker:
     source: Source
     recoder: Recoder
     seed: int
+    packed: PackedFields | None
 
     def __call__(self, job: PackJob) -> PackResult:
         source = self.source
-        samples, log = read_samples(source, job.indices, self.seed)
+        samples, log = read_samples(source, job.indices, self.seed, self.packed)
         class_count = None if source.classes is None else len(source.classes)
         records, recoded = [], 0
         for index, key, sample in zip(job.indices, job.keys, samples, strict=True):
@@ -49,12 +51,15 @@ class RecordMaker:
                     raise sample
                 made = self.recoder.apply(sample, source._decoding)
                 entry = self._entry(made, is_new=made is not sample)
-                payload = rec.pack(label_of(made, class_count, log), key, made.encoded)
+                label, id2 = label_of(made, class_count, log), fields.second_id(made.encoded)
+                payload = rec.pack(
+                    label, key, made.encoded + made.fields, id2 if made.fields else 0
+                )
                 records.append(_record(key, payload, entry))
                 recoded += made is not sample
             except SampleFault as fault:
                 log.errors.append(source._error(index, fault))
-        read = sum(len(sample.encoded) for sample in samples if isinstance(sample, Sample))
+        read = sum(len(own.encoded) + len(own.fields) for own in samples if isinstance(own, Sample))
         return PackResult(records, recoded, read, log)
 
     def _entry(self, sample: Sample, is_new: bool) -> bytes:

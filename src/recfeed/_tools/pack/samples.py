@@ -19,11 +19,12 @@ from recfeed._sources.base import TARGET, Source, Subset
 from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._sources.coco.source import COCO
 from recfeed._sources.columns import Column
-from recfeed._sources.issues import location_text, quoted
+from recfeed._sources.issues import location_text
 from recfeed._sources.joined import Joined
-from recfeed._sources.recordio import box_labels
+from recfeed._sources.other_fields import first_damage, other_fields, read_fields
+from recfeed._sources.recordio import box_labels, fields
 from recfeed._sources.recordio.image_list import ImageList
-from recfeed._sources.recordio.meta import Meta
+from recfeed._sources.recordio.meta import Meta, PackedFields
 from recfeed._sources.recordio.source import RecordIO
 from recfeed._tools.writer.record_writer import box_label, rounding_of, stored_label
 
@@ -47,6 +48,7 @@ class Sample:
     height: int = 0
     width: int = 0
     among: Column | None = None  # its set's images, which tell the scale of a dark 16-bit one
+    fields: bytes = b""  # as they are stored
 
     def chunk(self, decoding: Decoding) -> Chunk:
         chunk = Chunk.of([in_memory(self.encoded)], decoding)
@@ -84,16 +86,30 @@ class SampleLog:
 
 
 def read_samples(
-    source: Source, indices: list[int], seed: int
+    source: Source, indices: list[int], seed: int, packed: PackedFields | None
 ) -> tuple[list[Sample | SampleFault], SampleLog]:
     chunk = _fetch(source, indices, seed)
+    names = [name for name in other_fields(source) if name in packed.kinds] if packed else []
+    values = read_fields(source, names, indices)
     samples: list[Sample | SampleFault] = []
     for slot, index in enumerate(indices):
         try:
-            samples.append(chunk.faults.get(slot) or _sample(source, index, chunk, slot))
+            if found := chunk.faults.get(slot) or first_damage(values[slot]):
+                raise found
+            sample = _sample(source, index, chunk, slot)
+            samples.append(_with_fields(sample, values[slot], packed) if packed else sample)
         except SampleFault as fault:
             samples.append(fault)
     return samples, SampleLog(warnings=source._chunk_warnings(chunk, indices))
+
+
+def _with_fields(sample: Sample, values: dict[str, Any], packed: PackedFields) -> Sample:
+    """A field that the sample lacks stays missing."""
+    values = {name: value for name, value in values.items() if type(value) is not SampleFault}
+    if packed.stores_target:
+        values[packed.target], sample.target, sample.numbers = sample.target, -1, None
+    sample.fields = fields.encoded(values)
+    return sample
 
 
 def _fetch(source: Source, indices: list[int], seed: int) -> Chunk:
@@ -252,24 +268,19 @@ def all_bad_error(path: str, log: SampleLog) -> FormatError:
     )
 
 
-def meta_of(source: Source, log: SampleLog) -> Meta:
+def meta_of(source: Source, log: SampleLog, packed: PackedFields | None) -> Meta:
     kinds = {"float"} if log.kinds == {"class", "float"} else log.kinds
     return Meta(
         source.classes,
         min(kinds) if len(kinds) == 1 else "auto",
         all(map(has_fractions, _leaf_sources(source))),
+        packed,
     )
 
 
 def warn_about(source: Source, log: SampleLog, path: str) -> None:
     for _, message in sorted(log.warnings.items()):
         warn(message)
-    lost = [name for name, kind in source._field_kinds().items() if kind != "image"]
-    if lost and source._target_field not in lost:
-        warn(
-            f"{path} has only the images, since they have no target and a .rec has no other "
-            f"fields, such as {quoted(lost[0])}. To keep a label, name its column as the target."
-        )
     if log.first_rounded:
         index, change = log.first_rounded
         warn(

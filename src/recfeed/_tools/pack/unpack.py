@@ -17,7 +17,8 @@ from recfeed._core.threads import on_threads
 from recfeed._loader.builder import CHUNK_SAMPLES
 from recfeed._sources import pillow
 from recfeed._sources.base import Source
-from recfeed._sources.recordio import meta
+from recfeed._sources.recordio import fields, meta
+from recfeed._tools.pack.fields import chosen_fields
 from recfeed._tools.pack.recoder import Recoder, alters_pictures
 from recfeed._tools.pack.samples import (
     SampleLog,
@@ -33,6 +34,7 @@ from recfeed._tools.writer.sets import staged_into, sync
 _READERS = 4  # as a rule nothing is decoded, so more would only hold memory
 _STAGE = ".unpacking"
 _META = meta.UNPACKED_LIST + ".meta"
+_FIELDS = meta.UNPACKED_LIST + fields.LIST_SUFFIX
 _SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "JPEG2000": ".jp2"}
 _MAX_NAME = 48  # characters, of up to 4 bytes each
 
@@ -49,6 +51,7 @@ class _ImageFile(NamedTuple):
     suffix: str
     labels: str  # as written in the list
     number: int | None  # its class, if the target is one
+    fields: bytes
 
 
 def unpack(source: Source, folder: str, on_error: str, advance: Callable[[int], None]) -> Unpacked:
@@ -57,10 +60,12 @@ def unpack(source: Source, folder: str, on_error: str, advance: Callable[[int], 
     log, count, folders = SampleLog(), 0, _ClassFolders(source.classes)
     rows = range(len(source))
     jobs = (rows[start : start + CHUNK_SAMPLES] for start in rows[::CHUNK_SAMPLES])
-    work = functools.partial(_files, source)
+    packed = chosen_fields(source)
+    work = functools.partial(_files, source, packed)
     with (
         staged_into(folder, _STAGE, _require_empty, last=meta.UNPACKED_LIST) as stage,
         open(os.path.join(stage, meta.UNPACKED_LIST), "xb") as listing,
+        open(os.path.join(stage, _FIELDS) if packed else os.devnull, "wb") as stored_fields,
         contextlib.closing(on_threads(work, jobs, _READERS)) as parts,
     ):
         keys = keys_of(source)
@@ -72,13 +77,14 @@ def unpack(source: Source, folder: str, on_error: str, advance: Callable[[int], 
                 with open(os.path.join(stage, path), "xb") as image:
                     image.write(file.encoded)
                 listing.write(os.fsencode(f"{key}\t{file.labels}\t{path}\n"))
+                stored_fields.write(b"%d\t%s\n" % (key, file.fields))
             count += len(files)
             advance(len(files) + len(later.errors))
         if not count:
             raise all_bad_error(folder, log)
         sync(listing)
         with open(os.path.join(stage, _META), "xb") as about:
-            about.write(meta.text(meta_of(source, log)))
+            about.write(meta.text(meta_of(source, log, packed)))
     warn_about(source, log, folder)
     return Unpacked(os.path.join(folder, meta.UNPACKED_LIST), count, log.errors)
 
@@ -97,7 +103,7 @@ class _ClassFolders:
     def __init__(self, classes: Sequence[str] | None) -> None:
         self._classes = classes
         self._names: dict[int | None, str] = {}
-        self._taken = {meta.UNPACKED_LIST, _META, "__macosx"}
+        self._taken = {meta.UNPACKED_LIST, _META, _FIELDS, "__macosx"}
 
     def folder_for(self, stage: str, number: int | None) -> str:
         if number not in self._names:
@@ -116,8 +122,10 @@ class _ClassFolders:
         return plain.strip(". ") or str(number)
 
 
-def _files(source: Source, rows: range) -> tuple[list[_ImageFile], SampleLog]:
-    samples, log = read_samples(source, list(rows), 0)
+def _files(
+    source: Source, packed: meta.PackedFields | None, rows: range
+) -> tuple[list[_ImageFile], SampleLog]:
+    samples, log = read_samples(source, list(rows), 0, packed)
     class_count = None if source.classes is None else len(source.classes)
     files = []
     for row, sample in zip(rows, samples, strict=True):
@@ -131,7 +139,7 @@ def _files(source: Source, rows: range) -> tuple[list[_ImageFile], SampleLog]:
                 sample.target if isinstance(sample.target, int) and sample.target != -1 else None
             )
             suffix = _suffix(sample.encoded, source._decoding.max_pixels)
-            files.append(_ImageFile(row, sample.encoded, suffix, labels, number))
+            files.append(_ImageFile(row, sample.encoded, suffix, labels, number, sample.fields))
         except SampleFault as fault:
             log.errors.append(source._error(row, fault))
     return files, log

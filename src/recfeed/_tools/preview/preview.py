@@ -21,7 +21,8 @@ from recfeed._loader.pipeline import Pipeline, _in_line, _walk
 from recfeed._sources import open_paths, splits
 from recfeed._sources.base import Source, _positions
 from recfeed._sources.open_paths import are_paths, is_table
-from recfeed._tools.preview.sheet import Column, error_tile, name_of, sheet_of, tile_of
+from recfeed._sources.other_fields import other_fields, read_fields
+from recfeed._tools.preview.sheet import NO_LABEL, Column, error_tile, name_of, sheet_of, tile_of
 from recfeed.transforms._normalize import Normalize
 from recfeed.transforms._step import Encoder, Step
 
@@ -117,6 +118,8 @@ def draw(
             errors.append(error)
             continue
         tile = tile_of(picture.pixels, picture.target, classes, size)
+        if caption := _caption(source, index):
+            tile.target = caption if tile.target == NO_LABEL else f"{tile.target}: {caption}"
         column.tiles.append((picture.name if pipeline.steps else "", tile))
         loaded.append(column)
     if pipeline.steps and loaded:
@@ -141,6 +144,14 @@ def _name(source: Any, index: int) -> str:
     if name == str(index):
         return ""
     return f"key {name}" if name.isdecimal() else name
+
+
+def _caption(source: Any, index: int) -> str | None:
+    """Return the sample's caption, if it has one besides its target."""
+    kinds = other_fields(source) if isinstance(source, Source) else {}
+    names = [name for name in kinds if name.lower() in ("txt", "caption", "text", "prompt")]
+    values = read_fields(source, names, [index])[0].values()
+    return next((value for value in values if isinstance(value, str)), None)
 
 
 class _Picture(NamedTuple):

@@ -33,6 +33,7 @@ _FIRST_COLOURS = (
     *((255, 196, 0), (0, 214, 255), (86, 240, 110), (255, 105, 180), (255, 128, 56)),
     *((178, 150, 255), (255, 96, 96), (0, 226, 184), (214, 245, 70), (112, 170, 255)),
 )
+NO_LABEL = "no label"
 _MASK_OPACITY = 0.55
 _TAG_FONT, _TAG_HEIGHT = 11, 14
 _MAX_BOXES = 2000  # on one tile; with that many, it shows nothing but lines anyway
@@ -274,7 +275,7 @@ def _in_words(target: Any, classes: Sequence[str] | None) -> str:
         return str(value)
     if isinstance(value, numbers.Integral):
         if value == -1:
-            return "no label"
+            return NO_LABEL
         name = name_of(int(value), classes)
         return f"class {name}" if name == str(value) else name
     if isinstance(value, numbers.Real):

@@ -223,6 +223,15 @@ def rounding_of(target: Any) -> str | None:
     return None
 
 
+def fits_label(target: Any) -> bool:
+    """Whether `target` is a number or a vector of them."""
+    try:
+        _numbers(target)
+    except ValueError:
+        return False
+    return True
+
+
 def _numbers(target: Any) -> NDArray[Any]:
     parts = target.values() if isinstance(target, dict) else target
     if any(
