@@ -325,8 +325,8 @@ def test_the_tools_take_tables_in_memory(tmp_path):
     packed = rf.open(tmp_path / "a.rec")
     assert class_names(packed) == data["label"]
     np.testing.assert_array_equal([image for image, _ in packed], pixels)
-    with pytest.warns(rf.DataWarning, match="only the images.*'text'"):
-        rf.pack({"image": pixels, "text": data["label"]}, tmp_path / "b.rec")
+    rf.pack({"image": pixels, "text": data["label"]}, tmp_path / "b.rec")
+    assert rf.open(tmp_path / "b.rec").fields == {"image": "image", "text": "text"}
 
 
 def test_the_commands_take_tables(tmp_path, monkeypatch, capsys):
