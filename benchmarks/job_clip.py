@@ -35,7 +35,11 @@ def write(resize, folder, photos):
             for n in range(shard, IMAGES, SHARDS):
                 caption = " ".join(rng.choices(WORDS.split(), k=rng.randint(4, 16)))
                 notes = json.dumps({"key": f"{n:09}", "caption": caption, "status": "success"})
-                members = {"jpg": images[n % len(images)], "json": notes.encode(), "txt": caption.encode()}
+                members = {
+                    "jpg": images[n % len(images)],
+                    "json": notes.encode(),
+                    "txt": caption.encode(),
+                }
                 for ending, content in members.items():
                     info = tarfile.TarInfo(f"{n:09}.{ending}")
                     info.size = len(content)

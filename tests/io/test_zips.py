@@ -319,6 +319,7 @@ def test_the_commands(tmp_path, capsys, method):
     assert epoch_of(source)[0] == expected
 
 
+@pytest.mark.frameworks
 @METHODS
 @pytest.mark.parametrize("ending", ["", "?token=a%2Fb", "/my%20pets/*/*.jpg"])
 def test_a_zip_at_a_url_is_read_by_ranges(tmp_path, monkeypatch, method, ending):

@@ -9,6 +9,7 @@ import pytest
 from support import assert_same_batches, decode, jpegs, write_rec
 from support.resources import own_threads
 from support.scripts import run_script
+from support.waiting import eventually
 
 import recfeed as rf
 from recfeed import transforms as T
@@ -294,7 +295,8 @@ def test_threads_end_with_the_loader_and_start_again_on_demand(source):
     loader = rf.Loader(source, batch_size=4, workers=3)
     batches = iter(loader)
     next(batches)
-    assert own_threads() == before + 3 * (sys.platform == "linux")
+    # A thread names itself when it first runs.
+    assert eventually(lambda: own_threads() == before + 3 * (sys.platform == "linux"))
     loader.close(), loader.close()
     assert own_threads() == before
     assert order(batches) == [[4, 5, 6, 7], [8, 9]]

@@ -266,6 +266,7 @@ def test_a_script_ends_cleanly_with_its_loader_running(front, tmp_path):
 
 @pytest.mark.usefixtures("blocked_clock")
 def test_breaking_out_200_times_piles_nothing_up(front):
+    before = holdings()
     loader = make(front, Numbers(400), **({"persistent_workers": True} if front == "torch" else {}))
     counts = []
     for turn in range(200):
@@ -276,7 +277,7 @@ def test_breaking_out_200_times_piles_nothing_up(front):
             counts.append(holdings())
     assert counts[1][:2] == counts[0][:2]
     assert counts[1][2] <= counts[0][2] + 2  # one may be on its way
-    assert counts[1][3] < 30
+    assert counts[1][3] < before[3] + 30
 
 
 @pytest.mark.fallbacks
