@@ -12,7 +12,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Fusing a multiply and an add would make the bytes depend on the processor.
 set(unfused -ffp-contract=off)
 set(untrapped -fno-trapping-math)
-set(avx2_flags -mavx2 -mbmi -mbmi2 -mf16c)
+set(avx2_flags -mavx2 -mbmi -mbmi2 -mf16c -mpclmul)
 set(avx512_flags -mbmi -mbmi2 -mavx512bw -mavx512vl -mavx512vbmi -mavx512vbmi2 -mavx512vnni)
 set(warnings -Wall -Wextra -Wshadow $<$<BOOL:${RECFEED_WERROR}>:-Werror>)
 if(MSVC)

@@ -1,5 +1,6 @@
 #include "codecs/decoder.h"
 
+#include "codecs/png/levels.h"
 #include "cuda/recorder.h"
 #include "kernels/output/transfer.h"
 
@@ -29,6 +30,41 @@ bool JpegDecoder::record(const Request& request, std::size_t, cuda::Recorder& re
   return true;
 }
 
+PngDecoder::PngDecoder(const png::Header& header, Conversion conversion)
+    : header_(header), own_(conversion) {
+  if (!header.has_transparency()) own_.alpha = Rule::allowed;
+  if (header.depth < 16 || (header.has_profile && own_.depth == Rule::if_harmless))
+    own_.depth = Rule::allowed;
+}
+
+bool PngDecoder::is_covered() const {
+  return own_.alpha != Rule::by_pillow && own_.depth != Rule::by_pillow && png::has_levels(header_);
+}
+
+ImageInfo PngDecoder::info() const {
+  return {{header_.height, header_.width, png::channels_of(header_)}, header_.orientation};
+}
+
+Status PngDecoder::build_table(Scratch& scratch, std::vector<std::uint8_t>& table) const {
+  return takes_table() ? scratch.png.build_table(header_, table) : Status::unsupported;
+}
+
+Status PngDecoder::decode(const Request& request, Scratch& scratch, Planes& out) const {
+  const int channels = png::channels_of(header_);
+  if (request.wants_luma && channels > 1) return Status::unsupported;
+  const Rect region = is_judged() ? Rect{0, 0, header_.height, header_.width} : request.region;
+  out = scratch.workspace.next({region.height, region.width, channels});
+  const Status status =
+      png::decode_levels(scratch.png, header_, request.seek_table, region, scratch.isa, out);
+  if (status != Status::ok || !is_judged()) return status;
+  if ((own_.alpha == Rule::if_harmless && !png::is_visible_without_alpha(out)) ||
+      (own_.depth == Rule::if_harmless && !png::uses_highest_bits(out))) {
+    return Status::unsupported;
+  }
+  out = out.view(request.region);
+  return Status::ok;
+}
+
 Status RawDecoder::decode(const Request& request, Scratch& scratch, Planes& out) const {
   out = output::read(pixels_, shape_, request.region, scratch.isa, scratch.workspace);
   return Status::ok;
@@ -45,7 +81,11 @@ bool RawDecoder::record(const Request& request, std::size_t picture_bytes,
   return true;
 }
 
-void Probed::probe(Bytes file) noexcept {
+void Probed::probe(Bytes file, Isa isa, Conversion conversion) noexcept {
+  if (png::Header header; png::parse_header(file, isa, header) == Status::ok) {
+    if (!decoder_.emplace<PngDecoder>(header, conversion).is_covered()) clear();
+    return;
+  }
   jpeg::Header header;
   if (jpeg::parse_header(file, header) == Status::ok ||
       jpeg::parse_progressive_header(file, header) == Status::ok) {

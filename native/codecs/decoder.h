@@ -1,9 +1,11 @@
 // The one interface behind which images are decoded: `probe`, and then `decode` of a region.
 #pragma once
 
+#include <string_view>
 #include <variant>
 
 #include "codecs/jpeg/decoder.h"
+#include "codecs/png/decoder.h"
 
 namespace rf::cuda {
 class Recorder;
@@ -16,17 +18,32 @@ struct ImageInfo {
   int orientation = 1;  // EXIF, 1 to 8
 };
 
+// Whether a decoder may give an image that has more than 8-bit levels hold.
+enum class Rule {
+  by_pillow,    // no, since an option says what becomes of the rest
+  if_harmless,  // only if the whole picture shows that little is lost
+  allowed,
+};
+
+// What a source's options and its mode allow.
+struct Conversion {
+  Rule alpha = Rule::by_pillow;  // transparency is a fourth channel, which the plan may drop
+  Rule depth = Rule::by_pillow;  // of 16 bits, the highest 8 are kept
+};
+
 // What one thread keeps from image to image.
 struct Scratch {
-  explicit Scratch(Isa chosen) : isa(chosen), jpeg(chosen) {}
+  explicit Scratch(Isa chosen) : isa(chosen), jpeg(chosen), png(chosen) {}
 
   void trim() noexcept {
     jpeg.trim();
+    png.trim();
     workspace.trim();
   }
 
   Isa isa;
   jpeg::RegionDecoder jpeg;
+  png::RegionDecoder png;
   Workspace workspace;
 };
 
@@ -41,18 +58,25 @@ struct Request {
 class Decoder {
  public:
   virtual ImageInfo info() const = 0;
+  // Pillow's name for the format. Empty for pixels.
+  virtual std::string_view format() const { return ""; }
+  bool can_draft() const { return format() == "JPEG"; }
   // The shape of a draft that is 1, 2, 4 or 8 times smaller. Pillow's pixels come reduced already.
   virtual Shape shape_at(int) const { return info().shape; }
 
   // Whether `decode` needs the seek table that `build_table` makes.
   virtual bool needs_table() const { return false; }
-  // Goes through the whole image and appends its table. Gives `ok`, `cut` or `irregular`.
+  // Whether `decode` can use one, and whether regions like this one make it worth building.
+  virtual bool takes_table() const { return needs_table(); }
+  virtual bool gains_from_table(Rect) const { return takes_table(); }
+  // Goes through the whole image and appends its table. Gives `ok`, `cut` or `irregular`, or
+  // `unsupported` unless it `takes_table`.
   [[nodiscard]] virtual Status build_table(Scratch&, std::vector<std::uint8_t>&) const {
     return Status::unsupported;
   }
 
   // Sets `out` to the region, in the scratch's workspace. A table is not trusted: one that does not
-  // fit gives `bad_table`. An image that Pillow must judge gives `irregular`.
+  // fit gives `bad_table`. An image that Pillow must judge gives `irregular` or `unsupported`.
   [[nodiscard]] virtual Status decode(const Request& request, Scratch& scratch,
                                       Planes& out) const = 0;
 
@@ -69,6 +93,7 @@ class JpegDecoder final : public Decoder {
   JpegDecoder(Bytes file, const jpeg::Header& header) : file_(file), header_(header) {}
 
   ImageInfo info() const override;
+  std::string_view format() const override { return "JPEG"; }
   Shape shape_at(int reduction) const override;
   bool needs_table() const override { return !header_.is_progressive; }
   Status build_table(Scratch& scratch, std::vector<std::uint8_t>& table) const override;
@@ -78,6 +103,34 @@ class JpegDecoder final : public Decoder {
  private:
   Bytes file_;
   jpeg::Header header_;
+};
+
+// It leaves the host to render, since inflating does not suit a GPU.
+class PngDecoder final : public Decoder {
+ public:
+  PngDecoder(const png::Header& header, Conversion conversion);
+
+  // False if the conversion leaves this image to Pillow.
+  bool is_covered() const;
+
+  ImageInfo info() const override;
+  std::string_view format() const override { return "PNG"; }
+  bool takes_table() const override { return !is_judged() && png::takes_table(header_); }
+  bool gains_from_table(Rect region) const override {
+    return !is_judged() && png::gains_from_table(header_, region);
+  }
+  Status build_table(Scratch& scratch, std::vector<std::uint8_t>& table) const override;
+  Status decode(const Request& request, Scratch& scratch, Planes& out) const override;
+  bool record(const Request&, std::size_t, cuda::Recorder&) const override { return false; }
+
+ private:
+  // Such an image is decoded whole, so that the verdict does not depend on the crop.
+  bool is_judged() const {
+    return own_.alpha == Rule::if_harmless || own_.depth == Rule::if_harmless;
+  }
+
+  png::Header header_;
+  Conversion own_;  // `allowed` for what this image does not have
 };
 
 // Contiguous, interleaved pixels, from Pillow or from the user.
@@ -98,7 +151,7 @@ class RawDecoder final : public Decoder {
 // The decoder for an encoded image, held in place. It is empty for a format that only Pillow reads.
 class Probed {
  public:
-  void probe(Bytes file) noexcept;
+  void probe(Bytes file, Isa isa, Conversion conversion = {}) noexcept;
   void hold(const std::uint8_t* pixels, Shape shape) {
     decoder_.emplace<RawDecoder>(pixels, shape);
   }
@@ -106,11 +159,12 @@ class Probed {
 
   const Decoder* get() const {
     if (const Decoder* jpeg = std::get_if<JpegDecoder>(&decoder_)) return jpeg;
+    if (const Decoder* png = std::get_if<PngDecoder>(&decoder_)) return png;
     return std::get_if<RawDecoder>(&decoder_);
   }
 
  private:
-  std::variant<std::monostate, JpegDecoder, RawDecoder> decoder_;
+  std::variant<std::monostate, JpegDecoder, PngDecoder, RawDecoder> decoder_;
 };
 
 }  // namespace rf::codecs

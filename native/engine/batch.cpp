@@ -79,7 +79,7 @@ void Batch::build(const Chunk& chunk) noexcept {
 // False if Python must take the row. It then meets the same obstacle, and can name it.
 bool Batch::build_row(std::size_t row, Sample& sample, Bytes cached_table, Renderer& renderer) {
   Image& image = sample.image;
-  image.examine(spec_->isa, spec_->schema->exif);
+  image.examine(spec_->isa, spec_->schema->exif, spec_->schema->conversion);
   if (image.problem() || (!spec_->views.empty() && !image.decoder())) return false;
   try {
     rows_.resolve(row, sample);
@@ -97,7 +97,10 @@ bool Batch::build_row(std::size_t row, Sample& sample, Bytes cached_table, Rende
     const auto draw = [&](Bytes table) {
       return output_->draw_views(row, *image.decoder(), table, plans, renderer);
     };
-    return !output_ || image.with_table(renderer, cached_table, draw) == Status::ok;
+    // Several views are drawn from one region, which is seldom small.
+    const SeekTableCache* const cache = plans.size() == 1 ? spec_->tables.get() : nullptr;
+    return !output_ ||
+           image.with_table(renderer, cached_table, draw, plans.data(), cache) == Status::ok;
   } catch (const std::exception&) {  // a step's refusal, or a lack of memory
     return false;
   }
@@ -110,7 +113,7 @@ bool Batch::plan_view(Picture picture, const Sample& sample, plan::Plan& plan, R
   plan.restart({image.info()->shape.height, image.info()->shape.width}, spec_->channels);
   if (!fits()) return false;
   plan.batch = info_;
-  if (spec_->allows_draft) plan.allow_draft();
+  if (spec_->allows_draft && image.decoder()->can_draft()) plan.allow_draft();
   plan.turn_upright(image.rotation());
   plan.start_tracking();
   for (const Value& value : sample.values) {

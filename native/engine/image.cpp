@@ -1,10 +1,11 @@
 #include "engine/image.h"
 
 #include "io/checksum.h"
+#include "plan/program.h"
 
 namespace rf::engine {
 
-void Image::examine(Isa isa, Exif exif) noexcept {
+void Image::examine(Isa isa, Exif exif, codecs::Conversion conversion) noexcept {
   isa_ = isa;
   exif_ = exif;
   is_upright_ = exif != Exif::ignore;
@@ -27,7 +28,7 @@ void Image::examine(Isa isa, Exif exif) noexcept {
   if ((problem_ = check_against_entry())) return;
   encoded_ = bytes;
   if (stored.is_record() && (problem_ = split_record())) return;
-  probed_.probe(encoded_);
+  probed_.probe(encoded_, isa, conversion);
   if (decoder()) info_ = decoder()->info();
 }
 
@@ -75,6 +76,17 @@ Bytes Image::table_in(Bytes entry) const noexcept {
                     recorded.length == fingerprint_.length &&
                     recorded.checksum == fingerprint_.checksum;
   return fits ? table : Bytes{};
+}
+
+bool Image::is_table_worth_building(const plan::Plan& plan,
+                                    const SeekTableCache& cache) const noexcept {
+  if (!cache.has_room()) return false;
+  try {
+    return decoder()->gains_from_table(
+        ops::compile(plan.numbers, info_->shape, output::Dtype::float32).needed);
+  } catch (...) {  // which drawing meets again
+    return false;
+  }
 }
 
 Status Image::build_entry(Renderer& renderer) noexcept {

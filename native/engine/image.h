@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "engine/renderer.h"
+#include "engine/seek_table_cache.h"
 #include "io/byte_range.h"
 #include "io/seek.h"
 
@@ -18,7 +19,7 @@ enum class Exif { automatic, ignore, apply };
 class Image {
  public:
   // Call after `stored` has been read: checks the bytes, splits a record and reads the header.
-  void examine(Isa isa, Exif exif) noexcept;
+  void examine(Isa isa, Exif exif, codecs::Conversion conversion = {}) noexcept;
 
   const io::Problem& problem() const { return problem_; }
   SeekEntry seek_entry() const { return seek_entry_; }
@@ -50,15 +51,20 @@ class Image {
 
   // Calls `draw(seek_table)` with a table that fits, and builds one if need be. `cached` is an
   // earlier `built_entry()`, perhaps of other bytes, or empty. Gives `unsupported` or `irregular`
-  // for an image that Pillow must decode.
+  // for an image that Pillow must decode. A table that the image can do without is built only if
+  // `plan` gains from it, and `cache` has room.
   template <class Draw>
-  [[nodiscard]] Status with_table(Renderer& renderer, Bytes cached, const Draw& draw) noexcept {
+  [[nodiscard]] Status with_table(Renderer& renderer, Bytes cached, const Draw& draw,
+                                  const plan::Plan* plan = nullptr,
+                                  const SeekTableCache* cache = nullptr) noexcept {
     if (!decoder()) return Status::unsupported;
-    if (!decoder()->needs_table()) return draw(Bytes{});
+    if (!decoder()->takes_table()) return draw(Bytes{});
     if (const Bytes table = table_.size ? table_ : table_in(cached); table.size) {
       const Status status = draw(table);
       if (status != Status::bad_table) return status;
       if (seek_entry_ == SeekEntry::valid) seek_entry_ = SeekEntry::damaged;
+    } else if (!decoder()->needs_table() && !(cache && is_table_worth_building(*plan, *cache))) {
+      return draw(Bytes{});
     }
     Status status = build_entry(renderer);
     if (status == Status::ok) status = draw(table_);
@@ -70,6 +76,7 @@ class Image {
  private:
   io::Problem check_against_entry();
   io::Problem split_record();
+  bool is_table_worth_building(const plan::Plan& plan, const SeekTableCache& cache) const noexcept;
   Bytes table_in(Bytes entry) const noexcept;
 
   Isa isa_ = Isa::portable;

@@ -20,6 +20,7 @@ struct Schema {
   ColumnPointer image;  // null if nothing needs it
   std::vector<ColumnPointer> fields;
   Exif exif = Exif::automatic;
+  codecs::Conversion conversion = {};
 };
 
 // Byte ranges that Python has found, such as bytes that it has downloaded. There is a list for the

@@ -35,6 +35,7 @@ class SeekTableCache {
     bool is_full = false;
   };
   Usage usage() const;
+  bool has_room() const { return cap_bytes_ > 0 && !usage().is_full; }
 
  private:
   void keep(std::int64_t index, Entry entry);  // with the lock held

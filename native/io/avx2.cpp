@@ -1,8 +1,44 @@
 #include "core/avx2.h"
 
 #include "io/checksum.h"
+#include "io/inflate_loop.h"
 
 namespace rf::io {
+namespace {
+
+// The remainder of x to that power, as a factor for the carry-less multiplication.
+constexpr long long power_of_x(int exponent) {
+  std::uint32_t state = 1u << 31;
+  for (int i = 0; i < exponent; i++) state = state >> 1 ^ (state & 1 ? kCrc32Polynomial : 0);
+  return static_cast<long long>(state) << 1;
+}
+
+// Adds to `later` what has the effect of `earlier`, which lies `kBits` before it.
+template <int kBits>
+RF_INLINE __m128i fold(__m128i earlier, __m128i later) {
+  constexpr long long kLow = power_of_x(kBits + 32), kHigh = power_of_x(kBits - 32);
+  const __m128i powers = _mm_set_epi64x(kHigh, kLow);
+  return _mm_xor_si128(_mm_xor_si128(later, _mm_clmulepi64_si128(earlier, powers, 0x00)),
+                       _mm_clmulepi64_si128(earlier, powers, 0x11));
+}
+
+}  // namespace
+
+void fold_crc32_avx2(Bytes bytes, std::uint32_t state, std::uint8_t* folded) {
+  __m128i parts[4];
+  for (int i = 0; i < 4; i++) parts[i] = load16(bytes.data + 16 * i);
+  parts[0] = _mm_xor_si128(parts[0], _mm_cvtsi32_si128(static_cast<int>(state)));
+  for (std::size_t at = 64; at < bytes.size; at += 64) {
+    for (int i = 0; i < 4; i++) parts[i] = fold<512>(parts[i], load16(bytes.data + at + 16 * i));
+  }
+  store16(folded, fold<128>(fold<128>(fold<128>(parts[0], parts[1]), parts[2]), parts[3]));
+}
+
+deflate::Match deflate::inflate_loop_avx2(const Tables& tables, BitReader& reader,
+                                          const std::uint8_t* floor, std::uint8_t*& out,
+                                          const std::uint8_t* until) {
+  return inflate_loop(tables, reader, floor, out, until);
+}
 
 std::uint32_t crc32c_avx2(Bytes bytes, std::uint32_t state, const CrcTables& tables) {
   const auto add_word = [](std::uint64_t crc, const std::uint8_t* p) -> std::uint64_t {

@@ -63,12 +63,12 @@ class Chunk {
     const WithoutGil released;
     samples_.swap(spare());
     samples_.resize(rows_.indices.size());
-    slow_reads = read_samples(rows_, 0, samples_.size(), {limit}, samples_,
-                              [&](std::size_t slot, Sample& sample) {
-                                sample.image.examine(isa_, rows_.schema->exif);
-                                rows_.resolve(slot, sample);
-                                return true;
-                              });
+    slow_reads = read_samples(
+        rows_, 0, samples_.size(), {limit}, samples_, [&](std::size_t slot, Sample& sample) {
+          sample.image.examine(isa_, rows_.schema->exif, rows_.schema->conversion);
+          rows_.resolve(slot, sample);
+          return true;
+        });
   }
 
   Chunk(const Chunk&) = delete;
@@ -86,9 +86,10 @@ class Chunk {
     for (const Sample& sample : samples_) {
       const Image& image = sample.image;
       const codecs::ImageInfo info = image.decoder() ? *image.info() : codecs::ImageInfo{};
+      const std::string_view format = image.decoder() ? image.decoder()->format() : "";
       probes.append(nb::make_tuple(image.problem() ? nb::cast(image.problem().status) : nb::none(),
                                    info.shape.height, info.shape.width, info.orientation,
-                                   label_of(image)));
+                                   nb::str(format.data(), format.size()), label_of(image)));
     }
     return probes;
   }
@@ -210,9 +211,11 @@ class Chunk {
         Image& own = image(request.slot);
         engine::SeekTableCache::Entry cached;
         if (tables) tables->own->look_up(&request.index, 1, &cached);
-        request.status = own.with_table(renderer, engine::bytes_of(cached), [&](Bytes table) {
+        const auto draw = [&](Bytes table) {
           return output.own->draw(request.picture, {*own.decoder(), table, request.plan}, renderer);
-        });
+        };
+        request.status = own.with_table(renderer, engine::bytes_of(cached), draw, &request.plan,
+                                        tables ? tables->own.get() : nullptr);
         if (request.status != Status::ok || !own.built_entry().size) continue;
         if (tables) tables->own->add(request.index, own.built_entry());
         built.push_back(request.slot);

@@ -228,15 +228,17 @@ void bind_columns(nb::module_& m) {
       .def(
           "__init__",
           [](Schema* self, const Column* image, const std::vector<Column>& fields,
-             std::optional<bool> exif) {
+             std::optional<bool> exif, codecs::Rule alpha, codecs::Rule depth) {
             using engine::Exif;
-            new (self) Schema{std::make_shared<const engine::Schema>(
-                engine::Schema{image ? image->own : nullptr, owned(fields),
-                               !exif   ? Exif::automatic
-                               : *exif ? Exif::apply
-                                       : Exif::ignore})};
+            new (self) Schema{
+                std::make_shared<const engine::Schema>(engine::Schema{image ? image->own : nullptr,
+                                                                      owned(fields),
+                                                                      !exif   ? Exif::automatic
+                                                                      : *exif ? Exif::apply
+                                                                              : Exif::ignore,
+                                                                      {alpha, depth}})};
           },
-          "image"_a.none(), "fields"_a, "exif"_a.none());
+          "image"_a.none(), "fields"_a, "exif"_a.none(), "alpha"_a, "depth"_a);
   m.def("selection", [](const Column& whole, nb::handle positions) {
     return Column{engine::selection(whole.own, span_of<const std::int64_t>(positions))};
   });

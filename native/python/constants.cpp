@@ -26,6 +26,9 @@ void bind_enumerations(nb::module_& m) {
   nb::enum_<SeekEntry>(m, "SeekEntry")
       RF_VALUE(SeekEntry, absent) RF_VALUE(SeekEntry, valid) RF_VALUE(SeekEntry, stale)
       RF_VALUE(SeekEntry, damaged);
+  using codecs::Rule;
+  nb::enum_<Rule>(m, "Rule")
+      RF_VALUE(Rule, by_pillow) RF_VALUE(Rule, if_harmless) RF_VALUE(Rule, allowed);
 #define RF_OP(name) RF_VALUE(AnyOp, name)
   nb::enum_<AnyOp>(m, "Op") RF_ALL_OPS(RF_OP);
 #undef RF_OP

@@ -22,7 +22,7 @@ class EncodedImage {
   explicit EncodedImage(const nb::bytes& given) : data(given), isa_(chosen_isa()) {
     const Bytes file = view_of(data);
     if (!is_complete(file)) return;
-    probed_.probe(file);
+    probed_.probe(file, isa_);
     fingerprint_ = {static_cast<std::uint32_t>(file.size), io::crc32c(file, 0, isa_)};
   }
 

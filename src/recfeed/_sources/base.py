@@ -359,11 +359,12 @@ class Subset(Source):
         return self._whole._decodes_itself()
 
     def _schema(self, fields: Sequence[str] = (TARGET,), reads_image: bool = True) -> Schema:
-        image, columns, exif = self._whole._schema(fields, reads_image)
+        image, columns, exif, rules = self._whole._schema(fields, reads_image)
         return Schema(
             None if image is None else Selected(image, self._positions),
             {name: Selected(column, self._positions) for name, column in columns.items()},
             exif,
+            rules,
         )
 
     def _fetch(self, indices: list[int], limit: int = WHOLE, **options: Any) -> Chunk:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import _native, outside_faults, validate
-from recfeed._core._native import IssueKind, SeekEntry, Status
+from recfeed._core._native import IssueKind, Rule, SeekEntry, Status
 from recfeed._core.errors import ConfigError, FormatError, SampleFault, printable
 from recfeed._core.plan import Plan
 from recfeed._core.status import fault_of, require_ok
@@ -85,6 +85,17 @@ class Decoding:
             validate.flag("draft", draft),
         )
 
+    @property
+    def rules(self) -> tuple[Rule, Rule]:
+        """Whether the core decodes an image with transparency, and one with 16 bits."""
+        if self.drops_silently:
+            return Rule.allowed, Rule.allowed
+        alpha = Rule.allowed if self.mode == "RGBA" else Rule.if_harmless
+        return (
+            Rule.by_pillow if self.background else alpha,
+            Rule.by_pillow if self.value_range else Rule.if_harmless,
+        )
+
     def require_size(self, height: int, width: int) -> None:
         pillow_limit.require_size(height, width, self.max_pixels)
 
@@ -96,6 +107,7 @@ class Probe(NamedTuple):
     height: int
     width: int
     orientation: int
+    format: str  # "JPEG" or "PNG" if the core can decode it, and otherwise empty
     label: float | bytes | None  # a record's number, or the bytes of its float32 vector
 
 
@@ -170,7 +182,7 @@ class Chunk:
         """Bare images, wherever they are."""
         images = Listed(len(ranges), lambda _: ranges)
         images.is_remote = any(type(own.data) is not bytes for own in ranges)
-        schema = Schema(images, {}, decoding.exif)
+        schema = Schema(images, {}, decoding.exif, decoding.rules)
         chunk = cls(schema, list(range(len(ranges))), decoding, limit)
         chunk._all_images = None  # no sample may depend on which others are read with it
         return chunk
@@ -194,7 +206,7 @@ class Chunk:
 
     def header(self, slot: int) -> tuple[int, int, int]:
         """The height and width of the picture as it is stored, and its EXIF orientation."""
-        _, height, width, orientation, _ = self.probes[slot]
+        _, height, width, orientation, *_ = self.probes[slot]
         if height:
             return height, width, orientation
         if self._limit < WHOLE:
@@ -232,7 +244,9 @@ class Chunk:
         height, width, orientation = self.header(slot)
         self.decoding.require_size(height, width)
         plan = Plan(height, width, CHANNELS[self.decoding.mode])
-        if self.decoding.draft and (self.probes[slot].height or can_draft(self.encoded(slot))):
+        if self.decoding.draft and (
+            self.probes[slot].format == "JPEG" or can_draft(self.encoded(slot))
+        ):
             plan.allow_draft()
         if orientation != 1:
             plan.turn_upright(self._native.rotation(slot))
@@ -293,7 +307,7 @@ class Chunk:
             if status in (Status.unsupported, Status.irregular):
                 self.by_pillow.add(slot)
                 if status is Status.unsupported and self.probes[slot].height:
-                    self.progressive.add(slot)
+                    self.tableless.add(slot)
             elif status is not None:
                 self.faults[slot] = fault_of(status)
                 continue
@@ -301,7 +315,7 @@ class Chunk:
         return entries
 
     @cached_property
-    def progressive(self) -> set[int]:
+    def tableless(self) -> set[int]:
         """Those of `by_pillow`, after `entries`, that the core decodes without a table."""
         return set()
 

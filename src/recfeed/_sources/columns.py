@@ -199,11 +199,13 @@ class Schema(NamedTuple):
     Attributes:
         image: None if nothing needs it.
         exif: the source's option, with None for "auto".
+        rules: whether the core decodes an image with transparency, and one with 16 bits.
     """
 
     image: Column | None
     fields: dict[str, Column]
     exif: bool | None
+    rules: tuple[_native.Rule, _native.Rule] = _native.Rule.by_pillow, _native.Rule.by_pillow
 
     @property
     def is_remote(self) -> bool:
@@ -225,7 +227,9 @@ class Schema(NamedTuple):
 
     def native(self) -> _native.Schema:
         image = None if self.image is None else self.image.native
-        return _native.Schema(image, [field.native for field in self.fields.values()], self.exif)
+        return _native.Schema(
+            image, [field.native for field in self.fields.values()], self.exif, *self.rules
+        )
 
     def _columns(self) -> list[Column | None]:
         return [self.image, *self.fields.values()]

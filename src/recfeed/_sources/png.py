@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import struct
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 _SIGNATURE_BYTES = 8
@@ -24,16 +25,32 @@ _TEXT_KEYS = {
 }
 
 
-def split_metadata(encoded: bytes) -> tuple[bytes, dict[str, Any]]:
-    """Return the file with only the chunks that make its pixels, and an `info` for the rest."""
-    view, kept, start, at = memoryview(encoded), [], 0, _SIGNATURE_BYTES
-    info: dict[str, Any] = {}
-    texts: dict[bytes, tuple[bytes, bytes]] = {}
+def _chunks(encoded: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """Yield the kind, the start and the end of each whole chunk before the last."""
+    at = _SIGNATURE_BYTES
     while at + _CHUNK_OVERHEAD <= len(encoded):
         length, kind = _CHUNK_HEADER.unpack_from(encoded, at)
         end = at + _CHUNK_OVERHEAD + length
         if end > len(encoded) or kind == b"IEND" or not kind.isalpha():
-            break
+            return
+        yield kind, at, end
+        at = end
+
+
+def has_wrong_checksum(encoded: bytes) -> bool:
+    """Whether some chunk has a wrong CRC. Pillow does not look at those of the pixels."""
+    return any(
+        zlib.crc32(encoded[at + 4 : end - 4]).to_bytes(4, "big") != encoded[end - 4 : end]
+        for _, at, end in _chunks(encoded)
+    )
+
+
+def split_metadata(encoded: bytes) -> tuple[bytes, dict[str, Any]]:
+    """Return the file with only the chunks that make its pixels, and an `info` for the rest."""
+    view, kept, start = memoryview(encoded), [], 0
+    info: dict[str, Any] = {}
+    texts: dict[bytes, tuple[bytes, bytes]] = {}
+    for kind, at, end in _chunks(encoded):
         if kind[:1].islower() and kind not in _OPTIONAL_FOR_PIXELS:
             body = encoded[at + _CHUNK_HEADER.size : end - 4]
             if kind == b"eXIf":
@@ -45,7 +62,6 @@ def split_metadata(encoded: bytes) -> tuple[bytes, dict[str, Any]]:
                 texts[keyword] = kind, rest
             kept.append(view[start:at])
             start = end
-        at = end
     for keyword in texts.keys() & _TEXT_KEYS:
         with contextlib.suppress(zlib.error):
             text = _text(*texts[keyword])

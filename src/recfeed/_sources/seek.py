@@ -14,10 +14,12 @@ from recfeed._core.errors import FormatError
 from recfeed._io import File, Storage
 
 MAGIC = b"RFSEEK\r\n"
-VERSION = 1
+VERSION = 2  # a file with no PNG's table is written as version 1
 MAX_ENTRY_BYTES = 1 << 27  # as in the core
 
 _HEADER = struct.Struct("<8sIIQ")  # magic, version, zero, number of entries
+_ENTRY_HEADER = 12
+_PNG_TABLE = b"\x89PNG"
 
 
 def bounds_at(row: int) -> int:
@@ -29,12 +31,15 @@ def write(path: str, count: int, entries: Iterable[bytes], storage: Storage | No
     """Write `count` entries, in the order of the source. An empty one stands for none."""
     bounds = np.empty(count + 1, "<u8")
     bounds[0] = end = _HEADER.size + bounds.nbytes
+    version = 1
     with (storage or Storage()).writing(path) as file:
         file.seek(end)
         for row, entry in zip(range(1, count + 1), entries, strict=True):
             bounds[row] = end = end + file.write(entry)
+            if entry.startswith(_PNG_TABLE, _ENTRY_HEADER):
+                version = 2
         file.seek(0)
-        file.write(_HEADER.pack(MAGIC, VERSION, 0, count))
+        file.write(_HEADER.pack(MAGIC, version, 0, count))
         file.write(bounds.data)
 
 
@@ -44,6 +49,10 @@ def read_count(file: File) -> int:
     magic, version, zero, count = _HEADER.unpack(header.ljust(_HEADER.size, b"\xff"))
     if magic == MAGIC and version > VERSION and len(header) == _HEADER.size:
         raise FormatError(f"{path} has format version {version}, which needs a newer recfeed.")
-    if (magic, version, zero) != (MAGIC, VERSION, 0) or size < _HEADER.size + 8 * (count + 1):
+    if (
+        (magic, zero) != (MAGIC, 0)
+        or not 1 <= version <= VERSION
+        or size < _HEADER.size + 8 * (count + 1)
+    ):
         raise FormatError(f"{path} is damaged, or is not a .seek file.")
     return int(count)

@@ -66,7 +66,12 @@ class StoredSource(Source):
     def _schema(self, fields: Sequence[str] = (TARGET,), reads_image: bool = True) -> Schema:
         columns = {name: self._field_column(name) for name in fields}
         reads_image = reads_image or any(column.native.needs_image for column in columns.values())
-        return Schema(self._indexed_images() if reads_image else None, columns, self._decoding.exif)
+        return Schema(
+            self._indexed_images() if reads_image else None,
+            columns,
+            self._decoding.exif,
+            self._decoding.rules,
+        )
 
     def _fetch(self, indices: list[int], limit: int = WHOLE, **options: Any) -> Chunk:
         if self._runs_user_code():
@@ -82,7 +87,12 @@ class StoredSource(Source):
 
     def _bare_chunk(self, images: Column, rows: list[int], limit: int = WHOLE) -> Chunk:
         """Some images, without their other fields."""
-        return Chunk(Schema(images, {}, self._decoding.exif), rows, self._decoding, limit)
+        return Chunk(
+            Schema(images, {}, self._decoding.exif, self._decoding.rules),
+            rows,
+            self._decoding,
+            limit,
+        )
 
     def _runs_user_code(self) -> bool:
         return type(self).read is not StoredSource.read

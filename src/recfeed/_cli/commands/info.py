@@ -221,8 +221,8 @@ def _read_stats(
                 if slot in chunk.faults:
                     raise chunk.faults[slot]
                 plan, encoded = chunk.plan(slot), chunk.encoded(slot)
-                is_native = slot not in chunk.by_pillow or slot in chunk.progressive
-                kind = "JPEG" if is_native else str(chunk._open(slot).format)
+                is_native = slot not in chunk.by_pillow or slot in chunk.tableless
+                kind = chunk.probes[slot].format or str(chunk._open(slot).format)
             except SampleFault as fault:
                 stats.errors.append(source._error(index, fault))
                 continue

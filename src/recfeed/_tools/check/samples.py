@@ -17,6 +17,7 @@ from recfeed._core.errors import SampleFault
 from recfeed._core.plan import Plan, is_numeric
 from recfeed._core.targets import SpatialTargets
 from recfeed._loader.builder import CHUNK_SAMPLES
+from recfeed._sources import png
 from recfeed._sources.base import TARGET, Source
 from recfeed._sources.chunk import CHANNELS, Chunk
 from recfeed._sources.other_fields import MAX_FIELDS, first_damage, other_fields, read_fields
@@ -85,7 +86,7 @@ class _RangeChecker:
         found, targets = inspect(chunk), chunk.values[TARGET]
         self._check_fields(chunk, indices)
         sizes = {}
-        for slot, (_, height, width, orientation, _) in enumerate(chunk.probes):
+        for slot, (_, height, width, orientation, *_) in enumerate(chunk.probes):
             if slot not in chunk.faults:
                 if not height or orientation != 1:
                     plan = chunk.plan(slot)
@@ -189,7 +190,7 @@ class Inspection(NamedTuple):
 
 
 def inspect(chunk: Chunk) -> Inspection:
-    """Check that each image decodes. A baseline JPEG is only parsed to its end, without pixels."""
+    """Check that each image decodes. One that gets a seek table is only read to its end."""
     entries, fingerprints = chunk.entries(), chunk.fingerprints()
     formats, suspect = {}, {}
     for slot in sorted(chunk.by_pillow):
@@ -203,10 +204,13 @@ def inspect(chunk: Chunk) -> Inspection:
         except SampleFault as fault:
             chunk.faults[slot], entries[slot] = fault, b""
             continue
-        if chunk.probes[slot].height and not is_native and jpeg.is_damaged(chunk.encoded(slot)):
+        kind = "" if is_native else chunk.probes[slot].format
+        if kind == "JPEG" and jpeg.is_damaged(chunk.encoded(slot)):
             suspect[slot] = "its JPEG data breaks the format's rules"
+        elif kind == "PNG" and png.has_wrong_checksum(chunk.encoded(slot)):
+            suspect[slot] = "its PNG data does not match its checksum"
     for slot, (entry, length) in enumerate(zip(entries, fingerprints[:, 0].tolist(), strict=True)):
-        if len(entry) > _ENTRY_HEADER:
+        if len(entry) > _ENTRY_HEADER and chunk.probes[slot].format == "JPEG":
             end = int.from_bytes(entry[-_CHECKPOINT : -_CHECKPOINT + 4], "little") >> 3
             if length - end > _USUAL_TAIL and (
                 unused := jpeg.unused_bytes(chunk.encoded(slot), end)

@@ -125,7 +125,9 @@ def _needs_options(sample: Sample, chunk: Chunk) -> bool:
     """Whether the chunk's options, such as `background`, change this image's pixels."""
     decoding = chunk.decoding
     plain = Decoding(decoding.mode, decoding.max_pixels, exif=False)
-    if decoding == plain or chunk.probes[0].height:  # an ordinary JPEG has 8 bits and no alpha
+    if (
+        decoding == plain or chunk.probes[0].format == "JPEG"
+    ):  # an ordinary JPEG has 8 bits and no alpha
         return False
     shown = chunk.pixels(0, chunk.plan(0))
     other = dataclasses.replace(sample, among=None).chunk(plain)

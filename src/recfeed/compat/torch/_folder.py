@@ -15,7 +15,7 @@ import torch.utils.data as data
 from numpy.typing import NDArray
 
 from recfeed._core import user_code
-from recfeed._core._native import RangeKind
+from recfeed._core._native import RangeKind, Rule
 from recfeed._core.errors import SampleFault
 from recfeed._io.byte_range import ByteRange
 from recfeed._loader.image_builder import ImageBuilder
@@ -24,7 +24,7 @@ from recfeed._loader.partial_batch import NO_INDICES, BatchResult
 from recfeed._loader.pictures import Host
 from recfeed._loader.pipeline import Pipeline
 from recfeed._sources.chunk import Chunk
-from recfeed._sources.columns import Column, Listed, Numbers
+from recfeed._sources.columns import Column, Listed, Numbers, Schema
 from recfeed._sources.issues import SampleLocation
 from recfeed._sources.stored import StoredSource
 from recfeed.compat.torch._eligibility import native_steps, unwrapped
@@ -68,6 +68,10 @@ class _Samples(StoredSource):
 
     def __len__(self) -> int:
         return self._length
+
+    def _schema(self, *args: Any, **options: Any) -> Schema:
+        """Pillow's `convert` drops any alpha, and clips some images of 16 bits."""
+        return super()._schema(*args, **options)._replace(rules=(Rule.allowed, Rule.by_pillow))
 
     def _image_column(self, seek: Any) -> Column:
         return Listed(len(self), functools.partial(self._ranges, seek))
