@@ -1,6 +1,7 @@
 """The native PNG decoder gives Pillow's bytes, for any region, with or without a table."""
 
 import io
+import itertools
 import struct
 import zlib
 
@@ -178,15 +179,17 @@ def test_a_small_file_that_inflates_to_gigabytes_is_not_inflated():
 
 
 def test_pngsuite():
-    native = 0
-    for count, path in enumerate(sorted(outside("real/pngsuite").glob("*.png")), 1):
-        encoded = path.read_bytes()
-        for mode in ("RGB", "L", "RGBA"):
-            assert_exact(
-                encoded, by_pillow(encoded, mode), 3, is_native=None, mode=mode, exif=False
-            )
-        native += region_of(encoded, (0, 0, 1, 1), mode="RGBA")[1]
-    assert native >= count - 1 > 100  # a transparent grey of 4 bits is left to Pillow
+    files = [path.read_bytes() for path in outside("real/pngsuite").glob("*.png")]
+    for encoded, mode in itertools.product(files, ("RGB", "L", "RGBA")):
+        try:
+            expected = by_pillow(encoded, mode)
+        except SampleFault:
+            with pytest.raises(SampleFault, match="in its alpha"):
+                region_of(encoded, (0, 0, 1, 1), mode=mode)
+        else:
+            assert_exact(encoded, expected, 3, is_native=None, mode=mode, exif=False)
+    native = sum(region_of(encoded, (0, 0, 1, 1), mode="RGBA")[1] for encoded in files)
+    assert native >= len(files) - 1 > 100  # a transparent grey of 4 bits is left to Pillow
 
 
 def test_pillow_has_the_last_word_on_a_broken_file():
