@@ -182,7 +182,14 @@ def test_a_readme_chooses_the_files_and_names_the_classes(tmp_path):
     write(tmp_path, {"README.md": CARD.replace("  default: true\n", "")})
     with pytest.raises(rf.ConfigError, match="configs 'small', 'full'"):
         rf.open(tmp_path, split="train")
-    assert shown(rf.open(tmp_path / "small")) == [0]
+    assert shown(rf.open(tmp_path / "small")) == shown(rf.open(tmp_path, config="small")) == [0]
+    source = rf.open(tmp_path, config="full", split="train")
+    assert (shown(source), class_names(source)) == ([2, 1], ["007", "no"])
+    with pytest.raises(rf.ConfigError, match="none is 'big'"):
+        rf.open(tmp_path, config="big")
+    for data in (tmp_path / "small", tmp_path / "small/a.parquet", {"image": [shade(0)]}):
+        with pytest.raises(rf.ConfigError, match="Leave `config` out"):
+            rf.open(data, config="small")
 
 
 def test_the_class_names_of_an_early_push_to_hub(tmp_path):

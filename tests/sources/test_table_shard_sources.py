@@ -1,7 +1,9 @@
 """Parquet and Arrow files as sources: beside `datasets`, indexed, and at URLs."""
 # ruff: noqa: E402
 
+import contextlib
 import os
+import pickle
 import runpy
 import shutil
 
@@ -10,6 +12,8 @@ import pytest
 
 datasets = pytest.importorskip("datasets", reason="needs datasets")
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from huggingface_hub import constants
 from support import DATA, assert_same_batches, decode, encode, s3_server
 from support.mock_stores import HubHandler, S3Handler
@@ -100,28 +104,87 @@ def test_index_saves_the_scan_and_the_seek_tables(tmp_path, layout, monkeypatch)
     expected = epoch(rf.open(folder := write_shards(tmp_path / "set", layout)))[0]
     assert main(["index", str(folder)]) == 0
     assert sorted(path.suffix for path in folder.iterdir())[2:] == [".rows"] * 2 + [".seek"] * 2
-    copy = shutil.copytree(folder, tmp_path / "copy", copy_function=shutil.copy)
     for shard in (parquet_file.ParquetShard, arrow_file.ArrowShard):
         monkeypatch.delattr(shard, "scan")
-    batches, stats = epoch(rf.open(copy))
+    batches, stats = epoch(rf.open(folder))
     assert_same_batches(batches, expected)
     assert stats["without_table"] == 0
-    theirs = datasets.load_dataset(str(copy), split="train", cache_dir=str(tmp_path / "cache"))
+    theirs = datasets.load_dataset(str(folder), split="train", cache_dir=str(tmp_path / "cache"))
     assert list(theirs["label"]) == list(range(24))
 
 
-def test_an_edit_that_opening_cannot_see_is_found_by_the_checksums(tmp_path):
+def edit_unseen(path):
+    """Index a file, and swap two rows. Its size, its time and most of its bytes stay."""
     images = [photo[:-2] + bytes(number) + photo[-2:] for number, photo in enumerate(PHOTOS * 2)]
-    path, write = tmp_path / "train.arrow", LAYOUTS["stream"]
-    write(table_of(images), path)
+    LAYOUTS["stream"](table_of(images), path)
     assert main(["index", str(path)]) == 0
+    before = path.stat()
     images[1:3] = images[2], images[1]
-    write(table_of(images), path)
-    os.utime(path, ns=(1, 1))
-    with pytest.raises(rf.SampleError, match=r"\(row [12]\).*run `recfeed index` again"):
-        epoch(rf.open(path))
+    LAYOUTS["stream"](table_of(images), path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+    return images
+
+
+def images_of(source):
+    return [source.read(row)[0] for row in range(len(source))]
+
+
+def test_an_edit_of_the_same_size_is_noticed(tmp_path):
+    images = edit_unseen(path := tmp_path / "train.arrow")
+    with pytest.warns(rf.DataWarning, match="Run `recfeed index` again"):
+        batches = epoch(rf.open(path))[0]
+    assert_same_batches(batches, epoch(rf.Images(images, range(48)))[0])
+    (tmp_path / "train.rows.seek").unlink()
+    assert images_of(rf.open(path)) == images
     assert main(["index", str(path)]) == 0
-    assert [image for image, _ in map(rf.open(path).read, range(48))] == images
+    assert images_of(rf.open(path)) == images
+
+
+def test_the_index_of_a_copy_at_a_url_is_used_only_with_its_checksums(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    images = edit_unseen(tmp_path / "train.arrow")
+    with WebServer(tmp_path) as server:
+        with pytest.raises(rf.SampleError, match=r"\(row 1\).*run `recfeed index` again"):
+            images_of(rf.open(server.url + "/train.arrow"))
+        (tmp_path / "train.rows.seek").unlink()
+        assert images_of(rf.open(server.url + "/train.arrow")) == images
+
+
+def test_a_shard_and_a_rec_of_one_name_keep_their_own_seek_files(tmp_path):
+    LAYOUTS["plain"](table_of(PHOTOS), shard := tmp_path / "train.parquet")
+    assert main(["index", str(shard)]) == 0
+    assert main(["pack", str(shard), str(tmp_path / "train.rec"), "--shuffle"]) == 0
+    for path in (shard, tmp_path / "train.rec"):
+        assert epoch(rf.open(path))[1]["without_table"] == 0
+
+
+@pytest.mark.parametrize("top", [".", "set"])
+def test_shards_inside_a_zip(tmp_path, top):
+    folder = write_shards(tmp_path / "in" / top / "data", "snappy dictionary")
+    path = shutil.make_archive(str(tmp_path / "archive"), "zip", tmp_path / "in")
+    expected = epoch(rf.open(folder))[0]
+    assert_same_batches(epoch(rf.open(path))[0], expected)
+    assert main(["index", path]) == 0
+    batches, stats = epoch(pickle.loads(pickle.dumps(rf.open(path))))
+    assert_same_batches(batches, expected)
+    assert stats["without_table"] == 0
+
+
+@pytest.mark.parametrize("labels", [["train", "a/b c", "bus", None], [10, 2, 0, None]], ids=str)
+def test_partitions_are_columns(tmp_path, labels):
+    table = pa.table(
+        {"image": PHOTOS[:8], "label": labels * 2, "split": ["train"] * 6 + ["test"] * 2}
+    )
+    pq.write_to_dataset(table, tmp_path, ["split", "label"])
+    source = rf.open(tmp_path, split="train")
+    found = {}
+    for row in range(len(source)):
+        with contextlib.suppress(rf.SampleError):
+            image, label = source.read(row)
+            found[PHOTOS.index(image)] = source.classes[label] if source.classes else label
+    assert (len(source), found) == (6, {row: labels[row % 4] for row in (0, 1, 2, 4, 5)})
+    assert len(rf.open(tmp_path / "split=train")) == 6
 
 
 @pytest.fixture(params=["http", "s3", "hf"])

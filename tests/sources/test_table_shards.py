@@ -3,7 +3,6 @@
 
 import os
 import pickle
-import shutil
 
 import numpy as np
 import pytest
@@ -187,10 +186,9 @@ def test_a_scan_is_cached_until_the_file_changes(path, layout, monkeypatch, forb
 
 
 @pytest.mark.parametrize("layout", ["stream", "plain v2 dictionary"])
-def test_a_saved_index_serves_a_copy_but_no_other_file(path, layout, monkeypatch, forbid_scans):
+def test_a_saved_index_serves_no_other_file(path, layout, forbid_scans):
     LAYOUTS[layout](table_of(values := blobs(8)), path)
     shards_of(path).write_indexes("image")
-    copy = shutil.copytree(path.parent, path.parent / "copy", copy_function=shutil.copy) / path.name
     size = path.stat().st_size
     LAYOUTS[layout](table_of(values[::-1]), path)
     assert path.stat().st_size == size
@@ -199,12 +197,16 @@ def test_a_saved_index_serves_a_copy_but_no_other_file(path, layout, monkeypatch
     path.with_suffix(".rows").write_bytes(path.with_suffix(".rows").read_bytes()[:-1])
     with pytest.warns(rf.DataWarning, match=r"train\.rows is damaged"):
         assert read_files(path) == values[::-1]
+    with pytest.warns(rf.DataWarning):
+        shards_of(path).write_indexes("image")
     forbid_scans()
-    assert read_files(copy) == values
+    assert read_files(path) == values[::-1]
 
 
 @pytest.mark.parametrize("name", ["version1-snappy.parquet", "version1-stream.arrow"])
-def test_an_index_of_version_1_is_read(name, forbid_scans):
+def test_an_index_of_version_1_is_read(name, monkeypatch, forbid_scans):
+    stamp = (DATA / "formats" / name).with_suffix(".rows").read_bytes()[24:40]
+    monkeypatch.setattr(row_index, "_stamp_of", lambda _: stamp)  # a checkout has other times
     forbid_scans()
     assert read_files(DATA / "formats" / name) == [b"first " * 9, NULL, b"first and last " * 5]
 

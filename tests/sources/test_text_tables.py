@@ -142,6 +142,14 @@ def test_decimal_commas_in_one_column_make_points_thousands_in_another(table_of)
     assert [values_of(table)[name] for name in "xyz"] == [[0.5, 2], [3000, 12500], [0.25, 1.125]]
 
 
+def test_a_point_among_semicolons_is_doubted_until_a_cell_shows_what_it_is(table_of):
+    column = table_of("file;x\n0.jpg;750\n1.jpg;3.000\n").columns["x"]
+    assert (column.numbers(), column.doubt()[0]) == (None, 1)
+    assert "thousands" in column.doubt()[1]
+    assert values_of(table_of("file;x;y\n0.jpg;750;0.5\n1.jpg;3.000;1\n"))["x"] == [750, 3]
+    assert values_of(table_of("file,x\n0.jpg,750\n1.jpg,3.000\n"))["x"] == [750, 3]
+
+
 def test_two_columns_of_one_name_both_lose_it(table_of):
     with pytest.warns(rf.DataWarning, match="2 different columns named 'x'"):
         table = table_of("file,x,x\n0.jpg,1,2\n")

@@ -73,6 +73,12 @@ FLAGS = {
     "split": _Flag(
         "--split", "sets with splits", "Which split to open, or `all`.", {"metavar": "NAME"}
     ),
+    "config": _Flag(
+        "--config",
+        "Hugging Face folders",
+        "Which of a Hugging Face folder's configs to open.",
+        {"metavar": "NAME"},
+    ),
     "index": _Flag(
         "--index",
         ".rec files",

@@ -84,13 +84,29 @@ class EpochIterator(Iterator[Any]):
         raise StopIteration
 
     def is_at_end(self) -> bool:
-        """Whether the batch that was just delivered is the epoch's last. It waits for no batch."""
-        assert self._loader is not None
-        prefetcher = self._loader._producer.prefetcher_of(self, self.place)
-        if not prefetcher.pending:
-            prefetcher.fill(1)
-        head = prefetcher.pending[0]
-        return head.request is None and head.failure is None
+        """Whether the batch that was just delivered is the epoch's last.
+
+        It waits for the next batch only under "skip", which may leave nothing of that one.
+        """
+        loader = self._loader
+        assert loader is not None
+        while True:
+            prefetcher = loader._producer.prefetcher_of(self, self.place)
+            if not prefetcher.pending:
+                prefetcher.fill(1)
+            head = prefetcher.pending[0]
+            if head.request is None or head.failure is not None or not loader._policy.skips:
+                return head.request is None and head.failure is None
+            if (result := prefetcher.peek()) is None or result.has_data:
+                return result is None
+            self._prepare(loader)
+            if (step := self._ready) is None or step.error is not None:
+                return False
+            if loader._cursor.place == self.place:
+                loader._cursor.place = step.place
+            if self._pass is not None:
+                self._pass.taken += 1
+            self.place, self._ready = step.place, None
 
     def _prepare(self, loader: Host) -> None:
         """Set `_ready`. After an interrupt it is called again."""

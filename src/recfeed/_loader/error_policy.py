@@ -72,7 +72,7 @@ class ErrorPolicy:
     def __init__(self, on_error: str, max_errors: float, tables: SeekTables) -> None:
         self.errors: dict[str, SampleError] = {}
         self.counts: dict[str, float] = defaultdict(int)
-        self._on_error = on_error
+        self._on_error, self.skips = on_error, on_error == "skip"
         self._max_errors = max_errors
         self._tables = tables
         self._in_a_row = 0

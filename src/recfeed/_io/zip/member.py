@@ -85,8 +85,8 @@ class MemberFile(File):
     @property
     def core(self) -> Any:
         raise FormatError(
-            f"{printable(self.path)} is inside a zip, where only images and their annotations are "
-            "read in place. Unpack the zip."
+            f"{printable(self.path)} is inside a zip, where only images, annotations and tables "
+            "are read. Unpack the zip."
         )
 
     def read_many(self, spans: Sequence[tuple[int, int]]) -> list[bytes]:

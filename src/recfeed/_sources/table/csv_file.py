@@ -23,9 +23,9 @@ from recfeed._sources.table.text_table import (
     BLOCK_CELLS,
     TextColumn,
     TextTable,
+    decimal_mark,
     packed,
     require_table_size,
-    shows_decimal_commas,
 )
 
 MAX_CELL_CHARACTERS = 2**26
@@ -49,9 +49,8 @@ def read_csv(file: File) -> TextTable:
             require_table_size(file.path, len(reader.lines), layout.width)
             for number, column in enumerate(blocks):
                 column.append(packed(list(map(str.strip, cells[number :: layout.width]))))
-    # Spreadsheets separate with semicolons where the comma is the decimal mark.
-    has_commas = any(shows_decimal_commas(own, layout.separator == ";") for own in blocks)
-    columns = [TextColumn(own, has_decimal_commas=has_commas) for own in blocks]
+    mark = decimal_mark(blocks, layout.separator)
+    columns = [TextColumn(own, decimal_mark=mark) for own in blocks]
     lines = np.array(reader.lines, np.int64)
     return TextTable(_named(file.path, layout.header, columns), lines, layout.header is not None)
 

@@ -9,7 +9,9 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._io import Storage, absolute, is_url, join, read_text, suffix_of
@@ -36,6 +38,9 @@ MAX_DESCRIPTION_BYTES = 16 << 20
 NUMBERED_SHARD = re.compile(r"(\w+(?:\.\w+)*)-[0-9]{5}-of-[0-9]{5}[^/]*")
 _NO_SPLITS = ("data", "part", "shard", "dataset")
 _CACHE = re.compile(r"cache-\w+\.arrow")  # what `map` and `shuffle` leave beside a Dataset's files
+_PARTITION = re.compile(r"(\w[^=/]*)=([^/]*)")  # a folder such as label=cat, as Hive names them
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_SPLIT_COLUMN = re.compile(r"(data_?)?(split|(sub)?set|partition|usage|stage|phase)", re.I)
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)---", re.S)
 _NAMES_IMAGES = re.compile(("file_name|" + "|".join(map(re.escape, IMAGE_SUFFIXES))).encode())
 _OUTWEIGHS_FOLDERS = re.compile(rb"\blabel\b|_file_name")
@@ -74,10 +79,19 @@ def split_of(path: str) -> str:
     if (found := NUMBERED_SHARD.fullmatch(name)) and found[1] not in _NO_SPLITS:
         return found[1]
     for part in (stem(name), *reversed(folders)):
+        if (found := _PARTITION.fullmatch(part)) and not _SPLIT_COLUMN.fullmatch(found[1]):
+            continue  # label=train is a class
         if word := splits.word_in(part):
             is_numbered = part[-1].isdigit() and part != (folders or [""])[-1]
             return part if splits.is_split(part) and not is_numbered else word
     return ""
+
+
+def partitions_of(path: str) -> dict[str, str]:
+    """Return the cells that the folders right above a file stand for, as label=cat does."""
+    found = takewhile(bool, map(_PARTITION.fullmatch, unquoted(path).split("/")[-2::-1]))
+    pairs = [(own[1], own[2].replace(_NULL_PARTITION, "")) for own in found if own]
+    return {unquote(name): unquote(value) for name, value in reversed(pairs)}
 
 
 def split_in_folder(folder: str) -> str:
@@ -119,8 +133,10 @@ def holds_table(storage: Storage, folder: str) -> bool:
     return True
 
 
-def layout_of(storage: Storage, folder: str) -> FolderLayout:
+def layout_of(storage: Storage, folder: str, config_name: str | None) -> FolderLayout:
     names = visible(storage, folder).files
+    if config_name is not None and not read_card(storage, folder).get("configs"):
+        raise no_configs(folder)
     if "dataset_dict.json" in names:
         parts = _described(storage, join(folder, "dataset_dict.json"), "splits")
         return FolderLayout({own: _saved(storage, join(folder, own)) for own in parts}, {})
@@ -128,7 +144,7 @@ def layout_of(storage: Storage, folder: str) -> FolderLayout:
         return FolderLayout({"": _saved(storage, folder)}, {})
     card = read_card(storage, folder)
     try:
-        config = _default_config(folder, card.get("configs"))
+        config = _chosen_config(folder, card.get("configs"), config_name)
         classes = _card_classes(card, config.get("config_name"))
         classes = classes or _info_classes(storage, folder)
         folder = join(folder, config["data_dir"]) if config.get("data_dir") else folder
@@ -193,18 +209,30 @@ def read_card(storage: Storage, folder: str) -> dict[str, Any]:
     return card if isinstance(card, dict) else {}
 
 
-def _default_config(folder: str, configs: Any) -> dict[str, Any]:
+def no_configs(what: str) -> ConfigError:
+    return ConfigError(
+        f"{printable(what)} is no folder with a README.md that lists configs. Leave `config` out."
+    )
+
+
+def _chosen_config(folder: str, configs: Any, wanted: str | None) -> dict[str, Any]:
     # Before it listed files, `configs` was a list of names.
     configs = [config for config in configs or () if isinstance(config, dict)]
     marked = [config for config in configs if config.get("default", "").lower() == "true"]
-    usual = marked or [config for config in configs if config.get("config_name") == "default"]
-    if len(configs) > 1 and not usual:
-        names = ", ".join(quoted(config.get("config_name")) for config in configs[:12])
+    name = "default" if wanted is None else wanted
+    named = [config for config in configs if config.get("config_name") == name]
+    chosen = (marked or named) if wanted is None else named
+    if not chosen and (len(configs) > 1 or wanted is not None):
+        if not (names := [str(config.get("config_name")) for config in configs[:12]]):
+            raise no_configs(folder)
         raise ConfigError(
-            f"{printable(folder)} has the configs {printable(names)}, and none is the default. "
-            "Open the folder or a glob of one, as its README.md lists them."
+            printable(
+                f"{folder} has the configs {', '.join(map(quoted, names))}, and none is "
+                f"{'the default' if wanted is None else quoted(wanted)}. Choose one, as in "
+                f"config={names[0]!r}."
+            )
         )
-    return dict(next(iter(usual or configs), {}))
+    return dict(next(iter(chosen or configs), {}))
 
 
 def _patterns(given: Any) -> dict[str, list[str]]:
@@ -303,6 +331,7 @@ def _require_one_table(folder: str, paths: list[str], are_metadata: bool) -> Non
     def family(path: str) -> str:
         if are_metadata:
             return posixpath.basename(path)
+        path = _PARTITION.sub(r"\1=", path)
         is_text = suffix_of(path) in TEXT_SUFFIXES
         return re.sub("[0-9]+", "0", path) if is_text else posixpath.dirname(path) + suffix_of(path)
 

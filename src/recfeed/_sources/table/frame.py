@@ -16,10 +16,10 @@ from recfeed._core.errors import ConfigError, FormatError, printable
 from recfeed._io import Storage, folder_of, suffix_of
 from recfeed._sources.issues import SampleLocation, quoted
 from recfeed._sources.table.csv_file import read_csv
-from recfeed._sources.table.folder_layout import JSONL_SUFFIXES, is_shard
+from recfeed._sources.table.folder_layout import JSONL_SUFFIXES, is_shard, partitions_of
 from recfeed._sources.table.jsonl_file import read_jsonl
 from recfeed._sources.table.series import Series, TextSeries, ValueSeries
-from recfeed._sources.table.text_table import column_named
+from recfeed._sources.table.text_table import TextColumn, column_named, packed
 
 if TYPE_CHECKING:
     from recfeed._sources.table.shards import Shards
@@ -100,6 +100,9 @@ def read_frames(storage: Storage, paths: Sequence[str]) -> list[Frame]:
             frames += [_text_frame(storage, path) for path in own]
     if not (frames := [frame for frame in frames if frame.count]):
         raise FormatError(f"{printable(paths[0])} is empty: it has no rows. Check the path.")
+    for frame in frames:
+        for name, cell in partitions_of(str(frame.path)).items():
+            frame.columns.setdefault(name, TextSeries(TextColumn([packed([cell]) * frame.count])))
     return frames
 
 

@@ -46,9 +46,11 @@ class OpenedTable(NamedTuple):
     shared_classes: Callable[[str, list[str]], list[str]]
 
 
-def open_table(storage: Storage, data: Any, split: Any) -> OpenedTable:
+def open_table(storage: Storage, data: Any, split: Any, config: str | None) -> OpenedTable:
     if are_paths(data):
-        return _open_paths(storage, data, split)
+        return _open_paths(storage, data, split, config)
+    if config is not None:
+        raise folder_layout.no_configs("data")
     has_splits = isinstance(data, Mapping) and data and all(map(is_dataset, data.values()))
     parts = data if has_splits else {"": data}
     readers = {str(name): lambda own=own: [held_frame(own)] for name, own in parts.items()}
@@ -77,17 +79,19 @@ def _classes(read: _Reader, column: str) -> list[str] | None:
     return None
 
 
-def _open_paths(storage: Storage, data: Any, split: Any) -> OpenedTable:
+def _open_paths(storage: Storage, data: Any, split: Any, config: str | None) -> OpenedTable:
     paths = expanded(storage, validate.paths("data", data), folder_layout.only_tables)
     storage.look_around(paths)
     files: dict[str, list[str]] = defaultdict(list)
     declared: dict[str, dict[str, list[str]]] = {}
     for path, is_folder in zip(paths, storage.each(storage.is_folder, paths), strict=True):
         if is_folder:
-            layout = folder_layout.layout_of(storage, path)
+            layout = folder_layout.layout_of(storage, path, config)
             for name, own in layout.files.items():
                 files[name] += own
                 declared |= dict.fromkeys(own, layout.classes)
+        elif config is not None:
+            raise folder_layout.no_configs(path)
         else:
             # Files that are named one by one may be of several splits, unless one is asked for.
             tail = "/".join(absolute(path).split("/")[-2:])

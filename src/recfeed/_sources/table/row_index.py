@@ -6,6 +6,7 @@ One lies beside a file that has been indexed. Others are kept in the user's cach
 from __future__ import annotations
 
 import contextlib
+import os
 import struct
 import zlib
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from recfeed._io import (
     writing,
 )
 from recfeed._io.cache import digest
+from recfeed._io.file import file_status
 from recfeed._io.paths import unsigned
 
 MAGIC = b"RFROWS\r\n"
@@ -32,7 +34,7 @@ CACHED_BYTES = 4 << 20  # a smaller file on a disk is quick to scan, and is not 
 
 _WINDOWS, _WINDOW_BYTES = 8, 1024
 _START = struct.Struct("<8sII")  # magic, version, CRC-32 of all that follows
-_HEADER = struct.Struct("<Q16sI")  # the file's size, its version hashed, and `_checksum`
+_HEADER = struct.Struct("<Q16sI")  # the file's size, `_stamp_of` it, and `_checksum`
 _SECTION = struct.Struct("<IQ")  # the bytes of its name and of its data
 
 
@@ -43,29 +45,49 @@ class _Stored(NamedTuple):
     sections: dict[str, bytes]
 
 
-def beside(path: str, suffix: str) -> str:
+def beside(storage: Storage, path: str, suffix: str) -> str:
     """The file's own suffix goes, since `datasets` would take `a.parquet.seek` for Parquet."""
-    return renamed(path, suffix_of(path), suffix)
+    return storage.beside_zip(renamed(path, suffix_of(path), suffix))
+
+
+def _stamp_of(file: File) -> bytes:
+    """On a disk it has the time of the last change too, which no program can set back."""
+    if file.identity is None:
+        return digest(file.version)
+    return digest(file.version, file_status(os.fsdecode(file.core)).st_ctime_ns)
 
 
 class RowIndex:
-    """The sections of one file: from beside it, from the cache, or from scans."""
+    """The sections of one file: from beside it, from the cache, or from scans.
+
+    A `.rows` with another stamp is of a copy, or of a file that was edited since and kept its size.
+    Only a scan can tell which. On a disk the file is scanned. At a URL that would download it, so
+    the `.rows` is used where each image is compared with its checksum.
+    """
 
     def __init__(self, storage: Storage, file: File) -> None:
         self._storage, self._file = storage, file
         self._is_cached = file.size >= CACHED_BYTES or is_url(file.path)
         self._cache_name = digest(unsigned(absolute(file.path))).hex() + ".rows"
-        self._path = beside(absolute(file.path), ".rows")
+        self._path = beside(storage, absolute(file.path), ".rows")
+        self._stamp = _stamp_of(file)
         self.complaint: str | None = None  # about the `.rows` beside the file
         self._saved = self._from_beside()
+        if file.identity is not None:
+            self.forget_if_of_copy()
         self._scanned: dict[str, bytes] = {}  # of this very file, by this process or another
 
     def section(
-        self, name: str, scan: Callable[[], bytes], is_lasting: Callable[[bytes], bool] = bool
+        self,
+        name: str,
+        scan: Callable[[], bytes],
+        is_lasting: Callable[[bytes], bool] = bool,
+        takes_copy: bool = True,
     ) -> bytes:
         """Return what an earlier scan found, or scan now. Racing processes write the same bytes."""
-        if self._saved and name in self._saved.sections:
-            return self._saved.sections[name]
+        saved = self._saved
+        if saved and name in saved.sections and (takes_copy or saved.stamp == self._stamp):
+            return saved.sections[name]
         if name not in self._scanned and self._is_cached:
             self._scanned |= self._from_cache()
         if name in self._scanned:
@@ -77,8 +99,7 @@ class RowIndex:
         return data
 
     def forget_if_of_copy(self) -> None:
-        """Stop using a `.rows` with another time or ETag, whose windows may have missed an edit."""
-        if self._saved and self._saved.stamp != digest(self._file.version):
+        if self._saved and self._saved.stamp != self._stamp:
             self._saved = None
 
     def write(self) -> None:
@@ -110,8 +131,7 @@ class RowIndex:
         path = cache_folder("tables", self._cache_name)
         with contextlib.suppress(OSError), open(path, "rb") as cached:
             stored = _decoded(cached.read())
-            is_current = stored and stored.stamp == digest(self._file.version)
-            if stored and is_current and self._is_described_by(stored):
+            if stored and stored.stamp == self._stamp and self._is_described_by(stored):
                 return stored.sections
         return {}
 
@@ -121,7 +141,7 @@ class RowIndex:
         if stored.size != file.size:
             return False
         # Trust the stamp only at a URL. A disk is cheap to read, and its clock may miss a change.
-        is_same = file.identity is None and file.is_stamped and stored.stamp == digest(file.version)
+        is_same = file.identity is None and file.is_stamped and stored.stamp == self._stamp
         return is_same or stored.checksum == self._checksum()
 
     def _checksum(self) -> int:
@@ -131,7 +151,7 @@ class RowIndex:
         return zlib.crc32(b"".join(self._file.read_many(spans)))
 
     def _encoded(self, sections: dict[str, bytes]) -> bytes:
-        parts = [_HEADER.pack(self._file.size, digest(self._file.version), self._checksum())]
+        parts = [_HEADER.pack(self._file.size, self._stamp, self._checksum())]
         for name, data in sorted(sections.items()):
             parts += [_SECTION.pack(len(name.encode()), len(data)), name.encode(), data]
         body = b"".join(parts)

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from recfeed._core.errors import ConfigError, FormatError, printable, warn
 from recfeed._io import File, Storage, in_parallel
+from recfeed._io.zip.unpacked import out_of_zip
 from recfeed._sources.columns import Column, Concatenated, Selected
 from recfeed._sources.files import Files, Paths
 from recfeed._sources.issues import SampleLocation
@@ -60,6 +61,13 @@ class Shards:
                 "files), so it may be cut or still being written. The rows that it has are read."
             )
 
+    def _lay_out(self, shards: list[Shard], indexes: list[RowIndex]) -> None:
+        self._shards, self._indexes = shards, indexes
+        self._columns: dict[tuple[Any, ...], Column] = {}
+        self.files = [shard.file for shard in shards]
+        self.schemas = [shard.schema for shard in shards]
+        self.starts = np.cumsum([0, *(shard.count for shard in shards)], dtype=np.int64)
+
     def __len__(self) -> int:
         return int(self.starts[-1])
 
@@ -98,7 +106,7 @@ class Shards:
 
     def seek_path(self, number: int) -> str:
         """Where that file's .seek file belongs."""
-        return beside(self.files[number].path, ".rows.seek")
+        return beside(self._storage, self.files[number].path, ".rows.seek")
 
     def write_indexes(self, name: str) -> None:
         """Save beside each file where the images of that column are."""
@@ -106,7 +114,7 @@ class Shards:
             index.forget_if_of_copy()
             with reading(file):
                 shard = _shard_of(file, index)
-            _cells(shard, index, name, self._child_of(name))
+            _cells(shard, index, name, self._child_of(name), is_checked=False)
             index.write()
         self._columns = {}
 
@@ -114,7 +122,7 @@ class Shards:
         return "bytes" if pa.types.is_struct(self.schema.field(name).type) else None
 
     def _open(self, path: str) -> tuple[Shard, RowIndex]:
-        index = RowIndex(self._storage, file := self._storage.file(path))
+        index = RowIndex(self._storage, file := out_of_zip(self._storage.file(path)))
         with reading(file):
             shard = _shard_of(file, index)
             repeated = [name for name, uses in Counter(shard.schema.names).items() if uses > 1]
@@ -128,13 +136,6 @@ class Shards:
                 f"{MAX_ROWS:,}. Divide it into several."
             )
         return shard, index
-
-    def _lay_out(self, shards: list[Shard], indexes: list[RowIndex]) -> None:
-        self._shards, self._indexes = shards, indexes
-        self._columns: dict[tuple[Any, ...], Column] = {}
-        self.files = [shard.file for shard in shards]
-        self.schemas = [shard.schema for shard in shards]
-        self.starts = np.cumsum([0, *(shard.count for shard in shards)], dtype=np.int64)
 
     def _each(self, function: Callable[[int], _T]) -> list[_T]:
         """`function` of each file's number, on threads if the storage is slow."""
@@ -153,9 +154,10 @@ class Shards:
 
     def _new_column(self, name: str, root: str, seeks: Sequence[Any]) -> Column:
         child = self._child_of(name)
+        scans = self._scan(name, child, seeks)
         parts = [
             Part(shard, name, child, cells, seek)
-            for shard, cells, seek in zip(self._shards, self._scan(name, child), seeks, strict=True)
+            for shard, cells, seek in zip(self._shards, scans, seeks, strict=True)
         ]
         images = Encoded(parts)
         if images.page_bytes > page_cache.MAX_BYTES:
@@ -166,12 +168,12 @@ class Shards:
             )
         return self._with_paths(images, parts, root) if child else images
 
-    def _scan(self, name: str, child: str | None) -> list[Cells]:
+    def _scan(self, name: str, child: str | None, seeks: Sequence[Any]) -> list[Cells]:
         # Ranks that start together then scan different files, and find the others' in the cache.
         numbers = list(range(len(self.files)))
         random.SystemRandom().shuffle(numbers)
         found = in_parallel(
-            lambda n: _cells(self._shards[n], self._indexes[n], name, child),
+            lambda n: _cells(self._shards[n], self._indexes[n], name, child, seeks[n] is not None),
             numbers,
             _SCANS_AT_ONCE,
         )
@@ -205,7 +207,8 @@ def _shard_of(file: File, index: RowIndex) -> Shard:
     return ArrowShard(file, index, is_stream=head.startswith(arrow_messages.CONTINUATION))
 
 
-def _cells(shard: Shard, index: RowIndex, name: str, child: str | None) -> Cells:
+def _cells(shard: Shard, index: RowIndex, name: str, child: str | None, is_checked: bool) -> Cells:
+    """`is_checked`: whether a .seek file has a checksum for each of these images."""
     kind = _type_in(shard.schema, name, child)
     if pa.types.is_null(kind):
         return np.zeros(shard.count, CELL)
@@ -221,7 +224,7 @@ def _cells(shard: Shard, index: RowIndex, name: str, child: str | None) -> Cells
 
     with reading(shard.file):
         data = index.section(
-            f"cells {name}", lambda: shard.scan(name, child).tobytes(), is_undamaged
+            f"cells {name}", lambda: shard.scan(name, child).tobytes(), is_undamaged, is_checked
         )
         return np.frombuffer(data, CELL, shard.count)
 

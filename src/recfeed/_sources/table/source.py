@@ -48,6 +48,7 @@ class Table(StoredSource):
         root: the folder that relative paths start from. By default it is the table's folder, or
             for a table in memory the working directory.
         split: for data that has splits, one of them or "all".
+        config: for a Hugging Face folder whose README.md lists several configs, the name of one.
 
     `Source` describes the other options.
 
@@ -67,6 +68,7 @@ class Table(StoredSource):
         target: str | Iterable[str] | bool | None = None,
         root: str | os.PathLike[str] | None = None,
         split: str | None = None,
+        config: str | None = None,
         classes: Iterable[str] | None = None,
         mode: str = "RGB",
         max_pixels: int = DEFAULT_MAX_PIXELS,
@@ -82,7 +84,7 @@ class Table(StoredSource):
         if not isinstance(image, str | None):
             raise ConfigError("image must be the name of a column, or a template for the paths.")
         self._root = None if root is None else validate.path("root", root)
-        opened = open_table(self._storage, data, split)
+        opened = open_table(self._storage, data, split, config)
         self._path, self._splits, self._split = opened.path, opened.splits, opened.split
         self._frames = frames = opened.frames
         self._starts = [0, *accumulate(frame.count for frame in frames)]

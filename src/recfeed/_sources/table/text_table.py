@@ -62,7 +62,23 @@ def _plain(cell: bytes) -> str:
     return text if cell.isascii() else unicodedata.normalize("NFKC", text).replace("\u2212", "-")
 
 
-def shows_decimal_commas(blocks: list[bytes], is_likely: bool) -> bool:
+def decimal_mark(columns: list[list[bytes]], separator: str) -> str | None:
+    """Return "comma" or "point", or None if nothing shows whether 3.000 is three thousand."""
+    # Spreadsheets separate with semicolons where the comma is the decimal mark.
+    if any(_shows_decimal_commas(own, separator == ";") for own in columns):
+        return "comma"
+    return "point" if separator != ";" or any(map(_shows_decimal_points, columns)) else None
+
+
+def _shows_decimal_points(blocks: list[bytes]) -> bool:
+    texts = (_plain(cell) for block in blocks if b"." in block for cell in set(unpacked(block)))
+    return any(
+        "." in text and _number(text, "point") is not None and _number(text, "comma") is None
+        for text in texts
+    )
+
+
+def _shows_decimal_commas(blocks: list[bytes], is_likely: bool) -> bool:
     """Whether a column has decimal commas. Unless those are likely, a cell must prove it."""
     if not any(b"," in block for block in blocks):
         return False
@@ -88,11 +104,11 @@ class TextColumn:
         *,
         is_json: bool = False,
         is_text: bool = False,
-        has_decimal_commas: bool = False,
+        decimal_mark: str | None = "point",
     ) -> None:
-        """`is_text` and `has_decimal_commas` are what the file as a whole says of the column."""
+        """`is_text` and `decimal_mark` are what the file as a whole says of the column."""
         self._blocks, self.is_json = blocks, is_json
-        self._is_text, self._has_decimal_commas = is_text, has_decimal_commas
+        self._is_text, self._decimal_mark = is_text, decimal_mark
 
     def __len__(self) -> int:
         return sum(block.count(_END) for block in self._blocks)
@@ -120,9 +136,9 @@ class TextColumn:
             return None
         if next(filter(None, self)).startswith(b"["):
             return self._vectors()
-        if self.is_json:
+        if self.is_json or (not self._decimal_mark and any(b"." in own for own in self._blocks)):
             return None
-        for spelling in ("flag", *["comma"] * self._has_decimal_commas, "point"):
+        for spelling in ("flag", *["comma"] * (self._decimal_mark == "comma"), "point"):
             if (found := self._spelt(spelling)) is not None:
                 return found
         return None
@@ -151,7 +167,12 @@ class TextColumn:
             return (odd, "is a number in quotes. Remove them") if odd else None
         odd = set(cells) - marked
         reason = "is not a number, as most of the column is. Correct the cell"
-        if not odd:
+        if not odd and not self._decimal_mark and (odd := {c for c in marked if b"." in c}):
+            reason = (
+                "may have a decimal point or a mark for thousands, since semicolons separate the "
+                "cells. Save the file with commas, or write thousands with no mark"
+            )
+        elif not odd:
             odd = {c for c in marked if not cells[c].isdigit() and not _POINT.fullmatch(cells[c])}
             reason = (
                 "can be read in more than one way. Write each number with a decimal point and no "

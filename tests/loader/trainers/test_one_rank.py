@@ -1,0 +1,26 @@
+"""Accelerate in one process."""
+
+import pytest
+from support.tables import shade
+
+import recfeed as rf
+
+accelerate = pytest.importorskip("accelerate", reason="needs accelerate")
+
+
+@pytest.mark.filterwarnings("ignore::recfeed.DataWarning")
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("bad", [[4], [2, 3, 4], [2, 3], []], ids=str)
+def test_the_last_batch_that_skip_leaves_ends_the_epoch(bad, workers):
+    source = rf.Images([b"bad" if row in bad else shade(row) for row in range(5)], range(5))
+    accelerator = accelerate.Accelerator(cpu=True)
+    with rf.Loader(source, batch_size=2, on_error="skip", workers=workers) as loader:
+        prepared = accelerator.prepare(loader)
+        for epoch in range(2):
+            assert loader.epoch == epoch
+            rows, ends = [], []
+            for _, labels in prepared:
+                rows += labels.tolist()
+                ends.append(accelerator.gradient_state.end_of_dataloader)
+            assert rows == [row for row in range(5) if row not in bad]
+            assert ends == [False] * (len(ends) - 1) + [True]
