@@ -34,7 +34,7 @@ def images():
     encoded = [encode(picture(*size, seed)) for seed, size in enumerate(sizes)]
     turned = Image.Exif()
     turned[0x0112] = 6
-    encoded[0] = encode(picture(20, 30), "PNG")
+    encoded[0] = encode(picture(20, 30), "BMP")
     encoded[7] = encode(picture(20, 30), exif=turned)
     encoded[11] = encode(picture(64, 64))[:-200]
     return encoded
@@ -56,7 +56,7 @@ def epochs(source, steps):
 def test_the_core_plans_the_same_batches_as_python(images, monkeypatch, name, mode):
     source = rf.Images(images, [0] * len(images), mode=mode, exif=True)
     planned, natively = epochs(source, PIPELINES[name])
-    assert planned == 2 * 2  # the PNG and the cut file
+    assert planned == 2 * 2  # the BMP and the cut file
     monkeypatch.setattr(Pipeline, "specs", [])
     assert epochs(source, PIPELINES[name]) == (2 * len(images), natively)
 

@@ -126,7 +126,7 @@ def test_new_labels_on_the_same_images_make_it_stale_rather_than_every_record_da
 @pytest.mark.parametrize(
     ("spoil", "told"),
     [
-        (lambda seek: overwrite(seek, 8, b"\2"), "version 2, which needs a newer recfeed"),
+        (lambda seek: overwrite(seek, 8, b"\3"), "version 3, which needs a newer recfeed"),
         (lambda seek: overwrite(seek, 0, b"X"), "not a .seek file"),
         (lambda seek: overwrite(seek, 23, b"\x7f"), "damaged"),
         (lambda seek: os.truncate(seek, 0), "damaged"),
