@@ -84,33 +84,39 @@ void down(const Pass& pass, const Taps& taps) {
   }
 }
 
-// One pair of taps of eight outputs. Each half of the vector picks from its own 16 bytes.
-struct Octet {
-  std::int16_t high[16], low[16];
+// Eight outputs. Each half of the vector picks a pair of taps from its own 16 bytes, which move on
+// by two for each further pair.
+struct alignas(32) Octet {
   std::uint8_t picks[32];
   int start[2];
+};
+
+// The weights of one pair of taps of an octet, or of sixteen taps of one output.
+struct Weights {
+  std::int16_t high[16], low[16];
 };
 
 RF_INLINE int output_at(const Taps& taps, int i) { return i < taps.outputs ? i : taps.outputs - 1; }
 
 // False if the image shrinks so much that `sharers` outputs, 4 or 8, do not find a pair within 16
 // bytes.
-bool lay_out_octets(const Taps& taps, int sharers, Octet* octet) {
+bool lay_out_octets(const Taps& taps, int sharers, Octet* octet, Weights* weights) {
   if (taps.pitch > 32) return false;
-  for (int x = 0; x < taps.outputs; x += 8) {
-    for (int t = 0; t < taps.pitch; t += 2, octet++) {
-      for (int i = 0; i < 8; i++) {
-        const int output = output_at(taps, x + i),
-                  start = taps.first[output_at(taps, x + (i & -sharers))];
-        const int offset = taps.first[output] - start;
-        if (offset < 0 || offset > 14) return false;
-        octet->start[i / 4] = start + t;
-        for (int k = 0; k < 2; k++) {
-          const int weight = taps.weights[output * taps.pitch + t + k];
-          octet->high[2 * i + k] = high_part(weight);
-          octet->low[2 * i + k] = low_part(weight);
-          octet->picks[4 * i + 2 * k] = static_cast<std::uint8_t>(offset + k);
-          octet->picks[4 * i + 2 * k + 1] = 0x80;
+  const int pairs = taps.pitch / 2;
+  for (int x = 0; x < taps.outputs; x += 8, octet++, weights += pairs) {
+    for (int i = 0; i < 8; i++) {
+      const int output = output_at(taps, x + i),
+                start = taps.first[output_at(taps, x + (i & -sharers))];
+      const int offset = taps.first[output] - start;
+      if (offset < 0 || offset > 14) return false;
+      octet->start[i / 4] = start;
+      for (int k = 0; k < 2; k++) {
+        octet->picks[4 * i + 2 * k] = static_cast<std::uint8_t>(offset + k);
+        octet->picks[4 * i + 2 * k + 1] = 0x80;
+        for (int pair = 0; pair < pairs; pair++) {
+          const int weight = taps.weights[output * taps.pitch + 2 * pair + k];
+          weights[pair].high[2 * i + k] = high_part(weight);
+          weights[pair].low[2 * i + k] = low_part(weight);
         }
       }
     }
@@ -118,33 +124,39 @@ bool lay_out_octets(const Taps& taps, int sharers, Octet* octet) {
   return true;
 }
 
+// Pairs = 0 takes the number of pairs of taps at run time.
 template <int Pairs, int Sharers>
-void across_by_octets(const Pass& pass, const Taps& taps, const Octet* octets) {
+void across_by_octets(const Pass& pass, const Taps& taps, const Octet* octets,
+                      const Weights* all_weights) {
   const int pairs = Pairs ? Pairs : taps.pitch / 2, width = taps.outputs;
   for (int y = 0; y < pass.lines; y += 4) {
     const Rows rows = rows_from(pass, y);
     const Octet* octet = octets;
-    for (int x = 0; x < width; x += 8) {
+    const Weights* weights = all_weights;
+    for (int x = 0; x < width; x += 8, octet++, weights += pairs) {
+      const __m256i picks = load32(octet->picks);
+      const std::ptrdiff_t left = octet->start[0], right = octet->start[1];
       Sums sums[4];
-      const auto take = [&](bool first) {
-        const __m256i picks = load32(octet->picks), high = load32(octet->high),
-                      low = load32(octet->low);
+      const auto take = [&](int pair, bool is_first) {
+        const __m256i high = load32(weights[pair].high), low = load32(weights[pair].low);
         for (int i = 0; i < 4; i++) {
-          const __m128i window = load16(rows.in[i] + octet->start[0]);
-          const __m256i bytes =
-              Sharers == 8 ? _mm256_broadcastsi128_si256(window)
-                           : _mm256_set_m128i(load16(rows.in[i] + octet->start[1]), window);
+          const std::uint8_t* in = rows.in[i] + 2 * pair;
+          const __m128i window = load16(in + left);
+          const __m256i bytes = Sharers == 8 ? _mm256_broadcastsi128_si256(window)
+                                             : _mm256_set_m128i(load16(in + right), window);
           const __m256i pixels = _mm256_shuffle_epi8(bytes, picks);
-          if (first) {
+          if (is_first) {
             sums[i] = first_terms(pixels, high, low);
           } else {
             add_terms(sums[i], pixels, high, low);
           }
+          // Keeps the compiler from reordering the sums, which takes more registers than there are.
+          asm("" : "+x"(sums[i].high), "+x"(sums[i].low));
         }
-        octet++;
       };
-      take(true);
-      for (int pair = 1; pair < pairs; pair++) take(false);
+      take(0, true);
+#pragma GCC unroll 8
+      for (int pair = 1; pair < pairs; pair++) take(pair, false);
       const __m256i bytes =
           _mm256_permutevar8x32_epi32(to_bytes(sums), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
       store_halves(rows.out[0] + x, rows.out[1] + x, _mm256_castsi256_si128(bytes));
@@ -153,12 +165,7 @@ void across_by_octets(const Pass& pass, const Taps& taps, const Octet* octets) {
   }
 }
 
-// Sixteen taps of one output.
-struct Stretch {
-  std::int16_t high[16], low[16];
-};
-
-void lay_out_stretches(const Taps& taps, Stretch* stretch) {
+void lay_out_stretches(const Taps& taps, Weights* stretch) {
   for (int x = 0; x < taps.outputs; x++) {
     const int* weights = taps.weights + static_cast<std::ptrdiff_t>(x) * taps.pitch;
     for (int t = 0; t < taps.count[x]; t += 16, stretch++) {
@@ -171,10 +178,10 @@ void lay_out_stretches(const Taps& taps, Stretch* stretch) {
   }
 }
 
-void across_by_stretches(const Pass& pass, const Taps& taps, const Stretch* stretches) {
+void across_by_stretches(const Pass& pass, const Taps& taps, const Weights* stretches) {
   for (int y = 0; y < pass.lines; y += 4) {
     const Rows rows = rows_from(pass, y);
-    const Stretch* stretch = stretches;
+    const Weights* stretch = stretches;
     for (int x = 0; x < taps.outputs; x++) {
       Sums sums[4] = {};
       for (int t = 0; t < taps.count[x]; t += 16, stretch++) {
@@ -200,18 +207,21 @@ void across_by_stretches(const Pass& pass, const Taps& taps, const Stretch* stre
 template <int Sharers>
 bool try_octets(const Pass* channels, int count, const Taps& taps, std::uint8_t* layout) {
   auto* octets = reinterpret_cast<Octet*>(layout);
-  if (!lay_out_octets(taps, Sharers, octets)) return false;
-  const auto kernel = taps.pitch == 2   ? across_by_octets<1, Sharers>
-                      : taps.pitch == 4 ? across_by_octets<2, Sharers>
-                                        : across_by_octets<0, Sharers>;
-  for (int c = 0; c < count; c++) kernel(channels[c], taps, octets);
+  auto* weights = reinterpret_cast<Weights*>(octets + (taps.outputs + 7) / 8);
+  if (!lay_out_octets(taps, Sharers, octets, weights)) return false;
+  constexpr decltype(&across_by_octets<0, Sharers>) kByPairs[] = {
+      across_by_octets<0, Sharers>, across_by_octets<1, Sharers>, across_by_octets<2, Sharers>,
+      across_by_octets<3, Sharers>, across_by_octets<4, Sharers>, across_by_octets<5, Sharers>,
+      across_by_octets<6, Sharers>, across_by_octets<7, Sharers>};
+  const auto kernel = kByPairs[taps.pitch <= 14 ? taps.pitch / 2 : 0];
+  for (int c = 0; c < count; c++) kernel(channels[c], taps, octets, weights);
   return true;
 }
 
 void across(const Pass* channels, int count, const Taps& taps, std::uint8_t* layout) {
   if (try_octets<8>(channels, count, taps, layout)) return;
   if (try_octets<4>(channels, count, taps, layout)) return;
-  auto* stretches = reinterpret_cast<Stretch*>(layout);
+  auto* stretches = reinterpret_cast<Weights*>(layout);
   lay_out_stretches(taps, stretches);
   for (int c = 0; c < count; c++) across_by_stretches(channels[c], taps, stretches);
 }
