@@ -52,6 +52,7 @@ nav:
       - loader.md
       - steps.md
       - recipes.md
+      - buckets.md
       - user-code.md
       - deferred.md
       - faces.md

@@ -1,10 +1,12 @@
 """Our samplers and other people's."""
 
 import itertools
+import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
+from support import encode, picture
 from support.datasets import Numbers
 
 import recfeed as rf
@@ -215,3 +217,21 @@ def test_pk_leaves_out_a_sample_whose_label_cannot_be_read():
     batches = np.array(sampler.draw()).reshape(-1, 5)
     assert set(batches.flat) == set(range(200)) - {77}
     assert (batches % 4 == batches[:, :1] % 4).all()
+
+
+@pytest.mark.parametrize("kind", ["folder", "tar", "csv"])
+def test_a_mixture_follows_the_order_in_which_open_joins_its_paths(tmp_path, kind):
+    paths = []
+    for name, count in ("web", 6), ("curated", 2):
+        (folder := tmp_path / name).mkdir()
+        for number in range(count):
+            (folder / f"{name}{number}.jpg").write_bytes(encode(picture(8, 8)))
+        paths.append(folder if kind == "folder" else folder.with_suffix(f".{kind}"))
+        if kind == "tar":
+            shutil.make_archive(str(folder), "tar", folder)
+        elif kind == "csv":
+            rows = [f"{name}/{path.name}" for path in folder.iterdir()]
+            paths[-1].write_text("\n".join(["image", *rows]))
+    sampler = rf.samplers.Mixture(list(map(rf.open, paths)), [1, 3])
+    (batch,) = rf.Loader(rf.open(paths), sampler=sampler, batch_size=8, fields=["name"])
+    assert sum("curated" in name for name in batch["name"]) == 6
