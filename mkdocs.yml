@@ -48,6 +48,7 @@ nav:
   - Loading:
       - sources.md
       - tables.md
+      - captions.md
       - images.md
       - loader.md
       - steps.md
