@@ -51,12 +51,14 @@ struct Machine {
     Planes out;
     const Status status = decoder.decode(file, header, {exact.data(), exact.size()}, region,
                                          workspace, out, false, reduction);
-    RF_REQUIRE(status == Status::ok || status == Status::bad_table);
+    has_overflowed = status == Status::irregular;
+    RF_REQUIRE(status == Status::ok || status == Status::bad_table || has_overflowed);
     return status == Status::ok ? std::optional(out) : std::nullopt;
   }
 
   RegionDecoder decoder;
   Workspace workspace;
+  bool has_overflowed = false;  // in the last call
 };
 
 // By the CUDA kernels.
@@ -118,7 +120,7 @@ void check_draft(Machine& used, Machine& fresh, Bytes file, const Header& header
             reduced(region.width, reduction)};
   const auto whole = used.decode(file, header, table, all, reduction);
   const auto part = fresh.decode(file, header, table, region, reduction);
-  RF_REQUIRE(whole && part && copy_of(*part) == copy_of(whole->view(region)));
+  RF_REQUIRE(whole ? part && copy_of(*part) == copy_of(whole->view(region)) : used.has_overflowed);
 }
 
 void fuzz(Bytes file, Choices choices) {
@@ -142,11 +144,12 @@ void fuzz(Bytes file, Choices choices) {
   RF_REQUIRE(fresh.decoder.build_table(file, header, again) == built && table == again);
   if (built == Status::ok) {
     const auto whole = used.decode(file, header, table, {0, 0, header.height, header.width});
-    RF_REQUIRE(whole);
-    const Pixels expected = copy_of(whole->view(region));
+    RF_REQUIRE(whole || used.has_overflowed);
+    const auto seen = whole ? whole->view(region) : used.decode(file, header, table, region);
+    const auto expected = seen ? std::optional(copy_of(*seen)) : std::nullopt;
     for (Machine* machine : {&used, &fresh}) {
       const auto part = machine->decode(file, header, table, region);
-      RF_REQUIRE(part && copy_of(*part) == expected);
+      RF_REQUIRE(part ? copy_of(*part) == expected : !expected);
     }
     RF_REQUIRE(as_on_a_gpu(file, header, table, region) == expected);
     check_draft(used, fresh, file, header, table, region, 2 << file.size % 3);

@@ -1,32 +1,14 @@
 """Whatever a program does with Pillow, it sees the same with deferred images as with real ones."""
 
-import io
 import random
 from collections import Counter
 
 import pytest
-from PIL import Image
 from support import PILLOW_IS_EXACT, pillow_programs
 
 from recfeed._deferred import deferring
 
 pytestmark = pytest.mark.skipif(not PILLOW_IS_EXACT, reason="deferring is off")
-
-
-def pixels_of(data):
-    try:
-        image = Image.open(io.BytesIO(data))
-        return image.tobytes() if max(image.size) <= 1000 else None
-    except OSError:
-        return None
-
-
-def overflows(data):
-    """Whether damage has made coefficients too large, which every decoder shows in its own way."""
-    theirs = pixels_of(data)
-    with deferring():
-        ours = pixels_of(data)
-    return bool(ours and theirs) and ours != theirs
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -38,13 +20,9 @@ def test_random_programs_give_the_same_results_and_exceptions(kernels):
         data = pillow_programs.random_file(rng)
         if rng.random() < 0.3:
             data = pillow_programs.damaged(data, rng)
-            if overflows(data):
-                totals["overflows"] += 1
-                continue
         expected = pillow_programs.run(seed, data)
         with deferring() as counts:
             assert pillow_programs.run(seed, data) == expected, seed
         totals.update(counts)
     assert totals["deferred"] > 250
     assert totals["left to Pillow: unusual or damaged JPEG"] > 20
-    assert totals["overflows"] <= 2

@@ -1,5 +1,6 @@
 // Runs the NEON and the portable kernels on JPEG files, and fails if their bytes differ. For each
-// file it also writes FILE.out: the image resized to 45 x 70, as interleaved float32.
+// file it also writes FILE.out: the image resized to 45 x 70, as interleaved float32. It is empty
+// if the file overflows.
 #include <cstdio>
 #include <fstream>
 #include <iterator>
@@ -27,6 +28,10 @@ std::vector<Data> results(const Data& bytes, Isa isa) {
     return {};
   }
   std::vector<Data> made{table};
+  if (Planes all; decoder.decode(file, header, {table.data(), table.size()},
+                                 {0, 0, header.height, header.width}, workspace, all) == Status::irregular) {
+    return {Data()};
+  }
   const auto render = [&](Rect region, Shape to, resample::Filter filter, output::Dtype dtype,
                           bool interleaved, const output::Scaling& scaling) {
     Planes image;

@@ -180,7 +180,7 @@ def test_every_cut_is_found_but_the_end_marker_may_be_missing(kernels, options):
 def test_damaged_scans_get_pillows_verdict_on_both_code_paths(monkeypatch):
     rng = np.random.default_rng(4)
     sound = [jpeg(s, 30, 140, restart_marker_blocks=n) for s in SAMPLINGS for n in (0, 4)]
-    native = exact = 0
+    native = 0
     for encoded in sound * 60:
         damaged = bytearray(encoded)
         for at in rng.integers(scan_start(encoded), len(encoded) - 2, rng.integers(1, 4)):
@@ -197,11 +197,9 @@ def test_damaged_scans_get_pillows_verdict_on_both_code_paths(monkeypatch):
             results.append(region_of(bytes(damaged), (0, 0, 30, 140)))
         pixels, table = results[0]
         assert all(np.array_equal(pixels, other) for other, _ in results)
-        assert table or np.array_equal(pixels, expected)
+        assert np.array_equal(pixels, expected)
         native += bool(table)
-        exact += bool(table) and np.array_equal(pixels, expected)
-    # Damage can make coefficients overflow, and then libjpeg's own builds disagree.
-    assert exact > 0.95 * native > 100
+    assert native > 100
 
 
 @pytest.mark.filterwarnings("ignore:.*(EXIF|MPO):UserWarning")

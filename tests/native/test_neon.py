@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import ROOT, encode, picture
+from support.jpeg_regions import loud_noise
 
 import recfeed as rf
 from recfeed import transforms as T
@@ -46,10 +47,12 @@ def test_arm_gives_the_bytes_that_this_machine_gives(tmp_path):
             encode(picture(67, 99), subsampling=sampling, restart_marker_blocks=3),
             *(encode(noise, subsampling=sampling, quality=quality) for quality in (3, 100)),
         ]
+    images.append(loud_noise(12))
     paths = [tmp_path / f"{number}.jpg" for number in range(len(images))]
     for path, encoded in zip(paths, images, strict=True):
         path.write_bytes(encoded)
     subprocess.run([EMULATOR, program, *paths], check=True)
+    assert not np.fromfile(f"{paths.pop()}.out").size
 
     steps = [T.Resize((45, 70), "bicubic")]
     loader = rf.Loader(rf.Images(paths), steps, batch_size=len(paths), layout="NHWC", workers=0)

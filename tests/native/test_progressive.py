@@ -97,7 +97,7 @@ def test_damage_gets_pillows_verdict_on_both_code_paths(monkeypatch):
         jpeg(sampling, 30, 60, progressive=True, restart_marker_blocks=blocks)
         for sampling, blocks in itertools.product(SAMPLINGS, (0, 4))
     ]
-    native = exact = 0
+    native = 0
     for encoded in sound * 100:
         damaged = bytearray(encoded)
         damaged[rng.integers(encoded.index(b"\xff\xc4"), len(encoded))] ^= 1 << int(rng.integers(8))
@@ -108,8 +108,6 @@ def test_damage_gets_pillows_verdict_on_both_code_paths(monkeypatch):
         pixels, is_native = results[0]
         assert np.array_equal(pixels, results[-1][0])
         assert (pixels is None) == (expected is None)
-        assert is_native or np.array_equal(pixels, expected)
+        assert np.array_equal(pixels, expected)
         native += is_native
-        exact += is_native and np.array_equal(pixels, expected)
-    # Damage can make coefficients overflow, and then libjpeg's own builds disagree.
-    assert exact > 0.95 * native > 100
+    assert native > 100

@@ -35,6 +35,19 @@ def scan_start(encoded):
     return marker + 2 + struct.unpack_from(">H", encoded, marker + 2)[0]
 
 
+def loud_noise(factor, sampling="4:2:0", **options):
+    """Noise whose quantisers damage has multiplied. From about 4 on, its blocks may overflow."""
+    rng = np.random.default_rng(round(10 * factor))
+    levels = rng.integers(256, size=(5, 7, 3)).repeat(8, 0).repeat(8, 1)
+    levels = np.clip(levels + rng.integers(-40, 40, levels.shape), 0, 255).astype(np.uint8)
+    encoded = encode(levels, subsampling=sampling, quality=90, **options)
+    damaged, at = bytearray(encoded), 0
+    while (at := encoded.find(b"\xff\xdb\x00\x43", at, scan_start(encoded))) > 0:
+        at += 5
+        damaged[at : at + 64] = (min(round(q * factor), 255) for q in encoded[at : at + 64])
+    return bytes(damaged)
+
+
 def region_of(encoded, box, table=None):
     """The pixels in (top, left, height, width), and the table if the core had to build one."""
     chunk = rf.Images([encoded], exif=False)._fetch([0])

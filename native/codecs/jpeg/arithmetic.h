@@ -31,8 +31,15 @@ static inline int clamp(int value, int low, int high) {
   return value < low ? low : value > high ? high : value;
 }
 
+// libjpeg-turbo adds the results of the column pass in 16 bits, and each of its builds overflows in
+// its own way. They all agree with this decoder while the results stay within this limit. Those of a
+// block that was made from 8-bit samples do, however coarse its quantisers: only damage passes it.
+constexpr int kColumnLimit = 1 << 14;
+
+static inline bool overflows(int result) { return result < -kColumnLimit || result >= kColumnLimit; }
+
 // One pass over eight inputs in the order above. Sums wrap and results saturate, as the vector
-// instructions do; only damaged data comes near either.
+// instructions do.
 static inline void inverse_dct8(const int (&in)[8], int shift, int (&out)[8]) {
   for (int i = 0; i < 4; i++) {
     unsigned even = 1u << (shift - 1), odd = 0;

@@ -81,21 +81,33 @@ RF_INLINE void take_block(std::int16_t* block, const std::int16_t* quantisers,
   }
 }
 
-void inverse_dct(const BlockRow& row) {
+// Sets the sign bit of each word of `flags` whose result `overflows`.
+RF_INLINE void flag_overflow(__m256i results, __m256i& flags) {
+  flags = _mm256_or_si256(flags, _mm256_add_epi16(results, _mm256_set1_epi16(kColumnLimit)));
+}
+
+RF_INLINE bool has_no_flag(__m256i flags) {
+  return _mm256_testz_si256(flags, _mm256_set1_epi16(-32768));
+}
+
+bool inverse_dct(const BlockRow& row) {
   const BlockRow blocks = row;  // a copy, which the stores below cannot alias
+  __m256i flags = _mm256_setzero_si256();
   for (int n = 0; n < blocks.count; n++) {
     __m256i pairs[4], lines[8];
     take_block(block_of(blocks, n), blocks.quantisers, pairs);
     transform<kColumnShift>(pairs, lines);
     turn(lines, pairs);
+    for (const __m256i& pair : pairs) flag_overflow(pair, flags);
     transform<kRowShift>(pairs, lines);
     store_block(lines, blocks.pixels + 8 * n, blocks.stride);
   }
+  return has_no_flag(flags);
 }
 
 // The even weights are negated, since -32768 fits in 16 bits and 32768 does not.
 template <int Side>
-void reduced_dct(const BlockRow blocks) {
+bool reduced_dct(const BlockRow blocks) {
   constexpr ReducedDct kDct = Side == 4 ? kDct4 : kDct2;
   const auto even = [&](int i, int k) { return factors(-kDct.even[i][k], -kDct.even[i][k + 1]); };
   const auto odd = [&](int i, int k) { return factors(kDct.odd[i][k], kDct.odd[i][k + 1]); };
@@ -113,6 +125,7 @@ void reduced_dct(const BlockRow blocks) {
   const __m128i by_row = Side == 4
                              ? _mm_setr_epi8(0, 8, 12, 4, 1, 9, 13, 5, 2, 10, 14, 6, 3, 11, 15, 7)
                              : _mm_setr_epi8(0, 4, 3, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+  __m256i flags = _mm256_setzero_si256();
   for (int n = 0; n < blocks.count; n++) {
     __m256i pairs[4], rows[4] = {}, sums[2] = {}, left, right;
     take_block(block_of(blocks, n), blocks.quantisers, pairs);
@@ -123,6 +136,8 @@ void reduced_dct(const BlockRow blocks) {
     // From here on a lane is a row, with its even columns in the low half and its odd in the high.
     const __m256i upper = _mm256_packs_epi32(rows[0], rows[1]),
                   lower = _mm256_packs_epi32(rows[2], rows[3]);
+    flag_overflow(upper, flags);
+    flag_overflow(lower, flags);
     for (int i = 0; i < Side / 2; i++) {
       sums[i] = weighed(pick<0x88>(upper, lower), _mm256_blend_epi32(even(i, 0), odd(i, 0), 0xF0),
                         pick<0xDD>(upper, lower), _mm256_blend_epi32(even(i, 2), odd(i, 2), 0xF0));
@@ -138,12 +153,13 @@ void reduced_dct(const BlockRow blocks) {
       std::memcpy(blocks.pixels + y * blocks.stride + Side * n, levels + Side * y, Side);
     }
   }
+  return has_no_flag(flags);
 }
 
 }  // namespace
 
-void reduced_dct_avx2(const BlockRow& blocks, int side) {
-  side == 4 ? reduced_dct<4>(blocks) : reduced_dct<2>(blocks);
+bool reduced_dct_avx2(const BlockRow& blocks, int side) {
+  return side == 4 ? reduced_dct<4>(blocks) : reduced_dct<2>(blocks);
 }
 
 int run_lanes_avx2(Lanes& lanes) { return run_lanes(lanes); }

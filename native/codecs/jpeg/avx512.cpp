@@ -88,9 +88,10 @@ RF_INLINE void store_blocks(const __m512i (&columns)[8], __mmask16 wanted, std::
   }
 }
 
-void inverse_dct(const BlockRow& row) {
+bool inverse_dct(const BlockRow& row) {
   const BlockRow blocks = row;  // a copy, which the stores below cannot alias
   __m512i quantisers[4];
+  __m512i flags = _mm512_setzero_si512();  // a sign bit is set by a result that `overflows`
   for (int i = 0; i < 4; i++) {
     quantisers[i] = _mm512_broadcast_i64x4(load32(blocks.quantisers + 16 * i));
   }
@@ -108,9 +109,13 @@ void inverse_dct(const BlockRow& row) {
     }
     transform<kColumnShift>(pairs, lines);
     turn(lines, pairs);
+    for (const __m512i& pair : pairs) {
+      flags = _mm512_or_si512(flags, _mm512_add_epi16(pair, _mm512_set1_epi16(kColumnLimit)));
+    }
     transform<kRowShift>(pairs, lines);
     store_blocks(lines, has_second ? 0xFFFF : 0xFF, blocks.pixels + 8 * n, blocks.stride);
   }
+  return !_mm512_movepi16_mask(flags);
 }
 
 }  // namespace

@@ -69,6 +69,8 @@ class Scheduler {
     return true;
   }
 
+  bool has_overflowed() const { return has_overflowed_; }
+
  private:
   // A lane decodes its segment in runs, which restart markers divide.
   struct Work {
@@ -182,7 +184,7 @@ class Scheduler {
       const int side = planes_[c].block_side;
       const int top = side * ((work.y - mcus_.top) * down + (c ? 0 : b / 2));
       const int left = side * (work.x + skipped - mcus_.left) * across;
-      transform_blocks(
+      has_overflowed_ |= !transform_blocks(
           kernels_,
           {coefficients + skipped * mcu_coefficients_ + 64 * b, (work.count - skipped) * across,
            mcu_coefficients_, across == 2, lanes_.quantisers[c].values,
@@ -203,6 +205,7 @@ class Scheduler {
   const std::uint32_t end_;
   int next_y_, next_segment_;
   Work work_[kLanes];
+  bool has_overflowed_ = false;
 };
 
 // Brings the chroma of `inner` to full size in planes 1 and 2 of `image`.
@@ -300,8 +303,10 @@ Status RegionDecoder::decode(Bytes file, const Header& header, Bytes table, Rect
   }
   if (header.is_progressive) {
     if (!progressive_.decode(file, header, mcus, planes)) return Status::irregular;
-  } else if (!Scheduler(kernels_, *lanes_, file, header, table, mcus, planes).run()) {
-    return Status::bad_table;
+  } else {
+    Scheduler scheduler(kernels_, *lanes_, file, header, table, mcus, planes);
+    if (!scheduler.run()) return Status::bad_table;
+    if (scheduler.has_overflowed()) return Status::irregular;
   }
 
   const Rect inner{region.top - mcus.top * mcu_height, region.left - mcus.left * mcu_width,

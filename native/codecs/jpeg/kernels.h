@@ -39,10 +39,10 @@ struct Kernels {
   int (*run_pair)(Lanes& lanes, int first, int second);
   int (*run_scanner)(Scanner& scanner);
   bool (*run_band)(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count);
-  // Leaves the coefficients zeroed for the next segment.
-  void (*inverse_dct)(const BlockRow& blocks);
+  // Leaves the coefficients zeroed for the next segment. False if a block `overflows`.
+  bool (*inverse_dct)(const BlockRow& blocks);
   // The same, for blocks of 4 or 2 samples each way.
-  void (*reduced_dct)(const BlockRow& blocks, int side);
+  bool (*reduced_dct)(const BlockRow& blocks, int side);
   // Makes 2 * count pixels, reading one sample before the rows and one after.
   void (*upsample)(const std::uint8_t* nearer, const std::uint8_t* farther, int count,
                    Rounding rounding, std::uint8_t* out);
@@ -52,8 +52,9 @@ struct Kernels {
 
 RF_DECLARE_KERNELS_WITH(kAvx512, kNeon)
 
-// Turns blocks into `side` samples each way, and zeroes their coefficients.
-void transform_blocks(const Kernels& kernels, const BlockRow& blocks, int side);
+// Turns blocks into `side` samples each way, and zeroes their coefficients. False if damage has made
+// a block overflow, so that only libjpeg itself can tell what it shows.
+[[nodiscard]] bool transform_blocks(const Kernels& kernels, const BlockRow& blocks, int side);
 
 // Red's and blue's factors without their whole parts, in units of 2^-15. They lose a bit, but round
 // as the full ones do for all 256 inputs.
@@ -93,8 +94,8 @@ int run_lanes_portable(Lanes& lanes);
 int run_pair_portable(Lanes& lanes, int first, int second);
 int run_scanner_portable(Scanner& scanner);
 bool run_band_portable(Band& band, std::uint64_t* masks, std::int16_t* blocks, int count);
-void reduced_dct_portable(const BlockRow& blocks, int side);
-void reduced_dct_avx2(const BlockRow& blocks, int side);
+bool reduced_dct_portable(const BlockRow& blocks, int side);
+bool reduced_dct_avx2(const BlockRow& blocks, int side);
 int run_lanes_avx2(Lanes& lanes);
 int run_pair_avx2(Lanes& lanes, int first, int second);
 int run_scanner_avx2(Scanner& scanner);

@@ -55,8 +55,9 @@ RF_INLINE void turn(int16x8_t (&lines)[8]) {
   }
 }
 
-void inverse_dct(const BlockRow& row) {
+bool inverse_dct(const BlockRow& row) {
   const BlockRow blocks = row;  // a copy, which the stores below cannot alias
+  uint16x8_t flags = vdupq_n_u16(0);  // a top bit is set by a result that `overflows`
   for (int n = 0; n < blocks.count; n++) {
     std::int16_t* block = block_of(blocks, n);
     int16x8_t lines[8];
@@ -70,6 +71,9 @@ void inverse_dct(const BlockRow& row) {
     }
     std::memset(block, 0, 64 * sizeof *block);
     transform<kColumnShift>(lines);
+    for (const int16x8_t& line : lines) {
+      flags = vorrq_u16(flags, vaddq_u16(vreinterpretq_u16_s16(line), vdupq_n_u16(kColumnLimit)));
+    }
     turn(lines);
     transform<kRowShift>(lines);
     turn(lines);
@@ -78,6 +82,7 @@ void inverse_dct(const BlockRow& row) {
               veor_u8(vreinterpret_u8_s8(vqmovn_s16(lines[y])), vdup_n_u8(128)));
     }
   }
+  return vmaxvq_u16(flags) < 0x8000;
 }
 
 void upsample(const std::uint8_t* nearer, const std::uint8_t* farther, int count, Rounding rounding,

@@ -30,7 +30,8 @@ inline void reduced_pass(const int (&in)[8], int shift, int (&out)[Side]) {
 
 // `pass` makes `Side` outputs of eight inputs.
 template <int Side, void (*pass)(const int (&)[8], int, int (&)[Side])>
-void inverse_dct(const BlockRow& blocks) {
+bool inverse_dct(const BlockRow& blocks) {
+  bool has_overflowed = false;
   for (int n = 0; n < blocks.count; n++) {
     std::int16_t* block = block_of(blocks, n);
     int rows[Side][8], in[8], out[Side];
@@ -43,6 +44,7 @@ void inverse_dct(const BlockRow& blocks) {
       for (int y = 0; y < Side; y++) rows[y][column] = out[y];
     }
     for (int y = 0; y < Side; y++) {
+      for (const int result : rows[y]) has_overflowed |= overflows(result);
       pass(rows[y], kRowShift, out);
       std::uint8_t* pixels = blocks.pixels + y * blocks.stride + Side * n;
       for (int x = 0; x < Side; x++)
@@ -50,16 +52,20 @@ void inverse_dct(const BlockRow& blocks) {
     }
     std::memset(block, 0, 64 * sizeof *block);
   }
+  return !has_overflowed;
 }
 
-void keep_means(const BlockRow blocks) {
+bool keep_means(const BlockRow blocks) {
+  bool has_overflowed = false;
   for (int n = 0; n < blocks.count; n++) {
     std::int16_t* block = block_of(blocks, n);
     const int mean = (block[0] * blocks.quantisers[0] + 4) >> 3;
+    has_overflowed |= mean < -512 || mean > 511;  // libjpeg keeps only 10 bits of it
     blocks.pixels[n] = static_cast<std::uint8_t>(clamp(mean + 128, 0, 255));
     // Compilers clear a longer run with a string instruction, which is slow to start.
     for (int at = 0; at < 64; at += 16) std::memset(block + at, 0, 16 * sizeof *block);
   }
+  return !has_overflowed;
 }
 
 void upsample(const std::uint8_t* nearer, const std::uint8_t* farther, int count, Rounding rounding,
@@ -85,13 +91,13 @@ void to_rgb(const Planes& image) { by_rows(image, row_to_rgb); }
 
 }  // namespace
 
-void reduced_dct_portable(const BlockRow& blocks, int side) {
-  side == 4 ? inverse_dct<4, reduced_pass<4>>(blocks) : inverse_dct<2, reduced_pass<2>>(blocks);
+bool reduced_dct_portable(const BlockRow& blocks, int side) {
+  return side == 4 ? inverse_dct<4, reduced_pass<4>>(blocks) : inverse_dct<2, reduced_pass<2>>(blocks);
 }
 
-void transform_blocks(const Kernels& kernels, const BlockRow& blocks, int side) {
+bool transform_blocks(const Kernels& kernels, const BlockRow& blocks, int side) {
   if (side == 8) return kernels.inverse_dct(blocks);
-  side == 1 ? keep_means(blocks) : kernels.reduced_dct(blocks, side);
+  return side == 1 ? keep_means(blocks) : kernels.reduced_dct(blocks, side);
 }
 
 int run_lanes_portable(Lanes& lanes) { return run_lanes(lanes); }

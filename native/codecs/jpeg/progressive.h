@@ -14,7 +14,7 @@ class Progressive {
   explicit Progressive(const Kernels& kernels) : kernels_(kernels) {}
 
   // Writes the samples of each component under `mcus` to its plane. False if the scans break the
-  // rules. May throw std::bad_alloc.
+  // rules or a block overflows. May throw std::bad_alloc.
   [[nodiscard]] bool decode(Bytes file, const Header& header, Rect mcus, const Plane* planes);
 
   void trim() noexcept {

@@ -105,8 +105,10 @@ static constexpr int zigzag(int row, int column) {
 }
 
 // Every index is a constant once the loops are unrolled, which keeps the arrays in registers.
+// False if the block overflows.
 template <int Step>
-static inline void inverse_dct(Block<Step> block, const short* quantisers, Byte* out, int stride) {
+static inline bool inverse_dct(Block<Step> block, const short* quantisers, Byte* out, int stride) {
+  bool has_overflowed = false;
   int rows[8][8], in[8], levels[8];
   RF_UNROLL
   for (int column = 0; column < 8; column++) {
@@ -117,7 +119,10 @@ static inline void inverse_dct(Block<Step> block, const short* quantisers, Byte*
     }
     jpeg::inverse_dct8(in, jpeg::kColumnShift, levels);
     RF_UNROLL
-    for (int y = 0; y < 8; y++) rows[y][jpeg::kInputOrder[column]] = levels[y];
+    for (int y = 0; y < 8; y++) {
+      rows[y][jpeg::kInputOrder[column]] = levels[y];
+      has_overflowed |= jpeg::overflows(levels[y]);
+    }
   }
   RF_UNROLL
   for (int y = 0; y < 8; y++) {
@@ -129,6 +134,7 @@ static inline void inverse_dct(Block<Step> block, const short* quantisers, Byte*
     }
     *reinterpret_cast<Offset*>(out + y * stride) = packed;
   }
+  return !has_overflowed;
 }
 
 // An item is a segment. Its checks are those of jpeg::Decoder, so that both refuse the same tables.
@@ -175,7 +181,7 @@ static inline void run_decode(const Share& share, Block<Step> block) {
       const int left = 8 * ((x - frame.mcus.left) * across + inner % 2);
       Byte* plane = share.in_scratch<Byte>(
           c ? frame.chroma_in_scratch + (c - 1) * frame.chroma_bytes : frame.luma_in_scratch);
-      inverse_dct(block, share.uploaded<short>(scan.quantisers_at) + 64 * c,
+      is_valid &= inverse_dct(block, share.uploaded<short>(scan.quantisers_at) + 64 * c,
                   plane + top * stride + left, stride);
     }
     is_valid &= reader.position() <= segment.goal_bit;

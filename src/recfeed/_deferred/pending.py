@@ -16,6 +16,7 @@ Levels: TypeAlias = NDArray[np.uint8]
 Numbers: TypeAlias = tuple[float, ...]
 
 _MODES = {1: "L", 3: "RGB"}
+_DAMAGED = Status.bad_table, Status.irregular
 
 # Each use repeats the work that leads up to an image, so past these limits its pixels are kept.
 _MOST_USES = 2
@@ -74,7 +75,7 @@ class Pending:
         joined.numbers = numbers + plan.numbers
         if isinstance(source, EncodedImage):
             status = source.draw(output, view, row, joined)
-            if status is not Status.bad_table:
+            if status not in _DAMAGED:
                 return status
             source = _decoded_despite_damage(source)
         return output.draw_pixels(view, row, source, joined)
@@ -116,7 +117,7 @@ class Pending:
         levels = np.empty(shape, np.uint8)
         if isinstance(source, EncodedImage):
             status = source.render(numbers, levels[None], 0, interleaved)
-            if status is not Status.bad_table:
+            if status not in _DAMAGED:
                 require_ok(status)
                 return levels
             source = _decoded_despite_damage(source)

@@ -19,6 +19,7 @@ import pytest
 from support import encode, picture, pretend_gpu, write_rec
 from support.files import crc32c
 from support.sources import write_seek
+from support.jpeg_regions import loud_noise
 
 import recfeed as rf
 from recfeed import transforms as T
@@ -400,6 +401,14 @@ def test_what_the_device_finds_wrong_ends_as_on_the_cpu(device, torch, tmp_path,
     assert [error.index for error in loader.errors] == [7]
     assert loader.stats()["refused_by_device"] == 2
     assert loader.stats()["without_table"] == twin.stats()["without_table"] >= 1
+
+
+def test_a_file_that_overflows_is_left_to_the_host(device, torch):
+    source = rf.Images([loud_noise(factor) for factor in (1, 3, 12, 30)])
+    options = {"batch_size": 4, "output": "torch"}
+    loader, twin = (rf.Loader(source, device=d, **options) for d in ("cuda", None))
+    assert outcomes(loader) == outcomes(twin)
+    assert loader.stats()["refused_by_device"] == 2
 
 
 @pytest.mark.parametrize("workers", [0, 2])
