@@ -51,7 +51,7 @@ docs: $(VENV)/.extra-docs $(MODULE)
 	$(BIN)/mkdocs build
 
 # An input that fails is saved in build/fuzz. Give its path to the fuzzer there to see it again.
-fuzz: $(MODULE)
+fuzz: $(VENV)/.extra-test $(MODULE)
 	$(BIN)/cmake -S . -B build/fuzz -G Ninja -DCMAKE_CXX_COMPILER=$(FUZZ_CXX) -DCMAKE_CXX_FLAGS=-O1 \
 	    -DRECFEED_FUZZ=ON -DRECFEED_WERROR=$(RECFEED_WERROR)
 	$(BIN)/cmake --build build/fuzz

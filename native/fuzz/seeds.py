@@ -62,6 +62,23 @@ def progressive_jpegs() -> Iterator[bytes]:
         yield path.read_bytes()
 
 
+def pngs() -> Iterator[bytes]:
+    # The tests' writer makes every kind of PNG, which Pillow does not.
+    sys.path.append(str(Path(__file__).parents[2] / "tests"))
+    from support import png_files
+
+    for (colour, depth), interlaced in itertools.product(png_files.KINDS, (False, True)):
+        samples = rng.integers(2**depth, size=(35, 9, png_files.BANDS[colour]))
+        chunks = [(b"PLTE", rng.bytes(6)), (b"tRNS", b"\7")] if colour == png_files.PALETTE else []
+        chunks = list(itertools.starmap(png_files.png_chunk, chunks))
+        yield png_files.png(samples, colour, depth, chunks=chunks, interlaced=interlaced, piece=99)
+    # These are long enough for checkpoints, and repeat so that the files stay small.
+    for way in png_files.WAYS[1:]:
+        samples = np.resize(rng.integers(4, size=3 * 70 * 5), (230, 70, 3))
+        yield png_files.png(samples, deflate=png_files.deflater(*way))
+    yield png_files.png(samples[:9], deflate=png_files.deflater(0))
+
+
 def record_files() -> Iterator[bytes]:
     bodies = [b"", b"abcde", rec.MAGIC * 3, b"abcd" + rec.MAGIC + b"ef", jpeg(8, 8), bytes(5000)]
     payloads = [rec.pack(label, 7, body) for body in bodies for label in (1.0, [1, 2, 3])]
@@ -97,12 +114,14 @@ def tars() -> Iterator[bytes]:
 
 
 def main(folder: Path) -> None:
-    for target in ("decoder", "progressive", "records", "index", "tar", "columns", "snappy"):
+    for target in ("decoder", "progressive", "png", "records", "index", "tar", "columns", "snappy"):
         (folder / target).mkdir(parents=True, exist_ok=True)
     for number, file in enumerate(jpegs()):
         (folder / "decoder" / f"seed{number}").write_bytes(rng.bytes(CHOICE_BYTES) + file)
     for number, file in enumerate(progressive_jpegs()):
         (folder / "progressive" / f"seed{number}").write_bytes(rng.bytes(4) + file)
+    for number, file in enumerate(pngs()):
+        (folder / "png" / f"seed{number}").write_bytes(rng.bytes(8) + file)
     for number, file in enumerate(record_files()):
         (folder / "records" / f"seed{number}").write_bytes(file)
     for number, file in enumerate(tars()):

@@ -66,7 +66,7 @@ class Inflater {
   deflate::Tables tables_;
 };
 
-// True if `stream` inflates to exactly `size` bytes. `out` has room for kInflateSlack more.
+// True if `stream` inflates to exactly `size` bytes. `out` has room for kInflateSlack + 1 more.
 [[nodiscard]] bool inflate_whole(Bytes stream, std::uint8_t* out, std::size_t size,
                                  Isa isa) noexcept;
 

@@ -3,6 +3,7 @@
 
 #include "io/checksum.h"
 #include "io/index.h"
+#include "io/inflate.h"
 #include "io/record.h"
 #include "io/seek.h"
 #include "io/snappy.h"
@@ -127,6 +128,20 @@ bool locate_in_snappy(const Stored& stream, const SnappyValues& values) {
                               reinterpret_cast<io::SnappyValue*>(values.data()), values.shape(0));
 }
 
+// None unless the stream holds exactly `size` bytes with that CRC-32.
+nb::object inflate(const Stored& stream, std::size_t size, std::uint32_t crc) {
+  if (size > stream.size() * io::kMostInflation) return nb::none();
+  const Isa isa = chosen_isa();
+  const std::unique_ptr<std::uint8_t[]> out(new std::uint8_t[size + 1 + io::kInflateSlack]);
+  bool is_valid = false;
+  {
+    const WithoutGil released;
+    is_valid = io::inflate_whole({stream.data(), stream.size()}, out.get(), size, isa) &&
+               io::crc32({out.get(), size}, isa) == crc;
+  }
+  return is_valid ? nb::object(nb::bytes(out.get(), size)) : nb::none();
+}
+
 }  // namespace
 
 void bind_records(nb::module_& m) {
@@ -138,6 +153,7 @@ void bind_records(nb::module_& m) {
   m.def("pack_integers", pack_integers);
   m.def("unpack_integers", unpack_integers);
   m.def("locate_in_snappy", locate_in_snappy);
+  m.def("inflate", inflate);
   m.attr("BLOCK_VALUES") = io::kBlockValues;
 }
 

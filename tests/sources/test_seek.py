@@ -14,6 +14,7 @@ from support.jpeg_regions import scan_start
 from support.sources import failed, write_seek
 
 import recfeed as rf
+from recfeed import transforms as T
 
 # Written by recfeed 0.1: grey, 4:4:4, 4:2:2 and 4:2:0 JPEGs, one with restart markers, and a PNG.
 VERSION_1 = DATA / "formats" / "version1.rec"
@@ -56,6 +57,23 @@ def test_a_version_1_file_is_still_used_and_is_still_what_is_written(kernels, tm
     made = write_seek(rf.open(shutil.copy(VERSION_1, tmp_path)))
     assert (made.tables, made.checksum_only, made.errors) == (5, 1, [])
     assert (tmp_path / "version1.seek").read_bytes() == VERSION_1.with_suffix(".seek").read_bytes()
+
+
+def test_a_version_2_file_is_still_used_and_is_still_what_is_written(kernels, tmp_path):
+    path = VERSION_1.with_stem("version2")  # one PNG of 400 x 330
+    source = rf.open(path)
+    expected = decode(source.read(0)[0])
+    options = {"fields": ["image", "crop_top_left"], "dtype": "uint8", "layout": "NHWC"}
+    with rf.Loader(source, [T.RandomCrop(20)], batch_size=1, **options) as loader:
+        for _ in range(20):
+            [batch] = loader
+            [(top, left)] = batch["crop_top_left"]
+            np.testing.assert_array_equal(batch["image"][0], expected[top:, left:][:20, :20])
+        assert loader.stats()["without_table"] == loader.stats()["planned_in_python"] == 0
+    write_seek(rf.open(shutil.copy(path, tmp_path)))
+    written = (tmp_path / "version2.seek").read_bytes()
+    assert written == path.with_suffix(".seek").read_bytes()
+    assert written[8] == 2
 
 
 def test_checksums_are_crc32c(kernels, tmp_path):

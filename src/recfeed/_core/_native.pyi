@@ -437,6 +437,9 @@ def cell_table(file: Any, cells: NDArray[np.uint8]) -> RangeTable: ...
 def locate_in_snappy(stream: NDArray[np.uint8], values: NDArray[np.uint32]) -> bool:
     """Fill in `values`, whose rows are `SnappyValue`s of native/io/snappy.h."""
 
+def inflate(stream: NDArray[np.uint8], size: int, crc: int) -> bytes | None:
+    """None unless the deflate stream holds exactly `size` bytes with that CRC-32."""
+
 def member_table(files: list[Any], places: NDArray[np.int64]) -> RangeTable: ...
 def span_table(
     files: list[Any],

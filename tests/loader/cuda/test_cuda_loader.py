@@ -18,8 +18,8 @@ import numpy as np
 import pytest
 from support import encode, picture, pretend_gpu, write_rec
 from support.files import crc32c
-from support.sources import write_seek
 from support.jpeg_regions import loud_noise
+from support.sources import write_seek
 
 import recfeed as rf
 from recfeed import transforms as T

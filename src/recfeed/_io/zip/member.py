@@ -11,6 +11,9 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
+
+from recfeed._core import _native
 from recfeed._core.errors import FormatError, printable
 from recfeed._io.file import File
 
@@ -44,18 +47,14 @@ class Member(NamedTuple):
         """
         start = _data_start(stored)
         packed = memoryview(stored)[start : start + self.packed_size]
-        try:
-            data = _inflated(packed, self.size) if self.method == DEFLATED else bytes(packed)
-        except zlib.error:
-            raise DamagedError from None
-        if len(data) != self.size or zlib.crc32(data) != self.crc:
+        if self.method == DEFLATED:
+            data = _native.inflate(np.frombuffer(packed, np.uint8), self.size, self.crc)
+        else:
+            is_valid = len(packed) == self.size and zlib.crc32(packed) == self.crc
+            data = bytes(packed) if is_valid else None
+        if data is None:
             raise DamagedError
         return data
-
-
-def _inflated(packed: memoryview, size: int) -> bytes:
-    """Stop just past the promised size, however much the stream would give."""
-    return zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, size + 1)
 
 
 def _data_start(header: bytes) -> int:
