@@ -65,6 +65,16 @@ Status PngDecoder::decode(const Request& request, Scratch& scratch, Planes& out)
   return Status::ok;
 }
 
+bool PngDecoder::has_labels() const {
+  return header_.colour == png::Colour::palette ||
+         (header_.colour == png::Colour::grey && header_.depth == 8);
+}
+
+Status PngDecoder::decode_labels(Rect region, Scratch& scratch, Planes& out) const {
+  out = scratch.workspace.next({region.height, region.width, 1});
+  return scratch.png.decode_samples(header_, {}, region, out.plane[0], out.stride);
+}
+
 Status RawDecoder::decode(const Request& request, Scratch& scratch, Planes& out) const {
   out = output::read(pixels_, shape_, request.region, scratch.isa, scratch.workspace);
   return Status::ok;

@@ -80,7 +80,15 @@ class Decoder {
   [[nodiscard]] virtual Status decode(const Request& request, Scratch& scratch,
                                       Planes& out) const = 0;
 
-  // Has a GPU do the same. False if the host should render the picture, whose size is given.
+  // Whether it stores a palette's index or an 8-bit grey for each pixel, as a mask does.
+  virtual bool has_labels() const { return false; }
+  // Sets `out` to one plane of those in the region.
+  [[nodiscard]] virtual Status decode_labels(Rect, Scratch&, Planes&) const {
+    return Status::unsupported;
+  }
+
+  // Has a GPU do the same as `decode`. False if the host should render the picture, whose size is
+  // given.
   virtual bool record(const Request& request, std::size_t picture_bytes,
                       cuda::Recorder& recorder) const = 0;
 
@@ -121,6 +129,8 @@ class PngDecoder final : public Decoder {
   }
   Status build_table(Scratch& scratch, std::vector<std::uint8_t>& table) const override;
   Status decode(const Request& request, Scratch& scratch, Planes& out) const override;
+  bool has_labels() const override;
+  Status decode_labels(Rect region, Scratch& scratch, Planes& out) const override;
   bool record(const Request&, std::size_t, cuda::Recorder&) const override { return false; }
 
  private:

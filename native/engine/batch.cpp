@@ -1,5 +1,6 @@
 #include "engine/batch.h"
 
+#include "engine/columns/masks.h"
 #include "engine/reader.h"
 
 namespace rf::engine {
@@ -84,7 +85,8 @@ bool Batch::build_row(std::size_t row, Sample& sample, Bytes cached_table, Rende
   try {
     rows_.resolve(row, sample);
     for (std::size_t field = 0; field < sample.values.size(); field++) {
-      const Value& value = sample.values[field];
+      Value& value = sample.values[field];
+      open_encoded(image, value, spec_->isa, spec_->schema->conversion);
       if (!value.is_usable() || (value.is_spatial() && spec_->views.empty())) return false;
       if (!value.is_spatial()) cell(field, {0, row}) = value.bytes;
     }
@@ -107,7 +109,7 @@ bool Batch::build_row(std::size_t row, Sample& sample, Bytes cached_table, Rende
 }
 
 // Runs the view's steps, and sets the fields that follow them.
-bool Batch::plan_view(Picture picture, const Sample& sample, plan::Plan& plan, Renderer& renderer) {
+bool Batch::plan_view(Picture picture, Sample& sample, plan::Plan& plan, Renderer& renderer) {
   const auto fits = [&] { return plan.height() * plan.width() <= spec_->max_pixels; };
   const Image& image = sample.image;
   plan.restart({image.info()->shape.height, image.info()->shape.width}, spec_->channels);
@@ -116,19 +118,27 @@ bool Batch::plan_view(Picture picture, const Sample& sample, plan::Plan& plan, R
   if (spec_->allows_draft && image.decoder()->can_draft()) plan.allow_draft();
   plan.turn_upright(image.rotation());
   plan.start_tracking();
-  for (const Value& value : sample.values) {
+  for (Value& value : sample.values) {
     if (value.type == Value::Type::objects) plan.boxes = boxes_of(value.objects);
+    if (value.type == Value::Type::partner && !pair(plan, value.image)) return false;
+    if (value.type == Value::Type::mask) {
+      plan.largest_class_share = [&](const std::vector<plan::Move>& moves) {
+        return largest_class_share(value, moves, renderer);
+      };
+    }
   }
   Rng rng = rng_of(picture.row);
   spec_->views[picture.view].describe(plan, rng);
   if (!fits()) return false;
 
   for (std::size_t field = 0; field < sample.values.size(); field++) {
-    const Value& value = sample.values[field];
-    if (value.is_spatial() &&
-        serialise(value, &plan, renderer, cell(field, picture)) != Status::ok) {
-      return false;
-    }
+    Value& value = sample.values[field];
+    if (!value.is_spatial()) continue;
+    std::string& out = cell(field, picture);
+    const Status status = value.type == Value::Type::partner
+                              ? draw_partner(picture, *plan.partner(), value.image, renderer, out)
+                              : serialise(value, &plan, renderer, out);
+    if (status != Status::ok) return false;
   }
   if (spec_->wants_geometry) {
     const Geometry geometry(plan);
@@ -136,6 +146,44 @@ bool Batch::plan_view(Picture picture, const Sample& sample, plan::Plan& plan, R
         .assign(reinterpret_cast<const char*>(&geometry), sizeof geometry);
   }
   return true;
+}
+
+// False unless the partner's size is a whole multiple of the image's.
+bool Batch::pair(plan::Plan& plan, const Image& partner) const {
+  plan::Plan start({partner.info()->shape.height, partner.info()->shape.width}, spec_->channels);
+  start.turn_upright(partner.rotation());
+  const plan::Side scale = start.size().height / plan.size().height;
+  const plan::Size wanted{plan.size().height * scale, plan.size().width * scale};
+  if (!(start.size() == wanted) || start.height() * start.width() > spec_->max_pixels) return false;
+  plan.pair_with(std::move(start), scale);
+  return true;
+}
+
+// As a value, a partner is its shape in memory, as three int64, and then its pixels.
+Status Batch::draw_partner(Picture picture, const plan::Plan& plan, Image& partner,
+                           Renderer& renderer, std::string& out) {
+  if (plan.height() * plan.width() > spec_->max_pixels) return Status::too_large;
+  const Format format = spec_->format;
+  const Shape shape = plan.shape();
+  std::int64_t sides[] = {shape.channels, shape.height, shape.width};
+  if (format.interleaved) std::rotate(sides, sides + 1, sides + 3);
+  out.assign(reinterpret_cast<const char*>(sides), sizeof sides);
+  out.resize(sizeof sides + format.bytes_of(shape));
+
+  const std::int64_t key = ~rows_.indices[picture.row];  // which no first image has
+  SeekTableCache::Entry cached;
+  spec_->tables->look_up(&key, 1, &cached);
+  const auto draw = [&](Bytes table) {
+    return renderer.render(*partner.decoder(), table, plan.numbers,
+                           {&out[sizeof sides], shape, format.dtype, format.interleaved});
+  };
+  const Status status =
+      partner.with_table(renderer, bytes_of(cached), draw, &plan, spec_->tables.get());
+  if (status == Status::ok && partner.built_entry().size) {
+    spec_->tables->add(key, partner.built_entry());
+    states_[picture.row].has_built_table = true;
+  }
+  return status;
 }
 
 Rng Batch::rng_of(std::size_t row) const {
@@ -179,6 +227,8 @@ void Batch::gather() {
     std::vector<Values>& views =
         outcome.values.emplace_back(follows_steps ? spec_->views.size() : 1);
     for (std::size_t view = 0; view < views.size(); view++) {
+      if (size() > 1 && states_[0].is_done && follows_steps)
+        views[view].data.reserve(size() * cell(field, {view, 0}).size());
       for (std::size_t row = 0; row < size(); row++) {
         if (states_[row].is_done) views[view].add(cell(field, {view, row}));
       }

@@ -22,6 +22,7 @@ struct BatchSpec {
   bool wants_geometry = false;
   std::shared_ptr<SeekTableCache> tables;
   Isa isa = Isa::portable;
+  Format format{};  // of a partner image
 };
 
 // Consecutive rows, whose draws are keyed by an epoch and by consecutive positions in it.
@@ -76,7 +77,10 @@ class Batch {
   };
 
   bool build_row(std::size_t row, Sample& sample, Bytes cached_table, Renderer& renderer);
-  bool plan_view(Picture picture, const Sample& sample, plan::Plan& plan, Renderer& renderer);
+  bool plan_view(Picture picture, Sample& sample, plan::Plan& plan, Renderer& renderer);
+  bool pair(plan::Plan& plan, const Image& partner) const;
+  Status draw_partner(Picture picture, const plan::Plan& plan, Image& partner, Renderer& renderer,
+                      std::string& out);
   Rng rng_of(std::size_t row) const;
   std::string& cell(std::size_t field, Picture picture);
   void gather();

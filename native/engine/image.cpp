@@ -5,7 +5,7 @@
 
 namespace rf::engine {
 
-void Image::examine(Isa isa, Exif exif, codecs::Conversion conversion) noexcept {
+void Image::restart(Isa isa, Exif exif) noexcept {
   isa_ = isa;
   exif_ = exif;
   is_upright_ = exif != Exif::ignore;
@@ -15,6 +15,18 @@ void Image::examine(Isa isa, Exif exif, codecs::Conversion conversion) noexcept 
   probed_.clear();
   info_.reset();
   built_.clear();
+  problem_ = {};
+}
+
+void Image::examine(Bytes encoded, Isa isa, Exif exif, codecs::Conversion conversion) noexcept {
+  restart(isa, exif);
+  fingerprint_ = {static_cast<std::uint32_t>(encoded.size), io::crc32c(encoded, 0, isa)};
+  encoded_ = encoded;
+  probe(conversion);
+}
+
+void Image::examine(Isa isa, Exif exif, codecs::Conversion conversion) noexcept {
+  restart(isa, exif);
   if ((problem_ = stored.problem())) return;
   const Bytes bytes = stored.bytes();
   if (const Shape shape = stored.pixels(); shape.channels) {
@@ -28,7 +40,11 @@ void Image::examine(Isa isa, Exif exif, codecs::Conversion conversion) noexcept 
   if ((problem_ = check_against_entry())) return;
   encoded_ = bytes;
   if (stored.is_record() && (problem_ = split_record())) return;
-  probed_.probe(encoded_, isa, conversion);
+  probe(conversion);
+}
+
+void Image::probe(codecs::Conversion conversion) noexcept {
+  probed_.probe(encoded_, isa_, conversion);
   if (decoder()) info_ = decoder()->info();
 }
 

@@ -20,6 +20,8 @@ class Image {
  public:
   // Call after `stored` has been read: checks the bytes, splits a record and reads the header.
   void examine(Isa isa, Exif exif, codecs::Conversion conversion = {}) noexcept;
+  // The same for an encoded image whose bytes something else holds, such as a field.
+  void examine(Bytes encoded, Isa isa, Exif exif, codecs::Conversion conversion) noexcept;
 
   const io::Problem& problem() const { return problem_; }
   SeekEntry seek_entry() const { return seek_entry_; }
@@ -74,6 +76,8 @@ class Image {
   io::StoredBytes stored;
 
  private:
+  void restart(Isa isa, Exif exif) noexcept;
+  void probe(codecs::Conversion conversion) noexcept;
   io::Problem check_against_entry();
   io::Problem split_record();
   bool is_table_worth_building(const plan::Plan& plan, const SeekTableCache& cache) const noexcept;

@@ -1,7 +1,6 @@
 #include "engine/renderer.h"
 
-#include <climits>
-#include <numeric>
+#include "plan/program.h"
 
 namespace rf::engine {
 namespace {
@@ -105,36 +104,6 @@ void Renderer::run(const ops::Program& program, Planes planes, const output::Tar
     output::write(planes, program.scaling, target, isa(), workspace);
   }
   for (const auto& patch : program.patches) output::overwrite(patch, target, isa(), workspace);
-}
-
-Status Renderer::move_mask(const Mask& mask, const std::vector<plan::Move>& moves,
-                           std::uint8_t* out) noexcept {
-  // Each byte of a value is a channel. Nearest neighbours are copied, so the values stay whole.
-  const auto move_as_pixels = [&](const void* values, Bytes fill, void* to) {
-    const int channels = static_cast<int>(fill.size);
-    plan::Plan nearest(mask.size, channels);
-    for (const plan::Move& move : moves) nearest.repeat(move, {fill.data, fill.data + fill.size});
-    const codecs::RawDecoder image(static_cast<const std::uint8_t*>(values),
-                                   plan::shape_of(mask.size, channels));
-    return render(image, {}, nearest.numbers, {to, nearest.shape(), output::Dtype::uint8, true});
-  };
-  return ops::attempt([&] {
-    const std::size_t width = mask.fill.size;
-    if (width == 1 || width == 3 || width == 4) return move_as_pixels(mask.values, mask.fill, out);
-    // A value that cannot pass for a pixel is looked up by its position.
-    const plan::Size result = moves.empty() ? mask.size : moves.back().size;
-    if (mask.size.height * mask.size.width > INT_MAX) return Status::too_large;
-    std::vector<std::int32_t> before(static_cast<std::size_t>(mask.size.height * mask.size.width));
-    std::vector<std::int32_t> after(static_cast<std::size_t>(result.height * result.width));
-    std::iota(before.begin(), before.end(), 0);
-    static constexpr std::uint8_t kOutside[4] = {255, 255, 255, 255};
-    const Status status = move_as_pixels(before.data(), {kOutside, 4}, after.data());
-    for (std::size_t at = 0; status == Status::ok && at < after.size(); at++) {
-      const std::uint8_t* value = after[at] < 0 ? mask.fill.data : mask.values + after[at] * width;
-      std::copy_n(value, width, out + at * width);
-    }
-    return status;
-  });
 }
 
 }  // namespace rf::engine

@@ -9,13 +9,6 @@
 
 namespace rf::engine {
 
-// A value for each pixel, in rows with no gaps.
-struct Mask {
-  const std::uint8_t* values = nullptr;
-  plan::Size size{};
-  Bytes fill;  // one value, for what comes from outside the picture
-};
-
 // For one thread at a time. On failure the target's contents are unspecified.
 class Renderer {
  public:
@@ -40,10 +33,6 @@ class Renderer {
   [[nodiscard]] Status render_views(const codecs::Decoder& image, Bytes seek_table,
                                     const std::vector<plan::Plan>& plans,
                                     const std::vector<output::Target>& targets) noexcept;
-
-  // Takes a mask through `moves` by nearest neighbour. `out` has room for the result.
-  [[nodiscard]] Status move_mask(const Mask& mask, const std::vector<plan::Move>& moves,
-                                 std::uint8_t* out) noexcept;
 
  private:
   // `planes` are the part of the image that the program needs, and may be overwritten.

@@ -23,15 +23,20 @@ void serialise_objects(const std::vector<Object>& objects, const plan::Plan* pla
   }
 }
 
+std::vector<plan::Move> after_turns(const Value& value, const std::vector<plan::Move>& moves) {
+  std::vector<plan::Move> all = value.mask_turns;
+  all.insert(all.end(), moves.begin(), moves.end());
+  return all;
+}
+
 Status serialise_mask(const Value& value, const plan::Plan* plan, Renderer& renderer,
                       std::string& out) {
-  std::vector<plan::Move> moves = value.mask_turns;
-  if (plan) moves.insert(moves.end(), plan->moves.begin(), plan->moves.end());
+  const std::vector<plan::Move> moves = plan ? after_turns(value, plan->moves) : value.mask_turns;
   const plan::Size size = moves.empty() ? value.mask.size : moves.back().size;
   for (const std::int64_t number : {value.mask_row, size.height, size.width}) append(number, out);
   const std::size_t start = out.size();
   out.resize(start + static_cast<std::size_t>(size.height * size.width) * value.mask.fill.size);
-  return renderer.move_mask(value.mask, moves, reinterpret_cast<std::uint8_t*>(&out[start]));
+  return move_mask(value.mask, moves, renderer, reinterpret_cast<std::uint8_t*>(&out[start]));
 }
 
 }  // namespace
@@ -45,6 +50,11 @@ Status serialise(const Value& value, const plan::Plan* plan, Renderer& renderer,
     out = value.bytes;
   }
   return Status::ok;
+}
+
+double largest_class_share(Value& value, const std::vector<plan::Move>& moves, Renderer& renderer) {
+  hold_decoded(value.mask, value.bytes, renderer);  // for the next draws too
+  return largest_class_share(value.mask, after_turns(value, moves), renderer);
 }
 
 plan::Boxes boxes_of(const std::vector<Object>& objects) {

@@ -4,8 +4,8 @@
 #include <array>
 #include <string>
 
-#include "engine/renderer.h"
-#include "io/byte_range.h"
+#include "engine/image.h"
+#include "engine/mask.h"
 
 namespace rf::engine {
 
@@ -25,7 +25,7 @@ namespace rf::engine {
   X(bad_box_class)      /* the label */                                                          \
   X(member_changed)     /* a tar's header there gives another size */                            \
   X(mask_size)          /* the mask's height and width, and the image's */                       \
-  X(encoded_mask)       /* no fault: Pillow must decode the value's bytes */                     \
+  X(encoded)            /* no fault: a mask or a partner is still to be decoded */                  \
   /* The sample can be loaded in spite of the rest. */                                           \
   X(size_differs)       /* the annotation's height and width, and the image's */                 \
   X(clipped)            /* the box's corners in pixels, and the picture's height and width */    \
@@ -57,11 +57,18 @@ struct Object {
 };
 
 struct Value {
-  enum class Type { none, bytes, objects, mask };
+  enum class Type { none, bytes, objects, mask, partner };
 
   void clear() {
     type = Type::none;
     issues.clear();
+  }
+
+  // For a mask or a partner. The engine's `open_encoded`, or else Python, goes on from here.
+  void set_encoded(Type kind, Bytes file) {
+    type = kind;
+    encoded = file;
+    issues.push_back({IssueKind::encoded});
   }
 
   void set(const void* data, std::size_t size) {
@@ -80,7 +87,9 @@ struct Value {
   }
 
   // Whether it lies on the picture, and so follows the steps' geometry.
-  bool is_spatial() const { return type == Type::objects || type == Type::mask; }
+  bool is_spatial() const {
+    return type == Type::objects || type == Type::mask || type == Type::partner;
+  }
 
   Type type = Type::none;
   std::string bytes;            // an int64, a float64, float32 values or text
@@ -88,6 +97,8 @@ struct Value {
   Mask mask;
   std::vector<plan::Move> mask_turns;  // which bring the mask onto that picture
   std::int64_t mask_row = 0;           // in its column, which knows its dtype
+  Bytes encoded;                       // the file of a mask or of a partner
+  Image image;                         // that file, once the engine has opened it
   std::vector<Issue> issues;
   io::StoredBytes stored;  // of a column that has byte ranges of its own
 };
@@ -97,6 +108,9 @@ struct Value {
 // `boxes_of(value)` and is to move a mask.
 [[nodiscard]] Status serialise(const Value& value, const plan::Plan* plan, Renderer& renderer,
                                std::string& out);
+
+// That of `Plan::largest_class_share`, for a mask.
+double largest_class_share(Value& value, const std::vector<plan::Move>& moves, Renderer& renderer);
 
 plan::Boxes boxes_of(const std::vector<Object>& objects);
 

@@ -29,8 +29,8 @@ void correct_crcs(Data& file) {
 std::optional<Data> samples_of(RegionDecoder& decoder, const Header& header, const Data& table,
                                Rect region) {
   Data out(static_cast<std::size_t>(region.height) * region.width * header.pixel_bytes());
-  const Status status =
-      decoder.decode_samples(header, {table.data(), table.size()}, region, out.data());
+  const Status status = decoder.decode_samples(header, {table.data(), table.size()}, region,
+                                               out.data(), region.width * header.pixel_bytes());
   return status == Status::ok ? std::optional(out) : std::nullopt;
 }
 

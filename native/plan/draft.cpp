@@ -101,9 +101,9 @@ void Plan::draft(Size size) {
   reduction_ = reduction;
   const auto [top, bottom] = down.margins();
   const auto [left, right] = across.margins();
-  note({Move::draft,
-        {down.length(), across.length()},
-        {left, top, right, bottom, static_cast<double>(reduction)}});
+  track({Move::draft,
+         {down.length(), across.length()},
+         {left, top, right, bottom, static_cast<double>(reduction)}});
 }
 
 }  // namespace rf::plan

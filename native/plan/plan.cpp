@@ -65,7 +65,7 @@ void Plan::restart(Size size, int channels) {
   reduction_ = 1;
   numbers.clear();
   numbers.reserve(64);
-  add(Op::channels, channels);
+  write(Op::channels, channels);
   start_tracking();
 }
 
@@ -73,6 +73,34 @@ void Plan::start_tracking() {
   tracked_from_ = size_;
   moves.clear();
   boxes.reset();
+  largest_class_share = nullptr;
+  partner_.clear();
+  shares_all_ = false;
+}
+
+void Plan::pair_with(Plan start, Side scale) {
+  scale_ = whole(static_cast<double>(scale));
+  if (!(start.size() == scaled(size_))) throw std::invalid_argument("the partner's size differs");
+  stored_size_.reset();  // a draft would move the crops
+  partner_.clear();
+  partner_.push_back(std::move(start));
+}
+
+Plan* Plan::sharer() {
+  if (!shares_all_ || partner_.empty()) return nullptr;
+  if (partner_[0].channels_ != channels_) {
+    throw Refusal("Both meets an image of " + std::to_string(channels_) +
+                  " channels and a target of " + std::to_string(partner_[0].channels_) +
+                  ". Move it before the step that changes the image's channels");
+  }
+  return &partner_[0];
+}
+
+Values Plan::scaled(Values matrix) const {
+  const auto scale = static_cast<double>(scale_);
+  for (const std::size_t shift : {2, 5}) matrix.at(shift) *= scale;
+  for (std::size_t tilt = 6; tilt < matrix.size(); tilt++) matrix[tilt] /= scale;
+  return matrix;
 }
 
 Values Plan::each(const Values& values) const {
@@ -83,7 +111,18 @@ Values Plan::each(const Values& values) const {
                 ", for an image of " + std::to_string(count) + " channels");
 }
 
-void Plan::note(Move move) {
+void Plan::note(Move move, Filter filter) {
+  if (move.kind != Move::crop && sharer()) {
+    throw Refusal("Both holds a step that moves pixels. Take it out: the target follows anyway");
+  }
+  for (Plan& other : partner_) {
+    if (move.kind == Move::resize) other.resize(scaled(move.size), filter);
+    if (move.kind == Move::warp) other.warp(scaled(move.size), scaled(move.given), filter, {0});
+  }
+  track(std::move(move));
+}
+
+void Plan::track(Move move) {
   if (move.kind == Move::warp && move.given.size() != 6 && move.given.size() != 8) {
     throw std::invalid_argument("a matrix has 6 or 8 numbers");
   }
@@ -117,8 +156,9 @@ void Plan::repeat(const Move& move, const Values& fill) {
 }
 
 void Plan::crop(Side top, Side left, Size size) {
-  add(Op::crop, top, left, size.height, size.width);
-  note({Move::crop, size, {static_cast<double>(top), static_cast<double>(left)}});
+  for (Plan& other : partner_) other.crop(top * scale_, left * scale_, scaled(size));
+  write(Op::crop, top, left, size.height, size.width);
+  track({Move::crop, size, {static_cast<double>(top), static_cast<double>(left)}});
 }
 
 void Plan::pad(Sides sides, Padding mode, const Values& fill) {
@@ -134,33 +174,39 @@ void Plan::pad(Sides sides, Padding mode, const Values& fill) {
   }
   if (sides == Sides{}) return;
   const auto [left, top, right, bottom] = sides;
-  add(Op::pad, top, left, bottom, right, mode);
-  extend(each(fill));
+  for (Plan& other : partner_)
+    other.pad({left * scale_, top * scale_, right * scale_, bottom * scale_}, mode, fill);
+  write(Op::pad, top, left, bottom, right, mode);
+  write(each(fill));
   Values given(sides.begin(), sides.end());
   given.push_back(static_cast<double>(mode));
-  note({Move::pad, {size_.height + top + bottom, size_.width + left + right}, std::move(given)});
+  track({Move::pad, {size_.height + top + bottom, size_.width + left + right}, std::move(given)});
 }
 
 void Plan::resize(Size size, Filter filter) {
   draft(size);
   if (size == size_) return;
-  add(Op::resize, size.height, size.width, filter);
-  note({Move::resize, size});
+  write(Op::resize, size.height, size.width, filter);
+  track({Move::resize, size});
+  for (Plan& other : partner_) other.resize(scaled(size), filter);
 }
 
 void Plan::mirror_x() {
-  add(Op::mirror_x);
-  note({Move::mirror_x, size_});
+  for (Plan& other : partner_) other.mirror_x();
+  write(Op::mirror_x);
+  track({Move::mirror_x, size_});
 }
 
 void Plan::mirror_y() {
-  add(Op::mirror_y);
-  note({Move::mirror_y, size_});
+  for (Plan& other : partner_) other.mirror_y();
+  write(Op::mirror_y);
+  track({Move::mirror_y, size_});
 }
 
 void Plan::transpose() {
-  add(Op::transpose);
-  note({Move::transpose, {size_.width, size_.height}});
+  for (Plan& other : partner_) other.transpose();
+  write(Op::transpose);
+  track({Move::transpose, {size_.width, size_.height}});
 }
 
 void Plan::turn_upright(int orientation) {
@@ -175,14 +221,16 @@ void Plan::warp(Size size, const Values& matrix, Filter filter, const Values& fi
     throw Refusal("a warp takes " + text_of(size_) + " pixels to " + text_of(size) +
                   ", and the limit for a side is 65,500. Resize first");
   }
-  add(matrix.size() == 6 ? Op::affine : Op::perspective, size.height, size.width, filter);
-  extend(matrix);
-  extend(each(fill));
-  note({Move::warp, size, matrix});
+  write(matrix.size() == 6 ? Op::affine : Op::perspective, size.height, size.width, filter);
+  write(matrix);
+  write(each(fill));
+  track({Move::warp, size, matrix});
+  for (Plan& other : partner_) other.warp(scaled(size), scaled(matrix), filter, fill);
 }
 
 void Plan::convert(int channels) {
-  add(Op::channels, channels);
+  if (Plan* other = sharer()) other->convert(channels);
+  write(Op::channels, channels);
   channels_ = channels;
 }
 
@@ -193,13 +241,22 @@ void Plan::posterize(int bits) {
 }
 
 void Plan::erase(Side top, Side left, Size size, const Values& values, Side noise_key) {
-  add(scaling_.empty() ? Op::erase : Op::overwrite, top, left, size.height, size.width, noise_key);
-  extend(each(values));
+  if (Plan* other = sharer())
+    other->erase(top * scale_, left * scale_, scaled(size), values, noise_key);
+  write(scaling_.empty() ? Op::erase : Op::overwrite, top, left, size.height, size.width,
+        noise_key);
+  write(each(values));
 }
 
 void Plan::normalize(Values scaling) {
-  add(Op::normalize);
-  extend(scaling);
+  if (Plan* other = sharer()) {
+    if (other->scaling_ != scaling_) {
+      throw Refusal("Both has a Normalize, and another comes before it. Put that one in Both too");
+    }
+    other->normalize(scaling);
+  }
+  write(Op::normalize);
+  write(scaling);
   scaling_ = std::move(scaling);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -44,8 +45,16 @@ class Plan {
 
   // Becomes an empty plan, and keeps its memory and its `batch`.
   void restart(Size size, int channels);
-  // From here on `moves` and `boxes` start from the image as it is now.
+  // From here on `moves` and `boxes` start from the image as it is now, which has no partner.
   void start_tracking();
+
+  // Gives the image a partner: a second image, `scale` times as large, that gets the same geometry.
+  // `start` is a plan that gives the partner as it lies on the image now.
+  void pair_with(Plan start, Side scale);
+  // The partner's plan, or null.
+  const Plan* partner() const { return partner_.empty() ? nullptr : &partner_[0]; }
+  // While this is set, the partner gets every other operation too. Returns the earlier setting.
+  bool share_all(bool is_on) { return std::exchange(shares_all_, is_on); }
 
   Size size() const { return size_; }
   double height() const { return static_cast<double>(size_.height); }
@@ -64,12 +73,16 @@ class Plan {
   // For an operation that neither moves pixels nor changes the channels.
   template <class... Numbers>
   void add(Op op, Numbers... given) {
-    numbers.push_back(static_cast<double>(op));
-    (numbers.push_back(static_cast<double>(given)), ...);
+    write(op, given...);
+    if (Plan* other = sharer()) other->write(op, given...);
   }
-  void extend(const Values& more) { numbers.insert(numbers.end(), more.begin(), more.end()); }
-  // Call after adding the numbers of a geometric operation that has no method here.
-  void note(Move move);
+  void extend(const Values& more) {
+    write(more);
+    if (Plan* other = sharer()) other->write(more);
+  }
+  // Call after adding the numbers of a resize or a warp that has no method here. A partner follows
+  // with `filter`.
+  void note(Move move, Filter filter = Filter::bilinear);
 
   // Makes another plan's move, by nearest neighbour.
   void repeat(const Move& move, const Values& fill);
@@ -111,8 +124,28 @@ class Plan {
   Values numbers;
   std::vector<Move> moves;
   std::optional<Boxes> boxes;  // if the target has any
+  // If the target is a mask: the share of its labelled pixels that its largest class has, after
+  // some moves.
+  std::function<double(const std::vector<Move>&)> largest_class_share;
 
  private:
+  // These three leave the partner alone.
+  template <class... Numbers>
+  void write(Op op, Numbers... given) {
+    numbers.push_back(static_cast<double>(op));
+    (numbers.push_back(static_cast<double>(given)), ...);
+  }
+  void write(const Values& more) { numbers.insert(numbers.end(), more.begin(), more.end()); }
+  void track(Move move);
+
+  // The partner, if it gets every operation.
+  Plan* sharer();
+  Size scaled(Size size) const { return {size.height * scale_, size.width * scale_}; }
+  Values scaled(Values matrix) const;
+
+  std::vector<Plan> partner_;  // one or none
+  Side scale_ = 1;
+  bool shares_all_ = false;
   Size size_, tracked_from_;
   int channels_;
   Values scaling_;

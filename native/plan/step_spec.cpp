@@ -19,6 +19,12 @@ void view(const StepSpec& spec, Plan& plan, Rng& rng) {
   }
 }
 
+void both(const StepSpec& spec, Plan& plan, Rng& rng) {
+  const bool before = plan.share_all(true);
+  compose(spec, plan, rng);
+  plan.share_all(before);
+}
+
 void random_apply(const StepSpec& spec, Plan& plan, Rng& rng) {
   if (rng.random() < spec.arguments.at(0).at(0)) compose(spec, plan, rng);
 }
@@ -43,9 +49,13 @@ void random_order(const StepSpec& spec, Plan& plan, Rng& rng) {
 }
 
 std::vector<Named> containers() {
-  return {{"compose", compose},           {"view", view},
-          {"random_apply", random_apply}, {"random_choice", random_choice},
-          {"batch_choice", batch_choice}, {"random_order", random_order}};
+  return {{"compose", compose},
+          {"view", view},
+          {"both", both},
+          {"random_apply", random_apply},
+          {"random_choice", random_choice},
+          {"batch_choice", batch_choice},
+          {"random_order", random_order}};
 }
 
 }  // namespace

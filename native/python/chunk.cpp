@@ -143,10 +143,12 @@ class Chunk {
         const engine::Value& value = samples_[slot].values[field];
         for (const engine::Issue& issue : value.issues) {
           const std::vector<double> figures(issue.figures.begin(), issue.figures.end());
-          const std::size_t size =
-              value.type == engine::Value::Type::bytes ? value.bytes.size() : 0;
+          std::string_view data;
+          if (value.type == engine::Value::Type::bytes) data = value.bytes;
+          if (issue.kind == engine::IssueKind::encoded)
+            data = {reinterpret_cast<const char*>(value.encoded.data), value.encoded.size};
           found.append(nb::make_tuple(slot, field, issue.kind, figures, issue.box, issue.is_known,
-                                      nb::bytes(value.bytes.data(), size)));
+                                      nb::bytes(data.data(), data.size())));
         }
       }
     }

@@ -138,14 +138,14 @@ Column member_column(const Ranges& ranges, const std::optional<nb::dict>& classe
   return Column{engine::member_column(ranges.own, std::move(rule))};
 }
 
-Column mask_column(const Ranges& ranges, const nb::dict& given) {
+Column mask_column(const Ranges& ranges, const nb::dict& given, nb::handle table) {
   std::unordered_map<std::size_t, engine::MaskArray> arrays;
   for (const auto [row, pair] : given) {
     const engine::Mask mask = mask_of(nb::cast<Pixels>(pair[0], false), pair[1]);
     arrays[nb::cast<std::size_t>(row)] = {span_of<const std::uint8_t>(pair[0]), mask.size,
                                           std::string(text_of(pair[1]))};
   }
-  return Column{engine::mask_column(ranges.own, std::move(arrays))};
+  return Column{engine::mask_column(ranges.own, std::move(arrays), std::string(text_of(table)))};
 }
 
 // What clipping does to each box of a table, in a picture of the size that its sample declares.
@@ -260,6 +260,8 @@ void bind_columns(nb::module_& m) {
   m.def("member_column", member_column, "ranges"_a, "classes"_a.none(), "class_count"_a,
         "prefers_numbers"_a);
   m.def("mask_column", mask_column);
+  m.def("partner_column",
+        [](const Ranges& ranges) { return Column{engine::partner_column(ranges.own)}; });
   m.def("repairs_of", repairs_of);
 }
 

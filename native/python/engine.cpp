@@ -27,10 +27,12 @@ struct Job {
 class Engine {
  public:
   Engine(std::size_t threads, const Schema& schema, const nb::list& views, std::uint64_t key,
-         int channels, double max_pixels, bool draft, bool wants_geometry, const Tables& tables)
+         int channels, double max_pixels, bool draft, bool wants_geometry, const Tables& tables,
+         output::Dtype dtype, bool interleaved)
       : engine_(threads) {
     engine::BatchSpec spec{schema.own,     {},         key,         channels, max_pixels, draft,
                            wants_geometry, tables.own, chosen_isa()};
+    spec.format = {dtype, interleaved};
     for (const nb::handle view : views) spec.views.push_back(step_spec_of(view));
     spec_ = std::make_shared<const engine::BatchSpec>(std::move(spec));
   }
@@ -51,18 +53,19 @@ class Engine {
   }
 
   // A batch that is ready costs no release of the GIL, which another thread might keep for long.
+  // It hands its values over, and so can be collected only once.
   nb::object wait(Job& job) {
     if (!job.own->is_done) {
       const WithoutGil released;
       engine_.wait(*job.own, kWaitSlice);
     }
     if (!job.own->is_done) return nb::none();
-    const engine::Outcome& outcome = job.own->batch.outcome;
+    engine::Outcome& outcome = job.own->batch.outcome;
     if (outcome.is_out_of_memory) throw std::bad_alloc();
     nb::list fields, warnings;
-    for (const std::vector<engine::Values>& views : outcome.values) {
+    for (std::vector<engine::Values>& views : outcome.values) {
       nb::list own;
-      for (const engine::Values& values : views) own.append(Values{values});
+      for (engine::Values& values : views) own.append(Values{std::move(values)});
       fields.append(own);
     }
     for (const auto& [kind, row] : outcome.warnings) warnings.append(nb::make_tuple(kind, row));
@@ -111,9 +114,9 @@ void bind_engine(nb::module_& m) {
   nb::class_<Job>(m, "Job").def("cancel", [](Job& self) { self.own->batch.cancel(); });
   nb::class_<Engine>(m, "Engine")
       .def(nb::init<std::size_t, const Schema&, const nb::list&, std::uint64_t, int, double, bool,
-                    bool, const Tables&>(),
+                    bool, const Tables&, output::Dtype, bool>(),
            "threads"_a, "schema"_a, "views"_a, "key"_a, "channels"_a, "max_pixels"_a, "draft"_a,
-           "wants_geometry"_a, "tables"_a)
+           "wants_geometry"_a, "tables"_a, "dtype"_a, "interleaved"_a)
       .def("submit", &Engine::submit, "indices"_a.noconvert(), "runs"_a, "batch"_a,
            "located"_a.none(), "output"_a.none())
       .def("wait", &Engine::wait)

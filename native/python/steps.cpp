@@ -60,7 +60,23 @@ Status move_mask(const Plan& plan, const Pixels& values, nb::handle fill,
   }
   const Isa isa = chosen_isa();
   const WithoutGil released;
-  return engine::Renderer::of_thread(isa).move_mask(mask, plan.moves, out.data());
+  return engine::move_mask(mask, plan.moves, engine::Renderer::of_thread(isa), out.data());
+}
+
+// Adds a step that looks at the target's mask.
+void describe_with_mask(nb::handle spec, Plan& plan, Rng& rng, const Pixels& values,
+                        nb::handle fill) {
+  const engine::Mask mask = mask_of(values, fill);
+  if (!(mask.size == plan.tracked_from())) throw nb::value_error("the mask's size differs");
+  const plan::StepSpec step = step_spec_of(spec);
+  Plan lent = plan;  // so that the caller's never points at the mask
+  lent.largest_class_share = [&, isa = chosen_isa()](const std::vector<Move>& moves) {
+    const WithoutGil released;
+    return largest_class_share(mask, moves, engine::Renderer::of_thread(isa));
+  };
+  step.describe(lent, rng);
+  lent.largest_class_share = nullptr;
+  plan = std::move(lent);
 }
 
 void bind_state(nb::class_<Plan>& plan) {
@@ -82,6 +98,8 @@ void bind_state(nb::class_<Plan>& plan) {
       .def_prop_ro("reduction", &Plan::reduction)
       .def("track", track, "xyxy"_a.none())
       .def_prop_ro("has_moved", [](const Plan& self) { return !self.moves.empty(); })
+      .def("pair_with", &Plan::pair_with)
+      .def("partner", &Plan::partner, nb::rv_policy::copy)
       .def("moved_boxes", moved_boxes)
       .def("move_mask", move_mask, "values"_a, "fill"_a, "out"_a.noconvert())
       .def("matrix", [](const Plan& self) { return plan::matrix_of(self); })
@@ -155,6 +173,7 @@ void bind_steps(nb::module_& m) {
   bind_operations(plan);
   m.def("describe",
         [](nb::handle spec, Plan& self, Rng& rng) { step_spec_of(spec).describe(self, rng); });
+  m.def("describe_with_mask", describe_with_mask);
   nb::list names;
   for (const char* const name : plan::timm_operations()) names.append(name);
   m.attr("TIMM_OPERATIONS") = nb::tuple(names);

@@ -26,6 +26,7 @@ _MODULE_OF = {
     "VOC": "_sources.voc.source",
     "YOLO": "_sources.yolo.source",
     "FacePairs": "_sources.face_pairs",
+    "Paired": "_sources.paired",
     "Table": "_sources.table.source",
     "TarShards": "_sources.tar.source",
     "check": "_tools.check.check",
@@ -39,6 +40,7 @@ if _typing.TYPE_CHECKING:
     from recfeed._deferred.context import imread
     from recfeed._sources.coco.source import COCO
     from recfeed._sources.face_pairs import FacePairs
+    from recfeed._sources.paired import Paired
     from recfeed._sources.table.source import Table
     from recfeed._sources.tar.source import TarShards
     from recfeed._sources.voc.source import VOC
@@ -75,6 +77,7 @@ __all__ = [
     "Loader",
     "Mask",
     "Padded",
+    "Paired",
     "RecfeedError",
     "RecordIO",
     "RecordWriter",

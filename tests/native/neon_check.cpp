@@ -28,8 +28,9 @@ std::vector<Data> results(const Data& bytes, Isa isa) {
     return {};
   }
   std::vector<Data> made{table};
-  if (Planes all; decoder.decode(file, header, {table.data(), table.size()},
-                                 {0, 0, header.height, header.width}, workspace, all) == Status::irregular) {
+  if (Planes all;
+      decoder.decode(file, header, {table.data(), table.size()},
+                     {0, 0, header.height, header.width}, workspace, all) == Status::irregular) {
     return {Data()};
   }
   const auto render = [&](Rect region, Shape to, resample::Filter filter, output::Dtype dtype,

@@ -37,6 +37,7 @@ STEPS = {
         {"padding": [1.5, (1, 2, 3)], "fill": BAD_FILL},
     ),
     T.RandomHorizontalFlip: ({}, [{"p": 1}], {"p": BAD_P}),
+    T.RandomRotate90: ({}, [{"p": 0.5}], {"p": BAD_P}),
     T.RandomVerticalFlip: ({}, [{"p": 1}], {"p": BAD_P}),
     T.RandomResize: (
         {"min_size": 9, "max_size": 30},

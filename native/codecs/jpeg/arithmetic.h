@@ -32,11 +32,14 @@ static inline int clamp(int value, int low, int high) {
 }
 
 // libjpeg-turbo adds the results of the column pass in 16 bits, and each of its builds overflows in
-// its own way. They all agree with this decoder while the results stay within this limit. Those of a
-// block that was made from 8-bit samples do, however coarse its quantisers: only damage passes it.
+// its own way. They all agree with this decoder while the results stay within this limit. Those of
+// a block that was made from 8-bit samples do, however coarse its quantisers: only damage passes
+// it.
 constexpr int kColumnLimit = 1 << 14;
 
-static inline bool overflows(int result) { return result < -kColumnLimit || result >= kColumnLimit; }
+static inline bool overflows(int result) {
+  return result < -kColumnLimit || result >= kColumnLimit;
+}
 
 // One pass over eight inputs in the order above. Sums wrap and results saturate, as the vector
 // instructions do.

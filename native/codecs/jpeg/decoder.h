@@ -23,7 +23,8 @@ class RegionDecoder {
   // Sets `out` to `region`, which lies inside the image, as grey (or luma) or RGB. `table` is not
   // trusted: one that does not fit gives `bad_table`, and `out` is then unspecified. A progressive
   // image takes no table, and gives `irregular` if its scans break the rules. So does any image in
-  // which a block of the region overflows. With a `reduction` of 2, 4 or 8, the region is one of libjpeg's picture that is so many times smaller.
+  // which a block of the region overflows. With a `reduction` of 2, 4 or 8, the region is one of
+  // libjpeg's picture that is so many times smaller.
   [[nodiscard]] Status decode(Bytes file, const Header& header, Bytes table, Rect region,
                               Workspace& workspace, Planes& out, bool luma_only = false,
                               int reduction = 1);

@@ -52,8 +52,8 @@ struct Kernels {
 
 RF_DECLARE_KERNELS_WITH(kAvx512, kNeon)
 
-// Turns blocks into `side` samples each way, and zeroes their coefficients. False if damage has made
-// a block overflow, so that only libjpeg itself can tell what it shows.
+// Turns blocks into `side` samples each way, and zeroes their coefficients. False if damage has
+// made a block overflow, so that only libjpeg itself can tell what it shows.
 [[nodiscard]] bool transform_blocks(const Kernels& kernels, const BlockRow& blocks, int side);
 
 // Red's and blue's factors without their whole parts, in units of 2^-15. They lose a bit, but round

@@ -56,7 +56,7 @@ RF_INLINE void turn(int16x8_t (&lines)[8]) {
 }
 
 bool inverse_dct(const BlockRow& row) {
-  const BlockRow blocks = row;  // a copy, which the stores below cannot alias
+  const BlockRow blocks = row;        // a copy, which the stores below cannot alias
   uint16x8_t flags = vdupq_n_u16(0);  // a top bit is set by a result that `overflows`
   for (int n = 0; n < blocks.count; n++) {
     std::int16_t* block = block_of(blocks, n);

@@ -92,7 +92,8 @@ void to_rgb(const Planes& image) { by_rows(image, row_to_rgb); }
 }  // namespace
 
 bool reduced_dct_portable(const BlockRow& blocks, int side) {
-  return side == 4 ? inverse_dct<4, reduced_pass<4>>(blocks) : inverse_dct<2, reduced_pass<2>>(blocks);
+  return side == 4 ? inverse_dct<4, reduced_pass<4>>(blocks)
+                   : inverse_dct<2, reduced_pass<2>>(blocks);
 }
 
 bool transform_blocks(const Kernels& kernels, const BlockRow& blocks, int side) {

@@ -205,8 +205,9 @@ bool Progressive::decode(Bytes file, const Header& header, Rect mcus, const Plan
     const Rect kept = grids[c].kept;
     for (int y = 0; y < kept.height; y++) {
       const int side = planes[c].block_side;
-      const BlockRow blocks{grids[c].block(kept.top + y, kept.left), kept.width, 64, false, quantisers,
-                        planes[c].origin + side * y * planes[c].stride, planes[c].stride};
+      const BlockRow blocks{
+          grids[c].block(kept.top + y, kept.left),        kept.width,      64, false, quantisers,
+          planes[c].origin + side * y * planes[c].stride, planes[c].stride};
       if (!transform_blocks(kernels_, blocks, side)) return false;
     }
   }

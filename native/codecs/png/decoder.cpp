@@ -113,11 +113,11 @@ Status RegionDecoder::decode_interlaced(const Header& header, Rect region,
   return Status::ok;
 }
 
-Status RegionDecoder::decode_samples(const Header& header, Bytes table, Rect region, void* out) {
-  const std::size_t stride = static_cast<std::size_t>(region.width) * header.pixel_bytes();
+Status RegionDecoder::decode_samples(const Header& header, Bytes table, Rect region,
+                                     std::uint8_t* out, std::ptrdiff_t stride) {
   return decode_rows(header, table, region, [&](int y, const std::uint8_t* samples) {
-    const std::size_t bytes = stride;
-    std::uint8_t* const row = static_cast<std::uint8_t*>(out) + y * bytes;
+    const std::size_t bytes = static_cast<std::size_t>(region.width) * header.pixel_bytes();
+    std::uint8_t* const row = out + y * stride;
     if (header.depth < 16) return void(std::memcpy(row, samples, bytes));
     for (std::size_t at = 0; at < bytes; at += 2) {
       row[at] = samples[at + 1];

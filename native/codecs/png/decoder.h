@@ -35,8 +35,9 @@ class RegionDecoder {
   [[nodiscard]] Status decode_rows(const Header& header, Bytes table, Rect region,
                                    const RowHandler& handle);
 
-  // The same samples as height x width x bands, of uint8 or uint16, with no gaps.
-  [[nodiscard]] Status decode_samples(const Header& header, Bytes table, Rect region, void* out);
+  // The same samples as height x width x bands, of uint8 or uint16. `stride` is in bytes.
+  [[nodiscard]] Status decode_samples(const Header& header, Bytes table, Rect region,
+                                      std::uint8_t* out, std::ptrdiff_t stride);
 
   void trim() noexcept {
     rows_.trim();

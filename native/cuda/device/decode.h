@@ -182,7 +182,7 @@ static inline void run_decode(const Share& share, Block<Step> block) {
       Byte* plane = share.in_scratch<Byte>(
           c ? frame.chroma_in_scratch + (c - 1) * frame.chroma_bytes : frame.luma_in_scratch);
       is_valid &= inverse_dct(block, share.uploaded<short>(scan.quantisers_at) + 64 * c,
-                  plane + top * stride + left, stride);
+                              plane + top * stride + left, stride);
     }
     is_valid &= reader.position() <= segment.goal_bit;
     const int done = (frame.mcus.top + row) * scan.mcus_x + x + 1;

@@ -8,8 +8,11 @@ namespace {
 class MaskColumn final : public Column {
  public:
   MaskColumn(const std::shared_ptr<io::RangeTable>& ranges,
-             std::unordered_map<std::size_t, MaskArray> arrays)
-      : Column(ranges->size(), ranges), arrays_(std::move(arrays)) {}
+             std::unordered_map<std::size_t, MaskArray> arrays, std::string table)
+      : Column(ranges->size(), ranges), arrays_(std::move(arrays)), table_(std::move(table)) {
+    const std::size_t width = table_.size() / 257;
+    require_fitting(table_.size() == 257 * width && width <= 8 && !(width & (width - 1)));
+  }
 
   bool needs_image() const override { return true; }
   bool is_spatial() const override { return true; }
@@ -20,12 +23,28 @@ class MaskColumn final : public Column {
     if (const auto found = arrays_.find(row); found != arrays_.end()) {
       return fit_mask(found->second.mask(), 1, image, value);
     }
-    value.set(value.stored.bytes().data, value.stored.bytes().size);
-    value.issues.push_back({IssueKind::encoded_mask});
+    const auto* const table = reinterpret_cast<const std::uint8_t*>(table_.data());
+    const std::size_t width = table_.size() / 257;
+    value.mask = {nullptr, {}, {table + 256 * width, width}, {table, 256 * width}};
+    value.set_encoded(Value::Type::mask, value.stored.bytes());
   }
 
  private:
   std::unordered_map<std::size_t, MaskArray> arrays_;
+  std::string table_;
+};
+
+class PartnerColumn final : public Column {
+ public:
+  explicit PartnerColumn(const std::shared_ptr<io::RangeTable>& ranges)
+      : Column(ranges->size(), ranges) {}
+
+  bool needs_image() const override { return true; }
+  bool is_spatial() const override { return true; }
+
+  void resolve(std::size_t, Image& image, Value& value) const override {
+    if (image.info()) value.set_encoded(Value::Type::partner, value.stored.bytes());
+  }
 };
 
 }  // namespace
@@ -55,9 +74,28 @@ void fit_mask(const Mask& mask, int own_orientation, Image& image, Value& value)
   value.mask_turns.insert(value.mask_turns.end(), turn.moves.begin(), turn.moves.end());
 }
 
+void open_encoded(Image& image, Value& value, Isa isa, codecs::Conversion of_images) {
+  if (value.issues.size() != 1 || value.issues[0].kind != IssueKind::encoded) return;
+  constexpr codecs::Conversion kAnything{codecs::Rule::allowed, codecs::Rule::allowed};
+  const bool is_mask = value.type == Value::Type::mask;
+  value.image.examine(value.encoded, isa, image.exif(), is_mask ? kAnything : of_images);
+  const codecs::Decoder* const decoder = value.image.decoder();
+  if (!decoder || (is_mask && !(value.mask.table.size && decoder->has_labels()))) return;
+  value.issues.clear();
+  if (!is_mask) return;
+  Mask mask = value.mask;
+  mask.file = decoder;
+  mask.size = stored_size(*value.image.info());
+  fit_mask(mask, value.image.info()->orientation, image, value);
+}
+
+ColumnPointer partner_column(std::shared_ptr<io::RangeTable> ranges) {
+  return std::make_shared<PartnerColumn>(ranges);
+}
+
 ColumnPointer mask_column(std::shared_ptr<io::RangeTable> ranges,
-                          std::unordered_map<std::size_t, MaskArray> arrays) {
-  return std::make_shared<MaskColumn>(ranges, std::move(arrays));
+                          std::unordered_map<std::size_t, MaskArray> arrays, std::string table) {
+  return std::make_shared<MaskColumn>(ranges, std::move(arrays), std::move(table));
 }
 
 }  // namespace rf::engine

@@ -21,8 +21,9 @@ void pad(Plan& plan, Rng&, Sides padding, Padding mode, const Values& fill) {
   plan.pad(padding, mode, fill);
 }
 
-void random_crop(Plan& plan, Rng& rng, Size size, Sides padding, bool pad_if_needed, Padding mode,
-                 const Values& fill) {
+// Pads as `RandomCrop` does before it draws.
+void pad_for_crop(Plan& plan, Size size, Sides padding, bool pad_if_needed, Padding mode,
+                  const Values& fill) {
   const auto [left, top, right, bottom] = padding;
   const Size padded{plan.size().height + top + bottom, plan.size().width + left + right};
   const Side down = std::max<Side>(size.height - padded.height, 0);
@@ -32,7 +33,35 @@ void random_crop(Plan& plan, Rng& rng, Size size, Sides padding, bool pad_if_nee
                   " pixels. Resize first, or pass pad_if_needed=True");
   }
   plan.pad({left + across, top + down, right + across, bottom + down}, mode, fill);
+}
+
+void random_crop(Plan& plan, Rng& rng, Size size, Sides padding, bool pad_if_needed, Padding mode,
+                 const Values& fill) {
+  pad_for_crop(plan, size, padding, pad_if_needed, mode, fill);
   crop_anywhere(plan, rng, size);
+}
+
+// As mmsegmentation's: the eleventh draw is kept whatever it holds.
+void random_crop_by_class(Plan& plan, Rng& rng, Size size, Sides padding, bool pad_if_needed,
+                          Padding mode, const Values& fill, double max_class_share) {
+  if (!plan.largest_class_share) {
+    throw Refusal("RandomCrop has max_class_share, which needs one rf.Mask as the target");
+  }
+  pad_for_crop(plan, size, padding, pad_if_needed, mode, fill);
+  std::vector<Move> moves = plan.moves;
+  moves.push_back({Move::crop, size});
+  for (int redraws = 0;; redraws++) {
+    const Side top = below(rng, plan.size().height - size.height + 1);
+    const Side left = below(rng, plan.size().width - size.width + 1);
+    moves.back().given = {static_cast<double>(top), static_cast<double>(left)};
+    if (redraws == 10 || plan.largest_class_share(moves) <= max_class_share)
+      return plan.crop(top, left, size);
+  }
+}
+
+void random_rotate_90(Plan& plan, Rng& rng, double p) {
+  constexpr int kOrientations[] = {1, 8, 3, 6};  // which are undone by 0 to 3 turns to the left
+  if (rng.random() < p) plan.turn_upright(kOrientations[rng.below(4)]);
 }
 
 void random_horizontal_flip(Plan& plan, Rng& rng, double p) {
@@ -77,6 +106,8 @@ std::vector<Named> geometry_steps() {
           RF_STEP(center_crop),
           RF_STEP(pad),
           RF_STEP(random_crop),
+          RF_STEP(random_crop_by_class),
+          RF_STEP(random_rotate_90),
           RF_STEP(random_horizontal_flip),
           RF_STEP(random_vertical_flip)};
 }

@@ -90,7 +90,7 @@ void tensor_resize(Plan& plan, Rng&, const Values& sides, Filter filter) {
   const Size size = new_size();  // a draft may have changed the image's shape a little
   if (size == plan.size()) return;
   plan.add(Op::tensor_resize, size.height, size.width, filter);
-  plan.note({Move::resize, size});
+  plan.note({Move::resize, size}, filter);
 }
 
 void to_rgb(Plan& plan, Rng&) {

@@ -64,7 +64,7 @@ class IssueKind(Enum):
     bad_box_class = ...
     member_changed = ...
     mask_size = ...
-    encoded_mask = ...
+    encoded = ...
     size_differs = ...
     clipped = ...
     dropped = ...
@@ -215,6 +215,10 @@ class Plan:
     def has_moved(self) -> bool: ...
     def moved_boxes(self) -> tuple[bytearray, bytearray]:
         """The float64 corners of the boxes that are left, and the int64 rows where they began."""
+    def pair_with(self, start: Plan, scale: int) -> None:
+        """Have a second image, `scale` times as large, follow the geometry from here on."""
+    def partner(self) -> Plan | None:
+        """A copy of that image's plan."""
     def move_mask(self, values: NDArray[np.uint8], fill: bytes, out: NDArray[np.uint8]) -> Status:
         """Both arrays are height x width x the bytes of one pixel."""
     def matrix(self) -> list[float]:
@@ -224,6 +228,11 @@ class Plan:
 
 def describe(spec: Any, plan: Plan, rng: Rng) -> None:
     """Add a step to the plan. `recfeed.transforms._step` makes the `StepSpec`."""
+
+def describe_with_mask(
+    spec: Any, plan: Plan, rng: Rng, values: NDArray[np.uint8], fill: bytes
+) -> None:
+    """The same for a step that looks at a mask, which is given as to `Plan.move_mask`."""
 
 def read_record(path: bytes, offset: int) -> tuple[_Problem | None, bytes]: ...
 def scan_records(path: bytes, offset: int, stop: int) -> tuple[bytes, int]:
@@ -487,8 +496,9 @@ def member_column(
     ranges: RangeTable, classes: dict[bytes, int] | None, class_count: int, prefers_numbers: bool
 ) -> Column: ...
 def mask_column(
-    ranges: RangeTable, arrays: dict[int, tuple[NDArray[np.uint8], bytes]]
+    ranges: RangeTable, arrays: dict[int, tuple[NDArray[np.uint8], bytes]], table: bytes
 ) -> Column: ...
+def partner_column(ranges: RangeTable) -> Column: ...
 def repairs_of(
     xyxy: NDArray[np.float32],
     samples: NDArray[np.int32],
@@ -567,6 +577,8 @@ class Engine:
         draft: bool,
         wants_geometry: bool,
         tables: SeekTableCache,
+        dtype: Dtype,
+        interleaved: bool,
     ) -> None: ...
     def submit(
         self,

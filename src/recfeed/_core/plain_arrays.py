@@ -30,8 +30,8 @@ _ADVICE = {
     ),
     "pixels": "Wrap it in rf.Mask",
     "scaled pixels": (
-        "Wrap it in rf.Mask if it can have the image's size, or move both in a T.Map that comes "
-        "after every step that moves pixels"
+        "Wrap it in rf.Mask if it can have the image's size, load pairs of images with rf.Paired, "
+        "or move both in a T.Map that comes after every step that moves pixels"
     ),
 }
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import _native
+from recfeed._core.arrays import as_image, described
 from recfeed._core.errors import SampleFault
 from recfeed._core.plain_arrays import PlainArray
 from recfeed._core.status import require_ok
@@ -25,10 +26,12 @@ class Plan(_native.Plan):
     Attributes:
         obstacle: why the target cannot follow a step that moves pixels, if it cannot.
         matters: whether it is a fault to leave a plain array behind. By default it always is.
+        is_paired: whether the target is a partner: a second image, at its own scale.
     """
 
     obstacle: SampleFault | None = None
     matters: Callable[[PlainArray], bool] | None = None
+    is_paired = False
     _target: Any = None
     _spatial: SpatialTargets | None = None
     _carried_from = (0, 0)
@@ -36,6 +39,9 @@ class Plan(_native.Plan):
     def carry(self, target: Any, follows: bool = True) -> None:
         """Take the target of the image as it is now through the coming steps, if it `follows`."""
         self._target, self._spatial, self.obstacle = target, None, None
+        if self.is_paired:
+            self._carry_partner(target, follows)
+            return
         if follows and target is not None and not is_numeric(target):
             self._spatial = SpatialTargets(target).with_object_fills()
             self.obstacle = self._spatial.obstacle(self.height, self.width, self.matters)
@@ -48,6 +54,8 @@ class Plan(_native.Plan):
         spatial = self._spatial
         if self.obstacle and self.has_moved:
             raise self.obstacle
+        if self.is_paired:
+            return self.drawn_partner(np.dtype(np.uint8), interleaved=True)
         if not spatial or not (spatial.boxes or self.has_moved):
             return self._target
         masks = list(map(self._moved, spatial.masks)) if self.has_moved else spatial.masks
@@ -60,10 +68,37 @@ class Plan(_native.Plan):
         """Those of the target, as they lay when it was taken on."""
         return self._spatial.masks if self._spatial else []
 
+    def drawn_partner(self, storage: np.dtype[Any], interleaved: bool) -> NDArray[Any]:
+        """The partner after the steps so far, as a new array."""
+        if self.obstacle and self.has_moved:
+            raise self.obstacle
+        plan = self.partner() or _native.Plan(*self._target.shape)
+        size = plan.height, plan.width
+        shape = (*size, plan.channels) if interleaved else (plan.channels, *size)
+        image = np.empty(shape, storage)
+        draw(self._target, plan, image[None], 0, interleaved)
+        return image
+
     def boxes(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """The corners of the tracked boxes that are left, and the rows at which they began."""
         corners, rows = self.moved_boxes()
         return np.frombuffer(corners, np.float64).reshape(-1, 4), np.frombuffer(rows, np.int64)
+
+    def _carry_partner(self, target: Any, follows: bool) -> None:
+        if (pixels := as_image(target)) is None:
+            raise UsageFault(
+                "steps",
+                f"a step has made its target {described(target)}, but the target of a pair must "
+                "stay a uint8 image. The loader's dtype and T.Both(T.Normalize(...)) make floats",
+            )
+        self._target = pixels
+        self.track(None)
+        if not follows:
+            return
+        if reason := scale_mismatch(pixels.shape[:2], (self.height, self.width)):
+            self.obstacle = SampleFault("label", f"its target cannot follow: {reason}")
+        else:
+            self.pair_with(_native.Plan(*pixels.shape), len(pixels) // self.height)
 
     def _moved(self, mask: Mask) -> Mask:
         values, fill = mask._as_bytes()
@@ -97,13 +132,24 @@ class Plan(_native.Plan):
         return moved
 
 
+def scale_mismatch(partner: Sequence[int], image: Sequence[int]) -> str | None:
+    """Why a partner of one height and width cannot lie on an image of the other, if it cannot."""
+    scale = partner[0] // image[0]
+    if tuple(partner) == (image[0] * scale, image[1] * scale):
+        return None
+    return (
+        f"it is {partner[1]} wide by {partner[0]} high, which is no whole multiple of the image's "
+        f"{image[1]} by {image[0]}"
+    )
+
+
 def is_numeric(target: Any) -> bool:
     """Whether it is a number or a vector, which no step changes."""
     return type(target) in (int, float) or (type(target) is np.ndarray and target.ndim < 2)
 
 
 def draw(
-    pixels: NDArray[np.uint8], plan: Plan, images: NDArray[Any], row: int, interleaved: bool
+    pixels: NDArray[np.uint8], plan: _native.Plan, images: NDArray[Any], row: int, interleaved: bool
 ) -> None:
     """Carry out a plan on decoded pixels, into one row of `images`. Raises `SampleFault`."""
     require_ok(_native.render_pixels(pixels, plan.numbers, images, row, interleaved))

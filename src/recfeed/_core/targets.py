@@ -231,6 +231,11 @@ class Mask:
         mask.array, mask.fill = array, fill
         return mask
 
+    def _as_int64(self) -> Mask:
+        """A mask of floats stays as it is."""
+        is_whole = self.array.dtype.kind != "f"
+        return Mask._of(self.array.astype(np.int64), self.fill) if is_whole else self
+
     def _as_bytes(self) -> tuple[NDArray[np.uint8], bytes]:
         """For the core: height x width x the bytes of one pixel, and those of the fill."""
         array = np.ascontiguousarray(self.array)

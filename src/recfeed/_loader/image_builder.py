@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from recfeed._core import _native, randomness
 from recfeed._core.arrays import Padded
 from recfeed._core.errors import SampleError, SampleFault
 from recfeed._core.plan import is_numeric
-from recfeed._core.targets import SpatialTargets
+from recfeed._core.targets import Mask, SpatialTargets
 from recfeed._loader import mix
 from recfeed._loader.batch import Batch
 from recfeed._loader.builder import BatchBuilder
@@ -29,7 +29,8 @@ from recfeed._loader.python_planner import NoTarget, PythonPlanner
 from recfeed._loader.raw_output import RawOutput, is_interleaved
 from recfeed._sources.base import TARGET, Source
 from recfeed._sources.chunk import CHANNELS
-from recfeed._sources.columns import Schema, as_list
+from recfeed._sources.columns import SPATIAL_KINDS, Schema, as_list
+from recfeed._sources.partners import drawn_partners
 from recfeed.transforms._user import Albumentations
 
 _FIRST_SAMPLES = 8
@@ -86,7 +87,7 @@ class ImageBuilder(BatchBuilder):
                 if is_numeric(target := source.targets[index]):
                     return False
                 (size,) = source._header_sizes([index])
-                if type(size) is tuple and SpatialTargets(target).obstacle(*size, matters):
+                if type(size) is tuple and SpatialTargets(target).obstacle(*size[:2], matters):
                     return True
         return False
 
@@ -94,7 +95,7 @@ class ImageBuilder(BatchBuilder):
     def finishes_quickly(self) -> bool:
         has_work = self.python_reason or self.pipeline.mixing or self.pipeline.encoder
         columns = self.schema.fields.values() if self.schema else ()
-        is_parsed = any(column.kind in ("other", "mask") for column in columns)
+        is_parsed = any(column.kind in ("other", "mask", "partner") for column in columns)
         return self.collate == "stack" and not (has_work or is_parsed or self.output.cuda)
 
     @functools.cached_property
@@ -117,7 +118,7 @@ class ImageBuilder(BatchBuilder):
                 source, pipeline, self.output, None, key, [TARGET], True, True, False
             )
         kind = source._field_kinds().get(source._target_field) if self.reads_encoded else None
-        is_spatial = kind in ("objects", "mask")
+        is_spatial = kind in SPATIAL_KINDS
         draws, places = fields.wants(IMAGE), fields.wants(*GEOMETRY_FIELDS)
         # The user's own target may hold boxes too, and the user's step may change any target.
         may_move = (
@@ -158,6 +159,8 @@ class ImageBuilder(BatchBuilder):
             draft=decoding.draft,
             wants_geometry=planner.places,
             tables=tables,
+            dtype=self.output.native_dtype,
+            interleaved=self.output.interleaved,
         )
 
     def start(self, request: BatchRequest, context: WorkerContext) -> PartialBatch:
@@ -187,10 +190,13 @@ class ImageBuilder(BatchBuilder):
         left, fields, tables_built, slow_reads, warnings = outcome
         values, counts = {}, partial.result.counts
         for (name, column), views in zip(schema.fields.items(), fields, strict=False):
-            if self.pipeline.has_views and column.kind in ("objects", "mask"):
-                values[name] = list(zip(*map(column.decode, views), strict=True))
+            decode: Callable[[_native.Values], Any] = column.decode
+            if column.kind == "partner":
+                decode = functools.partial(drawn_partners, storage=self.output.storage)
+            if self.pipeline.has_views and column.kind in SPATIAL_KINDS:
+                values[name] = list(zip(*map(decode, views), strict=True))
             else:
-                values[name] = column.decode(views[0])
+                values[name] = decode(views[0])
         if self._planner.places:
             values[PLACEMENT] = list(zip(*(view.split() for view in fields[-1]), strict=True))
         if left or not self._are_valid(values, schema):
@@ -269,9 +275,23 @@ class ImageBuilder(BatchBuilder):
         images = joined[IMAGE] = _Views(
             [pictures.join(v, kept, collator) for v in views if pictures]
         )
-        if TARGET in partial.values and (self.fields is None or self._uses_target):
+        if self._planner.pairs:
+            partners = zip(*(self._partners(partial, row) for row in kept), strict=True)
+            joined[TARGET] = _Views([collator.join(list(view), "targets") for view in partners])
+        elif TARGET in partial.values and (self.fields is None or self._uses_target):
             joined[TARGET] = self._join_targets(partial, kept, collator, images)
         return joined if self.fields is None else self.fields.join(partial, kept, collator, joined)
+
+    def _partners(self, partial: PartialBatch, row: int) -> list[Any]:
+        """A sample's second image in each view."""
+        drawn = partial.values[TARGET][row]
+        return list(drawn) if self.pipeline.has_views else [drawn]
+
+    def _widen_masks(self, values: list[Any], kept: Sequence[int]) -> None:
+        """Make whole numbers int64. An array that is joined from several takes their widest."""
+        for row in kept[:1] if self.collate in ("stack", "pad") else kept:
+            parts = SpatialTargets(values[row])
+            values[row] = parts.replaced(parts.boxes, map(Mask._as_int64, parts.masks))
 
     @functools.cached_property
     def _uses_target(self) -> bool:
@@ -308,6 +328,8 @@ class ImageBuilder(BatchBuilder):
         return collator.join(self._encoded_singly(targets), "targets")
 
     def _collate(self, partial: PartialBatch, kept: Sequence[int], is_blank: bool) -> None:
+        if self.reads_encoded and self.source._has_int64_masks and TARGET in partial.values:
+            self._widen_masks(partial.values[TARGET], kept)
         super()._collate(partial, kept, is_blank)
         if partial.pictures:
             partial.pictures.finish(partial, kept)
@@ -350,7 +372,10 @@ class ImageBuilder(BatchBuilder):
             self._require_sizes(self._sizes(views[0]) if self.pipeline.encoder else ())
             for sample, *images in zip(given, *views, strict=True):
                 sample[IMAGE] = self._presented(_Views(images), output)
-        if TARGET in partial.values:
+        if self._planner.pairs:
+            for sample, row in zip(given, kept, strict=True):
+                sample[TARGET] = self._presented(_Views(self._partners(partial, row)), output)
+        elif TARGET in partial.values:
             targets = [SpatialTargets(partial.values[TARGET][row]).copied() for row in kept]
             for sample, target in zip(given, self._encoded_singly(targets), strict=True):
                 sample[TARGET] = target if target is NoTarget else output.arrays(target)
@@ -361,19 +386,17 @@ class ImageBuilder(BatchBuilder):
     def present(self, result: BatchResult, output: OutputSpec) -> Any:
         data = result.data
         if self.fields:
-            return {
-                key: self._presented(value, output)
-                if type(value) is _Views
-                else output.arrays(value)
-                for key, value in data.items()
-            }
+            return {key: self._presented(value, output) for key, value in data.items()}
         images = self._presented(data[IMAGE], output)
         if data[TARGET] is NoTarget:
             return images
-        targets, indices = output.arrays(data[TARGET]), result.indices
+        targets, indices = self._presented(data[TARGET], output), result.indices
         return Batch._of(images, targets, output.arrays(indices), self._named, indices)
 
-    def _presented(self, views: _Views, output: OutputSpec) -> Any:
+    def _presented(self, views: Any, output: OutputSpec) -> Any:
+        """Images, or any other field, in the user's framework."""
+        if type(views) is not _Views:
+            return output.arrays(views)
         shown = [
             view.presented(output) if type(view) is RawOutput else output.images(view)
             for view in views.images

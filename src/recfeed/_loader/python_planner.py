@@ -66,12 +66,13 @@ class EagerPlan(Plan):
         target: Any,
         max_pixels: int,
         matters: Callable[[PlainArray], bool] | None,
+        is_paired: bool = False,
     ) -> None:
         super().__init__(start)
         self.pixels: Pixels | None = None if callable(source) else source
         self._decode = source
         self._max_pixels = max_pixels
-        self.matters = matters
+        self.matters, self.is_paired = matters, is_paired
         self.carry(target)
 
     def describe(self, steps: Sequence[tuple[int, Step]], rng: randomness.Rng) -> None:
@@ -170,6 +171,13 @@ class PythonPlanner:
     plans: bool
     draws: bool
     places: bool
+
+    @functools.cached_property
+    def pairs(self) -> bool:
+        """Whether the target is a second image, which is drawn as the first is."""
+        source = self.source
+        is_source = isinstance(source, Source) and TARGET in self.columns
+        return is_source and source._field_kinds().get(source._target_field) == "partner"
 
     def batch_info(self, request: BatchRequest) -> tuple[int, int, int]:
         """For `Plan.set_batch`. In a step all ranks have the same key, and so draw one size."""
@@ -323,7 +331,7 @@ class PythonPlanner:
         matters = self.fields.delivers if self.fields and not self.pipeline.maps_targets else None
         for view, steps in enumerate(self.pipeline.views):
             target = None if given is NoTarget else given
-            plan = EagerPlan(start, source, target, max_pixels, matters)
+            plan = EagerPlan(start, source, target, max_pixels, matters, self.pairs)
             # With no user code to fix it, a mask of another size is wrong whatever the steps draw.
             is_fixed = is_source and callable(source) and not self.pipeline.runs_user_code
             if is_fixed and plan.obstacle and plan.obstacle.stage == "label":
@@ -349,7 +357,8 @@ class PythonPlanner:
                     undrawn.append((view, plan))
                 elif pictures:
                     require_ok(pictures.native.draw_pixels(view, row, plan.pixels, plan))
-            targets.append(plan.target)
+            stored_as = self.output.storage, self.output.interleaved
+            targets.append(plan.drawn_partner(*stored_as) if self.pairs else plan.target)
         if TARGET in sample and (given is not NoTarget or targets[0] is not None):
             sample[TARGET] = self._of_views(given, targets)
         if self.places:
@@ -358,5 +367,7 @@ class PythonPlanner:
 
     def _of_views(self, given: Any, targets: Sequence[Any]) -> Any:
         """A sample's target, from those of its views. Boxes and masks differ from view to view."""
-        differ = self.pipeline.has_views and (SpatialTargets(given) or SpatialTargets(targets))
+        differ = self.pipeline.has_views and (
+            self.pairs or SpatialTargets(given) or SpatialTargets(targets)
+        )
         return tuple(targets) if differ else targets[0]

@@ -56,6 +56,7 @@ class Source(validate.Checked):
     _storage = Storage()
     _target_field = TARGET  # the name in `fields` of what `(image, target)` has as its target
     _python_reason: str | None = None  # why the engine cannot load this source's samples
+    _has_int64_masks = False  # in a batch. Until then they keep their own, narrower dtype
 
     names = Lazy("_names", "The name of each sample: its relative path, or its key.")
     targets = Lazy("_targets", "The target of each sample. No image is decoded.")
@@ -102,7 +103,8 @@ class Source(validate.Checked):
 
         A kind is "image", "mask", "objects", "class", "array", "text" or "other".
         """
-        return self._field_kinds()
+        kinds = self._field_kinds()
+        return {name: "image" if kind == "partner" else kind for name, kind in kinds.items()}
 
     def read(self, index: int) -> tuple[bytes, Any]:
         """The encoded image and the target of one sample."""
@@ -319,6 +321,7 @@ class Subset(Source):
         self.classes = whole.classes
         self._decoding = whole._decoding
         self._target_field, self._python_reason = whole._target_field, whole._python_reason
+        self._has_int64_masks = whole._has_int64_masks
         # A subset of a subset points at the whole, so that many rounds of it cost no more than one.
         if type(whole) is Subset and "names" not in vars(whole):
             positions, whole = whole._positions[positions], whole._whole

@@ -22,7 +22,7 @@ from recfeed._core.status import fault_of, require_ok
 from recfeed._core.threads import result_of
 from recfeed._io.byte_range import ByteRange
 from recfeed._sources import pillow, pillow_limit
-from recfeed._sources.columns import CoreIssue, Listed, Located, Schema, as_list
+from recfeed._sources.columns import SPATIAL_KINDS, CoreIssue, Listed, Located, Schema, as_list
 from recfeed._sources.issues import Issue, first_of
 from recfeed._sources.jpeg_segments import can_draft
 from recfeed._sources.recordio.catalogue import spread
@@ -363,7 +363,7 @@ class Chunk:
 
     def _read_values(self, schema: Schema, indices: list[int]) -> dict[str, list[Any]]:
         columns = list(schema.fields.values())
-        if any(column.kind in ("objects", "mask") for column in columns):
+        if any(column.kind in SPATIAL_KINDS for column in columns):
             for slot in self._native.slots_without_header():
                 try:
                     self.header(slot)
@@ -378,24 +378,19 @@ class Chunk:
                 else:
                     values[field][slot] = value
         for slot, field, found in self._core_issues():
-            if found.kind is IssueKind.encoded_mask:
-                masks: Any
-                masks, row = columns[field].find(indices[slot])
+            if found.kind is IssueKind.encoded:
+                column, row = columns[field].find(indices[slot])
                 try:
-                    mask, orientation = masks.opened(row, found.data)
+                    values[field][slot] = self._opened_value(slot, field, column, row, found.data)
                 except SampleFault as fault:
                     self.faults.setdefault(slot, fault)
-                    continue
-                pixels, fill = mask._as_bytes()
-                if fitted := self._native.fit_mask(slot, field, pixels, fill, orientation):
-                    (values[field][slot],) = masks.decode(fitted, mask)
         for slot, field, found in self._core_issues():
             column, row = columns[field].find(indices[slot])
             if found.kind is IssueKind.unreadable:
                 status, *figures = map(int, found.figures[:3])
                 self._require_same_file(field + 1, slot, Status(status), *figures)
                 self.faults.setdefault(slot, column.fault(row, Status(status), *figures))
-            elif found.kind is not IssueKind.encoded_mask:
+            elif found.kind is not IssueKind.encoded:
                 self._note(slot, found, column.describe(row, found))
         for slot, issues in self.issues.items():
             if bad := [issue for issue in issues if issue.kind == "bad"]:
@@ -405,6 +400,14 @@ class Chunk:
                     stage, reason = own.stage, f"{own.reason.rstrip('.')}. Also, {reason}"
                 self.faults[slot] = SampleFault(stage, reason)
         return dict(zip(schema.fields, values, strict=True))
+
+    def _opened_value(self, slot: int, field: int, column: Any, row: int, encoded: bytes) -> Any:
+        """A mask or a partner, as it lies on its image. `UNKNOWN` if the core has an issue."""
+        if column.kind == "partner":
+            return column.opened(row, encoded, self.plan(slot))
+        mask, orientation = column.opened(row, encoded)
+        fitted = self._native.fit_mask(slot, field, *mask._as_bytes(), orientation)
+        return column.decode(fitted, mask)[0] if fitted else UNKNOWN
 
     def _require_same_file(self, column: int, slot: int, status: Status, *figures: int) -> None:
         """A file of many samples that has changed is no fault of any one of them."""

@@ -21,6 +21,8 @@ from recfeed._core.status import fault_of
 from recfeed._io.byte_range import ByteRange
 from recfeed._sources.issues import Issue
 
+SPATIAL_KINDS = ("objects", "mask", "partner")  # of the fields that follow the steps
+
 Ranges: TypeAlias = Sequence[ByteRange | None]
 # For the image and then for each field: the ranges of some samples, where Python has found them.
 Located: TypeAlias = list[Ranges | None]
@@ -33,14 +35,15 @@ class CoreIssue(NamedTuple):
     figures: list[float]
     box: int  # the object's row in its annotation, or -1
     is_known: bool  # whether the user was told on opening the source
-    data: bytes  # the value as it is stored, if it is text or an encoded mask
+    data: bytes  # the value as it is stored, if it is text, or an encoded mask or partner
 
 
 class Column:
     """One field of every sample.
 
     Attributes:
-        kind: "image", "mask", "objects", "class", "array", "text" or "other".
+        kind: "image", "mask", "objects", "class", "array", "text", "other", or "partner" for a
+            second image.
         is_located_in_python: whether `ranges` must be asked, as for URLs. Otherwise the core finds
             each sample's bytes by itself.
         is_slow_to_locate: whether `ranges` itself reads and unpacks, so that it must run ahead.

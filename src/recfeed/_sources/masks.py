@@ -31,17 +31,21 @@ _RINGING = 16  # how far from 0 and 255 a JPEG or a soft edge leaves most values
 
 
 class Masks(Files):
-    """Without a `fill`, each `Mask` among the arrays keeps its own, and the rest share one."""
+    """Without a `fill`, each `Mask` among the arrays keeps its own, and the rest share one.
+
+    `remap` maps the values in files to classes, and every other value to the fill.
+    """
 
     kind = "mask"
 
     def __init__(
         self,
         paths: Paths,
-        encoded: Strings,
+        encoded: Strings | None,
         arrays: Mapping[int, Any],
         fill: float | None,
         decoding: Decoding,
+        remap: Mapping[int, int] | None = None,
     ) -> None:
         super().__init__(paths, encoded)
         self._decoding = decoding
@@ -52,6 +56,11 @@ class Masks(Files):
             else Mask(_array_of(own), self._fill)
             for row, own in arrays.items()
         }
+        self._remap = remap
+        # What each byte of an 8-bit file stands for, which the core looks up.
+        self._byte_values: Mask | None = None
+        with contextlib.suppress(ConfigError):  # only floats can hold the fill
+            self._byte_values = self._mask_of(np.arange(256, dtype=np.uint8)[None])
 
     def decode(self, values: _native.Values, like: Mask | None = None) -> list[Mask]:
         """`like` has the dtype and the fill of masks that are not among the arrays."""
@@ -59,7 +68,9 @@ class Masks(Files):
         for end in values.ends():
             row, height, width = _HEADER.unpack_from(data.data, start)
             own = data[start + _HEADER.size : end].copy()  # which aligns it
-            masks.append((like or self._arrays[row])._with_bytes(own, height, width))
+            known = like or self._arrays.get(row, self._byte_values)
+            assert known is not None
+            masks.append(known._with_bytes(own, height, width))
             start = end
         return masks
 
@@ -67,7 +78,7 @@ class Masks(Files):
         """An encoded mask as Pillow decodes it, and its own EXIF orientation."""
         try:
             values, orientation = self._decoded(encoded)
-            return Mask(values, self._fill), orientation
+            return self._mask_of(values), orientation
         except SampleFault as fault:
             raise self._fault(row, fault.reason) from fault.__cause__
         except ConfigError:
@@ -85,6 +96,16 @@ class Masks(Files):
             f"it is {width} wide by {height} high, but the image is {image_width} by "
             f"{image_height}. Give them one size",
         )
+
+    def _mask_of(self, stored: NDArray[Any]) -> Mask:
+        if self._remap is None:
+            return Mask(stored, self._fill)
+        keys = sorted(self._remap)
+        classes = np.array([*map(self._remap.get, keys), self._fill], np.int64)
+        if stored.dtype == np.uint8 and self._byte_values is not None:
+            return Mask(self._byte_values.array[0][stored], self._fill)
+        at = np.searchsorted(keys, stored).clip(max=len(keys) - 1)
+        return Mask(_as_narrow(classes)[np.where(np.take(keys, at) == stored, at, -1)], self._fill)
 
     def _decoded(self, encoded: bytes) -> tuple[NDArray[Any], int]:
         image = pillow.open_image(encoded, self._decoding.max_pixels)
@@ -125,7 +146,10 @@ class Masks(Files):
 
     def _to_native(self) -> _native.Column:
         arrays = {row: mask._as_bytes() for row, mask in self._arrays.items()}
-        return _native.mask_column(self._table(), arrays)
+        values, table = self._byte_values, b""
+        if values is not None:
+            table = values.array.tobytes() + values._as_bytes()[1]
+        return _native.mask_column(self._table(), arrays, table)
 
 
 def _array_of(mask: Any) -> Any:

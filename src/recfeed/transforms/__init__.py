@@ -9,6 +9,7 @@ from recfeed.transforms._geometry import (
     RandomCrop,
     RandomHorizontalFlip,
     RandomResizedCrop,
+    RandomRotate90,
     RandomVerticalFlip,
     Resize,
 )
@@ -34,7 +35,7 @@ if _typing.TYPE_CHECKING:
         RandomPosterize,
         RandomSolarize,
     )
-    from recfeed.transforms._containers import Compose, RandomApply, RandomChoice, RandomOrder
+    from recfeed.transforms._containers import Both, Compose, RandomApply, RandomChoice, RandomOrder
     from recfeed.transforms._detection import RandomIoUCrop, RandomZoomOut
     from recfeed.transforms._erasing import RandomErasing
     from recfeed.transforms._original import to_original
@@ -70,6 +71,7 @@ __all__ = [
     "AugMix",
     "AutoAugment",
     "BatchResize",
+    "Both",
     "CenterCrop",
     "ColorJitter",
     "Compose",
@@ -103,6 +105,7 @@ __all__ = [
     "RandomPosterize",
     "RandomResize",
     "RandomResizedCrop",
+    "RandomRotate90",
     "RandomRotation",
     "RandomShortestSize",
     "RandomSolarize",

@@ -67,6 +67,42 @@ class Compose(_Container):
             step.describe(plan, rng)
 
 
+@dataclass(frozen=True, init=False)
+class Both(_Container):
+    """Apply steps to the image and to its target image, with the same draws.
+
+    The target of `rf.Paired(..., targets=...)` follows the geometry anyway. This step gives it
+    changes of colour and `Normalize` too.
+
+    Args:
+        *steps: Built-in steps, or torchvision's transforms that recfeed translates.
+
+    Example:
+        >>> steps = [T.RandomCrop(48), T.Both(T.ColorJitter(0.2), T.Normalize(0.5, 0.5))]
+    """
+
+    def __init__(self, *steps: Any) -> None:
+        self._keep(transforms=steps)
+        self.__post_init__()
+        if other := next((step for step in self.transforms if step._recipe is None), None):
+            raise ConfigError(
+                f"Both takes only built-in steps on one sample, and not {other!r}. For code of "
+                "your own use T.Map, which gets the image and the target."
+            )
+        self._set_spec("both", members=self.transforms)
+
+    def _check(self, image_spec: ImageSpec) -> None:
+        for step in self.transforms:
+            step._check(image_spec)
+
+    def describe(self, plan: Plan, rng: Rng) -> None:
+        if plan.is_paired:
+            super().describe(plan, rng)
+            return
+        for step in self.transforms:
+            step.describe(plan, rng)
+
+
 @dataclass(frozen=True)
 class RandomApply(_Container):
     """With probability `p`, apply all the steps, in order."""

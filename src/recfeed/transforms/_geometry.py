@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from recfeed._core import validate
+from recfeed._core import _native, validate
 from recfeed._core.errors import ConfigError
-from recfeed._core.plan import PADDINGS
+from recfeed._core.plan import PADDINGS, Plan
+from recfeed._core.randomness import Rng
 from recfeed.transforms import _arguments
 from recfeed.transforms._step import ImageSpec, Step
 
@@ -119,7 +120,9 @@ class Pad(Step):
 class RandomCrop(Step):
     """Crop at a random place, after `padding` as in `Pad`.
 
-    A smaller image is an error unless `pad_if_needed` is set.
+    A smaller image is an error unless `pad_if_needed` is set. With `max_class_share`, the place is
+    drawn again, up to 10 times, while one class covers more than that share of the labelled pixels
+    of the mask's crop. The mask's fill is no label, unless it is 0.
     """
 
     size: Any
@@ -127,6 +130,7 @@ class RandomCrop(Step):
     pad_if_needed: bool = False
     fill: Any = 0
     padding_mode: str = "constant"
+    max_class_share: float | None = None
 
     def __post_init__(self) -> None:
         self._keep(
@@ -136,7 +140,20 @@ class RandomCrop(Step):
             **_padding_style(self.fill, self.padding_mode),
         )
         padding = self.padding or (0, 0, 0, 0), self.pad_if_needed, self.padding_mode, self.fill
-        self._set_spec("random_crop", self.size, *padding)
+        if self.max_class_share is None:
+            self._set_spec("random_crop", self.size, *padding)
+        else:
+            share = validate.real("max_class_share", self.max_class_share, 0, 1)
+            self._keep(max_class_share=share)
+            self._set_spec("random_crop_by_class", self.size, *padding, share)
+
+    def describe(self, plan: Plan, rng: Rng) -> None:
+        if self.max_class_share is None or len(plan.masks) != 1:
+            super().describe(plan, rng)
+        elif plan.obstacle:
+            raise plan.obstacle
+        else:
+            _native.describe_with_mask(self._recipe, plan, rng, *plan.masks[0]._as_bytes())
 
     def _check(self, image_spec: ImageSpec) -> None:
         super()._check(image_spec)
@@ -167,3 +184,23 @@ class RandomVerticalFlip(_Flip):
     """Mirror top to bottom with probability `p`."""
 
     _function = "random_vertical_flip"
+
+
+@dataclass(frozen=True)
+class RandomRotate90(Step):
+    """Turn the image by zero to three quarter turns, each as likely as the others.
+
+    Boxes, masks and a second image follow. An odd number of turns swaps the height and the width.
+
+    Args:
+        p: The probability that a number of turns is drawn at all.
+
+    Example:
+        >>> steps = [T.RandomCrop(48), T.RandomHorizontalFlip(), T.RandomRotate90()]
+    """
+
+    p: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._keep(p=_arguments.probability(self.p))
+        self._set_spec("random_rotate_90", self.p)
