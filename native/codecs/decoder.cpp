@@ -24,6 +24,15 @@ Status JpegDecoder::decode(const Request& request, Scratch& scratch, Planes& out
                              out, request.wants_luma, request.reduction);
 }
 
+Status JpegDecoder::decode_stored(const Request& request, Scratch& scratch, Samples& out) const {
+  Planes planes;
+  const Status status = decode(request, scratch, planes);
+  // The planes of a workspace lie at equal distances.
+  const std::ptrdiff_t band_stride = planes.channels > 1 ? planes.plane[1] - planes.plane[0] : 0;
+  out = {SampleType::uint8, planes.plane[0], planes.stride, 1, band_stride};
+  return status;
+}
+
 bool JpegDecoder::record(const Request& request, std::size_t, cuda::Recorder& recorder) const {
   if (header_.is_progressive || request.reduction > 1) return false;
   recorder.decode(file_, header_, request.seek_table, request.region);
@@ -65,9 +74,23 @@ Status PngDecoder::decode(const Request& request, Scratch& scratch, Planes& out)
   return Status::ok;
 }
 
+StoredFormat PngDecoder::stored_format() const {
+  if (header_.colour == png::Colour::palette || header_.depth < 8) return {};
+  return {header_.bands, header_.depth == 16 ? SampleType::uint16 : SampleType::uint8};
+}
+
+Status PngDecoder::decode_stored(const Request& request, Scratch& scratch, Samples& out) const {
+  const Rect region = request.region;
+  const int pixel = header_.pixel_bytes();
+  const Planes rows = scratch.workspace.next({region.height, region.width * pixel, 1});
+  out = {stored_format().type, rows.plane[0], rows.stride, pixel, header_.sample_bytes()};
+  return scratch.png.decode_samples(header_, request.seek_table, region, rows.plane[0],
+                                    rows.stride);
+}
+
 bool PngDecoder::has_labels() const {
   return header_.colour == png::Colour::palette ||
-         (header_.colour == png::Colour::grey && header_.depth == 8);
+         (header_.colour == png::Colour::grey && header_.depth <= 8);
 }
 
 Status PngDecoder::decode_labels(Rect region, Scratch& scratch, Planes& out) const {
@@ -89,6 +112,19 @@ bool RawDecoder::record(const Request& request, std::size_t picture_bytes,
   if (bytes > kFewBytes + picture_bytes) return false;
   recorder.unpack(pixels_, shape_, region);
   return true;
+}
+
+Status SampleDecoder::decode_stored(const Request& request, Scratch&, Samples& out) const {
+  const Rect region = request.region;
+  const std::int64_t top = std::int64_t{region.top} - held_.top,
+                     left = std::int64_t{region.left} - held_.left;
+  if (top < 0 || left < 0 || top + region.height > held_.height ||
+      left + region.width > held_.width) {
+    return Status::bad_plan;
+  }
+  out = samples_;
+  out.first += top * out.row_stride + left * out.pixel_stride;
+  return Status::ok;
 }
 
 void Probed::probe(Bytes file, Isa isa, Conversion conversion) noexcept {

@@ -6,6 +6,7 @@
 
 #include "codecs/jpeg/decoder.h"
 #include "codecs/png/decoder.h"
+#include "core/samples.h"
 
 namespace rf::cuda {
 class Recorder;
@@ -29,6 +30,12 @@ enum class Rule {
 struct Conversion {
   Rule alpha = Rule::by_pillow;  // transparency is a fourth channel, which the plan may drop
   Rule depth = Rule::by_pillow;  // of 16 bits, the highest 8 are kept
+};
+
+// What `decode_stored` gives. With no bands, that is left to Python.
+struct StoredFormat {
+  int bands = 0;
+  SampleType type = SampleType::uint8;
 };
 
 // What one thread keeps from image to image.
@@ -80,7 +87,13 @@ class Decoder {
   [[nodiscard]] virtual Status decode(const Request& request, Scratch& scratch,
                                       Planes& out) const = 0;
 
-  // Whether it stores a palette's index or an 8-bit grey for each pixel, as a mask does.
+  virtual StoredFormat stored_format() const { return {}; }
+  // As `decode`, with the values and the bands that the file has.
+  [[nodiscard]] virtual Status decode_stored(const Request&, Scratch&, Samples&) const {
+    return Status::unsupported;
+  }
+
+  // Whether it stores a palette's index or a grey of up to 8 bits for each pixel, as a mask does.
   virtual bool has_labels() const { return false; }
   // Sets `out` to one plane of those in the region.
   [[nodiscard]] virtual Status decode_labels(Rect, Scratch&, Planes&) const {
@@ -106,6 +119,8 @@ class JpegDecoder final : public Decoder {
   bool needs_table() const override { return !header_.is_progressive; }
   Status build_table(Scratch& scratch, std::vector<std::uint8_t>& table) const override;
   Status decode(const Request& request, Scratch& scratch, Planes& out) const override;
+  StoredFormat stored_format() const override { return {header_.components}; }
+  Status decode_stored(const Request& request, Scratch& scratch, Samples& out) const override;
   bool record(const Request& request, std::size_t, cuda::Recorder& recorder) const override;
 
  private:
@@ -129,6 +144,8 @@ class PngDecoder final : public Decoder {
   }
   Status build_table(Scratch& scratch, std::vector<std::uint8_t>& table) const override;
   Status decode(const Request& request, Scratch& scratch, Planes& out) const override;
+  StoredFormat stored_format() const override;
+  Status decode_stored(const Request& request, Scratch& scratch, Samples& out) const override;
   bool has_labels() const override;
   Status decode_labels(Rect region, Scratch& scratch, Planes& out) const override;
   bool record(const Request&, std::size_t, cuda::Recorder&) const override { return false; }
@@ -158,6 +175,25 @@ class RawDecoder final : public Decoder {
   Shape shape_;
 };
 
+// Stored values in memory, from tifffile or from the user.
+class SampleDecoder final : public Decoder {
+ public:
+  // `samples` are the part `held` of the image.
+  SampleDecoder(const Samples& samples, Shape shape, Rect held)
+      : samples_(samples), shape_(shape), held_(held) {}
+
+  ImageInfo info() const override { return {shape_}; }
+  Status decode(const Request&, Scratch&, Planes&) const override { return Status::unsupported; }
+  StoredFormat stored_format() const override { return {shape_.channels, samples_.type}; }
+  Status decode_stored(const Request& request, Scratch& scratch, Samples& out) const override;
+  bool record(const Request&, std::size_t, cuda::Recorder&) const override { return false; }
+
+ private:
+  Samples samples_;
+  Shape shape_;
+  Rect held_;
+};
+
 // The decoder for an encoded image, held in place. It is empty for a format that only Pillow reads.
 class Probed {
  public:
@@ -165,16 +201,22 @@ class Probed {
   void hold(const std::uint8_t* pixels, Shape shape) {
     decoder_.emplace<RawDecoder>(pixels, shape);
   }
+  void hold(const std::uint8_t* values, Shape shape, SampleType type) {
+    const std::ptrdiff_t value = bytes_of(type), pixel = value * shape.channels;
+    decoder_.emplace<SampleDecoder>(Samples{type, values, pixel * shape.width, pixel, value}, shape,
+                                    Rect{0, 0, shape.height, shape.width});
+  }
   void clear() { decoder_ = std::monostate{}; }
 
   const Decoder* get() const {
     if (const Decoder* jpeg = std::get_if<JpegDecoder>(&decoder_)) return jpeg;
     if (const Decoder* png = std::get_if<PngDecoder>(&decoder_)) return png;
+    if (const Decoder* samples = std::get_if<SampleDecoder>(&decoder_)) return samples;
     return std::get_if<RawDecoder>(&decoder_);
   }
 
  private:
-  std::variant<std::monostate, JpegDecoder, PngDecoder, RawDecoder> decoder_;
+  std::variant<std::monostate, JpegDecoder, PngDecoder, RawDecoder, SampleDecoder> decoder_;
 };
 
 }  // namespace rf::codecs

@@ -108,12 +108,22 @@ bool Batch::build_row(std::size_t row, Sample& sample, Bytes cached_table, Rende
   }
 }
 
+bool Batch::fits(const plan::Plan& plan) const {
+  return plan.height() * plan.width() <= spec_->max_pixels;
+}
+
+// Makes `plan` an empty one for the image. False if Python must take the image.
+bool Batch::start(plan::Plan& plan, const Image& image) const {
+  const int channels = spec_->channels ? spec_->channels : image.decoder()->stored_format().bands;
+  plan.restart({image.info()->shape.height, image.info()->shape.width}, channels);
+  if (!spec_->channels) plan.keep_stored();
+  return channels && fits(plan);
+}
+
 // Runs the view's steps, and sets the fields that follow them.
 bool Batch::plan_view(Picture picture, Sample& sample, plan::Plan& plan, Renderer& renderer) {
-  const auto fits = [&] { return plan.height() * plan.width() <= spec_->max_pixels; };
   const Image& image = sample.image;
-  plan.restart({image.info()->shape.height, image.info()->shape.width}, spec_->channels);
-  if (!fits()) return false;
+  if (!start(plan, image)) return false;
   plan.batch = info_;
   if (spec_->allows_draft && image.decoder()->can_draft()) plan.allow_draft();
   plan.turn_upright(image.rotation());
@@ -129,7 +139,7 @@ bool Batch::plan_view(Picture picture, Sample& sample, plan::Plan& plan, Rendere
   }
   Rng rng = rng_of(picture.row);
   spec_->views[picture.view].describe(plan, rng);
-  if (!fits()) return false;
+  if (!fits(plan)) return false;
 
   for (std::size_t field = 0; field < sample.values.size(); field++) {
     Value& value = sample.values[field];
@@ -150,19 +160,20 @@ bool Batch::plan_view(Picture picture, Sample& sample, plan::Plan& plan, Rendere
 
 // False unless the partner's size is a whole multiple of the image's.
 bool Batch::pair(plan::Plan& plan, const Image& partner) const {
-  plan::Plan start({partner.info()->shape.height, partner.info()->shape.width}, spec_->channels);
-  start.turn_upright(partner.rotation());
-  const plan::Side scale = start.size().height / plan.size().height;
-  const plan::Size wanted{plan.size().height * scale, plan.size().width * scale};
-  if (!(start.size() == wanted) || start.height() * start.width() > spec_->max_pixels) return false;
-  plan.pair_with(std::move(start), scale);
+  plan::Plan own({1, 1}, 1);
+  if (!start(own, partner)) return false;
+  own.turn_upright(partner.rotation());
+  const plan::Side scale = own.size().height / plan.size().height;
+  if (!(own.size() == plan::Size{plan.size().height * scale, plan.size().width * scale}))
+    return false;
+  plan.pair_with(std::move(own), scale);
   return true;
 }
 
 // As a value, a partner is its shape in memory, as three int64, and then its pixels.
 Status Batch::draw_partner(Picture picture, const plan::Plan& plan, Image& partner,
                            Renderer& renderer, std::string& out) {
-  if (plan.height() * plan.width() > spec_->max_pixels) return Status::too_large;
+  if (!fits(plan)) return Status::too_large;
   const Format format = spec_->format;
   const Shape shape = plan.shape();
   std::int64_t sides[] = {shape.channels, shape.height, shape.width};

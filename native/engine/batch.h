@@ -16,7 +16,7 @@ struct BatchSpec {
   // The steps of each view. With none, no field depends on them and nothing is planned.
   std::vector<plan::StepSpec> views;
   std::uint64_t key = 0;  // of the steps' draws
-  int channels = 3;
+  int channels = 3;       // or 0 for each image's stored values and bands
   double max_pixels = 0;
   bool allows_draft = false;
   bool wants_geometry = false;
@@ -77,6 +77,8 @@ class Batch {
   };
 
   bool build_row(std::size_t row, Sample& sample, Bytes cached_table, Renderer& renderer);
+  bool fits(const plan::Plan& plan) const;
+  bool start(plan::Plan& plan, const Image& image) const;
   bool plan_view(Picture picture, Sample& sample, plan::Plan& plan, Renderer& renderer);
   bool pair(plan::Plan& plan, const Image& partner) const;
   Status draw_partner(Picture picture, const plan::Plan& plan, Image& partner, Renderer& renderer,

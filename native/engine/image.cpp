@@ -32,7 +32,8 @@ void Image::examine(Isa isa, Exif exif, codecs::Conversion conversion) noexcept 
   if (const Shape shape = stored.pixels(); shape.channels) {
     fingerprint_ = {};
     encoded_ = bytes;
-    probed_.hold(bytes.data, shape);
+    const std::optional<SampleType> type = stored.sample_type();
+    type ? probed_.hold(bytes.data, shape, *type) : probed_.hold(bytes.data, shape);
     info_ = decoder()->info();
     return;
   }

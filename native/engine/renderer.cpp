@@ -1,5 +1,6 @@
 #include "engine/renderer.h"
 
+#include "kernels/bands/bands.h"
 #include "plan/program.h"
 
 namespace rf::engine {
@@ -45,6 +46,7 @@ Status Renderer::build_table(const codecs::Decoder& image,
 Status Renderer::render(const codecs::Decoder& image, Bytes seek_table, const ops::OpList& plan,
                         const output::Target& target, int reduction) noexcept {
   const Status status = ops::attempt([&] {
+    if (ops::is_stored(plan)) return render_stored(image, seek_table, plan, target);
     const ops::Program program =
         ops::compile(plan, image.shape_at(reduction), target.dtype, target.shape);
     Planes planes;
@@ -54,6 +56,7 @@ Status Renderer::render(const codecs::Decoder& image, Bytes seek_table, const op
     return decoded;
   });
   scratch_.trim();
+  bands_.trim();
   return status;
 }
 
@@ -61,6 +64,12 @@ Status Renderer::render_views(const codecs::Decoder& image, Bytes seek_table,
                               const std::vector<plan::Plan>& plans,
                               const std::vector<output::Target>& targets) noexcept {
   const Status status = ops::attempt([&] {
+    if (plans.at(0).is_stored()) {
+      Status each = Status::ok;
+      for (std::size_t view = 0; each == Status::ok && view < plans.size(); view++)
+        each = render(image, seek_table, plans[view].numbers, targets[view]);
+      return each;
+    }
     std::vector<ops::Program> programs;
     // Each region that is decoded, and the views that it serves.
     std::vector<std::pair<codecs::Request, std::vector<std::size_t>>> groups;
@@ -92,6 +101,23 @@ Status Renderer::render_views(const codecs::Decoder& image, Bytes seek_table,
   scratch_.trim();
   shared_.trim();
   return status;
+}
+
+Status Renderer::render_stored(const codecs::Decoder& image, Bytes seek_table,
+                               const ops::OpList& plan, const output::Target& target) {
+  Shape shape = image.info().shape;
+  if (!(shape.channels = image.stored_format().bands)) return Status::unsupported;
+  const ops::Program program = ops::compile(plan, shape, target.dtype, target.shape);
+  Samples samples;
+  const Status decoded = image.decode_stored({program.needed, seek_table}, scratch_, samples);
+  for (int at = 0; decoded == Status::ok && at < shape.channels; at++) {
+    Band band = bands_.next(program.needed.height, program.needed.width);
+    bands::read(samples, at, band);
+    for (const auto& operation : program.operations)
+      band = operation->apply_to_band(band, at, bands_);
+    bands::write(band, program.band_scaling[2 * at], program.band_scaling[2 * at + 1], target, at);
+  }
+  return decoded;
 }
 
 void Renderer::run(const ops::Program& program, Planes planes, const output::Target& target) {

@@ -37,9 +37,12 @@ class Renderer {
  private:
   // `planes` are the part of the image that the program needs, and may be overwritten.
   void run(const ops::Program& program, Planes planes, const output::Target& target);
+  Status render_stored(const codecs::Decoder& image, Bytes seek_table, const ops::OpList& plan,
+                       const output::Target& target);
 
   codecs::Scratch scratch_;
   Workspace shared_;  // holds decoded pixels while several views use them
+  BandWorkspace bands_;
 };
 
 }  // namespace rf::engine

@@ -13,6 +13,7 @@ void StoredBytes::read(const ByteRange& range, std::size_t limit, OpenFiles& fil
   static constexpr std::uint8_t kUnreadable[1] = {};
   bytes_ = entry_ = {};
   pixels_ = range.memory.size <= limit ? range.pixels : Shape{};
+  sample_type_ = range.sample_type;
   try {
     problem_ = range.snappy.size ? read_snappy(range, limit, files.data)
                                  : read_bytes(range, limit, files.data);

@@ -1,9 +1,10 @@
 // Where some bytes of a sample are stored, and reading them.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
-#include "core/planes.h"
+#include "core/samples.h"
 #include "io/blob.h"
 #include "io/file.h"
 #include "io/snappy.h"
@@ -32,6 +33,7 @@ struct ByteRange {
   Identity identity;  // of a record's or a span's file, when the source was opened
   Bytes memory;
   Shape pixels{};  // if `memory` is a picture's interleaved pixels, and not a file
+  std::optional<SampleType> sample_type;  // if those are stored values, and not levels
   Problem problem;
   // Unless its size is 0, the span or the memory is part of a snappy stream. One that cannot be
   // unpacked gives `bad_length`.
@@ -64,6 +66,7 @@ class StoredBytes {
   Bytes entry() const { return entry_; }
   bool is_record() const { return is_record_; }
   Shape pixels() const { return pixels_; }
+  std::optional<SampleType> sample_type() const { return sample_type_; }
 
  private:
   Problem read_bytes(const ByteRange& range, std::size_t limit, File& file);
@@ -74,6 +77,7 @@ class StoredBytes {
   Bytes bytes_, entry_;
   bool is_record_ = false;
   Shape pixels_{};
+  std::optional<SampleType> sample_type_;
 };
 
 }  // namespace rf::io

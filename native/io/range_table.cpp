@@ -89,8 +89,11 @@ struct PixelTable final : RangeTable {
     ByteRange range;
     range.kind = Kind::memory;
     range.memory = {own.data, own.size};
-    const bool is_picture = height > 0 && width > 0 && channels > 0 && channels <= 4;
-    if (is_picture && std::uint64_t{1} * height * width * channels == own.size) {
+    const bool is_picture =
+        height > 0 && width > 0 && channels > 0 && channels <= (type ? kMaxBands : 4);
+    const int each = type ? bytes_of(*type) : 1;
+    if (is_picture && std::uint64_t{1} * height * width * channels * each == own.size) {
+      range.sample_type = type;
       range.pixels = {height, width, channels};
     }
     return range;
@@ -98,6 +101,7 @@ struct PixelTable final : RangeTable {
 
   Ragged<std::uint8_t> pixels;
   Span<const std::int32_t> shapes;
+  std::optional<SampleType> type;
 };
 
 struct SpanTable final : RangeTable {
@@ -157,11 +161,13 @@ std::shared_ptr<RangeTable> file_table(std::string folder, Ragged<std::uint8_t> 
 }
 
 std::shared_ptr<RangeTable> pixel_table(Ragged<std::uint8_t> pixels,
-                                        Span<const std::int32_t> shapes) {
+                                        Span<const std::int32_t> shapes,
+                                        std::optional<SampleType> type) {
   require(shapes.size == 3 * pixels.rows());
   auto table = std::make_shared<PixelTable>();
   table->pixels = std::move(pixels);
   table->shapes = std::move(shapes);
+  table->type = type;
   return table;
 }
 

@@ -38,7 +38,8 @@ std::shared_ptr<RangeTable> file_table(std::string folder, Ragged<std::uint8_t> 
 // Pictures in memory. `shapes` has the height, width and channels of each row of `pixels`, or zeros
 // for a row that Python must convert.
 std::shared_ptr<RangeTable> pixel_table(Ragged<std::uint8_t> pixels,
-                                        Span<const std::int32_t> shapes);
+                                        Span<const std::int32_t> shapes,
+                                        std::optional<SampleType> type = {});
 
 // Spans of several files. File `n` has the rows from `starts[n]` on, and `spans` has an offset and
 // a count for each row. A row whose offset is 0 or whose count is not from 0 to `most_bytes` gives

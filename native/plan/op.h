@@ -23,9 +23,14 @@ using OpList = std::vector<double>;
 
 // `normalize` and `overwrite` act on the floats that are delivered. The first takes a scale and a
 // bias for each channel, and the second the arguments of `read_patch`. The numbers from
-// `first_extension` on go to `read_extension`.
+// `first_extension` on go to `read_extension`. A plan that begins with `stored` moves an image's
+// stored values, in any number of bands, and has only geometry and `normalize`.
 #define RF_OP(name) name,
-enum class Op { RF_OPERATIONS(RF_OP) normalize, overwrite, first_extension };
+enum class Op { RF_OPERATIONS(RF_OP) normalize, overwrite, stored, first_extension };
 #undef RF_OP
+
+inline bool is_stored(const OpList& plan) {
+  return !plan.empty() && plan[0] == static_cast<double>(Op::stored);
+}
 
 }  // namespace rf::ops

@@ -45,6 +45,9 @@ class Plan {
 
   // Becomes an empty plan, and keeps its memory and its `batch`.
   void restart(Size size, int channels);
+  // Has an empty plan move the image's stored values, in place of 8-bit levels.
+  void keep_stored() { numbers.assign(1, static_cast<double>(Op::stored)); }
+  bool is_stored() const { return ops::is_stored(numbers); }
   // From here on `moves` and `boxes` start from the image as it is now, which has no partner.
   void start_tracking();
 

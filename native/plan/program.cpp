@@ -33,6 +33,8 @@ Program read(const OpList& plan, Shape shape) {
     const auto op = static_cast<Op>(number);
     if (op >= Op::first_extension) {
       read_extension(number, arguments, shape, program);
+    } else if (op == Op::stored) {
+      throw BadPlan{};
     } else if (op == Op::normalize) {
       const output::Scaling scaling = read_scaling(arguments, shape.channels);
       for (output::Patch& patch : program.patches) rescale(patch, program.scaling, scaling);
@@ -48,10 +50,38 @@ Program read(const OpList& plan, Shape shape) {
   return program;
 }
 
-bool is_image(Shape shape) {
+bool moves_stored_values(Op op) {
+  return op == Op::crop || op == Op::pad || op == Op::resize || op == Op::resize_box ||
+         op == Op::mirror_x || op == Op::mirror_y || op == Op::transpose || op == Op::affine ||
+         op == Op::perspective || op == Op::exact_warp;
+}
+
+Program read_stored(const OpList& plan, Shape shape) {
+  Program program;
+  for (int band = 0; band < shape.channels; band++) {
+    program.band_scaling.insert(program.band_scaling.end(), {1, 0});
+  }
+  Arguments arguments(plan.data() + 1, plan.size() - 1);
+  arguments.are_stored = true;
+  while (!arguments.empty()) {
+    const Op op = arguments.choice(Op::normalize);
+    if (op == Op::normalize) {
+      for (float& number : program.band_scaling) number = static_cast<float>(arguments.real());
+    } else if (moves_stored_values(op)) {
+      program.operations.push_back(kFactories[static_cast<int>(op)](arguments, shape));
+    } else {
+      throw BadPlan{};
+    }
+  }
+  program.result = shape;
+  return program;
+}
+
+bool is_image(Shape shape, bool has_any_bands) {
   return shape.height >= 1 && shape.height <= kMaxSide && shape.width >= 1 &&
          shape.width <= kMaxSide &&
-         (shape.channels == 1 || shape.channels == 3 || shape.channels == 4);
+         (has_any_bands ? shape.channels >= 1 && shape.channels <= kMaxBands
+                        : shape.channels == 1 || shape.channels == 3 || shape.channels == 4);
 }
 
 std::int64_t area(int height, int width) { return std::int64_t{height} * width; }
@@ -68,8 +98,9 @@ std::int64_t most_pixels_between(Shape input, Shape result) {
 
 Program compile(const OpList& plan, Shape shape, output::Dtype dtype,
                 std::optional<Shape> expected) {
-  if (!is_image(shape)) throw BadPlan{};
-  Program program = read(plan, shape);
+  const bool stored = is_stored(plan);
+  if (!is_image(shape, stored) || (stored && dtype == output::Dtype::uint8)) throw BadPlan{};
+  Program program = stored ? read_stored(plan, shape) : read(plan, shape);
   const Shape result = program.result, wanted = expected.value_or(result);
   if (result.height != wanted.height || result.width != wanted.width ||
       result.channels != wanted.channels ||

@@ -25,6 +25,7 @@ struct Program {
   bool wants_luma = false;  // a JPEG is to give its stored luma, and no colours
   std::vector<std::unique_ptr<Operation>> operations;
   output::Scaling scaling;
+  std::vector<float> band_scaling;  // of stored values: a scale and a bias for each band
   std::unique_ptr<Writer> writer;
   std::vector<output::Patch> patches;
   Shape result;

@@ -303,6 +303,12 @@ void bind_chunk(nb::module_& m) {
       .def("fit_mask", &Chunk::fit_mask)
       .def("issues", &Chunk::issues)
       .def("values", &Chunk::values)
+      .def("stored_format",
+           [](Chunk& self, std::size_t slot) {
+             const codecs::Decoder* decoder = self.image(slot).decoder();
+             const auto format = decoder ? decoder->stored_format() : codecs::StoredFormat{};
+             return nb::make_tuple(format.bands, format.type);
+           })
       .def("rotation", [](Chunk& self, std::size_t slot) { return self.image(slot).rotation(); })
       .def("set_upright", [](Chunk& self, std::size_t slot,
                              bool is_upright) { self.image(slot).set_upright(is_upright); })

@@ -90,10 +90,15 @@ void bind_ranges(nb::module_& m) {
     for (const nb::handle file : files) containers.push_back(container_of(file));
     return Ranges{io::member_table(std::move(containers), span_of<const std::int64_t>(places))};
   });
-  m.def("pixel_table", [](nb::handle pixels, nb::handle shapes) {
-    return Ranges{
-        io::pixel_table(ragged_of<std::uint8_t>(pixels), span_of<const std::int32_t>(shapes))};
-  });
+  m.def(
+      "pixel_table",
+      [](nb::handle pixels, nb::handle shapes, nb::handle type) {
+        const auto stored =
+            type.is_none() ? std::nullopt : std::optional(nb::cast<SampleType>(type));
+        return Ranges{io::pixel_table(ragged_of<std::uint8_t>(pixels),
+                                      span_of<const std::int32_t>(shapes), stored)};
+      },
+      "pixels"_a, "shapes"_a, "sample_type"_a = nb::none());
   m.def("span_table", [](const nb::list& files, nb::handle starts, nb::handle spans,
                          std::int64_t lead, std::int64_t most_bytes) {
     std::vector<io::Container> containers;

@@ -50,6 +50,9 @@ void bind_enumerations(nb::module_& m) {
   nb::enum_<Dtype>(m, "Dtype")
       RF_VALUE(Dtype, uint8) RF_VALUE(Dtype, float32) RF_VALUE(Dtype, float16)
       RF_VALUE(Dtype, bfloat16);
+  nb::enum_<SampleType>(m, "SampleType")
+      RF_VALUE(SampleType, uint8) RF_VALUE(SampleType, uint16) RF_VALUE(SampleType, int16)
+      RF_VALUE(SampleType, float32);
   // clang-format on
 #undef RF_VALUE
 }
@@ -63,6 +66,7 @@ void bind_constants(nb::module_& m) {
   m.attr("KERNELS") = nb::tuple(names);
   m.def("wanted_kernels", [] { return nb::bytes(wanted_kernels()); });
   m.attr("MAX_ENCODED_BYTES") = kMaxEncodedBytes;
+  m.attr("MAX_BANDS") = kMaxBands;
   m.attr("MAX_SIDE") = ops::kMaxSide;
   m.attr("MAX_WARP_SIDE") = warp::kMaxSide;
   m.attr("MAX_BLUR_RADIUS") = filter::kMaxRadius;

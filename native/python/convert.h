@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "engine/renderer.h"
+#include "engine/mask.h"
 #include "io/file.h"
 #include "plan/ops/geometry.h"
 #include "python/gil.h"

@@ -1,4 +1,6 @@
 // Leased memory, and the output that renders into it.
+#include <nanobind/stl/array.h>
+
 #include <array>
 #include <atomic>
 
@@ -45,25 +47,51 @@ struct HostOutput : Output {
   }
 };
 
-// One image that the caller owns: uint8, height x width x channels.
-Output image_output(nb::handle image) {
-  return {{std::make_shared<engine::HostOutput>(engine::Format{output::Dtype::uint8, true}, 1, 1,
+// The bytes of one image that the caller owns.
+Output image_output(nb::handle image, output::Dtype dtype, bool interleaved) {
+  return {{std::make_shared<engine::HostOutput>(engine::Format{dtype, interleaved}, 1, 1,
                                                 std::make_shared<engine::BufferPool>(0),
                                                 std::vector{span_of<std::uint8_t>(image)})}};
 }
 
-Status draw_pixels(const Output& output, std::size_t view, std::size_t row, const Pixels& pixels,
-                   const plan::Plan& plan) {
+Status draw(const Output& output, std::size_t view, std::size_t row, const codecs::Decoder& image,
+            const plan::Plan& plan) {
   const engine::Picture picture = output.picture(view, row);
   const Isa isa = chosen_isa();
   Status status;
   {
     const WithoutGil released;
-    status =
-        output.own->draw(picture, {decoder_of(pixels), {}, plan}, engine::Renderer::of_thread(isa));
+    status = output.own->draw(picture, {image, {}, plan}, engine::Renderer::of_thread(isa));
   }
   output.require_memory();
   return status;
+}
+
+Status draw_pixels(const Output& output, std::size_t view, std::size_t row, const Pixels& pixels,
+                   const plan::Plan& plan) {
+  return draw(output, view, row, decoder_of(pixels), plan);
+}
+
+// Height x width x bands, with any strides, for a plan that keeps stored values. They are the
+// part of an image of `size` that starts at `corner`.
+Status draw_values(const Output& output, std::size_t view, std::size_t row,
+                   const nb::ndarray<nb::ro, nb::ndim<3>, nb::device::cpu>& values,
+                   const plan::Plan& plan, std::array<int, 2> size, std::array<int, 2> corner) {
+  const auto is = [&](auto value) { return values.dtype() == nb::dtype<decltype(value)>(); };
+  const SampleType type = is(float{})           ? SampleType::float32
+                          : is(std::int16_t{})  ? SampleType::int16
+                          : is(std::uint16_t{}) ? SampleType::uint16
+                                                : SampleType::uint8;
+  if (type == SampleType::uint8 && !is(std::uint8_t{})) throw nb::type_error("no such samples");
+  const auto stride = [&](std::size_t axis) { return values.stride(axis) * bytes_of(type); };
+  const auto side = [&](std::size_t axis) {
+    return static_cast<int>(std::min<std::size_t>(values.shape(axis), ops::kMaxSide + 1));
+  };
+  const auto* first = static_cast<const std::uint8_t*>(values.data());
+  const codecs::SampleDecoder image({type, first, stride(0), stride(1), stride(2)},
+                                    {size[0], size[1], side(2)},
+                                    {corner[0], corner[1], side(0), side(1)});
+  return draw(output, view, row, image, plan);
 }
 
 using Tables = nb::ndarray<const float, nb::shape<-1, 256>, nb::c_contig, nb::device::cpu>;
@@ -111,12 +139,13 @@ void bind_outputs(nb::module_& m) {
              new (self) Pool{std::make_shared<engine::BufferPool>(most_idle)};
            })
       .def("lease", lease);
-  nb::class_<Output>(m, "Output").def("draw_pixels", draw_pixels);
+  nb::class_<Output>(m, "Output").def("draw_pixels", draw_pixels).def("draw_values", draw_values);
   nb::class_<HostOutput, Output>(m, "HostOutput")
       .def(nb::init<output::Dtype, bool, std::size_t, std::size_t, const Pool*, const nb::list&>(),
            "dtype"_a, "interleaved"_a, "views"_a, "rows"_a, "pool"_a.none(), "offered"_a)
       .def("images", &HostOutput::images);
-  m.def("image_output", image_output);
+  m.def("image_output", image_output, "image"_a, "dtype"_a = output::Dtype::uint8,
+        "interleaved"_a = true);
   m.def("look_up", look_up, "levels"_a, "from_interleaved"_a, "tables"_a, "out"_a.noconvert(),
         "to_interleaved"_a, "is_read_soon"_a);
   m.def("fetch_add", fetch_add, "counters"_a.noconvert(), "at"_a, "amount"_a);

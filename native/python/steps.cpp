@@ -6,6 +6,7 @@
 
 #include "engine/value.h"
 #include "plan/placement.h"
+#include "plan/program.h"
 
 namespace rf::python {
 namespace {
@@ -79,6 +80,18 @@ void describe_with_mask(nb::handle spec, Plan& plan, Rng& rng, const Pixels& val
   plan = std::move(lent);
 }
 
+// The top, left, height and width of all that the plan reads of an image of that size. It is
+// empty if the plan cannot be carried out.
+std::array<int, 4> needed(const Plan& plan, int height, int width) {
+  Rect rect;
+  ops::attempt([&] {
+    rect =
+        ops::compile(plan.numbers, {height, width, plan.channels()}, output::Dtype::float32).needed;
+    return Status::ok;
+  });
+  return {rect.top, rect.left, rect.height, rect.width};
+}
+
 void bind_state(nb::class_<Plan>& plan) {
   plan.def("__init__", [](Plan* self, Side height, Side width,
                           int channels) { new (self) Plan({height, width}, channels); })
@@ -94,6 +107,9 @@ void bind_state(nb::class_<Plan>& plan) {
           [](Plan& self, nb::handle numbers) { self.numbers = values_of(numbers); })
       .def("add", [](Plan& self, const nb::args& numbers) { self.extend(values_of(numbers)); })
       .def("set_batch", [](Plan& self, nb::handle batch) { self.batch = batch_info_of(batch); })
+      .def("keep_stored", &Plan::keep_stored)
+      .def_prop_ro("is_stored", &Plan::is_stored)
+      .def("needed", needed)
       .def("allow_draft", &Plan::allow_draft)
       .def_prop_ro("reduction", &Plan::reduction)
       .def("track", track, "xyxy"_a.none())

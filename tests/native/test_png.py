@@ -209,4 +209,4 @@ def test_pillow_has_the_last_word_on_a_broken_file():
         else:
             assert np.array_equal(source[index][0], expected)
     assert len(files) > len(refused) > len(files) / 2
-    assert sorted({p.index for p in rf.check(source).problems if p.is_error}) == refused
+    assert sorted({p.index for p in rf.check(source).problems if p.kind == "decode"}) == refused

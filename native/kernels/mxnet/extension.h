@@ -14,7 +14,7 @@ namespace rf::mxnet {
 // Every operation in the order of its number. `standardize` takes the arguments of `Standardizing`,
 // and `float_resize` those of `FloatResize`.
 #define RF_ALL_OPS(X) \
-  RF_OPERATIONS(X) X(normalize) X(overwrite) RF_MXNET_OPERATIONS(X) X(standardize) X(float_resize)
+  RF_OPERATIONS(X) X(normalize) X(overwrite) X(stored) RF_MXNET_OPERATIONS(X) X(standardize) X(float_resize)
 // clang-format on
 
 #define RF_OP(name) name,

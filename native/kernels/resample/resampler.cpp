@@ -28,7 +28,8 @@ Planes go_across(const Planes& in, const Taps& taps, const Kernels& kernels, Wor
 }
 
 // torch keeps as many bits as let the largest weight of the whole axis fit in an int16.
-int torch_weight_bits(Filter filter, int size, int new_size) {
+int weight_bits_of(Precision precision, Filter filter, int size, int new_size) {
+  if (precision != Precision::torch) return precision == Precision::real ? 0 : kWeightBits;
   const Axis whole(filter, size, {0, static_cast<float>(size)}, new_size, 0, new_size);
   const Taps taps = whole.taps();
   const std::size_t count = static_cast<std::size_t>(taps.outputs) * taps.pitch;
@@ -91,6 +92,8 @@ Axis::Axis(Filter filter, int size, Extent extent, int new_size, int first, int 
       if (total == 0) total = 1;  // rounding has left a box with no input
       for (int t = 0; t < count_[i]; t++)
         weights[t] = fixed_weight(responses[t] / (total * unit)) * unit;
+      for (int t = 0; !weight_bits && t < pitch_; t++)
+        real_weights_.push_back(responses[t] / total);
     }
     first_[i] -= input_first_;
   }
@@ -100,12 +103,12 @@ Taps Axis::taps() const {
   return {static_cast<int>(first_.size()), pitch_, first_.data(), count_.data(), weights_.data()};
 }
 
-Resampler::Resampler(Filter filter, Shape from, Box box, Shape to, Rect wanted, bool as_torch)
+Resampler::Resampler(Filter filter, Shape from, Box box, Shape to, Rect wanted, Precision precision)
     : down_(filter, from.height, box.down, to.height, wanted.top, wanted.height,
-            as_torch ? torch_weight_bits(filter, from.height, to.height) : kWeightBits),
+            weight_bits_of(precision, filter, from.height, to.height)),
       across_(filter, from.width, box.across, to.width, wanted.left, wanted.width,
-              as_torch ? torch_weight_bits(filter, from.width, to.width) : kWeightBits),
-      down_first_(!as_torch &&
+              weight_bits_of(precision, filter, from.width, to.width)),
+      down_first_(precision != Precision::torch &&
                   resample::goes_down_first(from.height, from.width, to.height, to.width)) {}
 
 Rect Resampler::needed() const {

@@ -17,9 +17,14 @@ struct Box {
   Extent down, across;
 };
 
+// How fine the weights are: as Pillow's for levels, as those of torch's kernel for uint8, which
+// also always goes across first, or as Pillow's for floats.
+enum class Precision { pillow, torch, real };
+
 // The weights that make `count` outputs from `first` on, when `size` samples become `new_size`.
 class Axis {
  public:
+  // With 0 `weight_bits` there are only `real_weights`.
   Axis(Filter filter, int size, Extent extent, int new_size, int first, int count,
        int weight_bits = kWeightBits);
 
@@ -28,19 +33,22 @@ class Axis {
   int input_first() const { return input_first_; }
   int input_count() const { return input_count_; }
   Taps taps() const;
+  const double* real_weights(int output) const {
+    return real_weights_.data() + static_cast<std::size_t>(output) * pitch_;
+  }
 
  private:
   bool changes_;
   int input_first_, input_count_, pitch_ = 0;
   std::vector<int> first_, count_, weights_;
+  std::vector<double> real_weights_;
 };
 
 // For every filter but the nearest.
 class Resampler {
  public:
-  // `as_torch` gives the pixels of torch's kernel for uint8, which has coarser weights than
-  // Pillow's and always goes across first.
-  Resampler(Filter filter, Shape from, Box box, Shape to, Rect wanted, bool as_torch = false);
+  Resampler(Filter filter, Shape from, Box box, Shape to, Rect wanted,
+            Precision precision = Precision::pillow);
 
   Rect needed() const;
   const Axis& down() const { return down_; }

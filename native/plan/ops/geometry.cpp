@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cuda/recorder.h"
-#include "kernels/resample/resampler.h"
+#include "kernels/bands/bands.h"
 
 namespace rf::ops {
 namespace {
@@ -21,6 +21,7 @@ class Crop final : public Operation {
   }
 
   Planes apply(Planes image, Context&) override { return image; }
+  Band apply_to_band(Band band, int, BandWorkspace&) override { return band; }
   bool record(cuda::Recorder&) const override { return true; }
 
  private:
@@ -41,40 +42,23 @@ class Gather final : public Operation {
     columns_ = map_columns_(wanted.left, wanted.width);
     const auto [top, height] = rebase(rows_);
     const auto [left, width] = rebase(columns_);
+    run_ = longest_run();
     return {top, left, height, width};
   }
 
   Planes apply(Planes in, Context& context) override {
     const int height = static_cast<int>(rows_.size()), width = static_cast<int>(columns_.size());
     const Planes out = context.workspace.next({height, width, in.channels});
-    const auto [start, end] = longest_run();
-    const int* columns = columns_.data();
-    // A zoomed-out image is mostly these two margins.
-    const auto is_fill = [](int column) { return column < 0; };
-    const bool is_framed = std::all_of(columns, columns + start, is_fill) &&
-                           std::all_of(columns + end, columns + width, is_fill);
     for (int c = 0; c < in.channels; c++) {
-      for (int y = 0; y < height; y++) {
-        std::uint8_t* to = out.row(c, y);
-        const std::uint8_t fill = fill_[c];
-        if (rows_[y] < 0) {
-          std::memset(to, fill, width);
-          continue;
-        }
-        const std::uint8_t* from = in.row(c, rows_[y]);
-        const auto pick = [&](int column) { return column < 0 ? fill : from[column]; };
-        const auto margin = [&](int first, int last) {
-          if (is_framed) {
-            std::memset(to + first, fill, last - first);
-          } else {
-            std::transform(columns + first, columns + last, to + first, pick);
-          }
-        };
-        margin(0, start);
-        if (start < end) std::memcpy(to + start, from + columns[start], end - start);
-        margin(end, width);
-      }
+      gather(in.plane[c], in.stride, fill_[c], out.plane[c], out.stride);
     }
+    return out;
+  }
+
+  Band apply_to_band(Band in, int band, BandWorkspace& workspace) override {
+    const Band out =
+        workspace.next(static_cast<int>(rows_.size()), static_cast<int>(columns_.size()));
+    gather(in.first, in.stride, fill_.of_band(band), out.first, out.stride);
     return out;
   }
 
@@ -84,6 +68,35 @@ class Gather final : public Operation {
   }
 
  private:
+  template <class Value>
+  void gather(const Value* in, std::ptrdiff_t in_stride, Value fill, Value* to,
+              std::ptrdiff_t out_stride) const {
+    const int width = static_cast<int>(columns_.size()), start = run_.first, end = run_.second;
+    const int* columns = columns_.data();
+    // A zoomed-out image is mostly these two margins.
+    const auto is_fill = [](int column) { return column < 0; };
+    const bool is_framed = std::all_of(columns, columns + start, is_fill) &&
+                           std::all_of(columns + end, columns + width, is_fill);
+    for (std::size_t y = 0; y < rows_.size(); y++, to += out_stride) {
+      if (rows_[y] < 0) {
+        std::fill_n(to, width, fill);
+        continue;
+      }
+      const Value* from = in + rows_[y] * in_stride;
+      const auto pick = [=](int column) { return column < 0 ? fill : from[column]; };
+      const auto margin = [&](int first, int last) {
+        if (is_framed) {
+          std::fill(to + first, to + last, fill);
+        } else {
+          std::transform(columns + first, columns + last, to + first, pick);
+        }
+      };
+      margin(0, start);
+      if (start < end) std::copy_n(from + columns[start], end - start, to + start);
+      margin(end, width);
+    }
+  }
+
   // Makes the inputs count from the lowest one, and returns that and how many they span.
   static std::pair<int, int> rebase(std::vector<int>& inputs) {
     const int high = std::max(*std::max_element(inputs.begin(), inputs.end()), 0);
@@ -110,6 +123,7 @@ class Gather final : public Operation {
   Mapping map_rows_, map_columns_;
   Fill fill_;
   std::vector<int> rows_, columns_;
+  std::pair<int, int> run_;
 };
 
 Gather::Mapping padded(Padding padding, int size, int before) {
@@ -137,17 +151,27 @@ Gather::Mapping stepped(int size, double step, double offset) {
   };
 }
 
+using resample::Precision;
+
+Precision precision_for(const Arguments& arguments) {
+  return arguments.are_stored ? Precision::real : Precision::pillow;
+}
+
 class Resize final : public Operation {
  public:
-  Resize(resample::Filter filter, Shape from, resample::Box box, Shape to, bool as_torch = false)
-      : filter_(filter), from_(from), to_(to), box_(box), as_torch_(as_torch) {}
+  Resize(resample::Filter filter, Shape from, resample::Box box, Shape to, Precision precision)
+      : filter_(filter), from_(from), to_(to), box_(box), precision_(precision) {}
 
   Rect prepare(Rect wanted) override {
-    return resampler_.emplace(filter_, from_, box_, to_, wanted, as_torch_).needed();
+    return resampler_.emplace(filter_, from_, box_, to_, wanted, precision_).needed();
   }
 
   Planes apply(Planes image, Context& context) override {
     return resampler_->apply(image, context.isa, context.workspace);
+  }
+
+  Band apply_to_band(Band band, int, BandWorkspace& workspace) override {
+    return bands::resize(band, *resampler_, workspace);
   }
 
   bool record(cuda::Recorder& recorder) const override {
@@ -166,7 +190,7 @@ class Resize final : public Operation {
   resample::Filter filter_;
   Shape from_, to_;
   resample::Box box_;
-  bool as_torch_;
+  Precision precision_;
   std::optional<resample::Resampler> resampler_;
 };
 
@@ -195,6 +219,11 @@ class MirrorX final : public Operation {
     return out;
   }
 
+  Band apply_to_band(Band band, int, BandWorkspace&) override {
+    for (int y = 0; y < band.height; y++) std::reverse(band.row(y), band.row(y) + band.width);
+    return band;
+  }
+
   bool record(cuda::Recorder& recorder) const override {
     recorder.mirror_x();
     return true;
@@ -218,6 +247,10 @@ class MirrorY final : public Operation {
     return image;
   }
 
+  Band apply_to_band(Band band, int, BandWorkspace&) override {
+    return {band.row(band.height - 1), -band.stride, band.height, band.width};
+  }
+
   bool record(cuda::Recorder& recorder) const override {
     recorder.mirror_y();
     return true;
@@ -227,6 +260,20 @@ class MirrorY final : public Operation {
   int height_;
 };
 
+template <class Value>
+void transpose(const Value* in, std::ptrdiff_t in_stride, int height, int width, Value* out,
+               std::ptrdiff_t out_stride) {
+  constexpr int kRows = 64;  // of the input, which stay in the cache
+  for (int top = 0; top < height; top += kRows) {
+    const int rows = std::min(kRows, height - top);
+    for (int x = 0; x < width; x++) {
+      const Value* from = in + top * in_stride + x;
+      Value* to = out + x * out_stride + top;
+      for (int i = 0; i < rows; i++) to[i] = from[i * in_stride];
+    }
+  }
+}
+
 class Transpose final : public Operation {
  public:
   Rect prepare(Rect wanted) override {
@@ -234,18 +281,16 @@ class Transpose final : public Operation {
   }
 
   Planes apply(Planes in, Context& context) override {
-    constexpr int kBand = 64;  // rows of the input, which stay in the cache
     const Planes out = context.workspace.next({in.width, in.height, in.channels});
     for (int c = 0; c < in.channels; c++) {
-      for (int top = 0; top < in.height; top += kBand) {
-        const int rows = std::min(kBand, in.height - top);
-        for (int x = 0; x < in.width; x++) {
-          const std::uint8_t* from = in.row(c, top) + x;
-          std::uint8_t* to = out.row(c, x) + top;
-          for (int i = 0; i < rows; i++) to[i] = from[i * in.stride];
-        }
-      }
+      transpose(in.plane[c], in.stride, in.height, in.width, out.plane[c], out.stride);
     }
+    return out;
+  }
+
+  Band apply_to_band(Band in, int, BandWorkspace& workspace) override {
+    const Band out = workspace.next(in.width, in.height);
+    transpose(in.first, in.stride, in.height, in.width, out.first, out.stride);
     return out;
   }
 
@@ -292,7 +337,7 @@ std::unique_ptr<Operation> make_resize(Arguments& arguments, Shape& shape) {
   const resample::Box whole{{0, static_cast<float>(from.height)},
                             {0, static_cast<float>(from.width)}};
   if (filter != resample::Filter::nearest)
-    return std::make_unique<Resize>(filter, from, whole, shape);
+    return std::make_unique<Resize>(filter, from, whole, shape, precision_for(arguments));
   return std::make_unique<Gather>(nearest(from.height, shape.height),
                                   nearest(from.width, shape.width), Fill{});
 }
@@ -309,7 +354,7 @@ std::unique_ptr<Operation> make_resize_box(Arguments& arguments, Shape& shape) {
   };
   const resample::Box box{extent(from.height), extent(from.width)};
   if (filter != resample::Filter::nearest)
-    return std::make_unique<Resize>(filter, from, box, shape);
+    return std::make_unique<Resize>(filter, from, box, shape, precision_for(arguments));
   const auto nearest_in = [](resample::Extent part, int size, int new_size) {
     return stepped(size, static_cast<double>(part.to - part.from) / new_size, part.from);
   };
@@ -325,7 +370,7 @@ std::unique_ptr<Operation> make_tensor_resize(Arguments& arguments, Shape& shape
   if (filter == resample::Filter::nearest) throw BadPlan{};
   const resample::Box whole{{0, static_cast<float>(from.height)},
                             {0, static_cast<float>(from.width)}};
-  return std::make_unique<Resize>(filter, from, whole, shape, true);
+  return std::make_unique<Resize>(filter, from, whole, shape, Precision::torch);
 }
 
 std::unique_ptr<Operation> nearest_along_axes(Shape from, const warp::Matrix& matrix, Fill fill) {

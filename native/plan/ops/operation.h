@@ -6,7 +6,7 @@
 #include <cmath>
 #include <memory>
 
-#include "core/planes.h"
+#include "core/samples.h"
 
 namespace rf::cuda {
 class Recorder;
@@ -17,7 +17,11 @@ namespace rf::ops {
 constexpr int kMaxSide = 1 << 24;
 
 // A level for each channel.
-using Fill = std::array<std::uint8_t, kMaxChannels>;
+struct Fill : std::array<std::uint8_t, kMaxChannels> {
+  float of_band(int band) const { return stored ? static_cast<float>(stored[band]) : 0; }
+
+  const double* stored = nullptr;  // in its place, a value for each band, among the plan's numbers
+};
 
 // `rect` and so many rows and columns on each side of it, as far as the image goes.
 inline Rect grown(Rect rect, int rows, int columns, Shape image) {
@@ -34,6 +38,11 @@ struct Context {
   Workspace& workspace;
 };
 
+// Thrown for numbers that make no plan.
+struct BadPlan {
+  Status status = Status::bad_plan;
+};
+
 // A plan is walked twice: backwards, to find the least of each image that the result depends on,
 // then forwards, to make just that. So a crop anywhere in the plan reaches the decoder.
 class Operation {
@@ -44,13 +53,10 @@ class Operation {
   virtual Rect prepare(Rect wanted) = 0;
   // Turns that part of the input, which may be overwritten, into `wanted`.
   virtual Planes apply(Planes image, Context& context) = 0;
+  // The same for one band of stored values, which is given with its number.
+  virtual Band apply_to_band(Band, int, BandWorkspace&) { throw BadPlan{}; }
   // Has a GPU do the same. False if no kernel can: the host then renders the whole plan.
   virtual bool record(cuda::Recorder&) const { return false; }
-};
-
-// Thrown for numbers that make no plan.
-struct BadPlan {
-  Status status = Status::bad_plan;
 };
 
 class Arguments {
@@ -78,6 +84,11 @@ class Arguments {
 
   Fill fill(int channels) {
     Fill levels{};
+    if (are_stored) {
+      levels.stored = next_;
+      for (int c = 0; c < channels; c++) real();
+      return levels;
+    }
     for (int c = 0; c < channels; c++) levels[c] = static_cast<std::uint8_t>(integer(0, 255));
     return levels;
   }
@@ -87,6 +98,8 @@ class Arguments {
     const int top = integer(0, image.height - 1), left = integer(0, image.width - 1);
     return {top, left, integer(1, image.height - top), integer(1, image.width - left)};
   }
+
+  bool are_stored = false;  // whether the plan is for stored values, and not for levels
 
  private:
   const double *next_, *end_;

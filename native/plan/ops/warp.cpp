@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cuda/recorder.h"
-#include "kernels/resample/arithmetic.h"
+#include "kernels/bands/bands.h"
 #include "kernels/warp/kernels.h"
 #include "plan/ops/geometry.h"
 
@@ -78,6 +78,12 @@ class Warp final : public Operation {
       }
     }
     if (weighs_by_alpha) combine_with_alpha(out, resample::unpremultiplied);
+    return out;
+  }
+
+  Band apply_to_band(Band in, int band, BandWorkspace& workspace) override {
+    const Band out = workspace.next(wanted_.height, wanted_.width);
+    bands::warp(in, needed_, matrix_, filter_, fill_.of_band(band), wanted_, out);
     return out;
   }
 

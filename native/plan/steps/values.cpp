@@ -6,10 +6,11 @@ namespace {
 
 void normalize(Plan& plan, Rng&, const Values& mean, const Values& deviation) {
   const Values means = plan.each(mean), stds = plan.each(deviation), &before = plan.scaling();
+  const double unit = plan.is_stored() ? 1 : 1.0 / 255;
   Values scaling;
   scaling.reserve(2 * means.size());
   for (std::size_t channel = 0; channel < means.size(); channel++) {
-    const double scale = before.empty() ? 1.0 / 255 : before.at(2 * channel);
+    const double scale = before.empty() ? unit : before.at(2 * channel);
     const double bias = before.empty() ? 0 : before.at(2 * channel + 1);
     scaling.push_back(scale / stds[channel]);
     scaling.push_back((bias - means[channel]) / stds[channel]);

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 BLOCK_VALUES: int
 KERNELS: tuple[str, ...]  # the instruction sets of this processor, with the best last
 MAX_ENCODED_BYTES: int
+MAX_BANDS: int
 MAX_SIDE: int
 MAX_WARP_SIDE: int
 MAX_CV_WARP_SIDE: int
@@ -128,6 +129,7 @@ class Op(Enum):
     standardize = ...
     float_resize = ...
     overwrite = ...
+    stored = ...
 
 class Padding(Enum):
     constant = ...
@@ -204,6 +206,12 @@ class Plan:
     def convert(self, channels: int) -> None: ...
     def set_batch(self, batch: tuple[int, int, int]) -> None:
         """The key of the batch's own draws, and its bucket's height and width."""
+    def keep_stored(self) -> None:
+        """Have an empty plan move the image's stored values, in place of 8-bit levels."""
+    @property
+    def is_stored(self) -> bool: ...
+    def needed(self, height: int, width: int) -> tuple[int, int, int, int]:
+        """The top, left, height and width of all that it reads of an image of that size."""
     def allow_draft(self) -> None:
         """Let the first resize have the JPEG decoded at a smaller size."""
     @property
@@ -322,6 +330,12 @@ def render_pixels(
 ) -> Status:
     """Carry out a plan's numbers on decoded pixels, into one row of `batch`."""
 
+class SampleType(Enum):
+    uint8 = ...
+    uint16 = ...
+    int16 = ...
+    float32 = ...
+
 class Dtype(Enum):
     uint8 = ...
     float32 = ...
@@ -352,6 +366,16 @@ class Output:
     """Where a batch's pictures are drawn: one for each view and row. See native/engine/output.h."""
 
     def draw_pixels(self, view: int, row: int, pixels: NDArray[np.uint8], plan: Plan) -> Status: ...
+    def draw_values(
+        self,
+        view: int,
+        row: int,
+        values: NDArray[Any],
+        plan: Plan,
+        size: Sequence[int],
+        corner: Sequence[int],
+    ) -> Status:
+        """Draw from stored values: the part of an image of `size` that starts at `corner`."""
 
 # A buffer, and the shape of an image in it.
 _Images: TypeAlias = tuple[Buffer, tuple[int, int, int]] | None
@@ -371,8 +395,8 @@ class HostOutput(Output):
     def images(self, view: int) -> tuple[_Images, list[_Images]]:
         """The stack of pictures, and by row any of another shape. That list may be empty."""
 
-def image_output(image: NDArray[np.uint8]) -> Output:
-    """An output for one picture, which is height x width x channels."""
+def image_output(image: NDArray[np.uint8], dtype: Dtype = ..., interleaved: bool = True) -> Output:
+    """An output for one picture, given as the bytes of height x width x channels."""
 
 class DeviceOutput(Output):
     """Records a GPU's work on a batch; see native/cuda/command_buffer.h. Shapes are height, width,
@@ -441,7 +465,9 @@ def record_table(
 def file_table(
     folder: bytes, paths: _Ragged, encoded: _Ragged | None, seek_path: bytes | None
 ) -> RangeTable: ...
-def pixel_table(pixels: _Ragged, shapes: NDArray[np.int32]) -> RangeTable: ...
+def pixel_table(
+    pixels: _Ragged, shapes: NDArray[np.int32], sample_type: SampleType | None = None
+) -> RangeTable: ...
 def cell_table(file: Any, cells: NDArray[np.uint8]) -> RangeTable: ...
 def locate_in_snappy(stream: NDArray[np.uint8], values: NDArray[np.uint32]) -> bool:
     """Fill in `values`, whose rows are `SnappyValue`s of native/io/snappy.h."""
@@ -622,6 +648,8 @@ class Chunk:
         """Slot, field, and the items of a `CoreIssue`."""
     def values(self, field: int) -> tuple[list[int], Values]:
         """The slots that have a value, and those values."""
+    def stored_format(self, slot: int) -> tuple[int, SampleType]:
+        """The bands are 0 unless the core can decode the stored values."""
     def rotation(self, slot: int) -> int: ...
     def set_upright(self, slot: int, is_upright: bool) -> None: ...
     def encoded(self, slot: int) -> bytes: ...

@@ -56,6 +56,31 @@ def as_image(value: Any) -> Pixels | None:
     return np.ascontiguousarray(array) if array.shape[2:] in ((1,), (3,), (4,)) else None
 
 
+def stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type in which the core takes such stored values: uint8, uint16, int16 or float32."""
+    if dtype.kind == "f" or dtype.itemsize > 2:
+        return np.dtype(np.float32)
+    return np.promote_types(dtype, np.uint8)
+
+
+def as_values(value: Any) -> NDArray[Any] | None:
+    """`value` as height x width x bands of a `stored_dtype`, if it is an image of any depth."""
+    if getattr(value, "mode", None) == "P":
+        value = value.convert("RGB")
+    array = np.asarray(value) if hasattr(value, "getbands") else value
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "buif" or array.size == 0:
+        return None
+    if array.ndim not in (2, 3) or has_channels_first(array.shape):
+        return None
+    return np.require(np.atleast_3d(array), stored_dtype(array.dtype), "A")
+
+
+def has_channels_first(shape: tuple[int, ...]) -> bool:
+    """Whether an image of any number of channels is plainly channels x height x width."""
+    is_flat = len(shape) == 3 and shape[2] > 4 and shape[0] < min(shape[1:])
+    return is_flat and (shape[0] <= 4 or shape[1] == shape[2])
+
+
 def described(value: Any) -> str:
     """What kind of value it is, for a message."""
     if hasattr(value, "shape") and hasattr(value, "dtype"):

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import _native
-from recfeed._core.arrays import as_image, described
+from recfeed._core.arrays import as_image, as_values, described
 from recfeed._core.errors import SampleFault
 from recfeed._core.plain_arrays import PlainArray
-from recfeed._core.status import require_ok
+from recfeed._core.status import fault_of, require_ok
 from recfeed._core.targets import Mask, SpatialTargets
 from recfeed._core.user_code import UsageFault
 
 FILTERS: dict[str, int] = {item.name: item.value for item in _native.Filter}
 PADDINGS: dict[str, int] = {item.name: item.value for item in _native.Padding}
+
+
+class Layout(NamedTuple):
+    """How an image lies in memory. `storage` is NumPy's type for the values of `dtype`."""
+
+    storage: np.dtype[Any]
+    dtype: _native.Dtype
+    interleaved: bool
 
 
 class Plan(_native.Plan):
@@ -55,7 +63,7 @@ class Plan(_native.Plan):
         if self.obstacle and self.has_moved:
             raise self.obstacle
         if self.is_paired:
-            return self.drawn_partner(np.dtype(np.uint8), interleaved=True)
+            return self.drawn_partner()
         if not spatial or not (spatial.boxes or self.has_moved):
             return self._target
         masks = list(map(self._moved, spatial.masks)) if self.has_moved else spatial.masks
@@ -68,15 +76,13 @@ class Plan(_native.Plan):
         """Those of the target, as they lay when it was taken on."""
         return self._spatial.masks if self._spatial else []
 
-    def drawn_partner(self, storage: np.dtype[Any], interleaved: bool) -> NDArray[Any]:
-        """The partner after the steps so far, as a new array."""
+    def drawn_partner(self, layout: Layout | None = None) -> NDArray[Any]:
+        """The partner after the steps so far, as `new_image` makes it."""
         if self.obstacle and self.has_moved:
             raise self.obstacle
-        plan = self.partner() or _native.Plan(*self._target.shape)
-        size = plan.height, plan.width
-        shape = (*size, plan.channels) if interleaved else (plan.channels, *size)
-        image = np.empty(shape, storage)
-        draw(self._target, plan, image[None], 0, interleaved)
+        plan = self.partner() or self._start_of_partner()
+        image, output = new_image(plan, layout)
+        require_ok(draw_into(output, 0, 0, self._target, plan))
         return image
 
     def boxes(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
@@ -85,11 +91,12 @@ class Plan(_native.Plan):
         return np.frombuffer(corners, np.float64).reshape(-1, 4), np.frombuffer(rows, np.int64)
 
     def _carry_partner(self, target: Any, follows: bool) -> None:
-        if (pixels := as_image(target)) is None:
+        if (pixels := (as_values if self.is_stored else as_image)(target)) is None:
+            kind = "an array of height x width x bands" if self.is_stored else "a uint8 image"
             raise UsageFault(
                 "steps",
                 f"a step has made its target {described(target)}, but the target of a pair must "
-                "stay a uint8 image. The loader's dtype and T.Both(T.Normalize(...)) make floats",
+                f"stay {kind}. The loader's dtype and T.Both(T.Normalize(...)) make floats",
             )
         self._target = pixels
         self.track(None)
@@ -98,7 +105,13 @@ class Plan(_native.Plan):
         if reason := scale_mismatch(pixels.shape[:2], (self.height, self.width)):
             self.obstacle = SampleFault("label", f"its target cannot follow: {reason}")
         else:
-            self.pair_with(_native.Plan(*pixels.shape), len(pixels) // self.height)
+            self.pair_with(self._start_of_partner(), len(pixels) // self.height)
+
+    def _start_of_partner(self) -> _native.Plan:
+        plan = _native.Plan(*self._target.shape)
+        if self.is_stored:
+            plan.keep_stored()
+        return plan
 
     def _moved(self, mask: Mask) -> Mask:
         values, fill = mask._as_bytes()
@@ -153,3 +166,29 @@ def draw(
 ) -> None:
     """Carry out a plan on decoded pixels, into one row of `images`. Raises `SampleFault`."""
     require_ok(_native.render_pixels(pixels, plan.numbers, images, row, interleaved))
+
+
+def draw_into(
+    output: _native.Output, view: int, row: int, pixels: NDArray[Any], plan: _native.Plan
+) -> _native.Status:
+    """Carry out a plan on decoded levels or, if it keeps them, on stored values."""
+    if plan.is_stored:
+        return output.draw_values(view, row, pixels, plan, pixels.shape[:2], (0, 0))
+    return output.draw_pixels(view, row, pixels, plan)
+
+
+def new_image(
+    plan: _native.Plan, layout: Layout | None = None
+) -> tuple[NDArray[Any], _native.Output]:
+    """An array for a plan's result, and the output that fills it.
+
+    By default it is height x width x channels, of levels or, for stored values, of float32.
+    """
+    name = "float32" if plan.is_stored else "uint8"
+    storage, dtype, interleaved = layout or Layout(np.dtype(name), _native.Dtype[name], True)
+    size = plan.height, plan.width
+    try:
+        image = np.empty((*size, plan.channels) if interleaved else (plan.channels, *size), storage)
+    except MemoryError:
+        raise fault_of(_native.Status.out_of_memory) from None
+    return image, _native.image_output(image.view(np.uint8), dtype, interleaved)

@@ -124,7 +124,12 @@ def items(name: str, value: Any, lengths: Collection[int]) -> tuple[Any, ...]:
     except TypeError:
         values = ()
     if len(values) not in lengths:
-        raise ConfigError(f"{name}={value!r} must have {' or '.join(map(str, lengths))} values.")
+        counts = (
+            f"{min(lengths)} to {max(lengths)}"
+            if len(lengths) > 4
+            else " or ".join(map(str, lengths))
+        )
+        raise ConfigError(f"{name}={value!r} must have {counts} values.")
     return values
 
 

@@ -70,7 +70,14 @@ def make_builder(
     channels = (
         CHANNELS[source._decoding.mode] if is_source and not source._decodes_itself() else None
     )
-    pipeline = Pipeline.checked(steps, channels, output.dtype, getattr(source, "classes", None))
+    is_stored = is_source and source._decoding.is_stored
+    classes = getattr(source, "classes", None)
+    pipeline = Pipeline.checked(steps, channels or None, output.dtype, classes, is_stored)
+    if is_stored and output.cuda:
+        raise ConfigError(
+            f'device={output.cuda!r} conflicts with mode="stored", since the kernels take only '
+            "8 bits. Leave the device out, and move each batch with `batch.to(device)`."
+        )
     handles_images = is_source or bool(pipeline.steps)
     if handles_images and not pipeline.runs_foreign_code:  # MXNet's steps make their own form
         output = dataclasses.replace(output, is_dtype_given=False, is_layout_given=False)

@@ -87,7 +87,9 @@ class ImageBuilder(BatchBuilder):
                 if is_numeric(target := source.targets[index]):
                     return False
                 (size,) = source._header_sizes([index])
-                if type(size) is tuple and SpatialTargets(target).obstacle(*size[:2], matters):
+                if type(size) is tuple and SpatialTargets(target).obstacle(
+                    size[0], size[1], matters
+                ):
                     return True
         return False
 

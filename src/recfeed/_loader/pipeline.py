@@ -66,15 +66,24 @@ class Pipeline:
     encoder: Encoder | None = None
 
     @classmethod
-    def checked(cls, given: Any, channels: int | None, dtype: str, classes: Any = None) -> Pipeline:
+    def checked(
+        cls,
+        given: Any,
+        channels: int | None,
+        dtype: str,
+        classes: Any = None,
+        is_stored: bool = False,
+    ) -> Pipeline:
         steps = as_steps(() if given is None else given)
         cut = next((at for at, step in enumerate(steps) if _holds(Mix, step)), len(steps))
         has_views = _holds(Views, *steps)
         if has_views and steps[cut:]:
             raise ConfigError("Views conflicts with MixUp and CutMix. Remove one of them.")
+        if is_stored:
+            _require_any_depth(steps)
         views = _views(steps[:cut])
         for view in views:
-            image_spec = ImageSpec(channels)
+            image_spec = ImageSpec(channels, is_stored=is_stored)
             for _, step in view:
                 step._check(image_spec)
                 is_normalized = image_spec.normalized or image_spec.centred
@@ -84,6 +93,8 @@ class Pipeline:
                         f"{name} conflicts with dtype='uint8', which cannot hold its results. "
                         "Remove it, or use a float dtype."
                     )
+            if is_stored:
+                _require_room(dtype, image_spec)
         mixing = Mixing.checked(steps[cut:], classes) if steps[cut:] else None
         return cls(steps, views, has_views, mixing, _encoder(steps))
 
@@ -130,6 +141,23 @@ class Pipeline:
     def describe(self) -> list[tuple[str, str]]:
         """A heading and a line for each step, which says where it runs."""
         return [line for step in self.steps for line in _described("step", step)]
+
+
+def _require_any_depth(steps: list[Step]) -> None:
+    if step := next((step for step in _walk(*steps) if not step._takes_stored_values), None):
+        raise ConfigError(
+            f'{step!r} needs colours of 8 bits, and the source has mode="stored". Remove it. '
+            "T.Map runs code of your own on the stored values. To get 8 bits, give the source "
+            "another mode, and value_range=(low, high)."
+        )
+
+
+def _require_room(dtype: str, image_spec: ImageSpec) -> None:
+    if dtype == "uint8" or not (dtype == "float32" or image_spec.normalized):
+        remedy = "" if dtype == "uint8" else ", or end with Normalize"
+        raise ConfigError(
+            f'dtype={dtype!r} cannot hold the values of mode="stored". Use float32{remedy}.'
+        )
 
 
 def _encoder(steps: list[Step]) -> Encoder | None:

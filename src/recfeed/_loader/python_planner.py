@@ -11,13 +11,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from recfeed._core import randomness
-from recfeed._core.arrays import Pixels, as_image, described
+from recfeed._core.arrays import Pixels, as_image, as_values, described
 from recfeed._core.errors import SampleFault
 from recfeed._core.plain_arrays import PlainArray
-from recfeed._core.plan import Plan, draw
+from recfeed._core.plan import Layout, Plan, draw_into, new_image
 from recfeed._core.status import require_ok
 from recfeed._core.targets import SpatialTargets
 from recfeed._core.user_code import UsageFault
@@ -96,9 +94,8 @@ class EagerPlan(Plan):
         if self.pixels is None:
             assert callable(self._decode)
             return self._decode(self)
-        images = np.empty((1, self.height, self.width, self.channels), np.uint8)
-        draw(self.pixels, self, images, 0, interleaved=True)
-        image: Pixels = images[0]
+        image, output = new_image(self)
+        require_ok(draw_into(output, 0, 0, self.pixels, self))
         return image
 
     def go_on_from(self, result: Any, what: str) -> None:
@@ -123,21 +120,25 @@ class EagerPlan(Plan):
     def go_on_with(self, result: Any, target: Any, what: str, is_final: bool = False) -> None:
         if result is None:
             raise UsageFault("steps", f"{what} returned None. It must return the image")
-        self.pixels = None if is_final else as_image(result)
+        is_stored = self.is_stored
+        self.pixels = None if is_final else (as_values if is_stored else as_image)(result)
         # A flat array is a grey image only if a step follows.
         is_flat = getattr(result, "ndim", 3) == 2
         self._unusual = (result, what) if self.pixels is None or is_flat else None
         self.restart(*((1, 1, self.channels) if self.pixels is None else self.pixels.shape))
+        if is_stored:
+            self.keep_stored()
         self._restarted_at = len(self.numbers)
         self.carry(target, follows=self.pixels is not None)
 
     def require_image(self) -> None:
         """Call before each step."""
         if self._unusual is not None and self.pixels is None:
+            kind = "a NumPy array of" if self.is_stored else "uint8"
             raise UsageFault(
                 "steps",
                 f"{self._unusual[1]} returned {described(self._unusual[0])}, but another step "
-                "follows, so it must return uint8 height x width x channels",
+                f"follows, so it must return {kind} height x width x channels",
             )
         self._unusual = None
 
@@ -243,20 +244,25 @@ class PythonPlanner:
         """Plan and draw it. Raises the sample's fault."""
         image, pending, target, is_record = item
         sample = {TARGET: target}
-        if pending:
+        is_stored = isinstance(self.source, Source) and self.source._decoding.is_stored
+        if pending and not is_stored:
             start = Plan(pending.height, pending.width, pending.channels)
             decode = functools.partial(pending.levels, True)
             for view, plan in self._plan(partial, row, sample, start, decode):
                 if partial.pictures:
                     require_ok(pending.draw(partial.pictures.native, view, row, plan))
-        elif (pixels := as_image(image)) is not None:
-            self._plan(partial, row, sample, Plan(*pixels.shape), pixels)
+        elif (pixels := (as_values if is_stored else as_image)(image)) is not None:
+            start = Plan(*pixels.shape)
+            if is_stored:
+                start.keep_stored()
+            self._plan(partial, row, sample, start, pixels)
         else:
             raise SampleFault(
                 "read",
                 f"{type(self.source).__name__}.__getitem__ gave {described(image)} as its image. "
                 "Steps need (image, target), a bare image, or with `fields` a dict that has an "
-                "'image', as a Pillow image or as uint8 height x width x channels",
+                "'image', as a Pillow image or as uint8 height x width x channels. For a NumPy "
+                'array of that shape with deeper pixels, subclass rf.Source with mode="stored"',
             )
         for name, value in self.accepted(sample, is_record).items():
             partial.values[name][row] = value
@@ -356,9 +362,9 @@ class PythonPlanner:
                 if plan.pixels is None:
                     undrawn.append((view, plan))
                 elif pictures:
-                    require_ok(pictures.native.draw_pixels(view, row, plan.pixels, plan))
-            stored_as = self.output.storage, self.output.interleaved
-            targets.append(plan.drawn_partner(*stored_as) if self.pairs else plan.target)
+                    require_ok(draw_into(pictures.native, view, row, plan.pixels, plan))
+            layout = Layout(self.output.storage, self.output.native_dtype, self.output.interleaved)
+            targets.append(plan.drawn_partner(layout) if self.pairs else plan.target)
         if TARGET in sample and (given is not NoTarget or targets[0] is not None):
             sample[TARGET] = self._of_views(given, targets)
         if self.places:

@@ -39,7 +39,8 @@ class Source(validate.Checked):
 
     Args:
         classes: the class names, in the order of their numbers.
-        mode: "RGB", "L" or "RGBA", which give 3, 1 and 4 channels.
+        mode: "RGB", "L" or "RGBA", which give 3, 1 and 4 channels of 8 bits. "stored" keeps each
+            file's own values and bands.
         max_pixels: a larger image is refused before anything is allocated for it.
         exif: True turns images upright by their EXIF orientation, and False ignores it. "auto"
             turns them too, unless an annotation describes the stored picture.
@@ -110,20 +111,25 @@ class Source(validate.Checked):
         """The encoded image and the target of one sample."""
         raise NotImplementedError(f"{type(self).__name__} must define read")
 
-    def __getitem__(self, index: int) -> tuple[NDArray[np.uint8], Any]:
-        """The image, as uint8 height x width x channels, and the target of one sample."""
+    def __getitem__(self, index: int) -> tuple[NDArray[Any], Any]:
+        """The image, as height x width x channels, and the target of one sample.
+
+        The image is uint8 or, with `mode="stored"`, also uint16, int16 or float32.
+        """
         position = position_in(index, len(self))
         chunk = self._fetch([position])
         try:
             if chunk.faults:
                 raise chunk.faults[0]
             image = chunk.pixels(0, chunk.plan(0))
+            if self._decoding.is_stored:
+                image = image.astype(chunk.stored_format(0).dtype, copy=False)
         except SampleFault as fault:
             raise self._error(position, fault) from fault.__cause__
         self._warn_once(self._chunk_warnings(chunk, [position]))
         return image, chunk.values[TARGET][0]
 
-    def __iter__(self) -> Iterator[tuple[NDArray[np.uint8], Any]]:
+    def __iter__(self) -> Iterator[tuple[NDArray[Any], Any]]:
         return (self[index] for index in range(len(self)))
 
     def subset(self, indices: Any) -> Source:

@@ -17,23 +17,25 @@ from numpy.typing import NDArray
 from recfeed._core import _native, outside_faults, validate
 from recfeed._core._native import IssueKind, Rule, SeekEntry, Status
 from recfeed._core.errors import ConfigError, FormatError, SampleFault, printable
-from recfeed._core.plan import Plan
+from recfeed._core.plan import Plan, new_image
 from recfeed._core.status import fault_of, require_ok
 from recfeed._core.threads import result_of
 from recfeed._io.byte_range import ByteRange
-from recfeed._sources import pillow, pillow_limit
+from recfeed._sources import pillow, pillow_limit, stored_values
 from recfeed._sources.columns import SPATIAL_KINDS, CoreIssue, Listed, Located, Schema, as_list
 from recfeed._sources.issues import Issue, first_of
 from recfeed._sources.jpeg_segments import can_draft
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.rotation import fits_only_stored, marked
+from recfeed._sources.stored_values import StoredFormat
+from recfeed._sources.tiff_stack import TiffStack, is_tiff
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 WHOLE = 2**32  # as a limit on the bytes read of each image
 HEAD_BYTES = 4096  # enough for the labels and the size of most samples
-CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4}
+CHANNELS = {"RGB": 3, "L": 1, "RGBA": 4, "stored": 0}  # 0 stands for as many as the file has
 DEFAULT_MAX_PIXELS = pillow_limit.DEFAULT_MAX_PIXELS
 _SCALE_SAMPLES = 16  # the images that tell whether a set is on the full scale of 16 bits
 UNKNOWN: Any = object()  # in place of a value that its sample's fault has kept from being read
@@ -76,6 +78,11 @@ class Decoding:
                 raise ConfigError(
                     'background replaces the transparency that mode="RGBA" keeps. Give one of them.'
                 )
+        if mode == "stored" and (value_range or background or draft):
+            option = "value_range" if value_range else "background" if background else "draft"
+            raise ConfigError(
+                f'{option} changes the values that mode="stored" keeps. Give one of them.'
+            )
         return cls(
             validate.choice("mode", mode, CHANNELS),
             validate.integer("max_pixels", max_pixels, 1),
@@ -86,9 +93,13 @@ class Decoding:
         )
 
     @property
+    def is_stored(self) -> bool:
+        return self.mode == "stored"
+
+    @property
     def rules(self) -> tuple[Rule, Rule]:
         """Whether the core decodes an image with transparency, and one with 16 bits."""
-        if self.drops_silently:
+        if self.drops_silently or self.is_stored:
             return Rule.allowed, Rule.allowed
         alpha = Rule.allowed if self.mode == "RGBA" else Rule.if_harmless
         return (
@@ -161,7 +172,7 @@ class Chunk:
         self.decoding = decoding
         self._limit = limit
         self._all_images = schema.image
-        self._opened: dict[int, Image] = {}
+        self._opened: dict[int, Any] = {}
         self._last: tuple[int, NDArray[np.uint8]] | None = None
         self.faults: dict[int, SampleFault] = {}
         self.issues: dict[int, list[Issue]] = {}
@@ -212,7 +223,10 @@ class Chunk:
         if self._limit < WHOLE:
             raise SampleFault("read", "its header may go on past the bytes that were read")
         image = self._opened.get(slot) or self._open(slot)
-        header = *pillow.size(image), pillow.orientation(image)
+        if isinstance(image, TiffStack):
+            header = *image.upright_size, 1
+        else:
+            header = *pillow.size(image), pillow.orientation(image)
         if slot not in self._opened:
             if not 0 < min(header[:2]) <= max(header[:2]) < 2**31:
                 raise SampleFault("decode", "its header claims {} x {} pixels".format(*header))
@@ -239,11 +253,25 @@ class Chunk:
                 if fits_only_stored(target, orientation, height, width):
                     self._native.set_upright(slot, False)
 
+    def stored_format(self, slot: int) -> StoredFormat:
+        """The bands and the dtype that `mode="stored"` gives, from the image's header."""
+        bands, sample_type = self._native.stored_format(slot)
+        if bands:
+            return StoredFormat(bands, np.dtype(sample_type.name))
+        image = self.decoding.is_stored and self._opened.get(slot)
+        return stored_values.format_of(image or self._open_as(slot, True))
+
     def plan(self, slot: int) -> Plan:
         """A plan that gives the image as the source shows it. Nothing is decoded yet."""
         height, width, orientation = self.header(slot)
         self.decoding.require_size(height, width)
-        plan = Plan(height, width, CHANNELS[self.decoding.mode])
+        if self.decoding.is_stored:
+            stored = self.stored_format(slot)
+            stored.require_size(height, width, self.decoding.max_pixels)
+            plan = Plan(height, width, stored.bands)
+            plan.keep_stored()
+        else:
+            plan = Plan(height, width, CHANNELS[self.decoding.mode])
         if self.decoding.draft and (
             self.probes[slot].format == "JPEG" or can_draft(self.encoded(slot))
         ):
@@ -264,7 +292,12 @@ class Chunk:
         for at, status in failures:
             slot, _, view, row, plan = drawings[at]
             try:
-                if status in (Status.unsupported, Status.irregular):
+                if status in (Status.unsupported, Status.irregular) and plan.is_stored:
+                    size = self.header(slot)[:2]
+                    region = plan.needed(*size)
+                    values = self._stored_values(slot, region)
+                    status = output.draw_values(view, row, values, plan, size, region[:2])
+                elif status in (Status.unsupported, Status.irregular):
                     reduction = plan.reduction
                     pixels = self._draft(slot, reduction) if reduction > 1 else self._decoded(slot)
                     status = output.draw_pixels(view, row, pixels, plan)
@@ -274,13 +307,10 @@ class Chunk:
 
     def pixels(
         self, slot: int, plan: Plan, tables: _native.SeekTableCache | None = None, index: int = 0
-    ) -> NDArray[np.uint8]:
-        """One sample as height x width x channels. Raises its fault."""
-        try:
-            image = np.empty((plan.height, plan.width, plan.channels), np.uint8)
-        except MemoryError:
-            raise fault_of(Status.out_of_memory) from None
-        self.draw(_native.image_output(image), [Drawing(slot, index, 0, 0, plan)], tables)
+    ) -> NDArray[Any]:
+        """One sample as height x width x channels, of levels or of float32. Raises its fault."""
+        image, output = new_image(plan)
+        self.draw(output, [Drawing(slot, index, 0, 0, plan)], tables)
         if slot in self.faults:
             raise self.faults[slot]
         return image
@@ -289,7 +319,10 @@ class Chunk:
         """Decode with Pillow only to find damage, and return the name of the format."""
         self.plan(slot)
         image = self._opened.pop(slot, None) or self._open(slot)
-        pillow.verify(image)
+        if isinstance(image, TiffStack):
+            image.read((0, 0, *image.size))
+        else:
+            pillow.verify(image)
         return str(image.format)
 
     def entries(self) -> list[bytes]:
@@ -340,8 +373,19 @@ class Chunk:
         image.draft(None, (image.width // reduction, image.height // reduction))
         return pillow.pixels(image, self.decoding.mode)
 
-    def _open(self, slot: int) -> Image:
-        return pillow.open_image(self.encoded(slot), self.decoding.max_pixels)
+    def _stored_values(self, slot: int, region: tuple[int, int, int, int]) -> NDArray[Any]:
+        self.by_pillow.add(slot)
+        return stored_values.read(self._opened.pop(slot, None) or self._open(slot), region)
+
+    def _open(self, slot: int) -> Any:
+        """A Pillow image, or for stored values perhaps a `TiffStack`."""
+        return self._open_as(slot, self.decoding.is_stored)
+
+    def _open_as(self, slot: int, is_stored: bool) -> Image | TiffStack:
+        encoded = self.encoded(slot)
+        if is_stored and is_tiff(encoded):
+            return TiffStack(encoded)
+        return pillow.open_image(encoded, self.decoding.max_pixels)
 
     def _is_on_full_scale(self) -> bool:
         """Whether at least half of the set's 16-bit images use their highest bits.
@@ -406,7 +450,8 @@ class Chunk:
         if column.kind == "partner":
             return column.opened(row, encoded, self.plan(slot))
         mask, orientation = column.opened(row, encoded)
-        fitted = self._native.fit_mask(slot, field, *mask._as_bytes(), orientation)
+        values, fill = mask._as_bytes()
+        fitted = self._native.fit_mask(slot, field, values, fill, orientation)
         return column.decode(fitted, mask)[0] if fitted else UNKNOWN
 
     def _require_same_file(self, column: int, slot: int, status: Status, *figures: int) -> None:

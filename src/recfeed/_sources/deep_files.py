@@ -58,6 +58,16 @@ def stored_bands(image: Any, is_exact: bool) -> Bands | None:
     return Bands(values, image.mode, full, has_alpha, has_profile=has_profile)
 
 
+def stated_dtype(image: Any) -> np.dtype[Any]:
+    """The type that holds the values of an image that has not been loaded. It is not for TIFF."""
+    if image.format == "JPEG2000" and _jpeg2000_depth(image) in range(0x88, 0x90):  # signed
+        return np.dtype(np.int16)
+    if image.mode.startswith("I;16") or 255 < _stated_full(image) <= FULL_16_BITS:
+        return np.dtype(np.uint16)
+    is_wide = image.mode == "F" or (image.mode == "I" and image.format not in ("PNG", "PPM"))
+    return np.dtype(np.float32 if is_wide else np.uint16 if image.mode == "I" else np.uint8)
+
+
 def _grey(image: Any, has_profile: bool) -> Bands:
     full: int | None = _stated_full(image)
     is_signed = image.format == "JPEG2000" and _jpeg2000_depth(image) & 0x80

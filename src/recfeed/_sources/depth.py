@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -87,7 +88,7 @@ def unknown_range(bands: Bands) -> SampleFault:
     return SampleFault(
         "decode",
         f"{cause}. Its values run from {low:g} to {high:g}. Give the values that become 0 and 255, "
-        f"as value_range=(low, high){example}",
+        f'as value_range=(low, high){example}. Or keep the values, with mode="stored"',
     )
 
 
@@ -111,6 +112,14 @@ def eight_bits(bands: Bands, value_range: tuple[float, float] | None) -> Image:
     image = frombytes(bands.mode, levels.shape[1::-1], levels.tobytes())
     # Pillow's lower-case "a" is an alpha that the colours have been multiplied by.
     return image.convert(image.mode.upper()) if image.mode.endswith("a") else image
+
+
+def for_display(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """The first three bands of stored values, or else the first, stretched over their range."""
+    shown = values[..., : 3 if values.shape[2] >= 3 else 1]
+    finite = shown[np.isfinite(shown)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 0)
+    return _stretched(shown, low, high if high > low else math.inf)
 
 
 def _narrowed(values: NDArray[Any], full: int) -> NDArray[np.uint8]:

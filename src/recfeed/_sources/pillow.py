@@ -40,7 +40,7 @@ class Conversion(NamedTuple):
 
 
 @contextlib.contextmanager
-def _as_fault() -> Iterator[None]:
+def as_fault() -> Iterator[None]:
     try:
         yield
     except SampleFault:
@@ -59,7 +59,7 @@ def open_image(encoded: bytes, max_pixels: int = DEFAULT_MAX_PIXELS) -> Image:
     from PIL import Image as Pillow
 
     tried, complaint = set(_REFUSED_FORMATS), ""
-    with _as_fault():
+    with as_fault():
         for load_plugins in (Pillow.preinit, Pillow.init):
             load_plugins()
             for name in [name for name in Pillow.ID if name not in tried]:
@@ -133,13 +133,13 @@ def pixels(image: Image, mode: str, conversion: Conversion | None = None) -> NDA
 
     Without a `conversion`, what the mode cannot hold is dropped, as other libraries drop it.
     """
-    with _as_fault():
+    with as_fault():
         shown = _eight_bits(image) if conversion is None else _converted(image, mode, conversion)
         if shown.mode == "LAB" or (shown.mode == "P" and "transparency" in shown.info):
             # Pillow does not go straight to every mode from these, or does so with a warning.
             shown = shown.convert("RGBA")
         array = np.asarray(shown if shown.mode == mode else shown.convert(mode))
-    return _upright(array.reshape(shown.height, shown.width, -1), image)
+    return upright(array.reshape(shown.height, shown.width, -1), image)
 
 
 def _eight_bits(image: Image) -> Image:
@@ -176,7 +176,7 @@ def _converted(image: Any, mode: str, conversion: Conversion) -> Image:
 
 def verify(image: Any) -> None:
     """Raise `SampleFault` if the file is damaged, whatever options its pixels would need."""
-    with _as_fault():
+    with as_fault():
         if getattr(image, "needs_tifffile", False):
             image.verify_bands()
         else:
@@ -185,12 +185,12 @@ def verify(image: Any) -> None:
 
 def fills_16_bits(image: Image) -> bool | None:
     """Whether a 16-bit image is on the full scale, or None if it is blank or has another depth."""
-    with _as_fault():
+    with as_fault():
         bands = stored_bands(image, True)
     return bands.fills_range() if bands and bands.full == depth.FULL_16_BITS else None
 
 
-def _upright(array: NDArray[Any], image: Image) -> NDArray[Any]:
+def upright(array: NDArray[Any], image: Image) -> NDArray[Any]:
     """Undo a TIFF's orientation, which Pillow too does whatever is asked for."""
     turn = getattr(image, "turn", 1)
     if turn not in range(2, 9):
@@ -209,9 +209,9 @@ def values(image: Any) -> NDArray[Any]:
         image.require_one_page()
         if image.layout.spare:
             raise image.lost_bands()
-    with _as_fault():
+    with as_fault():
         bands = stored_bands(image, True)
-        array = _upright(np.array(image if bands is None else bands.values), image)
+        array = upright(np.array(image if bands is None else bands.values), image)
     if array.ndim == 3:
         colours = array[..., : 1 if image.mode in ("LA", "PA") else 3]
         if (colours != colours[..., :1]).any():

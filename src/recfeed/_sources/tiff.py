@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from PIL import TiffImagePlugin as Tags
 
 from recfeed._core.errors import SampleFault
+from recfeed._sources import tiff_stack
 from recfeed._sources.depth import Bands
 
 _SUBFILE_TYPE, _OLD_SUBFILE_TYPE, _ORIENTATION, _IMAGE_DEPTH = 254, 255, 274, 32997
@@ -30,7 +31,6 @@ _UNSIGNED = 1
 _UNCOMPRESSED, _PACKBITS = 1, 32773
 _MAX_PAGES = 64  # that are looked at; a pyramid has about ten
 _MAX_BANDS = 5  # that are ever decoded
-_INSTALL = 'Install them with `pip install "recfeed[tiff]"`'
 
 
 @dataclass(frozen=True)
@@ -166,19 +166,19 @@ class Tiff(Tags.TiffImageFile):
         if self.has_more_pages:
             raise SampleFault(
                 "decode",
-                "it is a TIFF of several pages, and all but the first would be lost. Save each "
-                'page as a file. There is no mode="stored" yet that would keep them all',
+                "it is a TIFF of several pages, and all but the first would be lost. Pass "
+                'mode="stored" to get them as bands, or save each page as a file',
             )
 
     def lost_bands(self) -> SampleFault:
         layout = self.layout
-        advice = "Save the bands that you need as an image of their own"
+        advice = 'Pass mode="stored" to keep them all'
         if layout.has_fourth_channel:
-            advice = 'Pass mode="RGBA" to get its last band as the fourth channel'
+            advice += ', or mode="RGBA" to get the last as a fourth channel of 8 bits'
         return SampleFault(
             "decode",
             f"it is a TIFF of {layout.samples} bands, of which {layout.spare} would be lost. "
-            f'{advice}. There is no mode="stored" yet that would keep any number of bands',
+            + advice,
         )
 
     def verify_bands(self) -> None:
@@ -213,20 +213,11 @@ class Tiff(Tags.TiffImageFile):
         )
 
     def _by_tifffile(self) -> NDArray[Any]:
-        need = "it is a TIFF in a layout that only tifffile and imagecodecs read right"
-        try:
+        with tiff_stack.as_fault("it is a TIFF in a layout that is read right only by"):
             import tifffile
-        except ImportError:
-            raise SampleFault("decode", f"{need}. {_INSTALL}") from None
-        try:
+
             with tifffile.TiffFile(io.BytesIO(self._encoded)) as file:
-                values = file.pages[self.tell()].asarray(squeeze=False, maxworkers=1)
-        except Exception as error:
-            if isinstance(error, ImportError) or "'imagecodecs'" in str(error):
-                raise SampleFault("decode", f"{need}. {_INSTALL}") from error
-            raise SampleFault("decode", f"tifffile cannot decode the image: {error}") from error
-        # The axes are planes, depth, height, width, and the samples that are stored together.
-        return np.asarray(np.moveaxis(values[:, 0], 0, 2).reshape(*values.shape[2:4], -1))
+                return tiff_stack.page_values(file.pages[self.tell()])
 
 
 def _is_accessory(page: Any) -> bool:

@@ -26,6 +26,8 @@ class BatchResize(Step):
         >>> steps = [T.BatchResize([(side, side) for side in range(480, 801, 32)])]
     """
 
+    _takes_stored_values = True
+
     sizes: Any
     interpolation: Any = "bilinear"
 
@@ -55,6 +57,8 @@ class ResizeToBucket(Step):
     Example:
         >>> steps = [T.ResizeToBucket(crop="random"), T.Normalize(0.5, 0.5)]
     """
+
+    _takes_stored_values = True
 
     interpolation: Any = "lanczos"
     crop: str = "center"

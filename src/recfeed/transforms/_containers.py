@@ -25,6 +25,8 @@ MAX_STEPS = 10_000
 
 @dataclass(frozen=True)
 class _Container(Step):
+    _takes_stored_values = True
+
     transforms: Sequence[Any]
 
     def __post_init__(self) -> None:

@@ -23,6 +23,8 @@ class RandomIoUCrop(Step):
     `max_scale`. A box whose centre falls outside the crop is dropped. The target needs `Boxes`.
     """
 
+    _takes_stored_values = True
+
     min_scale: float = 0.3
     max_scale: float = 1.0
     min_aspect_ratio: float = 0.5
@@ -51,6 +53,8 @@ class RandomIoUCrop(Step):
 class RandomZoomOut(Step):
     """With probability `p`, put the image anywhere on a canvas `side_range` times as large."""
 
+    _takes_stored_values = True
+
     fill: Any = 0
     side_range: Sequence[float] = (1.0, 4.0)
     p: float = 0.5
@@ -72,6 +76,7 @@ class RandomZoomOut(Step):
 class Sanitize(Step):
     """torchvision's `SanitizeBoundingBoxes`: drop the boxes that are small or overhang."""
 
+    _takes_stored_values = True
     _may_follow_normalize = True
 
     min_size: float
@@ -85,6 +90,7 @@ class Sanitize(Step):
 class Clamp(Step):
     """torchvision's `ClampBoundingBoxes`."""
 
+    _takes_stored_values = True
     _may_follow_normalize = True
 
     def __post_init__(self) -> None:

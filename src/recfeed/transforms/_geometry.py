@@ -21,6 +21,8 @@ class Resize(Step):
     `max_size` then caps the longer side; with `size=None` it is the longer side.
     """
 
+    _takes_stored_values = True
+
     size: Any
     interpolation: Any = "bilinear"
     max_size: int | None = None
@@ -56,6 +58,8 @@ class RandomResizedCrop(Step):
     """Crop a random share of the area (`scale`) with a random width over height (`ratio`), and
     resize that to `size`."""
 
+    _takes_stored_values = True
+
     size: Any
     scale: Sequence[float] = (0.08, 1.0)
     ratio: Sequence[float] = (3 / 4, 4 / 3)
@@ -77,6 +81,8 @@ class RandomResizedCrop(Step):
 @dataclass(frozen=True)
 class CenterCrop(Step):
     """Keep the centre. A smaller image is padded with black."""
+
+    _takes_stored_values = True
 
     size: Any
 
@@ -102,6 +108,8 @@ class Pad(Step):
     `padding_mode` is "constant", "edge", "reflect" or "symmetric".
     """
 
+    _takes_stored_values = True
+
     padding: Any
     fill: Any = 0
     padding_mode: str = "constant"
@@ -124,6 +132,8 @@ class RandomCrop(Step):
     drawn again, up to 10 times, while one class covers more than that share of the labelled pixels
     of the mask's crop. The mask's fill is no label, unless it is 0.
     """
+
+    _takes_stored_values = True
 
     size: Any
     padding: Any = None
@@ -162,6 +172,7 @@ class RandomCrop(Step):
 
 @dataclass(frozen=True)
 class _Flip(Step):
+    _takes_stored_values = True
     _may_follow_normalize = True
     _function: ClassVar[str]
 

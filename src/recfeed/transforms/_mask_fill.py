@@ -18,6 +18,8 @@ class MaskFill(Step):
     The core knows one fill for each mask, so its spec serves only a target with no mask.
     """
 
+    _takes_stored_values = True
+
     step: Step
     fill: float
 

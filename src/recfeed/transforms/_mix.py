@@ -27,6 +27,7 @@ class BatchPlan(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Mix(Step):
+    _takes_stored_values = True
     _may_follow_normalize = True
 
     alpha: float = 1.0

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from recfeed._core import validate
+from recfeed._core._native import MAX_BANDS
 from recfeed._core.errors import ConfigError
 from recfeed.transforms._step import ImageSpec, Step
 
@@ -24,11 +25,12 @@ _MAX_DEPTH = 64
 class Normalize(Step):
     """Deliver `(x - mean) / std` for each channel, where x runs from 0 to 1.
 
+    With `mode="stored"`, x is the stored value, and `mean` and `std` are in its units.
     It comes once, though one with a mean of 0, which only rescales, may go before it.
     Nothing is ever copied, so `inplace` makes no difference.
     """
 
-    _may_follow_normalize = _may_follow_encoder = True
+    _may_follow_normalize = _may_follow_encoder = _takes_stored_values = True
 
     mean: Any
     std: Any
@@ -38,7 +40,7 @@ class Normalize(Step):
         mean, std = (
             tuple(
                 validate.real(name, v, -_LIMIT, _LIMIT)
-                for v in validate.items(name, given, (1, 3, 4))
+                for v in validate.items(name, given, range(1, MAX_BANDS + 1))
             )
             for name, given in (("mean", self.mean), ("std", self.std))
         )
@@ -54,7 +56,7 @@ class Normalize(Step):
         image_spec.require_channels(self, "mean", self.mean)
         image_spec.require_channels(self, "std", self.std)
         if not image_spec.normalized:
-            image_spec.white = 1.0
+            image_spec.white = math.inf if image_spec.is_stored else 1.0
         _note_normalize(image_spec, self.mean, self.std)
         image_spec.normalized = True
 
@@ -80,7 +82,7 @@ def _note_normalize(image_spec: ImageSpec, mean: Any, std: Any, unit: float = 1)
 
 def check_foreign(transforms: Iterable[Any], image_spec: ImageSpec) -> None:
     """Hold torchvision's and Albumentations' `Normalize` to the same rules, from 8-bit levels."""
-    image_spec.white = 255.0
+    image_spec.white = math.inf if image_spec.is_stored else 255.0
     for transform in transforms:
         _follow(transform, image_spec, 0)
 

@@ -15,6 +15,8 @@ from recfeed.transforms._step import ImageSpec, Step
 class _Scaling(Step):
     """A step with these two arguments."""
 
+    _takes_stored_values = True
+
     interpolation: Any
     antialias: bool | None
 
@@ -116,6 +118,8 @@ class DiTCenterCrop(Step):
     Example:
         >>> steps = [T.DiTCenterCrop(256), T.RandomHorizontalFlip(), T.Normalize(0.5, 0.5)]
     """
+
+    _takes_stored_values = True
 
     size: int
 

@@ -46,6 +46,7 @@ class ImageSpec:
     centred: bool = False
     white: float = 1.0
     needs_floats: bool = False  # as after torchvision's ToTensor
+    is_stored: bool = False  # a file's own values, in place of levels
 
     def after(self, *steps: Step) -> ImageSpec:
         """Check a branch that starts here, and return what leaves it."""
@@ -76,6 +77,8 @@ class Step(validate.Checked):
 
     # Whether the step means the same on normalised values, and so may come after `Normalize`.
     _may_follow_normalize: ClassVar[bool] = False
+    # Whether it works on any depth and any number of bands, as `mode="stored"` gives them.
+    _takes_stored_values: ClassVar[bool] = False
     # Whether it moves no pixel and no box, even once the targets are made.
     _may_follow_encoder: ClassVar[bool] = False
     # Whether it is no more than its members, one after another.
@@ -119,7 +122,7 @@ class Step(validate.Checked):
 class Encoder(Step):
     """Makes a batch's targets from its samples' own, once every other step has moved those."""
 
-    _may_follow_normalize = True
+    _may_follow_normalize = _takes_stored_values = True
     _recipe = step_spec("compose")
 
     def _accept(self, target: Any) -> None:

@@ -112,6 +112,10 @@ class Call(ForeignStep):
     function: Callable[[Any], Any]
     takes_pillow: bool = False
 
+    @property
+    def _takes_stored_values(self) -> bool:  # type: ignore[override]
+        return not self.takes_pillow
+
     def __repr__(self) -> str:
         return user_code.name_of(self.function)
 
@@ -130,7 +134,10 @@ class Call(ForeignStep):
 
 @dataclass(frozen=True, repr=False)
 class Map(ForeignStep):
-    """Call `fn(image, target)`, which returns both. The image is uint8 HWC."""
+    """Call `fn(image, target)`, which returns both. The image is HWC, of uint8 or, with
+    `mode="stored"`, of float32."""
+
+    _takes_stored_values = True
 
     fn: Callable[[Any, Any], tuple[Any, Any]]
 

@@ -21,6 +21,8 @@ class Views(Step):
     one, draw anew for each view.
     """
 
+    _takes_stored_values = True
+
     chains: tuple[tuple[Step, ...], ...]
 
     def __init__(self, *chains: Any) -> None:

@@ -37,6 +37,8 @@ class RandomRotation(Warping):
     With `expand` the image grows to hold all of a turn about its middle.
     """
 
+    _takes_stored_values = True
+
     degrees: Any
     interpolation: Any = "nearest"
     expand: bool = False
@@ -60,6 +62,8 @@ class RandomAffine(Warping):
     `translate` is the largest shift as shares of (width, height), and `scale` is (min, max).
     `shear` is in degrees: one bound or (min, max) along x, which (min, max) along y may follow.
     """
+
+    _takes_stored_values = True
 
     degrees: Any
     translate: Any = None
@@ -91,6 +95,8 @@ class RandomAffine(Warping):
 @dataclass(frozen=True)
 class RandomPerspective(Warping):
     """With probability `p`, move each corner inwards by up to `distortion_scale` of half a side."""
+
+    _takes_stored_values = True
 
     distortion_scale: float = 0.5
     p: float = 0.5

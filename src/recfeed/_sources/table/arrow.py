@@ -178,7 +178,8 @@ class _ArrowSeries(Series):
     def pixels(self) -> NDArray[Any] | list[Any]:
         if (found := self.numbers()) is None:
             cells = self._table.read(self._name).to_pylist()
-            return [None if cell is None else np.array(cell, np.uint8) for cell in cells]
+            dtype = np.uint8 if self.kind == "pixels" else np.float32
+            return [None if cell is None else np.array(cell, dtype) for cell in cells]
         if not found.is_missing.any():
             return found.values
         return [None if is_missing else own for own, is_missing in zip(*found, strict=True)]

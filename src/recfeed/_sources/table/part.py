@@ -38,7 +38,9 @@ class TablePart(StoredSource):
         self._storage, self._decoding = table._storage, table._decoding
         self._frame, self._path, self._root = frame, frame.path, default_root(frame, root)
         self._image = image if is_template(frame, image) else frame.name_of(image, "image")
-        if is_template(frame, image) or frame.columns[self._image].kind not in IMAGE_KINDS:
+        kind = None if is_template(frame, image) else frame.columns[self._image].kind
+        self.holds_pixels = kind == "pixels" or (kind == "arrays" and self._decoding.is_stored)
+        if not (self.holds_pixels or kind in IMAGE_KINDS):
             self._files = image_files(self._storage, frame, self._image, root)
         is_encoded = not self._files and frame.columns[self._image].kind == "encoded"
         self._shards = frame.shards if is_encoded else None
@@ -87,7 +89,7 @@ class TablePart(StoredSource):
             return Files(self._files, Strings([b""] * len(self)) if has_gaps else None, seek)
         if self._shards is None:
             cells = self._frame.columns[self._image]
-            if cells.kind == "pixels":
+            if self.holds_pixels:
                 return Pixels(self._image, cells.pixels(), self._decoding)
             return cells.images(self._storage, self._root)
         return self._shards.encoded(self._image, self._root, [seek] * len(self._shards.files))
@@ -106,6 +108,8 @@ class TablePart(StoredSource):
 
     @cached_property
     def _paths(self) -> Strings:
+        if self.holds_pixels:
+            return Strings([b""] * len(self))
         return self._files.paths if self._files else self._frame.columns[self._image].strings()
 
     def _names(self, indices: list[int]) -> list[str]:

@@ -96,7 +96,7 @@ class Table(StoredSource):
         name = targets.chosen_target(first, target, self._image_field)
         self._take_target(name, opened.shared_classes)
         self._table_parts = [TablePart(self, frame, image, self._root) for frame in frames]
-        if getattr(first.columns.get(self._image_field), "kind", None) == "pixels":
+        if any(part.holds_pixels for part in self._table_parts):
             self._chunk_type = PixelChunk
             self._decoding = dataclasses.replace(self._decoding, draft=False)  # it is for JPEGs
             self._indexed_images()  # which refuses a wrong shape or dtype

@@ -25,6 +25,7 @@ from recfeed._core.text import byte_size, counted
 from recfeed._io.byte_range import in_memory
 from recfeed._sources.base import TARGET, Source
 from recfeed._sources.chunk import Chunk
+from recfeed._sources.depth import for_display
 from recfeed._tools.check import summary
 from recfeed._tools.check.jpeg import END_MARKER
 from recfeed._tools.check.problems import KINDS, Problem, where_text
@@ -381,7 +382,10 @@ def _of(chunk: Chunk, boxes: list[list[float]]) -> Thumbnail:
     height, width = plan.height, plan.width
     scale = min(_THUMBNAIL_SIDE / max(height, width), 1)
     plan.resize(max(round(height * scale), 1), max(round(width * scale), 1), "bilinear")
-    return Thumbnail(_encoded(chunk.pixels(0, plan)), height, width, boxes)
+    pixels = chunk.pixels(0, plan)
+    return Thumbnail(
+        _encoded(for_display(pixels) if plan.is_stored else pixels), height, width, boxes
+    )
 
 
 def _encoded(pixels: NDArray[np.uint8]) -> bytes:

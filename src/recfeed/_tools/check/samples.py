@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from recfeed._core import user_code
 from recfeed._core._native import SeekEntry
-from recfeed._core.arrays import as_image, described
+from recfeed._core.arrays import as_image, as_values, described
 from recfeed._core.errors import SampleFault
 from recfeed._core.plan import Plan, is_numeric
 from recfeed._core.targets import SpatialTargets
@@ -120,14 +120,14 @@ class _RangeChecker:
             item = user_code.call("read", what, None, source.__getitem__, index)
             is_pair = isinstance(item, (tuple, list)) and len(item) == 2
             image, target = item if is_pair else (item, None)
-            if (pixels := as_image(image)) is None:
+            if (pixels := (as_values if source._decoding.is_stored else as_image)(image)) is None:
                 raise SampleFault("read", f"{what} gave {described(image)}, not a uint8 image")
             if fault := _target_fault(target, *pixels.shape[:2]):
                 raise fault
         except SampleFault as fault:
             self._add(fault.stage, fault.reason, index)
             return
-        row, digest = index - result.samples.start, hashlib.sha256(pixels.data)
+        row, digest = index - result.samples.start, hashlib.sha256(pixels.tobytes())
         digest.update(repr(pixels.shape).encode())
         result.digests[row] = int.from_bytes(digest.digest()[:8], "little") or 1
         result.label_codes[row] = self._label_codes([index], [target])[0]
@@ -222,8 +222,11 @@ def inspect(chunk: Chunk) -> Inspection:
 def decode(chunk: Chunk, slot: int) -> bool:
     """Go through all of an image's data. Return whether the core could, without Pillow."""
     height, width, _ = chunk.header(slot)
-    plan = Plan(height, width, CHANNELS[chunk.decoding.mode])
-    plan.crop(height - 1, 0, 1, 1)  # the last row needs all that comes before it
+    if chunk.decoding.is_stored:
+        plan = chunk.plan(slot)
+    else:
+        plan = Plan(height, width, CHANNELS[chunk.decoding.mode])
+        plan.crop(height - 1, 0, 1, 1)  # the last row needs all that comes before it
     chunk.by_pillow.discard(slot)
     chunk.pixels(slot, plan)
     return slot not in chunk.by_pillow

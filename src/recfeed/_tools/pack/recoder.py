@@ -65,6 +65,13 @@ class Recoder:
             return sample
         chunk = _chunk_of(sample, decoding, decoding.mode)
         height, width, tag = chunk.header(0)
+        if decoding.is_stored:
+            if is_asked or must_rotate or (tag != 1 and decoding.exif is False):
+                raise ConfigError(
+                    'mode="stored" keeps each file as it is, so it conflicts with resize, encoding '
+                    "and any option that changes how a photo is turned. Leave those out."
+                )
+            return sample
         image = pillow.open_image(sample.encoded, decoding.max_pixels)
         stored = "jpeg" if image.format in ("JPEG", "MPO") else str(image.format).lower()
         has_boxes = isinstance(sample.target, Boxes)

@@ -20,6 +20,7 @@ from recfeed._loader.loader import Loader
 from recfeed._loader.pipeline import Pipeline, _in_line, _walk
 from recfeed._sources import open_paths, splits
 from recfeed._sources.base import Source, _positions
+from recfeed._sources.depth import for_display
 from recfeed._sources.open_paths import are_paths, is_table
 from recfeed._sources.other_fields import other_fields, read_fields
 from recfeed._tools.preview.sheet import NO_LABEL, Column, error_tile, name_of, sheet_of, tile_of
@@ -106,7 +107,7 @@ def draw(
     if classes is not None and (isinstance(classes, str) or not hasattr(classes, "__getitem__")):
         raise ConfigError(f"classes={classes!r} must be a list of names, in their order.")
     classes = getattr(source, "classes", None) if classes is None else classes
-    pipeline = Pipeline.checked(steps, None, "float32", classes)
+    pipeline = Pipeline.checked(steps, None, "float32", classes, _is_stored(source))
 
     shown, loaded, errors = [], [], []
     for index in indices:
@@ -138,6 +139,10 @@ def draw(
     return Preview(sheet_of(shown, classes, size, across), errors)
 
 
+def _is_stored(source: Any) -> bool:
+    return isinstance(source, Source) and source._decoding.is_stored
+
+
 def _name(source: Any, index: int) -> str:
     """Return the name to show beside a sample's position. A numeric name is marked as a key."""
     name = str(source.names[index]) if isinstance(source, Source) else ""
@@ -167,6 +172,7 @@ def _load_original(source: Any, index: int) -> _Picture:
     elif _is_torchvision_target(target):
         labels = as_numbers("labels", target["labels"]) - 1
         target = {"boxes": Boxes(target["boxes"], labels), "scores": target.get("scores")}
+    image = for_display(np.atleast_3d(image)) if _is_stored(source) else image
     return _Picture("before", _as_uint8(image, (), f"Sample {index} has"), target)
 
 
@@ -192,13 +198,14 @@ def _load_transformed(
                 batch = zip(
                     batch.images, (_soft_label_text(t, classes) for t in batch.targets), strict=True
                 )
-            yield from (_views(sample, pipeline) for sample in batch)
+            yield from (_views(sample, pipeline, _is_stored(source)) for sample in batch)
 
 
-def _views(sample: Any, pipeline: Pipeline) -> list[_Picture]:
+def _views(sample: Any, pipeline: Pipeline, is_stored: bool) -> list[_Picture]:
     is_bare = pipeline.has_views and not isinstance(sample[0], tuple)
     images, target = _pair((sample, None) if is_bare else sample)
     images = images if pipeline.has_views else (images,)
+    images = [for_display(np.atleast_3d(image)) for image in images] if is_stored else images
     # Boxes and masks differ from view to view, and any other target is shared.
     is_split = pipeline.has_views and isinstance(target, tuple) and len(target) == len(images)
     is_split = is_split and all(SpatialTargets(part) or np.ndim(part) > 1 for part in target)
