@@ -9,7 +9,7 @@ void Image::restart(Isa isa, Exif exif) noexcept {
   isa_ = isa;
   exif_ = exif;
   is_upright_ = exif != Exif::ignore;
-  encoded_ = labels_ = fields_ = table_ = {};
+  encoded_ = labels_ = fields_ = target_file_ = table_ = {};
   has_label_vector_ = false;
   seek_entry_ = SeekEntry::absent;
   probed_.clear();
@@ -18,9 +18,11 @@ void Image::restart(Isa isa, Exif exif) noexcept {
   problem_ = {};
 }
 
-void Image::examine(Bytes encoded, Isa isa, Exif exif, codecs::Conversion conversion) noexcept {
+void Image::examine(Bytes encoded, Bytes entry, Isa isa, Exif exif,
+                    codecs::Conversion conversion) noexcept {
   restart(isa, exif);
   fingerprint_ = {static_cast<std::uint32_t>(encoded.size), io::crc32c(encoded, 0, isa)};
+  if ((problem_ = check_against(entry))) return;
   encoded_ = encoded;
   probe(conversion);
 }
@@ -38,7 +40,7 @@ void Image::examine(Isa isa, Exif exif, codecs::Conversion conversion) noexcept 
     return;
   }
   fingerprint_ = {static_cast<std::uint32_t>(bytes.size), io::crc32c(bytes, 0, isa)};
-  if ((problem_ = check_against_entry())) return;
+  if ((problem_ = check_against(stored.entry()))) return;
   encoded_ = bytes;
   if (stored.is_record() && (problem_ = split_record())) return;
   probe(conversion);
@@ -49,12 +51,12 @@ void Image::probe(codecs::Conversion conversion) noexcept {
   if (decoder()) info_ = decoder()->info();
 }
 
-io::Problem Image::check_against_entry() {
-  if (stored.entry().size == 0) return {};
+io::Problem Image::check_against(Bytes entry) {
+  if (entry.size == 0) return {};
   seek_entry_ = SeekEntry::damaged;
   io::Fingerprint recorded;
   Bytes table;
-  if (!io::open_entry(stored.entry(), isa_, recorded, table)) return {};
+  if (!io::open_entry(entry, isa_, recorded, table)) return {};
   // Damage keeps a sample's length, and an edit hardly ever does.
   seek_entry_ = SeekEntry::stale;
   if (recorded.length != fingerprint_.length) return {};
@@ -80,7 +82,11 @@ io::Problem Image::split_record() {
   // The header's second id then holds the image's length, and this mark.
   if (std::memcmp(record.data + 20, "RFF1", 4) == 0) {
     const std::size_t length = std::min<std::size_t>(load_le32(record.data + 16), encoded_.size);
-    fields_ = {encoded_.data + length, encoded_.size - length};
+    const std::uint8_t *const first = encoded_.data + length, *const end =
+                                                                  record.data + record.size;
+    const std::uint8_t* const zero = std::find(first, end, 0);
+    fields_ = {first, static_cast<std::size_t>(zero - first)};
+    if (zero != end) target_file_ = {zero + 1, static_cast<std::size_t>(end - zero - 1)};
     encoded_.size = length;
   }
   return {};

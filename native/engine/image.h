@@ -21,7 +21,8 @@ class Image {
   // Call after `stored` has been read: checks the bytes, splits a record and reads the header.
   void examine(Isa isa, Exif exif, codecs::Conversion conversion = {}) noexcept;
   // The same for an encoded image whose bytes something else holds, such as a field.
-  void examine(Bytes encoded, Isa isa, Exif exif, codecs::Conversion conversion) noexcept;
+  void examine(Bytes encoded, Bytes entry, Isa isa, Exif exif,
+               codecs::Conversion conversion) noexcept;
 
   const io::Problem& problem() const { return problem_; }
   SeekEntry seek_entry() const { return seek_entry_; }
@@ -37,6 +38,8 @@ class Image {
   bool has_label_vector() const { return has_label_vector_; }
   // What a record that recfeed packed holds after its image. docs/formats.md describes it.
   Bytes fields() const { return fields_; }
+  // The file of a mask or of a partner, which may follow those.
+  Bytes target_file() const { return target_file_; }
   // The id in a record's header, or 0.
   std::uint64_t record_id() const { return labels_.size ? load_le64(stored.bytes().data + 8) : 0; }
 
@@ -78,7 +81,7 @@ class Image {
  private:
   void restart(Isa isa, Exif exif) noexcept;
   void probe(codecs::Conversion conversion) noexcept;
-  io::Problem check_against_entry();
+  io::Problem check_against(Bytes entry);
   io::Problem split_record();
   bool is_table_worth_building(const plan::Plan& plan, const SeekTableCache& cache) const noexcept;
   Bytes table_in(Bytes entry) const noexcept;
@@ -86,7 +89,7 @@ class Image {
   Isa isa_ = Isa::portable;
   Exif exif_ = Exif::automatic;
   io::Problem problem_;
-  Bytes encoded_, labels_, fields_, table_;
+  Bytes encoded_, labels_, fields_, target_file_, table_;
   bool has_label_vector_ = false, is_upright_ = false;
   io::Fingerprint fingerprint_;
   SeekEntry seek_entry_ = SeekEntry::absent;

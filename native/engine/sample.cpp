@@ -35,7 +35,8 @@ void Rows::read(std::size_t row, std::size_t limit, io::OpenFiles& files,
   sample.image.stored.read(range(0, row), limit, files);
   for (std::size_t field = 0; field < sample.values.size(); field++) {
     io::ByteRange own = range(field + 1, row);
-    own.seek_path = {};
+    // A field may share its ranges' table with the images. Only a partner has entries of its own.
+    if (!schema->fields[field]->is_spatial()) own.seek_path = {};
     sample.values[field].stored.read(own, SIZE_MAX, files);
   }
 }

@@ -22,6 +22,7 @@ struct Job {
   }
 
   std::shared_ptr<engine::Engine::Job> own;
+  nb::object outcome;  // once Python has taken it over
 };
 
 class Engine {
@@ -53,8 +54,9 @@ class Engine {
   }
 
   // A batch that is ready costs no release of the GIL, which another thread might keep for long.
-  // It hands its values over, and so can be collected only once.
+  // After an interrupt it is asked for again.
   nb::object wait(Job& job) {
+    if (job.outcome.is_valid()) return job.outcome;
     if (!job.own->is_done) {
       const WithoutGil released;
       engine_.wait(*job.own, kWaitSlice);
@@ -69,7 +71,9 @@ class Engine {
       fields.append(own);
     }
     for (const auto& [kind, row] : outcome.warnings) warnings.append(nb::make_tuple(kind, row));
-    return nb::make_tuple(outcome.left, fields, outcome.tables_built, outcome.slow_reads, warnings);
+    job.outcome =
+        nb::make_tuple(outcome.left, fields, outcome.tables_built, outcome.slow_reads, warnings);
+    return job.outcome;
   }
 
   void close() {

@@ -149,7 +149,10 @@ def test_info_describes_a_rec_and_writes_nothing(facts, run, tmp_path):
         "width": {"min": 50, "median": 60, "max": 70},
         "bytes": dict(zip(("min", "median", "max"), sorted(map(len, images)), strict=True)),
         "formats": {"JPEG": 2, "PNG": 1},
-        "decoded_natively": 2,
+        "decoded_natively": 3,
+        "values": [{"dtype": "uint8", "bands": 3, "samples": 3}],
+        "class_shares": [],
+        "target_scales": [],
     }
     status, out, err = run("info", "a.rec")
     assert (status, err) == (0, "")

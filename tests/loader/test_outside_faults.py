@@ -85,7 +85,7 @@ def test_a_decoder_that_runs_out_of_memory_makes_no_sample_bad(monkeypatch):
     def load(image):
         raise MemoryError
 
-    source = rf.Images([encode(picture(8, 8, 0), kind="PNG")] * 2)
+    source = rf.Images([encode(picture(8, 8, 0), kind="BMP")] * 2)
     batches = iter(loader := rf.Loader(source, batch_size=2, workers=0, on_error="skip"))
     with monkeypatch.context() as patch:
         patch.setattr(ImageFile.ImageFile, "load", load)

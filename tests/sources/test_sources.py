@@ -317,7 +317,7 @@ def test_a_subclass_needs_only_len_and_read_and_is_decoded_natively():
     assert source.subset([1]).names == [NAMES[1]]
     with rf.Loader(source, batch_size=1, workers=0) as loader:
         list(loader)
-        assert (loader.stats()["decoded_natively"], loader.stats()["decoded_by_pillow"]) == (5, 1)
+        assert (loader.stats()["decoded_natively"], loader.stats()["decoded_by_pillow"]) == (6, 0)
 
 
 @pytest.mark.parametrize("result", [IMAGES[0], ("a.jpg", 0), (picture(4, 4), 0), None, (7, 0)])

@@ -208,10 +208,9 @@ def test_the_tools_take_stored_values(tmp_path):
     values = noise((20, 30)) >> 4
     data = encoded(Image.fromarray(values))
     source = rf.Images([data, data[:-40]], [0, 1], mode="stored")
-    assert [problem.index for problem in rf.check(source).problems if problem.kind == "decode"] == [
-        1
-    ]
-    assert not rf.preview(table(noise((2, 20, 20, 6))), [T.Resize(8)]).errors
+    assert [p.index for p in rf.check(source).problems if p.kind == "decode"] == [1]
+    sheet = np.asarray(rf.preview(table(noise((2, 20, 20, 6))), [T.Resize(8)]))
+    assert len(np.unique(sheet.reshape(-1, 3), axis=0)) > 700  # the noise, and no error's tile
     rf.pack(source.subset([0]), tmp_path / "set.rec")
     assert np.array_equal(rf.open(tmp_path / "set.rec", mode="stored")[0][0][..., 0], values)
     with pytest.raises(rf.ConfigError, match="conflicts with resize"):

@@ -89,7 +89,7 @@ STEPS = {
         [{"p": 1, "hue": (0, 0.5)}],
         {"brightness": [0.1, (2, 1)], "contrast": [(-1, 1)], "hue": [(0, 0.6)], "p": BAD_P},
     ),
-    T.Normalize: ({"mean": 0.4, "std": 0.2}, [], {"std": [0], "mean": [(1, 2)]}),
+    T.Normalize: ({"mean": 0.4, "std": 0.2}, [], {"std": [0], "mean": [()]}),
     T.RandomRotation: (
         {"degrees": 180},
         [{"interpolation": name, "expand": True, "fill": 200} for name in FILTERS]

@@ -5,6 +5,11 @@
 namespace rf::engine {
 namespace {
 
+// A row with no file of its own has it in the image's record.
+Bytes file_of(const Image& image, const Value& value) {
+  return value.stored.bytes().size ? value.stored.bytes() : image.target_file();
+}
+
 class MaskColumn final : public Column {
  public:
   MaskColumn(const std::shared_ptr<io::RangeTable>& ranges,
@@ -26,7 +31,7 @@ class MaskColumn final : public Column {
     const auto* const table = reinterpret_cast<const std::uint8_t*>(table_.data());
     const std::size_t width = table_.size() / 257;
     value.mask = {nullptr, {}, {table + 256 * width, width}, {table, 256 * width}};
-    value.set_encoded(Value::Type::mask, value.stored.bytes());
+    value.set_encoded(Value::Type::mask, file_of(image, value));
   }
 
  private:
@@ -43,7 +48,7 @@ class PartnerColumn final : public Column {
   bool is_spatial() const override { return true; }
 
   void resolve(std::size_t, Image& image, Value& value) const override {
-    if (image.info()) value.set_encoded(Value::Type::partner, value.stored.bytes());
+    if (image.info()) value.set_encoded(Value::Type::partner, file_of(image, value));
   }
 };
 
@@ -78,7 +83,8 @@ void open_encoded(Image& image, Value& value, Isa isa, codecs::Conversion of_ima
   if (value.issues.size() != 1 || value.issues[0].kind != IssueKind::encoded) return;
   constexpr codecs::Conversion kAnything{codecs::Rule::allowed, codecs::Rule::allowed};
   const bool is_mask = value.type == Value::Type::mask;
-  value.image.examine(value.encoded, isa, image.exif(), is_mask ? kAnything : of_images);
+  value.image.examine(value.encoded, value.stored.entry(), isa, image.exif(),
+                      is_mask ? kAnything : of_images);
   const codecs::Decoder* const decoder = value.image.decoder();
   if (!decoder || (is_mask && !(value.mask.table.size && decoder->has_labels()))) return;
   value.issues.clear();

@@ -54,6 +54,14 @@ def _numbers(given: str) -> Any:
     return numbers[0] if len(numbers) == 1 else numbers
 
 
+def _remap(given: str) -> dict[int, int]:
+    try:
+        pairs = (pair.split(":") for pair in given.strip("{}, ").split(","))
+        return {int(value): int(number) for value, number in pairs}
+    except ValueError:
+        raise ConfigError(f"{given!r} is not values with their classes, such as 7:0,8:1.") from None
+
+
 _FOLDER = {"type": click.Path(), "metavar": "FOLDER"}
 # The flag for each option of a source.
 FLAGS = {
@@ -106,6 +114,32 @@ FLAGS = {
         "Columns with commas between them make a vector.",
         {"metavar": "NAME"},
         lambda given: given != "none" and (given.split(",") if "," in given else given),
+    ),
+    "masks": _Flag(
+        "--masks",
+        "folders and globs of images",
+        "The folder or the glob that has a mask for each image.",
+        {"metavar": "PATH"},
+    ),
+    "targets": _Flag(
+        "--targets",
+        "folders and globs of images",
+        "The folder or the glob that has a second image for each image.",
+        {"metavar": "PATH"},
+    ),
+    "remap": _Flag(
+        "--remap",
+        "sets that are opened with --masks",
+        "The class for each value in the masks, such as 7:0,8:1. Any other becomes the fill.",
+        {"metavar": "VALUE:CLASS,..."},
+        _remap,
+    ),
+    "mask_fill": _Flag(
+        "--mask-fill",
+        "sets that are opened with --masks",
+        "What masks are padded with.",
+        {"metavar": "NUMBER"},
+        _numbers,
     ),
     "missing_labels": _Flag(
         "--missing-labels",

@@ -121,9 +121,7 @@ class Source(validate.Checked):
         try:
             if chunk.faults:
                 raise chunk.faults[0]
-            image = chunk.pixels(0, chunk.plan(0))
-            if self._decoding.is_stored:
-                image = image.astype(chunk.stored_format(0).dtype, copy=False)
+            image = chunk.whole(0)
         except SampleFault as fault:
             raise self._error(position, fault) from fault.__cause__
         self._warn_once(self._chunk_warnings(chunk, [position]))

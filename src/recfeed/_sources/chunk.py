@@ -146,6 +146,7 @@ class Chunk:
         issues: by slot, what is wrong with its annotation or was repaired in it.
         warnings: by topic, the first slot and issue that the user should be warned of.
         by_pillow: the slots that Pillow has decoded, or would have to.
+        partner_files: by slot, the file that its second image was decoded from.
         scanned: the slots whose seek tables had to be built.
     """
 
@@ -179,6 +180,7 @@ class Chunk:
         self.warnings: dict[str, tuple[int, Issue]] = {}
         self.by_pillow: set[int] = set()
         self.scanned: set[int] = set()
+        self.partner_files: dict[int, bytes] = {}
         for slot, problem in self._native.problems():
             assert schema.image is not None
             self._require_same_file(0, slot, *problem)
@@ -315,6 +317,12 @@ class Chunk:
             raise self.faults[slot]
         return image
 
+    def whole(self, slot: int) -> NDArray[Any]:
+        """The picture as the source shows it. Stored values have their own dtype."""
+        image = self.pixels(slot, self.plan(slot))
+        dtype = self.stored_format(slot).dtype if self.decoding.is_stored else image.dtype
+        return image.astype(dtype, copy=False)
+
     def verify(self, slot: int) -> str:
         """Decode with Pillow only to find damage, and return the name of the format."""
         self.plan(slot)
@@ -448,6 +456,7 @@ class Chunk:
     def _opened_value(self, slot: int, field: int, column: Any, row: int, encoded: bytes) -> Any:
         """A mask or a partner, as it lies on its image. `UNKNOWN` if the core has an issue."""
         if column.kind == "partner":
+            self.partner_files[slot] = encoded
             return column.opened(row, encoded, self.plan(slot))
         mask, orientation = column.opened(row, encoded)
         values, fill = mask._as_bytes()

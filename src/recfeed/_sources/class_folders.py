@@ -19,8 +19,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core.errors import ConfigError, FormatError, printable
+from recfeed._io import join
 from recfeed._sources import classes, splits
-from recfeed._sources.folder_trees import ListedTree, Tree
+from recfeed._sources.folder_trees import ListedTree, StoredTree, Tree
 from recfeed._sources.folders import folders_above
 
 NO_CLASS = -1  # the target of a sample that has no label
@@ -34,6 +35,8 @@ _GROUPING = re.compile(
 )
 _PICTURES = re.compile(rf"{_IMAGES}|rgb|inputs?|originals?|frames|leftimg8bit", re.I)
 _MASKS = re.compile(r".*(mask|label|annot|segment|trimap|depth|truth).*|gts?(fine)?|segs?", re.I)
+_DEGRADED = re.compile(r"(.*[-_ ])?(l[rq]|low[-_ ]?res(olution)?)([-_ ].*|x[0-9])?|inputs?", re.I)
+_RESTORED = re.compile(r"(.*[-_ ])?(h[rq]|high[-_ ]?res(olution)?|gt)|targets?", re.I)
 _MAX_SPLITS = 4  # among more folders than this, a lone `train` is the vehicle
 
 
@@ -133,7 +136,7 @@ class ClassFolders:
             if looks_for_splits and self._are_splits(inner):
                 return part, self._holding(inner)
             if self._are_labels:
-                self._refuse_masks(inner)
+                self._refuse_pairs(inner)
             if len(first_two) == 1:
                 is_passed = self._is_wrapper(first_two[0], below, part)
             elif self._is_index(inner):
@@ -256,19 +259,26 @@ class ClassFolders:
         unknown = {name for name, number in zip(names, numbers, strict=True) if number < 0}
         return not any(self._tree.has_images(p) for p in paths if class_of(p) in unknown)
 
-    def _refuse_masks(self, paths: list[str]) -> None:
-        pictures, masks = (
+    def _refuse_pairs(self, paths: list[str]) -> None:
+        pictures, masks, degraded, restored = (
             self._holding([path for path in paths if pattern.fullmatch(posixpath.basename(path))])
-            for pattern in (_PICTURES, _MASKS)
+            for pattern in (_PICTURES, _MASKS, _DEGRADED, _RESTORED)
         )
         beside_split = (re.sub("[-_ ]masks?$", "", path, flags=re.I) for path in masks)
         pictures += [p for p in beside_split if p in paths and splits.is_split(class_of(p))]
-        if pictures and (masks := [path for path in masks if "unlabel" not in path.lower()]):
+        masks = [path for path in masks if "unlabel" not in path.lower()]
+        for option, own, others in (("targets", degraded, restored), ("masks", pictures, masks)):
+            if not (own and others):
+                continue
+            advice = f"Load them with rf.Paired(images, {option}), giving a folder or glob for each"
+            if isinstance(self._tree, StoredTree):
+                first, second = (join(self._tree.root, found[0]) for found in (own, others))
+                advice = f"To load them as rf.Paired does, open {first} with {option}={second!r}"
             raise FormatError(
                 printable(
-                    f"{self._title} has the folders {pictures[0]} and {masks[0]}, which look like "
-                    "images and their masks, not like two classes. Pair them with "
-                    "rf.Images(items, masks=...). If they are classes, name them in `classes`."
+                    f"{self._title} has the folders {own[0]} and {others[0]}, which look like "
+                    f"images and their {option}, not like two classes. {advice}. If they are "
+                    "classes, name them in `classes`."
                 )
             )
 

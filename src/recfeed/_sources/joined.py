@@ -22,6 +22,7 @@ class Joined(StoredSource):
     def __init__(self, parts: Sequence[StoredSource]) -> None:
         self.classes = max((part.classes for part in parts if part.classes), key=len, default=None)
         self._decoding = parts[0]._decoding
+        self._has_int64_masks = parts[0]._has_int64_masks
         self._parts = parts
         if len({part._target_field for part in parts}) == 1:
             self._target_field = parts[0]._target_field

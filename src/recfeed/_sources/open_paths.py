@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from recfeed._core import validate
@@ -24,7 +24,7 @@ from recfeed._sources.recordio.image_list import ImageList
 from recfeed._sources.recordio.source import RecordIO
 from recfeed._sources.stored import StoredSource
 
-__all__ = ["COMPANION_SUFFIXES", "are_paths", "is_table", "open"]
+__all__ = ["COMPANION_SUFFIXES", "are_of_pairs", "are_paths", "is_table", "open"]
 
 
 def open(path_or_paths: Any, **options: Any) -> Source:
@@ -32,8 +32,15 @@ def open(path_or_paths: Any, **options: Any) -> Source:
 
     Each may be a URL. Several paths, a glob or braces make one source. A table may also be in
     memory, as `Table` takes it.
-    `options` go to the source's class.
+    `options` go to the source's class. With a folder or a glob as `masks` or `targets`, that is
+    `Paired`.
     """
+    if are_of_pairs(options):
+        first, *others = validate.paths("path", path_or_paths)
+        if others:
+            raise ConfigError("Pairs need one folder or one glob of images. Put a glob in quotes.")
+        pairs: Source = source_class("Paired")(first, **options)
+        return pairs
     if is_table(path_or_paths):
         held: Source = source_class("Table")(path_or_paths, **options)
         return held
@@ -43,6 +50,11 @@ def open(path_or_paths: Any, **options: Any) -> Source:
         storage.look_around(paths)
         with opening(len(paths)):
             return _open_all(storage, paths, options)
+
+
+def are_of_pairs(options: Mapping[str, Any]) -> bool:
+    """Whether the options name the files that go with the images."""
+    return any(isinstance(options.get(name), str | os.PathLike) for name in ("masks", "targets"))
 
 
 def _open_all(storage: Storage, paths: list[str], options: dict[str, Any]) -> Source:

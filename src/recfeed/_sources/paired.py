@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError, FormatError, printable
-from recfeed._io import MissingFileError, Storage, absolute, is_pattern, join, opening
+from recfeed._io import MissingFileError, Storage, absolute, is_pattern, join, opening, renamed
 from recfeed._io.paths import unquoted
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.columns import Column
@@ -85,17 +85,35 @@ class Paired(FileSource):
             second = _listing(self._storage, validate.path(name, masks or targets))
             own, others = (Strings(map(os.fsencode, each)) for each in _pairs(first, second))
             self._set_files(first.root, own)
+            self._use_seek_file(_seek_path(first.root, "images"), len(self))
             files = Paths.of(self._storage, second.root, others)
-            self._target: Column = (
-                Partners(files, self._decoding)
-                if masks is None
-                else Masks(files, None, {}, mask_fill, self._decoding, remap)
-            )
+            self._target: Column
+            self._target_images = [SecondImages(self, second.given, files)] if masks is None else []
+            if masks is None:
+                self._target = Partners(files, None, self._decoding, self._target_images[0]._seek)
+            else:
+                self._target = Masks(files, None, {}, mask_fill, self._decoding, remap)
         self._has_int64_masks = masks is not None
         self._labels = Labels("image" if masks is None else "mask")
 
     def _field_column(self, name: str) -> Column:
         return self._target
+
+    def _apart(self) -> list[FileSource]:
+        return [self, *self._target_images]
+
+
+class SecondImages(FileSource):
+    """The targets of a `Paired`, which have a .seek file of their own."""
+
+    def __init__(self, pairs: Paired, given: str, files: Paths) -> None:
+        self._storage, self._decoding = pairs._storage, pairs._decoding
+        self._path, self._files = given, files
+        self._use_seek_file(_seek_path(files.root, "targets"), len(self))
+
+
+def _seek_path(root: str, side: str) -> str:
+    return renamed(absolute(root or ".").rstrip("/"), "", f".{side}.seek")
 
 
 def _refuse_with_targets(**options: Any) -> None:

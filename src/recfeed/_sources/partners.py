@@ -16,6 +16,7 @@ from recfeed._core.plan import Plan, scale_mismatch
 from recfeed._io.byte_range import in_memory
 from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._sources.files import Files, Paths
+from recfeed._sources.strings import Strings
 
 _SHAPE = struct.Struct("3q")  # before each partner that the engine has drawn
 
@@ -35,22 +36,24 @@ def drawn_partners(values: _native.Values, storage: np.dtype[Any]) -> list[NDArr
 class Partners(Files):
     kind = "partner"
 
-    def __init__(self, paths: Paths, decoding: Decoding) -> None:
-        super().__init__(paths)
+    def __init__(
+        self, paths: Paths, encoded: Strings | None, decoding: Decoding, seek: Any = None
+    ) -> None:
+        super().__init__(paths, encoded, seek)
         self._decoding = decoding
 
     def decode(self, values: _native.Values) -> list[Any]:
         """Outside the engine the core leaves every row to `opened`."""
         return []
 
-    def opened(self, row: int, encoded: bytes, image: Plan) -> NDArray[np.uint8]:
+    def opened(self, row: int, encoded: bytes, image: Plan) -> NDArray[Any]:
         """Decode the partner of that image, as height x width x channels."""
         chunk = Chunk.of([in_memory(encoded)], self._decoding)
         try:
             plan = chunk.plan(0)
             if reason := scale_mismatch((plan.height, plan.width), (image.height, image.width)):
                 raise SampleFault("label", f"{reason}. Crop it to one, or swap the two")
-            return chunk.pixels(0, plan)
+            return chunk.whole(0)
         except SampleFault as fault:
             raise self._fault(row, fault.reason) from fault.__cause__
 
@@ -58,7 +61,8 @@ class Partners(Files):
         return self._fault(row, super().fault(row, status, *figures).reason)
 
     def _fault(self, row: int, reason: str) -> SampleFault:
-        return SampleFault("label", f"its target {self._paths.shown(row)}: {reason}")
+        path = self._paths.shown(row)
+        return SampleFault("label", f"its target{f' {path}' if path else ''}: {reason}")
 
     def _to_native(self) -> _native.Column:
         return _native.partner_column(self._table())

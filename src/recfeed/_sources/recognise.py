@@ -37,6 +37,7 @@ _MODULES = {
     "ImageFolder": "image_folder",
     "ImageList": "recordio.image_list",
     "Images": "images",
+    "Paired": "paired",
     "RecordIO": "recordio.source",
     "Table": "table.source",
     "TarShards": "tar.source",

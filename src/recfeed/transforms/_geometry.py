@@ -210,6 +210,8 @@ class RandomRotate90(Step):
         >>> steps = [T.RandomCrop(48), T.RandomHorizontalFlip(), T.RandomRotate90()]
     """
 
+    _takes_stored_values = True
+
     p: float = 1.0
 
     def __post_init__(self) -> None:

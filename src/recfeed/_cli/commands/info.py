@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import statistics
 from collections import Counter
@@ -12,20 +13,22 @@ from typing import Any
 import click
 import numpy as np
 
-from recfeed import FacePairs, ImageFolder, ImageList, Images, RecordIO, TarShards
+from recfeed import FacePairs, ImageFolder, ImageList, Images, Paired, RecordIO, TarShards
 from recfeed._cli import terminal
 from recfeed._cli.command import CommandResult, WarningLog, command_body
 from recfeed._cli.data import DataCommand, data_arguments, open_data
 from recfeed._core.errors import SampleError, SampleFault, warn
-from recfeed._core.targets import Boxes
+from recfeed._core.targets import Boxes, Mask
 from recfeed._core.text import byte_size, counted
 from recfeed._sources.annotated import AnnotatedSource
 from recfeed._sources.base import TARGET, Source
 from recfeed._sources.lazy import Numerals
+from recfeed._sources.paired import SecondImages
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.splits import all_by_default
 from recfeed._sources.stored import StoredSource
 from recfeed._sources.table.part import TablePart
+from recfeed._tools.check.targets import pixels_by_value
 
 _FORMATS = {
     RecordIO: "RecordIO",
@@ -33,6 +36,8 @@ _FORMATS = {
     ImageFolder: "folder",
     Images: "images",
     FacePairs: "face pairs",
+    Paired: "pairs",
+    SecondImages: "second images",
     TarShards: "tar",
     TablePart: "table",
 }
@@ -48,6 +53,7 @@ _AT_ONCE = 8
 _NO_LABELS = {"min": -1, "max": -1, "distinct": 1}
 
 _BOX_ITEMS_SHOWN = 6  # classes and splits shown in the rows on boxes
+_SHARES_SHOWN = 24
 
 
 @click.command(cls=DataCommand, short_help="Say what a data set holds.")
@@ -98,6 +104,12 @@ def info(warning_log: WarningLog, paths: Sequence[str], options: dict[str, Any])
             "bytes": _range(stats.byte_counts),
             "formats": dict(stats.formats.most_common()),
             "decoded_natively": stats.native,
+            "values": [
+                {"dtype": dtype, "bands": bands, "samples": count}
+                for (dtype, bands), count in stats.values.most_common()
+            ],
+            "class_shares": _class_shares(stats.mask_pixels, names),
+            "target_scales": sorted(stats.target_scales),
         },
     }
     if names is None and _label_range(stats.targets) == _NO_LABELS:
@@ -136,6 +148,14 @@ def _label_range(targets: list[Any]) -> dict[str, float] | None:
     if not numbers:
         return None
     return {"min": min(numbers), "max": max(numbers), "distinct": len(set(numbers))}
+
+
+def _class_shares(pixels: Counter[int], names: Sequence[str] | None) -> list[dict[str, Any]]:
+    total, count = pixels.total(), len(names or ())
+    return [
+        {"value": n, "name": names[n] if names and 0 <= n < count else None, "share": own / total}
+        for n, own in pixels.most_common()
+    ]
 
 
 def _whole_rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -188,18 +208,32 @@ def _examined_rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         low, middle, high = (form(seen[key][which]) for which in ("min", "median", "max"))
         yield name, low if low == high else f"{low} to {high}, median {middle}"
     yield "images", ", ".join(f"{count:,} {kind}" for kind, count in seen["formats"].items())
+    kinds = [
+        f"{v['samples']:,} with {counted(v['bands'], 'band')} of {v['dtype']}"
+        for v in seen["values"]
+    ]
+    if kinds:
+        yield "values", _some(kinds)
+    if scales := seen["target_scales"]:
+        yield "targets", f"{' or '.join(map(str, scales))} times the size of their images"
+    if shares := seen["class_shares"]:
+        texts = [f"{own['name'] or own['value']}: {own['share']:.1%}" for own in shares]
+        yield "mask pixels", _some(texts, _SHARES_SHOWN)
     native = seen["decoded_natively"]
     yield "decoder", f"{native:,} native, {sum(seen['formats'].values()) - native:,} by Pillow"
 
 
 @dataclass
 class _SampleStats:
-    """Statistics of the samples that were read. The lists have an item for each valid one."""
+    """Statistics of the samples that were read. A list has an item for each valid one."""
 
     heights: list[int] = field(default_factory=list)
     widths: list[int] = field(default_factory=list)
     byte_counts: list[int] = field(default_factory=list)
-    targets: list[Any] = field(default_factory=list)
+    targets: list[Any] = field(default_factory=list)  # except masks and second images
+    mask_pixels: Counter[int] = field(default_factory=Counter)  # by value
+    target_scales: set[int] = field(default_factory=set)  # of second images
+    values: Counter[tuple[str, int]] = field(default_factory=Counter)  # by dtype and bands
     formats: Counter[str] = field(default_factory=Counter)
     native: int = 0
     errors: list[SampleError] = field(default_factory=list)
@@ -229,7 +263,15 @@ def _read_stats(
             stats.heights.append(plan.height)
             stats.widths.append(plan.width)
             stats.byte_counts.append(len(encoded))
-            stats.targets.append(chunk.values[TARGET][slot])
+            if isinstance(target := chunk.values[TARGET][slot], Mask):
+                stats.mask_pixels.update(pixels_by_value(target))
+            elif slot in chunk.partner_files:
+                stats.target_scales.add(len(target) // plan.height)
+            else:
+                stats.targets.append(target)
+            with contextlib.suppress(SampleFault):  # a TIFF needs tifffile
+                stored = chunk.stored_format(slot)
+                stats.values[stored.dtype.name, stored.bands] += 1
             stats.formats[kind] += 1
             stats.native += is_native
         advance(len(indices))
@@ -276,5 +318,5 @@ def _box_rows(boxes: dict[str, Any] | None, samples: int) -> Iterator[tuple[str,
         yield "by class", _some([f"{name}: {n:,}" for name, n in boxes["by_class"].items()])
 
 
-def _some(texts: list[str]) -> str:
-    return ", ".join(texts[:_BOX_ITEMS_SHOWN] + ["..."] * (len(texts) > _BOX_ITEMS_SHOWN))
+def _some(texts: list[str], most: int = _BOX_ITEMS_SHOWN) -> str:
+    return ", ".join(texts[:most] + ["..."] * (len(texts) > most))

@@ -1,7 +1,8 @@
 """A packed sample's fields, such as its caption. docs/formats.md describes how they are stored.
 
 They are a JSON object that follows the image inside its record, where image decoders ignore it.
-So whatever copies, splits or checksums records does the same for their fields.
+So whatever copies, splits or checksums records does the same for their fields. A zero byte and
+the file of a mask or of a second image may come after them.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import base64
 import datetime
 import decimal
 import json
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -126,3 +128,10 @@ def listed(file: File, keys: Sequence[int]) -> Strings:
                 f"{printable(file.path)}, line {number}, is not a key, a tab and JSON. Fix it."
             )
     return Strings(by_key.get(key, b"{}") for key in keys)
+
+
+def paths_in(listed: Strings, name: str) -> Strings:
+    """The field of that name, which is a path. It is empty where it is missing or damaged."""
+    field = PackedField(name, "text", len(listed))
+    values = map(field._value, listed.take(list(range(len(listed)))))
+    return Strings(os.fsencode(value) if isinstance(value, str) else b"" for value in values)

@@ -13,7 +13,7 @@ from recfeed._io import Storage, folder_of, is_url, join, renamed
 from recfeed._io.memo import opens_data
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.columns import Column
-from recfeed._sources.files import FileSource
+from recfeed._sources.files import FileSource, Paths
 from recfeed._sources.issues import SampleLocation
 from recfeed._sources.recordio import catalogue, fields, lst, meta
 from recfeed._sources.recordio.labelled import LabelledSource
@@ -91,6 +91,11 @@ class ImageList(FileSource, LabelledSource):
 
     def _packed_column(self, name: str, kind: str) -> Column:
         return fields.PackedField(name, kind, len(self._keys), self._listed_fields)
+
+    def _target_files(self, nothing: Strings) -> Paths:
+        assert self._packed
+        paths = fields.paths_in(self._listed_fields or nothing, self._packed.target)
+        return Paths.of(self._storage, self._files.root, paths)
 
     def _location(self, index: int) -> SampleLocation:
         line = str(self._path), int(self._lines[index])

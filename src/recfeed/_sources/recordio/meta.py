@@ -28,6 +28,12 @@ class PackedFields(NamedTuple):
     kinds: dict[str, str]  # as the source's `fields`
     target: str  # the name of the field that is the target
     stores_target: bool  # whether that is stored among the fields, and not as the label
+    mask_fill: float | None = None  # if the target is a mask
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether the target is a file of its own: a mask or a second image."""
+        return self.stores_target and self.kinds[self.target] in ("mask", "partner")
 
 
 class Meta(NamedTuple):
@@ -50,13 +56,16 @@ def text(meta: Meta, samples: int | None = None, size: int | None = None) -> byt
         "normalized": meta.normalized,
         "classes": None if meta.classes is None or is_numbered else list(meta.classes),
         "identities": len(meta.classes or ()) if is_numbered else None,
-        "fields": meta.fields and meta.fields._asdict(),
+        "fields": meta.fields and _given(meta.fields._asdict()),
     }
-    given = {name: value for name, value in fields.items() if value is not None}
     # A name that came from a file name which is not UTF-8 is written as JSON's own escape.
-    return (json.dumps(given, indent=1, ensure_ascii=False) + "\n").encode(
+    return (json.dumps(_given(fields), indent=1, ensure_ascii=False) + "\n").encode(
         errors="backslashreplace"
     )
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def read(
@@ -155,13 +164,14 @@ def _checked(path: str, fields: dict[str, Any]) -> Meta:
 
 def _packed_fields(path: str, given: Any) -> PackedFields:
     if isinstance(given, dict):
-        kinds, target, stores_target = map(given.get, PackedFields._fields)
+        kinds, target, stores_target, mask_fill = map(given.get, PackedFields._fields)
         if (
             isinstance(kinds, dict)
             and all(isinstance(kind, str) for kind in kinds.values())
             and isinstance(target, str)
             and isinstance(stores_target, bool)
             and (target in kinds or not stores_target)
+            and isinstance(mask_fill, int | float | None)
         ):
-            return PackedFields(kinds, target, stores_target)
+            return PackedFields(kinds, target, stores_target, mask_fill)
     raise FormatError(f'{path} has "fields" that are not as recfeed writes them.')

@@ -18,6 +18,7 @@ from recfeed._io.file import DeniedError
 from recfeed._io.paths import split_query
 from recfeed._sources.chunk import DEFAULT_MAX_PIXELS, HEAD_BYTES
 from recfeed._sources.columns import Column, Ranges
+from recfeed._sources.files import Paths
 from recfeed._sources.issues import SampleLocation
 from recfeed._sources.lazy import Numerals
 from recfeed._sources.recordio import catalogue, faces, meta, rec
@@ -25,6 +26,7 @@ from recfeed._sources.recordio.fields import PackedField
 from recfeed._sources.recordio.idx import Index
 from recfeed._sources.recordio.labelled import LabelledSource
 from recfeed._sources.recordio.labels import LabelColumn, Labels, Stored, is_class
+from recfeed._sources.strings import Strings
 
 _NO_RECORDS = Index(np.empty(0, np.int64), np.empty(0, np.int64))
 
@@ -168,6 +170,9 @@ class RecordIO(LabelledSource):
 
     def _packed_column(self, name: str, kind: str) -> Column:
         return PackedField(name, kind, len(self._index))
+
+    def _target_files(self, nothing: Strings) -> Paths:
+        return Paths.of(self._storage, "", nothing)
 
     def _targets_array(self) -> NDArray[Any] | None:
         kind, count = self._labels.kind, self._labels.class_count

@@ -62,7 +62,7 @@ class TargetCounts:
             self.kinds["class" if isinstance(target, numbers.Integral) else "float"] += 1
             return float(target), None if math.isfinite(target) else f"its label is {target}"
         if isinstance(target, np.ndarray) and target.dtype.kind in "biuf":
-            self.kinds["vector"] += 1
+            self.kinds["image" if target.ndim == 3 else "vector"] += 1
             is_finite = np.isfinite(target).all()
             return _digest([target.tobytes()]), None if is_finite else "its labels hold NaN or inf"
         parts = SpatialTargets(target)
@@ -73,7 +73,7 @@ class TargetCounts:
             labels += boxes.labels.tolist()
         for mask in parts.masks:
             pieces.append(mask.array.tobytes())
-            labels += _classes_in(mask)
+            labels += [value for value in pixels_by_value(mask) if value != mask.fill]
         # A mask of an image with boxes would count its objects a second time.
         self.objects.update(labels[: sum(map(len, parts.boxes))] if parts.boxes else labels)
         outside = [n for n in labels if n < 0 or (classes is not None and n >= len(classes))]
@@ -90,12 +90,16 @@ class TargetCounts:
         return repr(sorted(zip(boxes.labels.tolist(), corners, strict=True))).encode()
 
 
-def _classes_in(mask: Mask) -> list[int]:
+def pixels_by_value(mask: Mask) -> dict[int, int]:
+    """How many pixels have each value. It is empty for a mask that is no map of classes."""
     if mask.array.dtype.kind == "f" or mask.array.ndim != 2:
-        return []
-    is_small = mask.array.dtype == np.uint8
-    values = np.flatnonzero(np.bincount(mask.array.ravel())) if is_small else np.unique(mask.array)
-    return [int(value) for value in values.tolist() if value != mask.fill]
+        return {}
+    if mask.array.dtype == np.uint8:
+        counts = np.bincount(mask.array.ravel())
+        values, counts = np.flatnonzero(counts), counts[counts > 0]
+    else:
+        values, counts = np.unique(mask.array, return_counts=True)
+    return dict(zip(map(int, values.tolist()), counts.tolist(), strict=True))
 
 
 def _comparable_bytes(target: Any) -> bytes:

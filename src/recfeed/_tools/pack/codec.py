@@ -48,6 +48,14 @@ def png(image: Image, level: int = _PNG_LEVEL) -> bytes:
     return _saved(image, "PNG", compress_level=level)
 
 
+def plane(values: NDArray[Any]) -> bytes:
+    """Height x width values: a PNG for uint8 and uint16, and a TIFF for int32 and float32."""
+    from PIL.Image import fromarray
+
+    image = fromarray(values)
+    return png(image) if values.itemsize < 4 else _saved(image, "TIFF", compression="packbits")
+
+
 def without_orientation(encoded: bytes) -> bytes:
     """Take the EXIF and XMP data out of a JPEG. Its pixels stay as they are."""
     pieces, at = [], 0

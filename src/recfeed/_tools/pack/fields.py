@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from recfeed._core.errors import ConfigError, printable
 from recfeed._sources.base import TARGET, Source
 from recfeed._sources.other_fields import MAX_FIELDS, other_fields
@@ -35,17 +37,23 @@ def chosen_fields(source: Source, names: Any = None) -> PackedFields | None:
             f"The samples have {count:,} fields, and the limit is {MAX_FIELDS:,}. Name those to "
             "keep in `fields`."
         )
-    has_target = not _is_target_a_label(source, kinds.get(source._target_field))
+    kind = None if source._runs_user_code() else kinds.get(source._target_field)
+    has_target = not _is_target_a_label(source, kind)
     if not (count or has_target):
         return None
     kept = {name: kind for name, kind in kinds.items() if name not in dropped}
-    return PackedFields(kept, source._target_field, has_target)
+    masks = _examples(source) if kind == "mask" else ()
+    fill = next((np.asarray(mask.fill).item() for mask in masks), None)
+    return PackedFields(kept, source._target_field, has_target, fill)
 
 
 def _is_target_a_label(source: Source, kind: str | None) -> bool:
     """Whether the target belongs in a record's label, where MXNet finds it."""
-    if kind not in ("text", "array", "other") or source._runs_user_code():
-        return True
+    if kind in ("array", "other"):
+        return all(map(fits_label, _examples(source)))
+    return kind not in ("text", "mask", "partner")
+
+
+def _examples(source: Source) -> list[Any]:
     chunk = source._fetch(spread(len(source), _EXAMPLES), reads_image=False)
-    targets = [own for slot, own in enumerate(chunk.values[TARGET]) if slot not in chunk.faults]
-    return kind != "text" and all(map(fits_label, targets))
+    return [own for slot, own in enumerate(chunk.values[TARGET]) if slot not in chunk.faults]

@@ -91,7 +91,7 @@ def pack(
     Args:
         source: A source, anything that `rf.open` takes, or a data set of (image, target).
         out: The path of the `.rec`.
-        resize: Shrink each image whose shorter side is longer than this. Boxes follow.
+        resize: Shrink each image whose shorter side is longer than this. Boxes and masks follow.
         encoding: "jpeg" or "png" converts images of any other format. By default a resized JPEG
             stays a JPEG, and any other resized image becomes a PNG.
         quality: The quality of the JPEGs that are encoded, from 1 to 100. The default is 95.
@@ -139,6 +139,8 @@ def pack_by(
     if not len(source):
         raise ConfigError("The source is empty: there is nothing to pack.")
     packed = chosen_fields(source, fields)
+    if resize is not None and packed and "partner" in packed.kinds.values():
+        raise ConfigError("resize would change what the pairs of images teach. Leave it out.")
     advance = advancing(progress, len(source))
     outputs = layout.outputs(len(source))
     paths, superseded = [output.path for output in outputs], layout.superseded(outputs)

@@ -12,7 +12,7 @@ import numpy as np
 from recfeed._core import _native, validate
 from recfeed._core.errors import ConfigError, SampleFault
 from recfeed._core.plan import Plan
-from recfeed._core.targets import Boxes
+from recfeed._core.targets import Boxes, Mask
 from recfeed._sources import pillow
 from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._tools.pack import codec
@@ -32,7 +32,7 @@ def alters_pictures(decoding: Decoding) -> bool:
 
 @dataclass(frozen=True)
 class Recoder:
-    """Shrinks an image or converts it to another format, and moves its boxes to match."""
+    """Shrinks or converts an image, and moves its boxes or its mask to match."""
 
     resize: int | None = None
     encoding: str | None = None
@@ -75,7 +75,8 @@ class Recoder:
         image = pillow.open_image(sample.encoded, decoding.max_pixels)
         stored = "jpeg" if image.format in ("JPEG", "MPO") else str(image.format).lower()
         has_boxes = isinstance(sample.target, Boxes)
-        turn = sample.turn if has_boxes else 1 if decoding.exif is False else tag
+        has_mask = isinstance(sample.target, Mask)
+        turn = sample.turn if has_boxes or has_mask else 1 if decoding.exif is False else tag
         side = min(self.resize or height, height, width)
         if not (
             side < min(height, width)
@@ -108,6 +109,8 @@ class Recoder:
                 pixels[..., :3] = colours.pixels(0, _plan(colours, turn, side))
             encoded = codec.png(codec.picture(pixels))
         made = dataclasses.replace(sample, encoded=encoded, turn=1)
+        if has_mask:
+            made.target = _resized(sample.target, plan.height, plan.width)
         if has_boxes:
             made.height, made.width = plan.height, plan.width
             _scale_boxes(made, *((width, height) if turn >= 5 else (height, width)))
@@ -152,6 +155,13 @@ def _mode_of(image: Image, decoding: Decoding, encoding: str) -> str:
         return "RGBA"
     is_grey = image.mode in ("1", "L", "LA", "F") or image.mode.startswith("I")
     return "L" if is_grey or decoding.mode == "L" else "RGB"
+
+
+def _resized(mask: Mask, height: int, width: int) -> Any:
+    plan = Plan(mask.array.shape[0], mask.array.shape[1], 1)
+    plan.carry(mask)
+    plan.resize(height, width, "nearest")
+    return plan.target
 
 
 def _scale_boxes(sample: Sample, height: int, width: int) -> None:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from recfeed._core.errors import SampleFault
 from recfeed._sources.base import Source
 from recfeed._sources.recordio import fields, rec
 from recfeed._sources.recordio.meta import PackedFields
 from recfeed._tools.check.samples import decode
+from recfeed._tools.pack.pairs import with_target_file
 from recfeed._tools.pack.recoder import Recoder
-from recfeed._tools.pack.samples import Sample, SampleLog, label_of, read_samples
+from recfeed._tools.pack.samples import Sample, SampleLog, class_count_of, label_of, read_samples
 from recfeed._tools.writer.sets import Record
 
 
@@ -43,7 +44,7 @@ class RecordMaker:
     def __call__(self, job: PackJob) -> PackResult:
         source = self.source
         samples, log = read_samples(source, job.indices, self.seed, self.packed)
-        class_count = None if source.classes is None else len(source.classes)
+        class_count = class_count_of(source, self.packed)
         records, recoded = [], 0
         for index, key, sample in zip(job.indices, job.keys, samples, strict=True):
             try:
@@ -51,15 +52,13 @@ class RecordMaker:
                     raise sample
                 made = self.recoder.apply(sample, source._decoding)
                 entry = self._entry(made, is_new=made is not sample)
-                label, id2 = label_of(made, class_count, log), fields.second_id(made.encoded)
-                payload = rec.pack(
-                    label, key, made.encoded + made.fields, id2 if made.fields else 0
-                )
-                records.append(_record(key, payload, entry))
+                whole = with_target_file(made, self.packed, self.recoder, source._decoding)
+                label = label_of(whole, class_count, log)
+                records.append(_record(key, _payload(whole, label, key), entry))
                 recoded += made is not sample
             except SampleFault as fault:
                 log.errors.append(source._error(index, fault))
-        read = sum(len(own.encoded) + len(own.fields) for own in samples if isinstance(own, Sample))
+        read = sum(own.size for own in samples if isinstance(own, Sample))
         return PackResult(records, recoded, read, log)
 
     def _entry(self, sample: Sample, is_new: bool) -> bytes:
@@ -71,6 +70,13 @@ class RecordMaker:
         if chunk.by_pillow and not (is_new and sample.encoded.startswith(b"\x89PNG")):
             decode(chunk, 0)
         return entry
+
+
+def _payload(sample: Sample, label: Any, key: int) -> bytes:
+    if not sample.fields:
+        return rec.pack(label, key, sample.encoded)
+    rest = [sample.fields, sample.target_file] if sample.target_file else [sample.fields]
+    return rec.pack(label, key, sample.encoded + b"\0".join(rest), fields.second_id(sample.encoded))
 
 
 def _record(key: int, payload: bytes, entry: bytes) -> Record:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from recfeed._core import randomness, user_code
 from recfeed._core.errors import FormatError, SampleError, SampleFault, printable, warn
-from recfeed._core.targets import Boxes
+from recfeed._core.targets import Boxes, Mask
 from recfeed._io.byte_range import in_memory
 from recfeed._sources import rotation
 from recfeed._sources.base import TARGET, Source, Subset
@@ -49,6 +49,13 @@ class Sample:
     width: int = 0
     among: Column | None = None  # its set's images, which tell the scale of a dark 16-bit one
     fields: bytes = b""  # as they are stored
+    target_file: bytes = b""  # of a mask or a second image
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it holds."""
+        values = self.target.array if isinstance(self.target, Mask) else self.target
+        return len(self.encoded) + len(self.fields) + int(getattr(values, "nbytes", 0))
 
     def chunk(self, decoding: Decoding) -> Chunk:
         chunk = Chunk.of([in_memory(self.encoded)], decoding)
@@ -106,7 +113,7 @@ def read_samples(
 def _with_fields(sample: Sample, values: dict[str, Any], packed: PackedFields) -> Sample:
     """A field that the sample lacks stays missing."""
     values = {name: value for name, value in values.items() if type(value) is not SampleFault}
-    if packed.stores_target:
+    if packed.stores_target and not packed.is_paired:
         values[packed.target], sample.target, sample.numbers = sample.target, -1, None
     sample.fields = fields.encoded(values)
     return sample
@@ -122,6 +129,9 @@ def _fetch(source: Source, indices: list[int], seed: int) -> Chunk:
 
 def _sample(source: Source, index: int, chunk: Chunk, slot: int) -> Sample:
     sample = Sample(index, chunk.encoded(slot), chunk.values[TARGET][slot], among=chunk._all_images)
+    sample.target_file = chunk.partner_files.get(slot, b"")
+    if isinstance(sample.target, Mask):
+        sample.turn = chunk.rotation(slot)
     if isinstance(sample.target, (Boxes, np.ndarray)):
         sample.numbers = _stored_numbers(source, index, chunk, slot)
     if isinstance(sample.target, Boxes):
@@ -152,6 +162,11 @@ def _as_shown(
     is_box = rows[:, 0] >= 0
     rows[is_box, 1:5] = rotation.to_stored(rows[is_box, 1:5], turn, *size)
     return numbers
+
+
+def class_count_of(source: Source, packed: PackedFields | None) -> int | None:
+    """How many classes a label may name, if that is known."""
+    return None if source.classes is None or (packed and packed.is_paired) else len(source.classes)
 
 
 def label_of(sample: Sample, class_count: int | None, log: SampleLog) -> float | NDArray[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -19,10 +20,12 @@ from recfeed._sources import pillow
 from recfeed._sources.base import Source
 from recfeed._sources.recordio import fields, meta
 from recfeed._tools.pack.fields import chosen_fields
+from recfeed._tools.pack.pairs import with_target_file
 from recfeed._tools.pack.recoder import Recoder, alters_pictures
 from recfeed._tools.pack.samples import (
     SampleLog,
     all_bad_error,
+    class_count_of,
     keys_of,
     label_of,
     meta_of,
@@ -52,6 +55,7 @@ class _ImageFile(NamedTuple):
     labels: str  # as written in the list
     number: int | None  # its class, if the target is one
     fields: bytes
+    target_file: bytes  # of a mask or a second image
 
 
 def unpack(source: Source, folder: str, on_error: str, advance: Callable[[int], None]) -> Unpacked:
@@ -77,7 +81,10 @@ def unpack(source: Source, folder: str, on_error: str, advance: Callable[[int], 
                 with open(os.path.join(stage, path), "xb") as image:
                     image.write(file.encoded)
                 listing.write(os.fsencode(f"{key}\t{file.labels}\t{path}\n"))
-                stored_fields.write(b"%d\t%s\n" % (key, file.fields))
+                own = file.fields
+                if packed and packed.is_paired:
+                    own = _write_target(stage, key, file, packed, source._decoding.max_pixels)
+                stored_fields.write(b"%d\t%s\n" % (key, own))
             count += len(files)
             advance(len(files) + len(later.errors))
         if not count:
@@ -87,6 +94,18 @@ def unpack(source: Source, folder: str, on_error: str, advance: Callable[[int], 
             about.write(meta.text(meta_of(source, log, packed)))
     warn_about(source, log, folder)
     return Unpacked(os.path.join(folder, meta.UNPACKED_LIST), count, log.errors)
+
+
+def _write_target(
+    stage: str, key: int, file: _ImageFile, packed: meta.PackedFields, max_pixels: int
+) -> bytes:
+    """Write a mask or a second image, and return the sample's fields, with its path among them."""
+    folder = "targets" if packed.mask_fill is None else "masks"
+    path = f"{folder}/{key}{_suffix(file.target_file, max_pixels)}"
+    os.makedirs(os.path.join(stage, folder), exist_ok=True)
+    with open(os.path.join(stage, path), "xb") as target:
+        target.write(file.target_file)
+    return fields.encoded(json.loads(file.fields) | {packed.target: path})
 
 
 def _require_empty(folder: str) -> None:
@@ -126,7 +145,7 @@ def _files(
     source: Source, packed: meta.PackedFields | None, rows: range
 ) -> tuple[list[_ImageFile], SampleLog]:
     samples, log = read_samples(source, list(rows), 0, packed)
-    class_count = None if source.classes is None else len(source.classes)
+    class_count = class_count_of(source, packed)
     files = []
     for row, sample in zip(rows, samples, strict=True):
         try:
@@ -134,12 +153,17 @@ def _files(
                 raise sample
             if alters_pictures(source._decoding):
                 sample = Recoder().apply(sample, source._decoding)
+            sample = with_target_file(sample, packed, Recoder(), source._decoding)
             labels = "\t".join(map(_label_text, np.atleast_1d(label_of(sample, class_count, log))))
             number = (
                 sample.target if isinstance(sample.target, int) and sample.target != -1 else None
             )
             suffix = _suffix(sample.encoded, source._decoding.max_pixels)
-            files.append(_ImageFile(row, sample.encoded, suffix, labels, number, sample.fields))
+            files.append(
+                _ImageFile(
+                    row, sample.encoded, suffix, labels, number, sample.fields, sample.target_file
+                )
+            )
         except SampleFault as fault:
             log.errors.append(source._error(row, fault))
     return files, log

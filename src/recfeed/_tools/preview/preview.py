@@ -24,6 +24,7 @@ from recfeed._sources.depth import for_display
 from recfeed._sources.open_paths import are_paths, is_table
 from recfeed._sources.other_fields import other_fields, read_fields
 from recfeed._tools.preview.sheet import NO_LABEL, Column, error_tile, name_of, sheet_of, tile_of
+from recfeed.transforms._containers import Both
 from recfeed.transforms._normalize import Normalize
 from recfeed.transforms._step import Encoder, Step
 
@@ -118,10 +119,12 @@ def draw(
             column.tiles.append(("", error_tile(str(error), size)))
             errors.append(error)
             continue
+        picture, *partner = _apart(picture, source, ())
         tile = tile_of(picture.pixels, picture.target, classes, size)
         if caption := _caption(source, index):
             tile.target = caption if tile.target == NO_LABEL else f"{tile.target}: {caption}"
         column.tiles.append((picture.name if pipeline.steps else "", tile))
+        column.tiles.extend((p.name, tile_of(p.pixels, p.target, classes, size)) for p in partner)
         loaded.append(column)
     if pipeline.steps and loaded:
         transformed = _load_transformed(
@@ -198,25 +201,39 @@ def _load_transformed(
                 batch = zip(
                     batch.images, (_soft_label_text(t, classes) for t in batch.targets), strict=True
                 )
-            yield from (_views(sample, pipeline, _is_stored(source)) for sample in batch)
+            yield from (_views(sample, pipeline, source) for sample in batch)
 
 
-def _views(sample: Any, pipeline: Pipeline, is_stored: bool) -> list[_Picture]:
+def _views(sample: Any, pipeline: Pipeline, source: Any) -> list[_Picture]:
     is_bare = pipeline.has_views and not isinstance(sample[0], tuple)
     images, target = _pair((sample, None) if is_bare else sample)
     images = images if pipeline.has_views else (images,)
-    images = [for_display(np.atleast_3d(image)) for image in images] if is_stored else images
+    if _is_stored(source):
+        images = [for_display(np.atleast_3d(image)) for image in images]
     # Boxes and masks differ from view to view, and any other target is shared.
     is_split = pipeline.has_views and isinstance(target, tuple) and len(target) == len(images)
     is_split = is_split and all(SpatialTargets(part) or np.ndim(part) > 1 for part in target)
-    return [
-        _Picture(
-            f"view {view + 1}" if pipeline.has_views else "after",
-            _as_uint8(image, [step for _, step in steps], "The steps give"),
-            target[view] if is_split else target,
+    pictures = []
+    for view, (image, placed) in enumerate(zip(images, pipeline.views, strict=True)):
+        name, steps = f"view {view + 1}" if pipeline.has_views else "after", [s for _, s in placed]
+        pixels = _as_uint8(image, steps, "The steps give")
+        pictures += _apart(
+            _Picture(name, pixels, target[view] if is_split else target), source, steps
         )
-        for view, (image, steps) in enumerate(zip(images, pipeline.views, strict=True))
-    ]
+    return pictures
+
+
+def _apart(picture: _Picture, source: Any, steps: Sequence[Step]) -> list[_Picture]:
+    """The picture and, if its target is a second image, that as a picture of its own."""
+    kinds = source._field_kinds() if isinstance(source, Source) else {}
+    if "partner" not in kinds.values():
+        return [picture]
+    shown = for_display(picture.target) if _is_stored(source) else picture.target
+    shared = [step for step in _walk(*steps) if isinstance(step, Both)]
+    partner = _Picture(
+        picture.name * bool(steps), _as_uint8(shown, shared, "Its target has"), "target"
+    )
+    return [picture._replace(target=None), partner]
 
 
 def _is_detections(target: Any) -> bool:
