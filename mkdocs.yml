@@ -50,6 +50,7 @@ nav:
       - tables.md
       - captions.md
       - images.md
+      - pairs.md
       - loader.md
       - steps.md
       - recipes.md

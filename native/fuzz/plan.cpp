@@ -60,6 +60,8 @@ class PlanWriter {
  public:
   PlanWriter(Choices& choices, Shape shape) : choices_(choices), shape_(shape) {}
 
+  void keep_stored() { put(static_cast<int>(Op::stored)); }
+
   const OpList& plan() const { return plan_; }
   Shape shape() const { return shape_; }
   bool is_standardized() const { return is_standardized_; }
@@ -277,6 +279,7 @@ struct Job {
   Pixels pixels;
   output::Dtype dtype;
   bool interleaved;
+  std::optional<SampleType> stored = {};
   std::unique_ptr<Renderer> fresh = std::make_unique<Renderer>(Isa::portable);
 
   std::size_t value_bytes() const {
@@ -290,14 +293,16 @@ struct Job {
     const std::size_t size = value_bytes() * result.height * result.width * result.channels;
     Pixels other(size, 1);
     out = Pixels(size, 2);
-    const codecs::RawDecoder image(pixels.data(), shape);
+    codecs::Probed held;
+    stored ? held.hold(pixels.data(), shape, *stored) : held.hold(pixels.data(), shape);
+    const codecs::Decoder& image = *held.get();
     const auto by = [&](Renderer& renderer, Pixels& to) {
       return renderer.render(image, {}, plan, {to.data(), result, dtype, interleaved});
     };
     const Status status = by(used, out);
     RF_REQUIRE(by(*fresh, other) == status);
     RF_REQUIRE(status == Status::bad_plan || (status == Status::ok && out == other));
-    if (status == Status::ok) {  // so must the CUDA kernels
+    if (status == Status::ok && !stored) {  // so must the CUDA kernels
       Pixels third(size, 3);
       RF_REQUIRE(cuda::emulate(image, {}, plan, {third.data(), result, dtype, interleaved}) ==
                  Status::ok);
@@ -331,20 +336,8 @@ Pixels drawn(Shape shape, Choices& choices) {
   return pixels;
 }
 
-void fuzz(Choices choices) {
-  const Shape shape{choices.height(), choices.width(), choices.channels()};
-  Job job{shape, drawn(shape, choices), static_cast<output::Dtype>(choices.below(4)),
-          choices.below(2) == 1};
-  PlanWriter writer(choices, shape);
-  for (int count = 1 + choices.below(kMaxOperations); count > 0 && !writer.has_ended(); count--) {
-    writer.write(static_cast<AnyOp>(choices.below(static_cast<int>(AnyOp::float_resize) + 1)));
-  }
+void check(const Job& job, PlanWriter& writer, Choices& choices) {
   const Shape result = writer.shape();
-  if (writer.is_standardized() || writer.has_ended()) {
-    job.dtype =
-        job.interleaved && !writer.has_ended() ? output::Dtype::float16 : output::Dtype::float32;
-    job.interleaved = false;
-  }
   Pixels whole, part;
   const bool is_valid = !writer.has_patches() || job.dtype != output::Dtype::uint8;
   RF_REQUIRE((job.render(writer.plan(), result, whole) == Status::ok) == is_valid);
@@ -367,10 +360,43 @@ void fuzz(Choices choices) {
   RF_REQUIRE(status != Status::ok || part == job.cropped(whole, result, kept));
 }
 
+void fuzz_levels(Choices& choices) {
+  const Shape shape{choices.height(), choices.width(), choices.channels()};
+  Job job{shape, drawn(shape, choices), static_cast<output::Dtype>(choices.below(4)),
+          choices.below(2) == 1};
+  PlanWriter writer(choices, shape);
+  for (int count = 1 + choices.below(kMaxOperations); count > 0 && !writer.has_ended(); count--) {
+    writer.write(static_cast<AnyOp>(choices.below(static_cast<int>(AnyOp::float_resize) + 1)));
+  }
+  if (writer.is_standardized() || writer.has_ended()) {
+    job.dtype =
+        job.interleaved && !writer.has_ended() ? output::Dtype::float16 : output::Dtype::float32;
+    job.interleaved = false;
+  }
+  check(job, writer, choices);
+}
+
+// Floats are left out, since the bits of a NaN are not defined.
+void fuzz_stored(Choices& choices) {
+  const Shape shape{choices.height(), choices.width(), 1 + choices.below(7)};
+  const auto type = choices.one_of({SampleType::uint8, SampleType::uint16, SampleType::int16});
+  const Job job{shape, drawn({shape.height, shape.width * bytes_of(type), shape.channels}, choices),
+                output::Dtype::float32, choices.below(2) == 1, type};
+  PlanWriter writer(choices, shape);
+  writer.keep_stored();
+  for (int count = choices.below(kMaxOperations); count > 0; count--) {
+    writer.write(
+        choices.one_of({AnyOp::crop, AnyOp::pad, AnyOp::resize, AnyOp::mirror_x, AnyOp::mirror_y,
+                        AnyOp::transpose, AnyOp::affine, AnyOp::perspective}));
+  }
+  check(job, writer, choices);
+}
+
 }  // namespace
 }  // namespace rf::ops
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  rf::ops::fuzz(rf::ops::Choices({data, size}));
+  rf::ops::Choices choices({data, size});
+  choices.below(8) == 7 ? rf::ops::fuzz_stored(choices) : rf::ops::fuzz_levels(choices);
   return 0;
 }
