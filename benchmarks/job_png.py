@@ -143,7 +143,7 @@ class Samples:
 
 def street_steps(folder):
     source = rf.Paired(folder / "images", masks=folder / "masks", remap=TRAIN_IDS)
-    geometry = [T.ScaleJitter(STREET, (0.5, 2)), T.RandomCrop(STREET_CROP)]
+    geometry = [T.ScaleJitter(STREET[::-1], (0.5, 2)), T.RandomCrop(STREET_CROP)]
     return source, [*geometry, T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)]
 
 

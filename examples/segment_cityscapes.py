@@ -36,7 +36,7 @@ def open_split(root, split):
 def make_loaders(root, height, batch_size):
     normalize = T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD)
     steps = [
-        T.ScaleJitter((height, 2 * height), (0.5, 2.0)),
+        T.ScaleJitter((2 * height, height), (0.5, 2.0)),  # width and height
         T.RandomCrop((height // 2, height), pad_if_needed=True, max_class_share=0.75),
         T.RandomHorizontalFlip(),
         T.RandomPhotometricDistort(),

@@ -69,6 +69,7 @@ class PlanWriter {
   bool has_ended() const { return has_ended_; }
 
   void write(AnyOp op) {
+    if (op == AnyOp::stored) return;  // which only starts a plan
     // Little else may follow a patch.
     if (has_patches_ && op != AnyOp::mirror_x && op != AnyOp::mirror_y && op != AnyOp::normalize) {
       op = AnyOp::overwrite;
@@ -190,6 +191,7 @@ class PlanWriter {
       case AnyOp::mirror_y:
       case AnyOp::autocontrast:
       case AnyOp::equalize:
+      case AnyOp::stored:
         return;
     }
   }
@@ -301,7 +303,9 @@ struct Job {
     };
     const Status status = by(used, out);
     RF_REQUIRE(by(*fresh, other) == status);
-    RF_REQUIRE(status == Status::bad_plan || (status == Status::ok && out == other));
+    const Status refusal = stored && !is_stored(plan) ? Status::unsupported : Status::bad_plan;
+    RF_REQUIRE(status == Status::bad_plan || status == refusal ||
+               (status == Status::ok && out == other));
     if (status == Status::ok && !stored) {  // so must the CUDA kernels
       Pixels third(size, 3);
       RF_REQUIRE(cuda::emulate(image, {}, plan, {third.data(), result, dtype, interleaved}) ==

@@ -21,7 +21,7 @@ class EncodedImage {
  public:
   explicit EncodedImage(const nb::bytes& given) : data(given), isa_(chosen_isa()) {
     const Bytes file = view_of(data);
-    if (!is_complete(file)) return;
+    if (file.size && file.data[0] == 0xFF && !is_complete(file)) return;
     probed_.probe(file, isa_);
     fingerprint_ = {static_cast<std::uint32_t>(file.size), io::crc32c(file, 0, isa_)};
   }

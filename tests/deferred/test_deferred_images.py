@@ -5,6 +5,7 @@ import io
 import pickle
 import threading
 import tracemalloc
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -104,9 +105,22 @@ def test_a_cut_file_raises_in_the_call_that_loads_it_though_the_crop_is_whole(mi
         image.crop((0, 0, 8, 8))
 
 
+def test_a_png_is_deferred_and_has_the_texts_that_follow_its_pixels():
+    data, text = encode(picture(400, 300), "PNG"), b"tEXtAuthor\0nobody"
+    chunk = (len(text) - 4).to_bytes(4, "big") + text + zlib.crc32(text).to_bytes(4, "big")
+    data, box = data[:-12] + chunk + data[-12:], (5, 350, 40, 380)
+    image = rf.imread(data)
+    crop = image.crop(box)
+    assert pending_of(crop)
+    assert crop.tobytes() == opened(data).crop(box).tobytes()
+    assert crop.info == image.text == {"Author": "nobody"}
+    with pytest.raises(OSError, match="truncated"):
+        rf.imread(data[:-500]).crop((0, 0, 8, 8))
+
+
 def test_the_counts_say_what_was_left_to_pillow_and_what_needed_pixels():
     with deferring() as counts:
-        opened(encode(picture(9, 9), "PNG")).load()
+        opened(encode(picture(9, 9), "BMP")).load()
         Image.open(AWKWARD / "01_cmyk.jpg").load()
         ImageDraw.Draw(opened().copy())
     assert counts == {
@@ -114,7 +128,7 @@ def test_the_counts_say_what_was_left_to_pillow_and_what_needed_pixels():
         "without_table": 1,
         "forced by Draw": 1,
         "not_deferred": 2,
-        "left to Pillow: PNG": 1,
+        "left to Pillow: BMP": 1,
         "left to Pillow: CMYK JPEG": 1,
     }
 

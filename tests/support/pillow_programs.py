@@ -16,7 +16,7 @@ COLOURS = [None, 0, 77, 300, -5, 0x102030, (9,), (1, 2, 3), (300, -2, 7), (1, 2,
 
 
 def random_file(rng):
-    """Mostly a JPEG, and otherwise one of the kinds that Pillow keeps."""
+    """Mostly a JPEG or a PNG, and otherwise one of the kinds that Pillow keeps."""
     height, width = (rng.choice([1, 2, 3, 8, 17, *range(24, 90, 7)]) for _ in range(2))
     pixels = picture(height, width, rng.randrange(99), rng.choice([1, 3, 3, 3]))
     if rng.random() < 0.2:
@@ -27,7 +27,7 @@ def random_file(rng):
     if rng.random() < 0.3:
         options["exif"] = exif = Image.Exif()
         exif[0x112] = rng.randrange(10)
-    kind = rng.choice(["JPEG"] * 20 + ["PNG", "MPO"])
+    kind = rng.choice(["JPEG"] * 16 + ["PNG"] * 5 + ["MPO"])
     if kind == "MPO":
         options = {"save_all": True, "append_images": [Image.new("RGB", (9, 9))]}
     return encode(pixels, kind, **options)

@@ -62,7 +62,7 @@ system.at_fork(after_in_child=lambda: setattr(_functions, "lock", threading.Lock
 
 
 class deferring:  # noqa: N801
-    """Within this context, the JPEGs that this thread opens with Pillow are deferred.
+    """Within this context, the JPEGs and PNGs that this thread opens with Pillow are deferred.
 
     It does nothing if there is an `obstacle`. Entering it gives these counts, which grow:
 
@@ -106,7 +106,7 @@ def obstacle() -> str | None:
 def imread(source: str | os.PathLike[str] | bytes | IO[bytes]) -> Image.Image:
     """Open an image as `PIL.Image.open` does, and put off the work on its pixels.
 
-    The result is a Pillow image. If the file is a JPEG, then `convert`, `crop`, `resize` and the
+    The result is a Pillow image. For a JPEG or a PNG, `convert`, `crop`, `resize` and the
     like are only recorded. The first thing that needs pixels has them made, from just the part of
     the file that they depend on. They are the pixels that Pillow would have made.
 

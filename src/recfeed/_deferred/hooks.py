@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from PIL import Image, ImageEnhance, ImageFile, ImageOps
-from PIL.JpegImagePlugin import JpegImageFile
 
 from recfeed._deferred import operations
-from recfeed._deferred.image import DeferredJpeg, image_of, pending_of, recorded
+from recfeed._deferred.files import DEFERRED
+from recfeed._deferred.image import image_of, pending_of, recorded
 from recfeed._deferred.session import count_left_to_pillow, this_thread
 
 Function = Callable[..., Any]
@@ -64,8 +64,8 @@ def _open(original: Function) -> Function:
         original(self, *args, **options)
         if this_thread.session is None:
             return
-        if type(self) is JpegImageFile:
-            self.__class__ = DeferredJpeg
+        if deferred := DEFERRED.get(type(self)):
+            self.__class__ = deferred
         else:
             count_left_to_pillow(str(self.format))
 

@@ -17,15 +17,13 @@ from types import FrameType
 from typing import Any
 
 from PIL import Image
-from PIL.JpegImagePlugin import JpegImageFile
 
-from recfeed._core._native import EncodedImage
 from recfeed._deferred import operations
 from recfeed._deferred.core import Core, UnusedPixelAccess
-from recfeed._deferred.pending import Pending, decoded_by_pillow
-from recfeed._deferred.session import count, count_left_to_pillow, this_thread
+from recfeed._deferred.pending import Pending
+from recfeed._deferred.session import count, this_thread
 
-_set_class = vars(object)["__class__"].__set__
+set_class = vars(object)["__class__"].__set__
 _OWN_MODULES = "PIL.", "recfeed._deferred."
 
 
@@ -83,7 +81,7 @@ class DeferredImage(Image.Image, metaclass=_EqualsPillows):
 
     @__class__.setter
     def __class__(self, new: type) -> None:
-        _set_class(self, new)  # as Pillow does to a JPEG that turns out to have several pictures
+        set_class(self, new)  # as Pillow does to a JPEG that turns out to have several pictures
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return copyreg.__newobj__, (self.pillows,), self.__getstate__()  # type: ignore[attr-defined]
@@ -126,49 +124,6 @@ class DeferredImage(Image.Image, metaclass=_EqualsPillows):
         return None
 
 
-class DeferredJpeg(DeferredImage, JpegImageFile):
-    """Pillow has opened it. It is read and checked in the call in which Pillow would decode it."""
-
-    pillows = JpegImageFile
-
-    def _pending(self) -> Pending | None:
-        if self._im is None:
-            pending = self._read()
-            if pending is None:
-                _set_class(self, JpegImageFile)
-                return None
-            count("deferred")
-            self._im, self.tile, self.readonly = Core(pending), [], 0
-            if self._exclusive_fp and self.fp:
-                self.fp.close()
-            self.fp = None
-        return DeferredImage._pending(self)
-
-    def _read(self) -> Pending | None:
-        """The file's pixels, unless Pillow might raise over the file or decode it otherwise."""
-        if self.decoderconfig or self.mode == "CMYK":
-            count_left_to_pillow("JPEG after draft()" if self.decoderconfig else "CMYK JPEG")
-            return None
-        if self.tile != [("jpeg", (0, 0, *self.size), 0, (self.mode, ""))]:
-            return None  # the caller has changed how it is to be decoded
-        try:
-            assert self.fp is not None
-            self.fp.seek(0)
-            data = self.fp.read()
-            if "progressive" in self.info:
-                # It can have no seek table, and Pillow is the quicker at a whole one.
-                levels = decoded_by_pillow(data, self.mode, self.size)
-                return Pending(levels, (), *levels.shape)
-            source = EncodedImage(data)
-        except Exception:
-            source = None  # Pillow meets the same fault
-        shape = source and source.shape
-        if source and shape and shape[1::-1] == self.size and _find_table(source):
-            return Pending(source, (), *shape)
-        count_left_to_pillow("unusual or damaged JPEG")
-        return None
-
-
 def _called_by_user() -> str:
     """The name of the function of Pillow that has led to this call, such as `save` or `Draw`."""
     frame: FrameType | None = sys._getframe()
@@ -177,19 +132,6 @@ def _called_by_user() -> str:
         name = frame.f_code.co_name if module.startswith("PIL.") else name
         frame = frame.f_back
     return name
-
-
-def _find_table(source: EncodedImage) -> bool:
-    """Give it its seek table. That there is one proves that the whole scan is valid."""
-    tables = this_thread.session.tables if this_thread.session else None
-    entry = None if tables is None else tables.get(source.key)
-    if entry and source.use_entry(entry):
-        return True
-    count("without_table")
-    entry = source.build_entry()
-    if entry and tables is not None:
-        tables.put(source.key, entry)
-    return entry is not None
 
 
 def image_of(pending: Pending, info: dict[Any, Any]) -> DeferredImage:

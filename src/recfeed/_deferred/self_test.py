@@ -11,8 +11,9 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 from PIL.JpegImagePlugin import JpegImageFile
 
+from recfeed._deferred.files import DeferredJpeg
 from recfeed._deferred.hooks import IMAGE_OPS, Hook, hook
-from recfeed._deferred.image import DeferredJpeg, pending_of
+from recfeed._deferred.image import pending_of
 
 Call = Callable[[Image.Image], Image.Image]
 

@@ -16,7 +16,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from support import encode, picture, pretend_gpu, write_rec
+from support import encode, pairs, picture, pretend_gpu, write_rec
 from support.files import crc32c
 from support.jpeg_regions import loud_noise
 from support.sources import write_seek
@@ -140,6 +140,17 @@ def test_a_size_for_each_batch_equals_the_cpus(device, torch):
 def test_arrays_of_pixels_equal_the_cpus(device, torch):
     source = rf.Table({"image": np.stack([picture(32, 32, seed) for seed in range(9)])})
     compared(device, source, [T.RandomCrop(32, padding=4), T.RandomHorizontalFlip()])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_pairs_equal_the_cpus(device, torch, tmp_path, dtype):
+    pairs.with_masks(tmp_path)
+    pairs.with_targets(tmp_path)
+    for first, second in (
+        ("images", {"masks": tmp_path / "masks"}),
+        ("LR", {"targets": tmp_path / "HR"}),
+    ):
+        compared(device, rf.Paired(tmp_path / first, **second), TRAIN, dtype=dtype)
 
 
 def test_drafts_equal_the_cpus(device, torch):
