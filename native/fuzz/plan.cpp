@@ -69,7 +69,7 @@ class PlanWriter {
   bool has_ended() const { return has_ended_; }
 
   void write(AnyOp op) {
-    if (op == AnyOp::stored) return;  // which only starts a plan
+    if (op == AnyOp::stored) op = AnyOp::mirror_x;  // it only starts a plan
     // Little else may follow a patch.
     if (has_patches_ && op != AnyOp::mirror_x && op != AnyOp::mirror_y && op != AnyOp::normalize) {
       op = AnyOp::overwrite;

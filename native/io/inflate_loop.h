@@ -92,7 +92,7 @@ RF_INLINE Match take_steps(const Tables& tables, BitReader& reader, const std::u
       const auto written = static_cast<std::size_t>(out - floor);
       if (RF_UNLIKELY(distance < length || length > 32 || distance > written)) {
         if (!entry) {
-          const Symbol symbol = symbol_at<kDistanceBits + 1>(tables.distances, bits);
+          const Symbol symbol = symbol_at(tables.distances, bits);
           if (symbol.value < kDistanceSymbols)
             distance = distance_by(entry = make_distance(symbol));
         }

@@ -34,12 +34,11 @@ RF_INLINE unsigned reversed15(std::uint64_t bits) {
   return kReversedBytes[bits & 255] << 7 | kReversedBytes[bits >> 8 & 255] >> 1;
 }
 
-// The symbol at the start of `bits`, whose code has at least `kShortest` bits, or `kNoSymbol`.
-template <int kShortest = 1>
+// The symbol at the start of `bits`, or `kNoSymbol`.
 RF_INLINE Symbol symbol_at(const Code& code, std::uint64_t bits) {
   const unsigned first = reversed15(bits);
-  unsigned length = kShortest;
-  for (int own = kShortest; own <= kLongestCode; own++) length += first >= code.limit[own];
+  unsigned length = 1;
+  for (int own = 1; own <= kLongestCode; own++) length += first >= code.limit[own];
   if (length > kLongestCode) return {kNoSymbol, 0};
   const int rank = code.offset[length] + static_cast<int>(first >> (kLongestCode - length));
   return {code.words[rank].symbol, length};

@@ -32,6 +32,8 @@ class EncodedImage {
     return nb::make_tuple(stored.height, stored.width, stored.channels);
   }
 
+  bool takes_table() const { return decoder().takes_table(); }
+
   std::uint64_t key() const {
     return std::uint64_t{fingerprint_.length} << 32 | fingerprint_.checksum;
   }
@@ -108,6 +110,7 @@ void bind_encoded(nb::module_& m) {
       .def(nb::init<const nb::bytes&>())
       .def_ro("data", &EncodedImage::data)
       .def_prop_ro("shape", &EncodedImage::shape)
+      .def_prop_ro("takes_table", &EncodedImage::takes_table)
       .def_prop_ro("key", &EncodedImage::key)
       .def("use_entry", &EncodedImage::use_entry)
       .def("build_entry", &EncodedImage::build_entry)

@@ -24,5 +24,5 @@ def test_random_programs_give_the_same_results_and_exceptions(kernels):
         with deferring() as counts:
             assert pillow_programs.run(seed, data) == expected, seed
         totals.update(counts)
-    assert totals["deferred"] > 220
+    assert totals["deferred"] > 250
     assert totals["left to Pillow: unusual or damaged JPEG"] > 20

@@ -122,6 +122,16 @@ def test_matches_that_overlap_themselves(period, kernels):
     assert_exact(png(pixels, GREY, filters=[0]), pixels, 0, mode="L")
 
 
+@pytest.mark.parametrize("code", [0b01111, 0b11111])
+def test_a_distance_that_deflate_does_not_define_is_refused(code, kernels):
+    # A block with the fixed codes: the literal 0, a length of 3, and the distance 30 or 31.
+    bits = 0b011 | 0b00001100 << 3 | 0b1000000 << 11 | code << 18
+    stream = bits.to_bytes(64, "little")
+    with pytest.raises(zlib.error, match="invalid distance code"):
+        zlib.decompress(stream, -15)
+    assert _native.inflate(np.frombuffer(stream, np.uint8), 1000, 0) is None
+
+
 def test_orientation_is_read_from_exif_and_xmp():
     (exif := Image.Exif())[0x0112] = 6
     ways = [({"exif": exif}, True)]

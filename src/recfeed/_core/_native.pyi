@@ -552,7 +552,7 @@ class Values(bytearray):
         """Decoded as UTF-8, without any byte order mark."""
 
 class EncodedImage:
-    """A sequential JPEG in memory. It can be rendered once it has a seek table."""
+    """A sequential JPEG or a PNG in memory. A JPEG can be rendered once it has a seek table."""
 
     def __init__(self, data: bytes) -> None: ...
     @property
@@ -560,6 +560,8 @@ class EncodedImage:
     @property
     def shape(self) -> tuple[int, int, int] | None:
         """Height, width and channels, or None if Pillow must decode or judge the file."""
+    @property
+    def takes_table(self) -> bool: ...
     @property
     def key(self) -> int:
         """The length and the checksum of the data, in 64 bits."""

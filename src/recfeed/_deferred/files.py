@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
 from PIL.ImageFile import ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
-from recfeed._core._native import EncodedImage
+from recfeed._core._native import EncodedImage, Status
 from recfeed._deferred.core import Core
 from recfeed._deferred.image import DeferredImage, set_class
 from recfeed._deferred.pending import Pending, decoded_by_pillow
@@ -50,9 +51,14 @@ class _DeferredFile(DeferredImage, ImageFile):
 
     def _pixels_of(self, data: bytes) -> Pending | None:
         source = EncodedImage(data)
-        if source.shape and source.shape[1::-1] == self.size and _find_table(source):
-            return Pending(source, (), *source.shape)
-        return None
+        if not (shape := source.shape) or shape[1::-1] != self.size:
+            return None
+        if source.takes_table:
+            return Pending(source, (), *shape) if _find_table(source) else None
+        # Only decoding it proves that it is valid.
+        levels = np.empty(shape, np.uint8)
+        is_valid = source.render((), levels[None], 0, True) is Status.ok
+        return Pending(levels, (), *shape) if is_valid else None
 
 
 class DeferredJpeg(_DeferredFile, JpegImageFile):
