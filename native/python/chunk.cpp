@@ -317,6 +317,14 @@ void bind_chunk(nb::module_& m) {
              const Bytes encoded = self.image(slot).encoded();
              return nb::bytes(encoded.data, encoded.size);
            })
+      .def(
+          "encoded_view",
+          [](Chunk& self, std::size_t slot) {
+            const Bytes encoded = self.image(slot).encoded();
+            return nb::ndarray<nb::numpy, const std::uint8_t, nb::ndim<1>>(
+                encoded.data, {encoded.size}, nb::find(self));
+          },
+          nb::rv_policy::reference)
       .def("record_ids", &Chunk::record_ids)
       .def("fingerprints", &Chunk::fingerprints)
       .def("draw", &Chunk::draw, "output"_a, "tables"_a.none(), "requests"_a)

@@ -259,9 +259,11 @@ class ImageBuilder(BatchBuilder):
     def _attempt(self, partial: PartialBatch, rows: Sequence[int], attempt: int) -> None:
         if self.reads_encoded:
             seed_for = functools.partial(self._read_seed, partial, attempt=attempt)
-            faults = self._planner.fill_encoded(partial, rows, attempt, seed_for)
-            for row, fault in faults.items():
-                self._fail(partial, row, fault)
+            # Files of stored values are large. One at a time, each takes the memory of the last.
+            for part in [[row] for row in rows] if self.source._decoding.is_stored else [rows]:
+                faults = self._planner.fill_encoded(partial, part, attempt, seed_for)
+                for row, fault in faults.items():
+                    self._fail(partial, row, fault)
             return
         for row in rows:
             try:

@@ -390,10 +390,10 @@ class Chunk:
         return self._open_as(slot, self.decoding.is_stored)
 
     def _open_as(self, slot: int, is_stored: bool) -> Image | TiffStack:
-        encoded = self.encoded(slot)
-        if is_stored and is_tiff(encoded):
-            return TiffStack(encoded)
-        return pillow.open_image(encoded, self.decoding.max_pixels)
+        # A scene may have hundreds of megabytes, so it is not copied.
+        if is_stored and is_tiff(view := self._native.encoded_view(slot).data):
+            return TiffStack(view)
+        return pillow.open_image(self.encoded(slot), self.decoding.max_pixels)
 
     def _is_on_full_scale(self) -> bool:
         """Whether at least half of the set's 16-bit images use their highest bits.

@@ -7,8 +7,9 @@ import io
 import itertools
 import math
 import re
+import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +21,12 @@ Region = tuple[int, int, int, int]  # top, left, height, width
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ORIENTATION = 274  # a tag
+_ENDS_EARLY = "the TIFF ends early. The copy may be incomplete"
 _IMAGEJ_COUNT = re.compile(r"ImageJ=.*\nimages=(\d+)")
 
 
-def is_tiff(encoded: bytes) -> bool:
-    return encoded.startswith(_SIGNATURES)
+def is_tiff(encoded: memoryview) -> bool:
+    return bytes(encoded[:4]) in _SIGNATURES
 
 
 @contextlib.contextmanager
@@ -66,6 +68,27 @@ def _bands_last(values: NDArray[Any]) -> NDArray[Any]:
     return values.transpose(2, 3, 1, 0, 4).reshape(*values.shape[2:4], -1)
 
 
+class _ViewAsFile(io.RawIOBase):
+    """It does not keep the view alive, since tifffile's objects last until a garbage collection."""
+
+    def __init__(self, view: memoryview) -> None:
+        self._view, self._size, self._at = weakref.proxy(view), len(view), 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._at = max(offset + (0, self._at, self._size)[whence], 0)
+        return self._at
+
+    def read(self, size: int = -1) -> bytes:
+        data = bytes(self._view[self._at : None if size < 0 else self._at + size])
+        self._at += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read((target := memoryview(buffer).cast("B")).nbytes)
+        target[: len(data)] = data
+        return len(data)
+
+
 class TiffStack:
     """The pages of a TIFF's main picture, without its smaller copies and masks.
 
@@ -76,15 +99,16 @@ class TiffStack:
 
     format = "TIFF"  # as Pillow names it
 
-    def __init__(self, encoded: bytes) -> None:
+    def __init__(self, encoded: memoryview) -> None:
         self._encoded = encoded
         with as_fault():
             import tifffile
 
-            file = tifffile.TiffFile(io.BytesIO(encoded))
+            file = tifffile.TiffFile(cast(IO[bytes], _ViewAsFile(encoded)))
             self._byte_order = file.byteorder
             self._pages = _main_pages(list(itertools.islice(file.pages, 2 * MAX_BANDS)))
             first = self._pages[0]
+            _require_last_page(file, encoded)
             self.size: tuple[int, int] = first.shaped[2:4]
             self.bands = len(self._pages) * math.prod(first.shaped) // math.prod(self.size)
             self.dtype: np.dtype[Any] = first.dtype
@@ -140,13 +164,20 @@ class TiffStack:
         ):
             index = (plane * down + y) * across + x
             start, length = page.dataoffsets[index], page.databytecounts[index]
-            data = self._encoded[start : start + length] if start and length else None
+            data = bytes(self._encoded[start : start + length]) if start and length else None
             if data is not None and len(data) < length:
-                raise SampleFault("decode", "the TIFF ends early. The copy may be incomplete")
+                raise SampleFault("decode", _ENDS_EARLY)
             segment, place, shape = page.decode(
                 data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader
             )
             yield place, shape, segment
+
+
+def _require_last_page(file: Any, encoded: memoryview) -> None:
+    """tifffile stops at a page that is missing, and keeps those before it."""
+    at = file.pages.next_page_offset
+    if at is None or any(encoded[at : at + file.tiff.offsetsize]):
+        raise SampleFault("decode", _ENDS_EARLY)
 
 
 def _overlap(start: int, count: int, own_start: int, own_count: int) -> tuple[slice, slice]:
