@@ -192,6 +192,7 @@ def _native(
             return None
         twin = twin if _is_v2(transform) else _policies.AutoAugmentV1
     names = {f.name: _KEPT_AS.get(f.name, f.name) for f in dataclasses.fields(twin) if f.init}
+    names.pop("max_class_share", None)  # which torchvision's RandomCrop lacks
     if not all(hasattr(transform, name) for name in names.values()):  # another torchvision
         return None
     arguments = {name: getattr(transform, kept_as) for name, kept_as in names.items()}

@@ -38,7 +38,7 @@ JPEGS = 9  # of the 10 files
 def root(tmp_path):
     for number in range(10):
         (folder := tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
-        kind = "png" if number == 7 else "jpeg"
+        kind = "bmp" if number == 7 else "jpeg"
         pixels = picture(200 + number, 260 - number, number, channels=1 if number == 2 else 3)
         (folder / f"{number}.{kind}").write_bytes(encode(pixels, kind))
     return tmp_path
@@ -315,16 +315,16 @@ def test_explain_names_the_change_that_gains_most(root):
         def __getitem__(self, index):
             return cv2.resize(self.read(index), (8, 8))
 
-    class Pngs(Photos):
+    class Bitmaps(Photos):
         def __getitem__(self, index):
-            return self.transform(Image.open(io.BytesIO(encode(picture(200, 200), "png"))))
+            return self.transform(Image.open(io.BytesIO(encode(picture(200, 200), "bmp"))))
 
     def advice(dataset, **options):
         list(loader := DataLoader(dataset, 4, **options))
         return next(line for line in loader.explain().splitlines() if line.startswith("faster"))
 
     assert "in place of cv2.imread" in advice(data.ConcatDataset([data.Subset(OpenCV(root), [0])]))
-    assert "as JPEG" in advice(Pngs(root))
+    assert "as JPEG" in advice(Bitmaps(root))
     assert "leave out effect_spread" in advice(Photos(root, lambda x: TRAINING(x.effect_spread(0))))
     assert "opened no image" in advice(data.TensorDataset(torch.zeros(4)))
     assert "num_workers" in advice(Photos(root))

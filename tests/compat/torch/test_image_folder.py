@@ -39,7 +39,7 @@ def root(tmp_path):
     for number in range(12):
         folder = tmp_path / "train" / "abc"[number % 3]
         folder.mkdir(parents=True, exist_ok=True)
-        kind = "png" if number == 7 else "jpeg"
+        kind = "bmp" if number == 7 else "jpeg"
         pixels = picture(40 + number, 60 - number, number, channels=1 if number == 2 else 3)
         (folder / f"{number}.{kind}").write_bytes(encode(pixels, kind))
     return tmp_path / "train"

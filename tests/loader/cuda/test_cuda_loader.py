@@ -76,7 +76,7 @@ def files(count=13):
         encode(picture(40 + 7 * (i % 3), 150 - 20 * (i % 4), i, 1 if i == 6 else 3), **kinds[i % 4])
         for i in range(count)
     ]
-    encoded[4] = encode(picture(33, 41, 4), "PNG")
+    encoded[4] = encode(picture(33, 41, 4), "BMP")
     encoded[9] = encode(picture(50, 35, 9), keep_rgb=True)
     return encoded
 

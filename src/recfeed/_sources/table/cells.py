@@ -68,9 +68,9 @@ def cells_in(
     starts: NDArray[np.int64],
     sizes: NDArray[np.int64],
     offset: int,
-    codec: Codec = Codec.PLAIN,
-    stored: int = 0,
-    unpacked: int = 0,
+    codec: Codec,
+    stored: int,
+    unpacked: int,
 ) -> Cells:
     """For the values that begin at `starts` of the page that is stored at `offset`."""
     cells = np.zeros(len(starts), CELL)
