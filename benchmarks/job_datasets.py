@@ -1,7 +1,7 @@
 """Users' own data sets under torch's DataLoader, and with only that import changed.
 
-Workers start anew for each epoch. The last four jobs cannot use deferred images, and must only be
-no slower than under torch.
+Workers start anew for each epoch. The last four jobs are those that gain least from deferred
+images, and must only be no slower than under torch.
 """
 
 import functools

@@ -46,14 +46,17 @@ def main():
     for ending in (".parquet", ".arrow"):
         with tempfile.TemporaryDirectory() as root:
             write(first := Path(root, "one" + ending))
-            command = [sys.executable, "-m", "recfeed", "index", first]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             for count in counts:
                 (folder := Path(root, str(count))).mkdir()
-                for number in range(count):
-                    for own in (ending, ".rows", ".rows.seek"):
-                        name = f"train-{number:05}-of-{count:05}{own}"
-                        os.link(first.with_suffix(own), folder / name)
+                shards = [folder / f"train-{n:05}-of-{count:05}{ending}" for n in range(count)]
+                for shard in shards:
+                    os.link(first, shard)
+                # Only now, since a link changes the file's status, and an index is of one status.
+                command = [sys.executable, "-m", "recfeed", "index", first]
+                subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+                for shard in shards:
+                    for own in (".rows", ".rows.seek"):
+                        os.link(first.with_suffix(own), shard.with_suffix(own))
                 print(ending[1:], end=", ", flush=True)
                 subprocess.run([sys.executable, "-c", MEASURE, folder], check=True)
 

@@ -45,7 +45,7 @@ _CLASSES_SHOWN = 8  # classes shown to a person
 _STATES = {
     ("idx", "none"): "none, so opening scans the whole .rec; `recfeed index --idx` writes one",
     ("idx", "stale"): "stale, so opening scans the whole .rec",
-    ("seek", "none"): "none; `recfeed index` speeds up a first epoch of JPEGs",
+    ("seek", "none"): "none; `recfeed index` speeds up a first epoch",
     ("seek", "unusable"): "stale or damaged, and not used; run `recfeed index`",
 }
 
