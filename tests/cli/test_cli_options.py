@@ -56,7 +56,7 @@ def test_a_flag_that_does_not_apply_is_refused(info, flag):
 
 def test_each_option_of_a_source_has_a_flag():
     sources = (rf.RecordIO, rf.ImageList, rf.ImageFolder, rf.TarShards, rf.VOC, rf.COCO, rf.YOLO)
-    sources += (rf.Table,)
+    sources += (rf.Table, rf.Paired)
     assert {name for source in sources for name in option_names(source)[1:]} == set(FLAGS)
 
 

@@ -259,7 +259,7 @@ def test_loose_images_that_outnumber_the_folders_are_not_lost():
 
 def test_images_and_their_masks_are_not_two_classes(form):
     put("d/images/1.jpg", "d/masks/1.jpg", "faces/mask/1.jpg", "faces/no_mask/2.jpg")
-    with pytest.raises(rf.FormatError, match=r"rf\.Images\(items, masks="):
+    with pytest.raises(rf.FormatError, match=r"rf\.Paired"):
         rf.open(form("d"))
     put("e/train/1.jpg", "e/train_masks/1.jpg")
     with pytest.raises(rf.FormatError, match="train_masks"):
