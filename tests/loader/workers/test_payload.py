@@ -3,8 +3,10 @@
 import importlib.util
 import json
 import os
+import re
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -371,15 +373,17 @@ def test_eight_workers_read_one_rec_for_twenty_epochs(rec, isolation):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_is_flat_over_fifty_epochs():
     class Varied(Numbers):
         def __getitem__(self, index):
             return np.full((np.random.randint(50, 400), 200), index, np.float32)
 
     def total_mb():
-        import psutil
-
-        return sum(p.memory_full_info().pss for p in [psutil.Process(), *workers()]) / 2**20
+        """Without the libraries, whose share changes as other programs start and end."""
+        pids = [os.getpid(), *(worker.pid for worker in workers())]
+        text = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
+        return sum(map(int, re.findall(r"Pss_(?:Anon|Shmem): +(\d+)", text))) / 1024
 
     with rf.Loader(Varied(64), batch_size=8, collate="pad", workers=2) as loader:
         sizes = []
@@ -387,7 +391,7 @@ def test_memory_is_flat_over_fifty_epochs():
             assert sum(len(batch.data) for batch in loader) == 64
             if epoch in (9, 49):
                 sizes.append(total_mb())
-    assert sizes[1] < sizes[0] + 25
+    assert 0 < sizes[1] < sizes[0] + 25
 
 
 def test_a_table_behind_a_relative_import_in_a_function(tmp_path):
