@@ -40,12 +40,14 @@ def index(
 ) -> CommandResult:
     """Write a .seek file beside each PATH: a .rec, a .lst, a tar, a table or a set in a folder.
 
-    The file holds a seek table for each JPEG and PNG, which a loader would otherwise build in its
-    first epoch and keep in memory, and a checksum of each sample, which shows later damage. Loaders
-    find it by themselves. The data is not changed. An earlier .seek file is replaced, unless its
-    checksums show damage. A tar also gets a .toc file, which lists its members so that it opens at
-    once, and a Parquet or Arrow file gets a .rows file, which says where its images are. Each split
-    of a set is indexed, unless --split names one.
+    The file holds a seek table for each JPEG and large PNG, which a loader would otherwise build in
+    its first epoch and keep in memory, and a checksum of each sample, which shows later damage.
+    Loaders find it by themselves. The data is not changed. An earlier .seek file is replaced,
+    unless its checksums show damage.
+
+    A tar also gets a .toc file, which lists its members so that it opens at once, and a Parquet or
+    Arrow file gets a .rows file, which says where its images are. Each split of a set is indexed,
+    unless --split names one.
 
     What `recfeed pack` has written needs no indexing. Samples that cannot be read are listed and
     get no entry, and the exit status is then 1.
@@ -106,9 +108,7 @@ def _open(path: str, options: dict[str, Any]) -> Sequence[StoredSource]:
 def _summary(file: dict[str, Any]) -> str:
     counts = [f"{file['tables']:,} with a seek table"]
     if file["checksum_only"]:
-        counts.append(
-            f"{file['checksum_only']:,} with only a checksum (neither baseline JPEG nor PNG)"
-        )
+        counts.append(f"{file['checksum_only']:,} with only a checksum")
     if file["bad"]:
         counts.append(f"{file['bad']:,} bad")
     return (
