@@ -82,8 +82,8 @@ io::Problem Image::split_record() {
   // The header's second id then holds the image's length, and this mark.
   if (std::memcmp(record.data + 20, "RFF1", 4) == 0) {
     const std::size_t length = std::min<std::size_t>(load_le32(record.data + 16), encoded_.size);
-    const std::uint8_t *const first = encoded_.data + length, *const end =
-                                                                  record.data + record.size;
+    const std::uint8_t* const first = encoded_.data + length;
+    const std::uint8_t* const end = record.data + record.size;
     const std::uint8_t* const zero = std::find(first, end, 0);
     fields_ = {first, static_cast<std::size_t>(zero - first)};
     if (zero != end) target_file_ = {zero + 1, static_cast<std::size_t>(end - zero - 1)};

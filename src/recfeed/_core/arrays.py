@@ -63,7 +63,12 @@ def stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.promote_types(dtype, np.uint8)
 
 
-def as_values(value: Any) -> NDArray[Any] | None:
+def as_pixels(value: Any, is_stored: bool) -> NDArray[Any] | None:
+    """`value` as an image of levels or, for `mode="stored"`, of stored values, if it is one."""
+    return _as_values(value) if is_stored else as_image(value)
+
+
+def _as_values(value: Any) -> NDArray[Any] | None:
     """`value` as height x width x bands of a `stored_dtype`, if it is an image of any depth."""
     if getattr(value, "mode", None) == "P":
         value = value.convert("RGB")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import _native
-from recfeed._core.arrays import as_image, as_values, described
+from recfeed._core.arrays import as_pixels, described
 from recfeed._core.errors import SampleFault
 from recfeed._core.plain_arrays import PlainArray
 from recfeed._core.status import fault_of, require_ok
@@ -80,7 +80,7 @@ class Plan(_native.Plan):
         """The partner after the steps so far, as `new_image` makes it."""
         if self.obstacle and self.has_moved:
             raise self.obstacle
-        plan = self.partner() or self._start_of_partner()
+        plan = self.partner() or empty_plan(self._target.shape, self.is_stored)
         image, output = new_image(plan, layout)
         require_ok(draw_into(output, 0, 0, self._target, plan))
         return image
@@ -91,7 +91,7 @@ class Plan(_native.Plan):
         return np.frombuffer(corners, np.float64).reshape(-1, 4), np.frombuffer(rows, np.int64)
 
     def _carry_partner(self, target: Any, follows: bool) -> None:
-        if (pixels := (as_values if self.is_stored else as_image)(target)) is None:
+        if (pixels := as_pixels(target, self.is_stored)) is None:
             kind = "an array of height x width x bands" if self.is_stored else "a uint8 image"
             raise UsageFault(
                 "steps",
@@ -105,13 +105,9 @@ class Plan(_native.Plan):
         if reason := scale_mismatch(pixels.shape[:2], (self.height, self.width)):
             self.obstacle = SampleFault("label", f"its target cannot follow: {reason}")
         else:
-            self.pair_with(self._start_of_partner(), len(pixels) // self.height)
-
-    def _start_of_partner(self) -> _native.Plan:
-        plan = _native.Plan(*self._target.shape)
-        if self.is_stored:
-            plan.keep_stored()
-        return plan
+            self.pair_with(
+                empty_plan(self._target.shape, self.is_stored), len(pixels) // self.height
+            )
 
     def _moved(self, mask: Mask) -> Mask:
         values, fill = mask._as_bytes()
@@ -143,6 +139,14 @@ class Plan(_native.Plan):
             is_inside = ((xy >= 0) & (xy <= sides)).all(axis=2)
             moved[~(is_inside & is_seen) | (points[..., 2] == 0)] = 0
         return moved
+
+
+def empty_plan(shape: Sequence[int], is_stored: bool) -> Plan:
+    """For an image of that height, width and channels, of levels or of stored values."""
+    plan = Plan(*shape)
+    if is_stored:
+        plan.keep_stored()
+    return plan
 
 
 def scale_mismatch(partner: Sequence[int], image: Sequence[int]) -> str | None:

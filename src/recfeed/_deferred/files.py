@@ -83,10 +83,7 @@ class DeferredPng(_DeferredFile, PngImageFile):
 
     def _is_as_opened(self) -> bool:
         tiles = [(tile[0], tile[1], tile[3]) for tile in self.tile]
-        is_plain = self.mode in ("L", "RGB") and not self.info.keys() & {
-            "transparency",
-            "interlace",
-        }
+        is_plain = self.mode in ("L", "RGB") and {"transparency", "interlace"}.isdisjoint(self.info)
         if is_plain and tiles == [("zip", (0, 0, *self.size), self.mode)]:
             return True
         count_left_to_pillow("PNG that is not plain grey or RGB")

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from recfeed._core import randomness
-from recfeed._core.arrays import Pixels, as_image, as_values, described
+from recfeed._core.arrays import Pixels, as_pixels, described
 from recfeed._core.errors import SampleFault
 from recfeed._core.plain_arrays import PlainArray
-from recfeed._core.plan import Layout, Plan, draw_into, new_image
+from recfeed._core.plan import Layout, Plan, draw_into, empty_plan, new_image
 from recfeed._core.status import require_ok
 from recfeed._core.targets import SpatialTargets
 from recfeed._core.user_code import UsageFault
@@ -121,7 +121,7 @@ class EagerPlan(Plan):
         if result is None:
             raise UsageFault("steps", f"{what} returned None. It must return the image")
         is_stored = self.is_stored
-        self.pixels = None if is_final else (as_values if is_stored else as_image)(result)
+        self.pixels = None if is_final else as_pixels(result, is_stored)
         # A flat array is a grey image only if a step follows.
         is_flat = getattr(result, "ndim", 3) == 2
         self._unusual = (result, what) if self.pixels is None or is_flat else None
@@ -179,6 +179,10 @@ class PythonPlanner:
         source = self.source
         is_source = isinstance(source, Source) and TARGET in self.columns
         return is_source and source._field_kinds().get(source._target_field) == "partner"
+
+    @functools.cached_property
+    def _layout(self) -> Layout:
+        return Layout(self.output.storage, self.output.native_dtype, self.output.interleaved)
 
     def batch_info(self, request: BatchRequest) -> tuple[int, int, int]:
         """For `Plan.set_batch`. In a step all ranks have the same key, and so draw one size."""
@@ -251,11 +255,8 @@ class PythonPlanner:
             for view, plan in self._plan(partial, row, sample, start, decode):
                 if partial.pictures:
                     require_ok(pending.draw(partial.pictures.native, view, row, plan))
-        elif (pixels := (as_values if is_stored else as_image)(image)) is not None:
-            start = Plan(*pixels.shape)
-            if is_stored:
-                start.keep_stored()
-            self._plan(partial, row, sample, start, pixels)
+        elif (pixels := as_pixels(image, is_stored)) is not None:
+            self._plan(partial, row, sample, empty_plan(pixels.shape, is_stored), pixels)
         else:
             raise SampleFault(
                 "read",
@@ -363,8 +364,7 @@ class PythonPlanner:
                     undrawn.append((view, plan))
                 elif pictures:
                     require_ok(draw_into(pictures.native, view, row, plan.pixels, plan))
-            layout = Layout(self.output.storage, self.output.native_dtype, self.output.interleaved)
-            targets.append(plan.drawn_partner(layout) if self.pairs else plan.target)
+            targets.append(plan.drawn_partner(self._layout) if self.pairs else plan.target)
         if TARGET in sample and (given is not NoTarget or targets[0] is not None):
             sample[TARGET] = self._of_views(given, targets)
         if self.places:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from recfeed._core import _native, outside_faults, validate
 from recfeed._core._native import IssueKind, Rule, SeekEntry, Status
 from recfeed._core.errors import ConfigError, FormatError, SampleFault, printable
-from recfeed._core.plan import Plan, new_image
+from recfeed._core.plan import Plan, empty_plan, new_image
 from recfeed._core.status import fault_of, require_ok
 from recfeed._core.threads import result_of
 from recfeed._io.byte_range import ByteRange
@@ -267,13 +267,12 @@ class Chunk:
         """A plan that gives the image as the source shows it. Nothing is decoded yet."""
         height, width, orientation = self.header(slot)
         self.decoding.require_size(height, width)
+        channels = CHANNELS[self.decoding.mode]
         if self.decoding.is_stored:
             stored = self.stored_format(slot)
             stored.require_size(height, width, self.decoding.max_pixels)
-            plan = Plan(height, width, stored.bands)
-            plan.keep_stored()
-        else:
-            plan = Plan(height, width, CHANNELS[self.decoding.mode])
+            channels = stored.bands
+        plan = empty_plan((height, width, channels), self.decoding.is_stored)
         if self.decoding.draft and (
             self.probes[slot].format == "JPEG" or can_draft(self.encoded(slot))
         ):
@@ -319,9 +318,10 @@ class Chunk:
 
     def whole(self, slot: int) -> NDArray[Any]:
         """The picture as the source shows it. Stored values have their own dtype."""
-        image = self.pixels(slot, self.plan(slot))
-        dtype = self.stored_format(slot).dtype if self.decoding.is_stored else image.dtype
-        return image.astype(dtype, copy=False)
+        plan = self.plan(slot)
+        # Asked first, since decoding lets go of the opened file.
+        dtype = self.stored_format(slot).dtype if plan.is_stored else np.dtype(np.uint8)
+        return self.pixels(slot, plan).astype(dtype, copy=False)
 
     def verify(self, slot: int) -> str:
         """Decode with Pillow only to find damage, and return the name of the format."""

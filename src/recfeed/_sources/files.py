@@ -94,6 +94,19 @@ class Files(Column):
         return _native.Column(len(self), self._table())
 
 
+class TargetFiles(Files):
+    """Files that are their samples' targets, so that a fault in one is a fault of the label."""
+
+    _noun: str  # for such a file, in a message
+
+    def fault(self, row: int, status: Status, *figures: int) -> SampleFault:
+        return self._fault(row, super().fault(row, status, *figures).reason)
+
+    def _fault(self, row: int, reason: str) -> SampleFault:
+        path = self._paths.shown(row)
+        return SampleFault("label", f"its {self._noun}{f' {path}' if path else ''}: {reason}")
+
+
 class FileSource(StoredSource):
     _encoded: Strings | None = None  # the images that are in memory
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -20,7 +19,7 @@ from recfeed._sources.classes import composed, look_like_captions, numbering
 from recfeed._sources.columns import Column, Numbers
 from recfeed._sources.files import Paths
 from recfeed._sources.folders import IMAGE_SUFFIXES, files_under, having
-from recfeed._sources.masks import Masks
+from recfeed._sources.masks import Masks, check_mask_fill
 from recfeed._sources.object_table import ObjectTable
 from recfeed._sources.objects import CROWD, DIFFICULT, Objects
 from recfeed._sources.recordio.labels import Labels
@@ -86,8 +85,7 @@ class Images(CaptionedFiles):
         has_masks = masks is not None or any(isinstance(value, Mask) for value in values)
         if mask_fill is not None and not has_masks:
             raise ConfigError("mask_fill is for masks, and there are none. Give masks too.")
-        if not isinstance(mask_fill, numbers.Real | None):
-            raise ConfigError(f"mask_fill={mask_fill!r} must be a number.")
+        check_mask_fill(mask_fill)
         if has_masks:
             name, given = (
                 ("targets", values) if masks is None else ("masks", _listed("masks", masks))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import numbers
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -11,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import _native
-from recfeed._core._native import IssueKind, Status
+from recfeed._core._native import IssueKind
 from recfeed._core.errors import ConfigError, SampleFault
 from recfeed._core.targets import Mask
 from recfeed._sources import pillow
 from recfeed._sources.chunk import Chunk, Decoding
 from recfeed._sources.columns import CoreIssue, Schema
-from recfeed._sources.files import Files, Paths
+from recfeed._sources.files import Files, Paths, TargetFiles
 from recfeed._sources.issues import Issue
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.rotation import rotation_issue
@@ -30,13 +31,14 @@ _TELLING_MASKS, _SEARCHED_MASKS = 8, 64
 _RINGING = 16  # how far from 0 and 255 a JPEG or a soft edge leaves most values
 
 
-class Masks(Files):
+class Masks(TargetFiles):
     """Without a `fill`, each `Mask` among the arrays keeps its own, and the rest share one.
 
     `remap` maps the values in files to classes, and every other value to the fill.
     """
 
     kind = "mask"
+    _noun = "mask"
 
     def __init__(
         self,
@@ -84,9 +86,6 @@ class Masks(Files):
         except ConfigError:
             raise self._fault(row, f"its type cannot hold mask_fill={self._fill}") from None
 
-    def fault(self, row: int, status: Status, *figures: int) -> SampleFault:
-        return self._fault(row, super().fault(row, status, *figures).reason)
-
     def describe(self, row: int, found: CoreIssue) -> SampleFault | Sequence[Issue]:
         if found.kind is not IssueKind.mask_size:
             return [rotation_issue(found, self._paths.shown(row))]
@@ -100,10 +99,10 @@ class Masks(Files):
     def _mask_of(self, stored: NDArray[Any]) -> Mask:
         if self._remap is None:
             return Mask(stored, self._fill)
-        keys = sorted(self._remap)
-        classes = np.array([*map(self._remap.get, keys), self._fill], np.int64)
         if stored.dtype == np.uint8 and self._byte_values is not None:
             return Mask(self._byte_values.array[0][stored], self._fill)
+        keys = sorted(self._remap)
+        classes = np.array([*map(self._remap.get, keys), self._fill], np.int64)
         at = np.searchsorted(keys, stored).clip(max=len(keys) - 1)
         return Mask(_as_narrow(classes)[np.where(np.take(keys, at) == stored, at, -1)], self._fill)
 
@@ -140,16 +139,17 @@ class Masks(Files):
                     with contextlib.suppress(SampleFault):  # which its sample reports
                         yield self._decoded(chunk.encoded(slot))[0]
 
-    def _fault(self, row: int, reason: str) -> SampleFault:
-        path = self._paths.shown(row)
-        return SampleFault("label", f"its mask{f' {path}' if path else ''}: {reason}")
-
     def _to_native(self) -> _native.Column:
         arrays = {row: mask._as_bytes() for row, mask in self._arrays.items()}
         values, table = self._byte_values, b""
         if values is not None:
             table = values.array.tobytes() + values._as_bytes()[1]
         return _native.mask_column(self._table(), arrays, table)
+
+
+def check_mask_fill(fill: Any) -> None:
+    if not isinstance(fill, numbers.Real | None):
+        raise ConfigError(f"mask_fill={fill!r} must be a number.")
 
 
 def _array_of(mask: Any) -> Any:

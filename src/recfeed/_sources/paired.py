@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,7 +15,7 @@ from recfeed._sources.chunk import DEFAULT_MAX_PIXELS
 from recfeed._sources.columns import Column
 from recfeed._sources.files import FileSource, Paths
 from recfeed._sources.folders import IMAGE_SUFFIXES, files_under, having, stem
-from recfeed._sources.masks import Masks
+from recfeed._sources.masks import Masks, check_mask_fill
 from recfeed._sources.partners import Partners
 from recfeed._sources.recordio.labels import Labels
 from recfeed._sources.strings import Strings
@@ -74,8 +73,7 @@ class Paired(FileSource):
         name = "targets" if masks is None else "masks"
         if masks is None:
             _refuse_with_targets(remap=remap, mask_fill=mask_fill, draft=draft or None)
-        if not isinstance(mask_fill, numbers.Real | None):
-            raise ConfigError(f"mask_fill={mask_fill!r} must be a number.")
+        check_mask_fill(mask_fill)
         if remap is not None:
             remap = _checked_remap(remap, mask_fill)
 

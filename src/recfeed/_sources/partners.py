@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import _native
-from recfeed._core._native import Status
 from recfeed._core.errors import SampleFault
 from recfeed._core.plan import Plan, scale_mismatch
 from recfeed._io.byte_range import in_memory
 from recfeed._sources.chunk import Chunk, Decoding
-from recfeed._sources.files import Files, Paths
+from recfeed._sources.files import Paths, TargetFiles
 from recfeed._sources.strings import Strings
 
 _SHAPE = struct.Struct("3q")  # before each partner that the engine has drawn
@@ -33,8 +32,9 @@ def drawn_partners(values: _native.Values, storage: np.dtype[Any]) -> list[NDArr
     return images
 
 
-class Partners(Files):
+class Partners(TargetFiles):
     kind = "partner"
+    _noun = "target"
 
     def __init__(
         self, paths: Paths, encoded: Strings | None, decoding: Decoding, seek: Any = None
@@ -56,13 +56,6 @@ class Partners(Files):
             return chunk.whole(0)
         except SampleFault as fault:
             raise self._fault(row, fault.reason) from fault.__cause__
-
-    def fault(self, row: int, status: Status, *figures: int) -> SampleFault:
-        return self._fault(row, super().fault(row, status, *figures).reason)
-
-    def _fault(self, row: int, reason: str) -> SampleFault:
-        path = self._paths.shown(row)
-        return SampleFault("label", f"its target{f' {path}' if path else ''}: {reason}")
 
     def _to_native(self) -> _native.Column:
         return _native.partner_column(self._table())

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from recfeed._core import user_code
 from recfeed._core._native import SeekEntry
-from recfeed._core.arrays import as_image, as_values, described
+from recfeed._core.arrays import as_pixels, described
 from recfeed._core.errors import SampleFault
 from recfeed._core.plan import Plan, is_numeric
 from recfeed._core.targets import SpatialTargets
@@ -120,7 +120,7 @@ class _RangeChecker:
             item = user_code.call("read", what, None, source.__getitem__, index)
             is_pair = isinstance(item, (tuple, list)) and len(item) == 2
             image, target = item if is_pair else (item, None)
-            if (pixels := (as_values if source._decoding.is_stored else as_image)(image)) is None:
+            if (pixels := as_pixels(image, source._decoding.is_stored)) is None:
                 raise SampleFault("read", f"{what} gave {described(image)}, not a uint8 image")
             if fault := _target_fault(target, *pixels.shape[:2]):
                 raise fault
