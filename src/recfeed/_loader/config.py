@@ -23,9 +23,9 @@ from recfeed._loader.order import Order
 from recfeed._loader.output import OutputSpec
 from recfeed._loader.pictures import Host
 from recfeed._loader.pipeline import Mixing, Pipeline
+from recfeed._samplers.buckets import AspectBuckets
 from recfeed._sources.base import Source
 from recfeed._sources.chunk import CHANNELS
-from recfeed.samplers import AspectBuckets
 from recfeed.transforms._user import is_library_transform
 
 

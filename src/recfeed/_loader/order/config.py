@@ -11,7 +11,7 @@ from recfeed._core import randomness, ranks, validate
 from recfeed._core.errors import ConfigError, warn
 from recfeed._loader.order.order import Anchor, Order
 from recfeed._loader.order.user_sampler import UserSamplerOrder, layers_of, replicas_of
-from recfeed.samplers import _Sampler
+from recfeed._samplers.base import Sampler
 
 LAST_BATCH = ("keep", "discard", "rollover", "pad")
 
@@ -21,7 +21,7 @@ def make_order(
 ) -> Order:
     if batch_size is not None or sampler is None:
         batch_size = validate.integer("batch_size", batch_size, 1, 2**24)
-    kind = Order if sampler is None or isinstance(sampler, _Sampler) else UserSamplerOrder
+    kind = Order if sampler is None or isinstance(sampler, Sampler) else UserSamplerOrder
     order = kind(
         length,
         batch_size,
@@ -104,7 +104,7 @@ def _check_dividing(sampler: Any, world: int, is_final: bool) -> None:
 
 
 def _check_length(sampler: Any, length: int) -> None:
-    if isinstance(sampler, _Sampler) and sampler._source_length != length:
+    if isinstance(sampler, Sampler) and sampler._source_length != length:
         raise ConfigError(
             f"sampler was made for {sampler._source_length} samples, but the source has "
             f"{length}. Make it from this source."
@@ -113,7 +113,7 @@ def _check_length(sampler: Any, length: int) -> None:
 
 def _check_sampler(order: Order) -> None:
     sampler, name = order.sampler, type(order.sampler).__name__
-    if isinstance(sampler, _Sampler):
+    if isinstance(sampler, Sampler):
         makes_batches: bool | None = sampler._makes_batches
         _check_length(sampler, order.length)
     elif isinstance(sampler, (str, bytes)) or not isinstance(sampler, Iterable):

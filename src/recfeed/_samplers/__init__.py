@@ -1,0 +1,1 @@
+"""The parts of `recfeed.samplers`: the base class, and the samplers that group by size."""
