@@ -31,7 +31,7 @@ static std::uint64_t number() {
 int main() {
   for (bool backwards = false;; backwards = !backwards) {
     std::vector<Byte> upload(number()), scratch(number(), backwards ? 0xA5 : 0x3C);
-    const std::uint64_t addresses_at = number(), verdicts_at = number(), verdicts = number();
+    const std::uint64_t addresses_at = number(), flags_at = number(), flags = number();
     receive(upload.data(), upload.size());
     std::vector<std::vector<Byte>> arrays(number());
     for (std::size_t i = 0; i < arrays.size(); i++) {
@@ -44,7 +44,7 @@ int main() {
       receive(fields, sizeof fields);
       launch(fields[0], fields[1], upload.data(), scratch.data(), fields[3], fields[4], backwards);
     }
-    std::fwrite(&upload[verdicts_at], 1, verdicts, stdout);
+    std::fwrite(&upload[flags_at], 1, flags, stdout);
     for (const auto& array : arrays) std::fwrite(array.data(), 1, array.size(), stdout);
     std::fflush(stdout);
   }

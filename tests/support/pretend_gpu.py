@@ -356,20 +356,20 @@ class Sanitized:
         self._process = None
 
     def run(self, sealed, dtype):
-        """The verdicts and the arrays' bytes."""
+        """The damage flags and the arrays' bytes."""
         if self._process is None or self._process.poll() is not None:
             self._process = subprocess.Popen(self._command, stdin=-1, stdout=-1)
         width = {"uint8": 1, "float32": 4}.get(dtype, 2)
         sizes = [math.prod(shape) * width for shape in sealed.shapes]
         pictures = sealed.views * sealed.rows
-        head = [len(sealed.memory), sealed.scratch_bytes, sealed.addresses_at, sealed.verdicts_at]
+        head = [len(sealed.memory), sealed.scratch_bytes, sealed.addresses_at, sealed.flags_at]
         tail = [len(sizes), *sizes, len(sealed.launches), *itertools.chain(*sealed.launches)]
         for part in (np.array([*head, pictures]), sealed.memory, np.array(tail)):
             self._process.stdin.write(part.tobytes())
         self._process.stdin.flush()
-        verdicts, *arrays = (self._process.stdout.read(size) for size in [pictures, *sizes])
+        flags, *arrays = (self._process.stdout.read(size) for size in [pictures, *sizes])
         assert [*map(len, arrays)] == sizes, "the kernels were stopped: see stderr"
-        return verdicts, arrays
+        return flags, arrays
 
     def close(self):
         if self._process:

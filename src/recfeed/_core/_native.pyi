@@ -431,7 +431,7 @@ class DeviceOutput(Output):
         self, memory: NDArray[np.uint8]
     ) -> tuple[list[tuple[int, int, int, int, int]], int, int, int]:
         """The launches (kernel, blocks, threads, where the stages are, their count), the bytes of
-        scratch memory, and where the arrays' addresses and the verdicts are."""
+        scratch memory, and where the arrays' addresses and the damage flags are."""
 
 def kernel_sources() -> dict[str, str]:
     """The headers that NVRTC needs, by name."""

@@ -73,6 +73,11 @@ def as_pixels(value: Any, is_stored: bool) -> NDArray[Any] | None:
     return _as_values(value) if is_stored else as_image(value)
 
 
+def pixels_wanted(is_stored: bool) -> str:
+    """What `as_pixels` accepts, for a message."""
+    return f"{'a NumPy' if is_stored else 'a uint8'} array of height x width x channels"
+
+
 def _as_values(value: Any) -> NDArray[Any] | None:
     """`value` as height x width x bands of a `stored_dtype`, if it is an image of any depth."""
     if getattr(value, "mode", None) == "P":

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core import _native, instances, tv_tensors
-from recfeed._core.arrays import as_pixels, described
+from recfeed._core.arrays import as_pixels, described, pixels_wanted
 from recfeed._core.errors import SampleFault
 from recfeed._core.instances import PLAIN, InstanceLayout, UndrawnObjects
 from recfeed._core.plain_arrays import PlainArray
@@ -171,11 +171,11 @@ class Plan(_native.Plan):
 
     def _carry_partner(self, target: Any, follows: bool) -> None:
         if (pixels := as_pixels(target, self.is_stored)) is None:
-            kind = "an array of height x width x bands" if self.is_stored else "a uint8 image"
             raise UsageFault(
                 "steps",
                 f"a step has made its target {described(target)}, but the target of a pair must "
-                f"stay {kind}. The loader's dtype and T.Both(T.Normalize(...)) make floats",
+                f"stay {pixels_wanted(self.is_stored)}. The loader's dtype and "
+                "T.Both(T.Normalize(...)) make floats",
             )
         self._target = pixels
         self.track(None)

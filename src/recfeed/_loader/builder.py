@@ -233,7 +233,7 @@ class BatchBuilder:
             raise RecfeedError(message) from fault.__cause__
 
     def batch_key(self, request: BatchRequest) -> int:
-        return randomness.key(self.seed, Purpose.BATCH, *request.place(0))
+        return randomness.key(self.seed, Purpose.BATCH, *request.position_of(0))
 
     def _fail(self, partial: PartialBatch, row: int, fault: SampleFault) -> None:
         self._report(partial, row, partial.indices[row], fault)
@@ -260,7 +260,7 @@ class BatchBuilder:
     def _read_seed(self, partial: PartialBatch, row: int, attempt: int) -> int | None:
         """Call before the user's code reads a row. Returns the seed for that code."""
         partial.context.enter(row, attempt)
-        return randomness.key(self.seed, Purpose.READ, *partial.request.place(row))
+        return randomness.key(self.seed, Purpose.READ, *partial.request.position_of(row))
 
     def _item(self, partial: PartialBatch, row: int, attempt: int) -> Any:
         """`source[index]`, by the user's own code."""
@@ -276,7 +276,7 @@ class BatchBuilder:
         return f"{type(self.source).__name__}.__getitem__"
 
     def _substitutes(self, request: BatchRequest, row: int) -> Iterator[Any]:
-        key = randomness.key(self.seed, Purpose.SUBSTITUTE, *request.place(row))
+        key = randomness.key(self.seed, Purpose.SUBSTITUTE, *request.position_of(row))
         indices = request.indices.tolist()
         candidates = indices if self.is_sampled else range(len(self.source))
         return itertools.chain(substitutes(key, candidates, indices[row]), request.spares)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from recfeed._core import _native, randomness
-from recfeed._core.arrays import Pixels, as_pixels, described
+from recfeed._core.arrays import Pixels, as_pixels, described, pixels_wanted
 from recfeed._core.errors import SampleFault
 from recfeed._core.plain_arrays import PlainArray
 from recfeed._core.plan import Plan, draw_into, new_image
@@ -131,11 +131,10 @@ class EagerPlan(Plan):
     def require_image(self) -> None:
         """Call before each step."""
         if self._unusual is not None and self.pixels is None:
-            kind = "a NumPy array of" if self.is_stored else "uint8"
             raise UsageFault(
                 "steps",
                 f"{self._unusual[1]} returned {described(self._unusual[0])}, but another step "
-                f"follows, so it must return {kind} height x width x channels",
+                f"follows, so it must return {pixels_wanted(self.is_stored)}",
             )
         self._unusual = None
 

@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from recfeed._loader.cursor import Cursor, Place
+from recfeed._loader.cursor import Cursor
 from recfeed._loader.error_policy import ErrorPolicy
+from recfeed._loader.order import EpochPosition
 from recfeed._loader.partial_batch import BatchResult
 from recfeed._loader.producer import Producer
 
@@ -23,13 +24,13 @@ class Host(Protocol):
     _producer: Producer
     _last_indices: Any
 
-    def _begin(self, iterator: EpochIterator) -> tuple[Place, Pass | None]: ...
+    def _begin(self, iterator: EpochIterator) -> tuple[EpochPosition, Pass | None]: ...
 
 
 class _Step(NamedTuple):
-    """The place after a step, and its batch or its error. With neither, the step is passed over."""
+    """The position after a step, and its batch or its error. With neither, it is passed over."""
 
-    place: Place
+    at: EpochPosition
     batch: Any = None
     indices: Any = None
     error: Exception | None = None
@@ -45,12 +46,12 @@ class EpochIterator(Iterator[Any]):
     prefetcher to `_ready`, and from there to the caller, by runs of statements that have neither.
 
     Attributes:
-        place: of the next batch.
+        at: the position of the next batch.
         choices: the cursor's, when this was made.
     """
 
     def __init__(self, loader: Host) -> None:
-        self.place, self.choices = loader._cursor.place, loader._cursor.choices
+        self.at, self.choices = loader._cursor.at, loader._cursor.choices
         self.made_ns = time.perf_counter_ns()
         self._loader: Host | None = loader
         self._has_begun = False
@@ -63,16 +64,16 @@ class EpochIterator(Iterator[Any]):
             if self._ready is None:
                 self._prepare(loader)
                 continue
-            place, batch, indices, error = self._ready
+            at, batch, indices, error = self._ready
             cursor = loader._cursor
             # An iterator that a later one has overtaken does not move the loader back.
-            if cursor.place == self.place:
-                cursor.place, cursor.is_resuming, cursor.is_chosen = place, False, False
-            if place[0] != self.place[0]:
+            if cursor.at == self.at:
+                cursor.at, cursor.is_resuming, cursor.is_chosen = at, False, False
+            if at.epoch != self.at.epoch:
                 self._loader = None
             elif self._pass is not None:
                 self._pass.taken += 1
-            self.place, self._ready = place, None
+            self.at, self._ready = at, None
             if indices is not None:
                 loader._last_indices = indices
                 return batch
@@ -91,7 +92,7 @@ class EpochIterator(Iterator[Any]):
         loader = self._loader
         assert loader is not None
         while True:
-            prefetcher = loader._producer.prefetcher_of(self, self.place)
+            prefetcher = loader._producer.prefetcher_of(self, self.at)
             if not prefetcher.pending:
                 prefetcher.fill(1)
             head = prefetcher.pending[0]
@@ -102,48 +103,48 @@ class EpochIterator(Iterator[Any]):
             self._prepare(loader)
             if (step := self._ready) is None or step.error is not None:
                 return False
-            if loader._cursor.place == self.place:
-                loader._cursor.place = step.place
+            if loader._cursor.at == self.at:
+                loader._cursor.at = step.at
             if self._pass is not None:
                 self._pass.taken += 1
-            self.place, self._ready = step.place, None
+            self.at, self._ready = step.at, None
 
     def _prepare(self, loader: Host) -> None:
         """Set `_ready`. After an interrupt it is called again."""
         began = time.perf_counter()
         if not self._has_begun:
-            (self.place, self._pass), self._has_begun = loader._begin(self), True
+            (self.at, self._pass), self._has_begun = loader._begin(self), True
         if self._pass is not None and self._pass.taken == self._pass.due:
             self._pass.report()
-        prefetcher = loader._producer.prefetcher_of(self, self.place)
+        prefetcher = loader._producer.prefetcher_of(self, self.at)
         try:
             result = prefetcher.peek()
         except Exception:
             if not prefetcher.is_open:  # it still holds memory
-                loader._producer.prefetchers.close()
+                loader._producer.workers.close()
             raise
         loader._policy.counts["waited_s"] += time.perf_counter() - began
         if result is not None:
             step = self._step_of(loader, result)
         else:
-            step = _Step((self.place[0] + 1, 0))
+            step = _Step(self.at.next_epoch())
             if self._pass is not None:
                 self._pass.end()
-        prefetcher.place = step.place if result is not None or prefetcher.goes_on else None
+        prefetcher.at = step.at if result is not None or prefetcher.goes_on else None
         if prefetcher.pending:
             del prefetcher.pending[0]
         self._ready, self._applied = step, None
         del step
 
     def _step_of(self, loader: Host, result: BatchResult) -> _Step:
-        place = self.place[0], result.request.end
+        at = EpochPosition(self.at.epoch, result.request.end)
         try:
             if self._applied is not result:
                 advice = None if result.has_data else loader._producer.advice_for_ranks()
                 loader._policy.apply(result, advice)
                 self._applied = result
             if not result.has_data:
-                return _Step(place)
-            return _Step(place, loader._producer.present(result), result.indices.copy())
+                return _Step(at)
+            return _Step(at, loader._producer.present(result), result.indices.copy())
         except Exception as error:
-            return _Step(place, error=error)
+            return _Step(at, error=error)

@@ -14,10 +14,18 @@ from recfeed._core.errors import ConfigError, SampleError, warn
 from recfeed._loader import report
 from recfeed._loader.batch import register_with_frameworks
 from recfeed._loader.config import length_of
-from recfeed._loader.cursor import Cursor, Place
+from recfeed._loader.cursor import Cursor
 from recfeed._loader.epoch import EpochIterator
 from recfeed._loader.error_policy import ErrorPolicy
-from recfeed._loader.order import Anchor, make_order, resize, saved_state, shard_for, store
+from recfeed._loader.order import (
+    Anchor,
+    EpochPosition,
+    make_order,
+    resize,
+    saved_state,
+    shard_for,
+    store,
+)
 from recfeed._loader.order.fingerprint import fingerprint
 from recfeed._loader.producer import Producer
 from recfeed._loader.seek_tables import DEFAULT_CAP_MB, SeekTables
@@ -28,7 +36,7 @@ from recfeed._loader.workers.config import DEFAULT_TIMEOUT_S
 if TYPE_CHECKING:
     from recfeed._loader.builder import BatchBuilder
     from recfeed._loader.order.agreement import Pass
-    from recfeed._loader.prefetchers import Prefetchers
+    from recfeed._loader.running_workers import RunningWorkers
 
 _loaders: weakref.WeakSet[Loader] = weakref.WeakSet()
 
@@ -178,12 +186,12 @@ class Loader(validate.Checked):
         return self._producer.builder
 
     @property
-    def _workers(self) -> Prefetchers:
-        return self._producer.prefetchers
+    def _workers(self) -> RunningWorkers:
+        return self._producer.workers
 
     @property
     def _position(self) -> int:
-        return self._cursor.place[1]
+        return self._cursor.at.position
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch that the next `iter()` gives. A resumed place within it is kept.
@@ -195,7 +203,7 @@ class Loader(validate.Checked):
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered, as plain JSON."""
-        return saved_state.save(self._order, *self._cursor.place, self._agreed_by)
+        return saved_state.save(self._order, *self._cursor.at, self._agreed_by)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next `iter()` go on from a saved place.
@@ -227,14 +235,14 @@ class Loader(validate.Checked):
         """
         validate.refuse_unknown("Loader.replace", options, self._given)
         other = Loader(**{**self._given, **options})
-        other._cursor.place, other._cursor.is_chosen = self._cursor.place, self._cursor.is_chosen
+        other._cursor.at, other._cursor.is_chosen = self._cursor.at, self._cursor.is_chosen
         if not {"seed", "shard"} & set(options):
             other._take_seed(self._order.seed)
             other._agreed_by = self._agreed_by
         if self._cursor.is_resuming:  # which is refused, as ever, if the order has changed
             other.load_state_dict(self.state_dict())
         elif other.sampler is self.sampler and other._order.length == self._order.length:
-            other._order.go_on_from(self._order, *self._cursor.place)
+            other._order.go_on_from(self._order, *self._cursor.at)
         if other.sampler is self.sampler:
             other._order.carried = dict(self._order.carried)
         self.close()
@@ -256,7 +264,7 @@ class Loader(validate.Checked):
         return True  # a sampler may have no length
 
     def __iter__(self) -> Iterator[Any]:
-        place = self._cursor.start()
+        at = self._cursor.start()
         self._follow_ranks(is_final=True)
         self._follow_changes()
         self._order.require_divisible()
@@ -265,7 +273,7 @@ class Loader(validate.Checked):
         self._newest_ns = iterator.made_ns
         # Workers that started before rank 0's seed is known might have to start again.
         if self._agreed_by or not (self._order.shard.rank and self._asks_for_rank):
-            self._producer.start_at(place)
+            self._producer.start_at(at)
         return iterator
 
     def stats(self) -> dict[str, float]:
@@ -320,13 +328,13 @@ class Loader(validate.Checked):
         self._follow_ranks(is_final=True)
         if not (self._order.looks_ahead or self._order.is_counted):
             return None
-        return sum(1 for _ in self._order.step_ends(*self._cursor.place))
+        return sum(1 for _ in self._order.step_ends(*self._cursor.at))
 
     def _next_state(self) -> dict[str, Any]:
         """As `state_dict`, but after an epoch's last batch it names the start of the next."""
         is_over = self._position and self._steps_left() == 0
-        place = (self.epoch + 1, 0) if is_over else self._cursor.place
-        return saved_state.save(self._order, *place, self._agreed_by)
+        at = self._cursor.at.next_epoch() if is_over else self._cursor.at
+        return saved_state.save(self._order, *at, self._agreed_by)
 
     def _take_seed(self, seed: int) -> None:
         if seed != self._order.seed:
@@ -358,7 +366,7 @@ class Loader(validate.Checked):
         order = self._order
         shard = shard_for(order, self._shard, self._builder.on_error, is_final=is_final)
         if shard != order.shard:
-            order.anchor = Anchor(*self._cursor.place, order.rolled_into(self.epoch))
+            order.anchor = Anchor(*self._cursor.at, order.rolled_into(self.epoch))
             order.shard = shard
             self._producer.configure_workers()
 
@@ -370,25 +378,25 @@ class Loader(validate.Checked):
         options = order.batch_size, order.last_batch, order.shuffle, type(order.sampler).__name__
         return "-".join(map(str, (order.length, self._fingerprint, *options)))
 
-    def _begin(self, iterator: EpochIterator) -> tuple[Place, Pass | None]:
+    def _begin(self, iterator: EpochIterator) -> tuple[EpochPosition, Pass | None]:
         """Settle where an iterator starts, which is asked for its first batch."""
-        cursor, order, place, own = self._cursor, self._order, iterator.place, None
+        cursor, order, at, own = self._cursor, self._order, iterator.at, None
         is_chosen_since = iterator.choices != cursor.choices
         if not is_chosen_since or iterator.made_ns == self._newest_ns:
-            place = cursor.start()
+            at = cursor.start()
             if is_chosen_since:  # as by a trainer, whose hooks may have changed the data too
                 self._follow_changes()
         if order.shard.world > 1 and self._asks_for_rank and (meeting := store.current()):
-            own = self._agree(meeting, iterator, place)
-            place = own.state["epoch"], own.state["position"]
+            own = self._agree(meeting, iterator, at)
+            at = EpochPosition(own.state["epoch"], own.state["position"])
         self._producer.hand_over()
-        return place, own
+        return at, own
 
-    def _agree(self, meeting: store.Store, iterator: EpochIterator, place: Place) -> Pass:
+    def _agree(self, meeting: store.Store, iterator: EpochIterator, at: EpochPosition) -> Pass:
         from recfeed._loader.order import agreement
 
-        order, state = self._order, saved_state.save(self._order, *place)
-        batches = order.batch_count(place[0]) if order.looks_ahead and not place[1] else 0
+        order, state = self._order, saved_state.save(self._order, *at)
+        batches = order.batch_count(at.epoch) if order.looks_ahead and not at.position else 0
         proposal = agreement.Proposal(
             self._name(), state, self._cursor.is_chosen, batches, self, iterator, iterator.made_ns
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -23,6 +23,13 @@ NO_SAMPLE = -1
 NO_INDICES = np.empty(0, np.int64)
 
 
+class Attempt(NamedTuple):
+    """One try at filling a row of a batch. Numbers above 0 are substitutes for a bad sample."""
+
+    row: int
+    number: int
+
+
 @dataclass(frozen=True)
 class WorkerContext:
     """What a worker has for building batches: the engine, memory, and a way to report progress.
@@ -32,7 +39,7 @@ class WorkerContext:
         shared_memory: in a worker process, allocates memory that the parent can map.
         heartbeat: is told the row under way and the attempt at filling it. It raises if the batch
             is no longer wanted.
-        poisoned: the attempts that have killed or hung a worker, with what happened.
+        bad_attempts: those that have killed or hung a worker, with what happened.
     """
 
     pool: _native.BufferPool
@@ -40,7 +47,7 @@ class WorkerContext:
     engine: _native.Engine | None = None
     shared_memory: Allocate | None = None
     heartbeat: Callable[[int, int], None] = lambda row, attempt: None
-    poisoned: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    bad_attempts: Mapping[Attempt, str] = field(default_factory=dict)
 
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         if self.shared_memory:
@@ -52,8 +59,11 @@ class WorkerContext:
     def enter(self, row: int, attempt: int) -> None:
         """Call before the user's code runs for a sample."""
         self.heartbeat(row, attempt)
-        if self.poisoned and (row, attempt) in self.poisoned:
-            raise SampleFault("worker", self.poisoned[row, attempt])
+        if (
+            self.bad_attempts
+            and (reason := self.bad_attempts.get(Attempt(row, attempt))) is not None
+        ):
+            raise SampleFault("worker", reason)
 
     def leave(self) -> None:
         self.heartbeat(NO_SAMPLE, 0)

@@ -13,7 +13,7 @@ from recfeed.transforms._batch_sizes import ResizeToBucket
 from recfeed.transforms._mask_fill import MaskFill
 from recfeed.transforms._mix import Mix
 from recfeed.transforms._step import Encoder, ImageSpec, Step, StepSpec, step_spec
-from recfeed.transforms._user import ForeignStep, Map, UserStep, as_steps
+from recfeed.transforms._user import Map, PythonStep, UserCodeStep, as_steps
 from recfeed.transforms._views import Views
 
 _VIEW_STREAMS = 2**32  # the random streams set aside for each view
@@ -107,11 +107,11 @@ class Pipeline:
 
     @functools.cached_property
     def runs_user_code(self) -> bool:
-        return _holds(UserStep, *self.steps)
+        return _holds(PythonStep, *self.steps)
 
     @property
     def runs_outside_code(self) -> bool:
-        return _holds(ForeignStep, *self.steps)
+        return _holds(UserCodeStep, *self.steps)
 
     @property
     def needs_buckets(self) -> bool:
@@ -128,7 +128,7 @@ class Pipeline:
 
     @property
     def ends_in_user_code(self) -> bool:
-        return any(_holds(UserStep, view[-1][1]) for view in self.views if view)
+        return any(_holds(PythonStep, view[-1][1]) for view in self.views if view)
 
     @functools.cached_property
     def specs(self) -> list[StepSpec]:
@@ -141,7 +141,7 @@ class Pipeline:
         ]
         return [] if None in specs else list(filter(None, specs))
 
-    def user_parts(self, kind: type[UserStep] = UserStep) -> list[Any]:
+    def user_parts(self, kind: type[PythonStep] = PythonStep) -> list[Any]:
         steps = (step for step in _walk(*self.steps) if isinstance(step, kind))
         return [part for step in steps for part in step._user_parts()]
 
@@ -211,10 +211,10 @@ def _described(heading: str, step: Step) -> Iterator[tuple[str, str]]:
     elif step._is_listed_by_members:
         for member in step._members():
             yield from _described(heading, member)
-    elif isinstance(step, UserStep):
+    elif isinstance(step, PythonStep):
         yield heading, f"user code: {step!r}"
     else:
         yield (
             heading,
-            f"{'native, with user code' if _holds(UserStep, step) else 'native'}: {step!r}",
+            f"{'native, with user code' if _holds(PythonStep, step) else 'native'}: {step!r}",
         )

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from recfeed._core.errors import RecfeedError
 from recfeed._core.interrupts import InterruptGuard
-from recfeed._loader.order import BatchRequest
+from recfeed._loader.order import BatchRequest, EpochPosition
 from recfeed._loader.partial_batch import BatchResult
 from recfeed._loader.readahead import ReadAhead, Reads
 from recfeed._loader.workers.executor import CLOSED, Executor, Future
@@ -43,7 +43,7 @@ class Prefetcher:
 
     Attributes:
         pending: in the order in which they are delivered.
-        place: for the caller to note where the next batch is. It is None after an interrupt that
+        at: for the caller to note where the next batch is. It is None after an interrupt that
             may have lost a request, so that the caller restarts and never misses a batch.
         goes_on: whether the requests go on after the end of an epoch.
     """
@@ -56,7 +56,7 @@ class Prefetcher:
     ) -> None:
         self.executor = executor
         self.pending: deque[InFlight] = deque()
-        self.place: tuple[int, int] | None = None
+        self.at: EpochPosition | None = None
         self.goes_on = False
         self._is_repeatable = True
         self._read_ahead, self._uploader = read_ahead, uploader
@@ -85,16 +85,16 @@ class Prefetcher:
         Args:
             is_repeatable: whether the caller can draw the same requests again after an interrupt.
         """
-        self.place, self._requests = None, requests
+        self.at, self._requests = None, requests
         self.goes_on, self._is_repeatable = goes_on, is_repeatable
         self._unsent.clear()
         self._cancel(self.pending)
 
-    def pass_end(self, place: tuple[int, int]) -> None:
-        """Go on to the next epoch, which starts at `place`, if only the end of this one is left."""
+    def pass_end(self, at: EpochPosition) -> None:
+        """Go on to the next epoch, which starts at `at`, if only the end of this one is left."""
         head = self.pending[0] if self.pending and self.goes_on else None
         if head and head.request is None and head.failure is None:
-            self.place = place
+            self.at = at
             del self.pending[0]
 
     def fill(self, batches: int) -> None:
@@ -105,7 +105,7 @@ class Prefetcher:
             InterruptGuard().holding(functools.partial(self._fill, batches))
 
     def _fill(self, batches: int) -> None:
-        place, self.place = self.place, None
+        at, self.at = self.at, None
         read_ahead = self._read_ahead if self._read_ahead and self._read_ahead.is_on else None
         pending, unsent = self.pending, self._unsent
         count = len([item for item in pending if item.request])  # the rest are ends and failures
@@ -129,13 +129,13 @@ class Prefetcher:
                 unsent.append(item)
         while unsent and count - len(unsent) < batches and self._submit(unsent[0]):
             unsent.popleft()
-        self.place = place
+        self.at = at
 
     def peek(self, item: InFlight | None = None) -> BatchResult | None:
         """The next batch, or None at the end of an epoch. Either stays in `pending`.
 
         Args:
-            item: one of `pending` to wait for in its place. The caller then does the filling.
+            item: one of `pending` to wait for instead. The caller then does the filling.
         """
         if item is None:
             depth = self.executor.depth
@@ -150,7 +150,7 @@ class Prefetcher:
                     self.fill(depth + 1)
         self._require_open()
         if item.failure is not None:
-            self.place = None
+            self.at = None
             self.pending.remove(item)
             raise item.failure
         if item.request is not None and item.result is None:
@@ -166,9 +166,9 @@ class Prefetcher:
         return item.result
 
     def take(self, item: InFlight) -> BatchResult | None:
-        """As `peek`, but the batch leaves `pending`. Afterwards `place` is None."""
+        """As `peek`, but the batch leaves `pending`. Afterwards `at` is None."""
         result = self.peek(item)
-        self.place = None
+        self.at = None
         self.pending.remove(item)
         return result
 

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 from recfeed._core import validate
 from recfeed._loader import readahead
 from recfeed._loader.config import make_builder, translated_steps
-from recfeed._loader.cursor import Place
 from recfeed._loader.fields import FieldFunctions
-from recfeed._loader.order import Order
+from recfeed._loader.order import EpochPosition, Order
 from recfeed._loader.output import OutputSpec
 from recfeed._loader.partial_batch import BatchResult
 from recfeed._loader.prefetch import Prefetcher
-from recfeed._loader.prefetchers import Prefetchers
+from recfeed._loader.running_workers import RunningWorkers
 from recfeed._loader.seek_tables import SeekTables
 from recfeed._loader.workers.config import WorkerConfig
 
@@ -43,14 +42,14 @@ class Producer:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, such as one in a spawned trainer, has workers of its own."""
-        return {k: v for k, v in vars(self).items() if k not in ("prefetchers", "read_ahead")}
+        return {k: v for k, v in vars(self).items() if k not in ("workers", "read_ahead")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._set_up_process()
 
     def configure_workers(self) -> None:
-        self.prefetchers.close()
+        self.workers.close()
         options = self._given("workers", "prefetch", "isolation", "timeout_s")
         self.config = WorkerConfig.checked(self.builder, *options)
         order, schema, depth = self._order, self.builder.schema, self.config.depth
@@ -67,26 +66,26 @@ class Producer:
         """Have the pass that starts now see the user's objects as they are now."""
         if self._checksum(translated_steps(self._options["steps"])) != self._steps_checksum:
             self.rebuild()
-        if self.builder.runs_user_code and (running := self.prefetchers.running()):
+        if self.builder.runs_user_code and (running := self.workers.running()):
             if self.config.isolation != "thread":
                 checksum = self._checksum(self.builder.user_parts())
                 if checksum is None or checksum != self._parts_checksum:
                     self.rebuild()
             elif self._order.looks_ahead:  # an unused iterator may have begun this very epoch
-                running.place = None
+                running.at = None
 
     def hand_over(self) -> None:
         """A new iterator takes over what was made ahead."""
-        self.prefetchers.hand_over(keeps_batches=not self._order.looks_ahead)
+        self.workers.hand_over(keeps_batches=not self._order.looks_ahead)
 
-    def start_at(self, place: Place) -> None:
+    def start_at(self, at: EpochPosition) -> None:
         self.hand_over()
-        prefetcher = self._positioned(self._running(), place)
+        prefetcher = self._positioned(self._running(), at)
         prefetcher.fill(prefetcher.executor.depth)
 
-    def prefetcher_of(self, iterator: object, place: Place) -> Prefetcher:
-        prefetcher = self.prefetchers.of(iterator, self._running())
-        return prefetcher if prefetcher.place == place else self._positioned(prefetcher, place)
+    def prefetcher_of(self, iterator: object, at: EpochPosition) -> Prefetcher:
+        prefetcher = self.workers.of(iterator, self._running())
+        return prefetcher if prefetcher.at == at else self._positioned(prefetcher, at)
 
     def present(self, result: BatchResult) -> Any:
         """The batch as its holder gets it. The result stays as it is, in case of an interrupt."""
@@ -110,8 +109,8 @@ class Producer:
         return [self._options[name] for name in names]
 
     def _set_up_process(self) -> None:
-        self.prefetchers = Prefetchers()
-        weakref.finalize(self, self.prefetchers.close)
+        self.workers = RunningWorkers()
+        weakref.finalize(self, self.workers.close)
         self.configure_workers()
 
     def _make_builder(self) -> None:
@@ -138,16 +137,16 @@ class Producer:
 
     def _running(self) -> Prefetcher:
         """Starts the workers if need be."""
-        if prefetcher := self.prefetchers.running():
+        if prefetcher := self.workers.running():
             return prefetcher
-        self.prefetchers.close()
+        self.workers.close()
         if self.read_ahead:
             self.read_ahead.forget_threads()
         if self.cuda:
             executor, uploader = self.cuda.start(self.config, self._tables)
         else:
             executor, uploader = self.config.start(self.builder, self._tables), None
-        prefetcher = self.prefetchers.prefetcher = Prefetcher(executor, self.read_ahead, uploader)
+        prefetcher = self.workers.prefetcher = Prefetcher(executor, self.read_ahead, uploader)
         if self.builder.runs_user_code and self.config.isolation != "thread":
             self._parts_checksum = self._checksum(self.builder.user_parts())
         return prefetcher
@@ -162,18 +161,18 @@ class Producer:
             return True
         return self.builder.schema is not None and self.config.isolation != "thread"
 
-    def _positioned(self, prefetcher: Prefetcher, place: Place) -> Prefetcher:
-        """What was built for another place is dropped."""
-        if prefetcher.place and place == (prefetcher.place[0] + 1, 0):
-            prefetcher.pass_end(place)
-        if prefetcher.place != place:
+    def _positioned(self, prefetcher: Prefetcher, at: EpochPosition) -> Prefetcher:
+        """What was built for another position is dropped."""
+        if prefetcher.at and at == prefetcher.at.next_epoch():
+            prefetcher.pass_end(at)
+        if prefetcher.at != at:
             order = self._order
             goes_on = order.looks_ahead and self._may_go_on()
             requests = (
-                order.requests_from(*place)
+                order.requests_from(*at)
                 if goes_on
-                else itertools.chain(order.requests(*place), [None])
+                else itertools.chain(order.requests(*at), [None])
             )
             prefetcher.restart(requests, goes_on=goes_on, is_repeatable=order.looks_ahead)
-            prefetcher.place = place
+            prefetcher.at = at
         return prefetcher

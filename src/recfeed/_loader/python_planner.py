@@ -267,7 +267,7 @@ class PythonPlanner:
         """
         start.set_batch(self.batch_info(partial.request))
         rng = randomness.Rng(self.key)
-        rng.start(self.key, *partial.request.place(row))
+        rng.start(self.key, *partial.request.position_of(row))
         is_source, pictures = isinstance(self.source, Source), partial.pictures
         max_pixels = self.source._decoding.max_pixels if is_source else DEFAULT_MAX_PIXELS
         given, targets, placements, undrawn = sample.get(TARGET, NoTarget), [], [], []

@@ -37,7 +37,7 @@ def explain(producer: Producer, order: Order, policy: ErrorPolicy, tables: SeekT
     builder, read_ahead, running = (
         producer.builder,
         producer.read_ahead,
-        producer.prefetchers.running(),
+        producer.workers.running(),
     )
     stats, counts = stats_of(policy, tables), policy.counts
     source, output, collate = builder.source, builder.output, builder.collate

@@ -80,10 +80,10 @@ class Kernels:
         """The one picture that has been recorded, or None if the kernels refuse it."""
         pictures.array(0, [0], None, *pictures.native.shapes(0, [0]))
         with self._lock:
-            verdicts, (data,) = self.machine.run(pictures.seal(np.empty), spec.dtype)
+            flags, (data,) = self.machine.run(pictures.seal(np.empty), spec.dtype)
         self.made += not pictures.native.ways([0])[2]
-        self.refused += any(verdicts)
-        return None if any(verdicts) else np.frombuffer(data, spec.storage)
+        self.refused += any(flags)
+        return None if any(flags) else np.frombuffer(data, spec.storage)
 
     def render_pixels(self, pixels, numbers, images, row, interleaved):
         spec = OutputSpec("numpy", DTYPES[images.dtype.name], "NHWC" if interleaved else "NCHW")

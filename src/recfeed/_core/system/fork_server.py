@@ -1,4 +1,4 @@
-"""A process that forks workers on request and reports how each ends, and a handle on one.
+"""A process that forks workers on request and reports how each ends, and handles on both.
 
 Only Linux uses it, where closing a worker's lifeline kills that worker.
 """
@@ -11,7 +11,7 @@ import signal
 import socket
 import struct
 from collections.abc import Callable
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 from recfeed._core.system import processes, sockets
 
@@ -52,6 +52,36 @@ class ForkedWorker:
         except (OSError, struct.error):  # the server has died
             self._status.close()
             return None
+
+
+class _Process(Protocol):
+    def kill(self) -> None: ...
+    def reap(self) -> int | None: ...
+
+
+class ForkServer:
+    """The parent's handle on a process that runs `serve`. It owns the parent's ends of the
+    server's two sockets."""
+
+    def __init__(self, process: _Process, requests: socket.socket, lifeline: socket.socket) -> None:
+        self._process, self._requests, self._lifeline = process, requests, lifeline
+        requests.setblocking(True)
+
+    def request(self, end: socket.socket, lifeline: socket.socket, status: socket.socket) -> None:
+        """Ask for a worker that has `end` and `lifeline`. The server reports on it to `status`.
+
+        Raises:
+            ConnectionError: if the server has died.
+        """
+        wire = sockets.Wire(self._requests, None)
+        while not wire.send(memoryview(b"!"), [each.fileno() for each in (end, lifeline, status)]):
+            pass  # too many descriptors are in flight, until the server takes some
+
+    def close(self) -> None:
+        self._process.kill()
+        self._requests.close()
+        self._lifeline.close()
+        self._process.reap()
 
 
 def serve(

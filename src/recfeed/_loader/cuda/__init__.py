@@ -1,1 +1,1 @@
-"""Batches on an NVIDIA GPU. docs/reference/gpu.md describes the path."""
+"""Batches on an NVIDIA GPU. docs/architecture.md describes the path."""

@@ -23,7 +23,8 @@ class CommandBuffer(NamedTuple):
     """Ready to be uploaded. native/cuda/command_buffer.h describes its bytes.
 
     Attributes:
-        launches: for each the kernel, its blocks and threads, and its stages' place and count.
+        launches: for each the kernel, its blocks and threads, and its stages' offset and count.
+        flags_at: the offset of the flags that the kernels set for a damaged scan.
         shapes: of the arrays that it fills.
     """
 
@@ -31,7 +32,7 @@ class CommandBuffer(NamedTuple):
     launches: list[tuple[int, int, int, int, int]]
     scratch_bytes: int
     addresses_at: int
-    verdicts_at: int
+    flags_at: int
     shapes: list[tuple[int, ...]]
     views: int
     rows: int

@@ -43,18 +43,49 @@ class Transfer:
     uploaded_bytes: int = 0
     value: Any = None
     event: int = 0
-    verdicts: NDArray[np.uint8] | None = None  # by view and row
+    damage_flags: NDArray[np.uint8] | None = None  # by view and row
     held: list[Any] = field(default_factory=list)  # memory that the stream may still touch
+
+
+class _Copy(NamedTuple):
+    """Between two addresses, each on the host or on the device."""
+
+    destination: int
+    source: int
+    size: int
+
+
+class _KernelCall(NamedTuple):
+    """A loaded kernel and its grid, and then the kernel's four parameters."""
+
+    function: int
+    blocks: int
+    threads: int
+    commands_address: int
+    scratch_address: int
+    stages_at: int
+    stage_count: int
+
+
+class _HostArray(NamedTuple):
+    """An array that is to be uploaded to a device address."""
+
+    address: int
+    data: NDArray[Any]
 
 
 @dataclass
 class _Commands:
-    """The arguments of `_native.enqueue`."""
+    """What `_native.enqueue` does for one batch, in this order.
 
-    staged: list[tuple[int, int, int]] = field(default_factory=list)
-    before: list[tuple[int, int, int]] = field(default_factory=list)
-    launches: list[tuple[int, ...]] = field(default_factory=list)
-    after: list[tuple[int, int, int]] = field(default_factory=list)
+    Attributes:
+        staging: copies on the host, into pinned memory. The rest goes on the stream.
+    """
+
+    staging: list[_Copy] = field(default_factory=list)
+    uploads: list[_Copy] = field(default_factory=list)
+    launches: list[_KernelCall] = field(default_factory=list)
+    downloads: list[_Copy] = field(default_factory=list)
 
 
 class _WorkArea(NamedTuple):
@@ -88,19 +119,24 @@ class Stream:
         """`build(arrays, move)` gives the transfer's value, from the arrays that the commands
         fill and a function that takes any other array to the device. `wait` must follow."""
         allocator, transfer, commands = self._allocator, Transfer(), _Commands()
-        uploads: list[tuple[int, NDArray[Any]]] = []
+        uploads: list[_HostArray] = []
+
+        def upload(address: int, data: NDArray[Any]) -> None:
+            uploads.append(_HostArray(address, data))
 
         def move(leaf: Any) -> Any:
-            return allocator.moved(leaf, lambda *upload: uploads.append(upload), transfer.arrays)
+            return allocator.moved(leaf, upload, transfer.arrays)
 
         with allocator.using(self._stream):
             if buffer:
                 at = self._add_kernels(buffer, dtype, transfer, commands)
                 if is_pinned:
-                    commands.before.append((at, buffer.memory.ctypes.data, len(buffer.memory)))
+                    commands.uploads.append(
+                        _Copy(at, buffer.memory.ctypes.data, len(buffer.memory))
+                    )
                     transfer.held.append(buffer.memory)
                 else:
-                    uploads.append((at, buffer.memory))
+                    upload(at, buffer.memory)
             transfer.value = build(list(transfer.arrays), move)
             self._add_uploads(uploads, transfer, commands)
             self._enqueue(commands, transfer)
@@ -110,9 +146,9 @@ class Stream:
         """Wait until the batch is complete. Any stream may then use it."""
         self._gpu.driver.wait(transfer.event)
         self._gpu.idle_events.append(transfer.event)
-        if transfer.verdicts is not None and 1 in transfer.verdicts.tobytes():
-            transfer.refused = np.flatnonzero(transfer.verdicts.any(axis=0)).tolist()
-        transfer.verdicts, transfer.held = None, []
+        if transfer.damage_flags is not None and 1 in transfer.damage_flags.tobytes():
+            transfer.refused = np.flatnonzero(transfer.damage_flags.any(axis=0)).tolist()
+        transfer.damage_flags, transfer.held = None, []
 
     def _add_kernels(
         self, buffer: CommandBuffer, dtype: str, transfer: Transfer, commands: _Commands
@@ -125,11 +161,15 @@ class Stream:
         upload = self._work_area("upload", len(buffer.memory), transfer)
         scratch = self._work_area("scratch", buffer.scratch_bytes, transfer)
         commands.launches.extend(
-            (self._gpu.kernels[kernel], blocks, threads, upload, scratch, stages_at, count)
+            _KernelCall(
+                self._gpu.kernels[kernel], blocks, threads, upload, scratch, stages_at, count
+            )
             for kernel, blocks, threads, stages_at, count in buffer.launches
         )
-        transfer.verdicts = verdicts = self._staging.allocate((buffer.views, buffer.rows), np.uint8)
-        commands.after.append((verdicts.ctypes.data, upload + buffer.verdicts_at, verdicts.size))
+        transfer.damage_flags = flags = self._staging.allocate(
+            (buffer.views, buffer.rows), np.uint8
+        )
+        commands.downloads.append(_Copy(flags.ctypes.data, upload + buffer.flags_at, flags.size))
         return upload
 
     def _work_area(self, name: str, size: int, transfer: Transfer) -> int:
@@ -141,7 +181,7 @@ class Stream:
         return self._work[name].address
 
     def _add_uploads(
-        self, uploads: list[tuple[int, NDArray[Any]]], transfer: Transfer, commands: _Commands
+        self, uploads: list[_HostArray], transfer: Transfer, commands: _Commands
     ) -> None:
         """They go by way of one pinned block."""
         if not uploads:
@@ -151,18 +191,18 @@ class Stream:
         at = block.ctypes.data
         for address, data in uploads:
             if data.nbytes:
-                commands.staged.append((at, data.ctypes.data, data.nbytes))
-                commands.before.append((address, at, data.nbytes))
+                commands.staging.append(_Copy(at, data.ctypes.data, data.nbytes))
+                commands.uploads.append(_Copy(address, at, data.nbytes))
                 at += data.nbytes + -data.nbytes % _ALIGNMENT
 
     def _enqueue(self, commands: _Commands, transfer: Transfer) -> None:
         gpu, handle = self._gpu, self._allocator.handle_of(self._stream)
-        transfer.uploaded_bytes = sum(size for _, _, size in commands.before)
+        transfer.uploaded_bytes = sum(copy.size for copy in commands.uploads)
         try:
             transfer.event = gpu.idle_events.pop()
         except IndexError:
             transfer.event = gpu.driver.new_event()
-        lists = commands.staged, commands.before, commands.launches, commands.after
+        lists = commands.staging, commands.uploads, commands.launches, commands.downloads
         try:
             gpu.driver.check(_native.enqueue(gpu.driver.calls, handle, *lists, transfer.event))
         except BaseException:  # a part may be on the stream, and its memory is about to be freed

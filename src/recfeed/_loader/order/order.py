@@ -22,8 +22,18 @@ from recfeed._loader.order.request import SPARES, BatchRequest, Run
 _BURST = 16
 
 
+class EpochPosition(NamedTuple):
+    """A point in the order: an epoch, and how many of its samples all ranks have had."""
+
+    epoch: int
+    position: int = 0
+
+    def next_epoch(self) -> EpochPosition:
+        return EpochPosition(self.epoch + 1)
+
+
 class Anchor(NamedTuple):
-    """A place where a step is known to start. From there on the steps have the present size."""
+    """A position where a step is known to start. From there on the steps have the present size."""
 
     epoch: int
     position: int
@@ -94,7 +104,7 @@ class Order:
             require_divisible(samples, self.batch_size, self.shard.world, self.last_batch)
 
     def requests_from(self, epoch: int, position: int) -> Iterator[BatchRequest | None]:
-        """This rank's batches from that place on, with None at the end of each epoch."""
+        """This rank's batches from that position on, with None at the end of each epoch."""
         while True:
             requests = self.requests(epoch, position)
             # Made one at a time, each request would run from cold caches.

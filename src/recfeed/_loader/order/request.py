@@ -70,7 +70,7 @@ class BatchRequest:
         """Its samples, for a message."""
         return list(self.indices.tolist())
 
-    def place(self, row: int) -> tuple[int, int]:
+    def position_of(self, row: int) -> tuple[int, int]:
         """The epoch and the position that key a row's draws."""
         for epoch, position, rows in self.runs:
             if row < rows:

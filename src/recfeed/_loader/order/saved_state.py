@@ -1,4 +1,4 @@
-"""A loader's place in its data, as plain JSON. docs/reference/loader.md describes the format."""
+"""A loader's position in its data, as plain JSON. docs/reference/formats.md has the format."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 from recfeed._core import validate
 from recfeed._core.errors import ConfigError
-from recfeed._loader.order import Anchor, Order
+from recfeed._loader.order import Anchor, EpochPosition, Order
 
 # A state has version 2 only if its seed is one that several ranks have agreed on.
 VERSIONS = (1, 2)
@@ -22,8 +22,8 @@ def _identity(order: Order) -> dict[str, Any]:
 
 def save(order: Order, epoch: int, position: int, agreed_by: int = 0) -> dict[str, Any]:
     carried = list(order.carried.get(epoch, ()))
-    place = {"epoch": epoch, "position": position, "rolled": order.rolled_into(epoch)}
-    state = {"version": 1, **_identity(order), **place, "carried": carried}
+    at = {"epoch": epoch, "position": position, "rolled": order.rolled_into(epoch)}
+    state = {"version": 1, **_identity(order), **at, "carried": carried}
     return {**state, "version": 2, "agreed_by": agreed_by} if agreed_by else state
 
 
@@ -34,8 +34,7 @@ def agreed_by(state: Any) -> int:
     return validate.integer("In a state of version 2, agreed_by", state.get("agreed_by"), 2)
 
 
-def load(order: Order, state: Any, seed: int) -> tuple[int, int]:
-    """The epoch and the position."""
+def load(order: Order, state: Any, seed: int) -> EpochPosition:
     if not isinstance(state, Mapping) or "version" not in state:
         raise ConfigError("This is not a loader's state. Pass what `loader.state_dict()` returned.")
     if state["version"] not in VERSIONS:
@@ -61,4 +60,4 @@ def load(order: Order, state: Any, seed: int) -> tuple[int, int]:
         raise ConfigError(f"The state's carried={carried!r} must be a list of indices.")
     indices = [validate.integer("The state's carried", i, 0, order.length - 1) for i in carried]
     order.carried, order.anchor = {epoch: indices}, Anchor(epoch, position, rolled)
-    return epoch, position
+    return EpochPosition(epoch, position)

@@ -1,1 +1,1 @@
-"""What Lightning and Accelerate need from a loader. See docs/reference/trainers.md."""
+"""What Lightning and Accelerate need from a loader. See docs/scale.md."""

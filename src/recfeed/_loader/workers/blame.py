@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 from recfeed._core.errors import RecfeedError
 from recfeed._core.outside_faults import MachineError, shortage
-from recfeed._loader.partial_batch import NO_SAMPLE
-from recfeed._loader.workers.worker import Death, Place, Task, Worker
+from recfeed._loader.partial_batch import NO_SAMPLE, Attempt
+from recfeed._loader.workers.worker import Death, Worker, WorkerTask
 
 # Deaths at one sample that make it bad. The system kills a worker whose sample takes all memory,
 # but it kills others too.
@@ -36,21 +36,23 @@ def cause_of(exit_code: int | None, is_stall: bool) -> str:
     return "stall" if is_stall else "kill" if exit_code in (*_KILLS, None) else "crash"
 
 
-def record_death(worker: Worker, place: Place, cause: str, text: str) -> None:
-    """Note a death in the worker's first task, and poison or fail that if the time has come.
+def record_death(worker: Worker, attempt: Attempt, cause: str, text: str) -> None:
+    """Note a death in the worker's first task, which may mark a sample bad or fail the task.
 
     Raises:
         MachineError: if no worker gets through its first sample.
     """
-    task, row = worker.tasks[0], place[0]
-    is_first = row != NO_SAMPLE and all((before, 0) in task.poisoned for before in range(row))
-    death = Death(cause, text, is_first and not worker.is_warm, place)
+    task, row = worker.tasks[0], attempt.row
+    is_first = row != NO_SAMPLE and all(
+        Attempt(before, 0) in task.bad_attempts for before in range(row)
+    )
+    death = Death(cause, text, is_first and not worker.is_warm, attempt)
     if (doubted := task.prepares_for) is None:
         task.deaths.append(death)
         if not death.is_cold:
-            _mark_bad(task, place, death)
-    elif not is_first and row != NO_SAMPLE and place not in task.poisoned:
-        doubted.left_out_of_warm_up[place] = text  # its own batch will show whether it is bad
+            _mark_bad(task, attempt, death)
+    elif not is_first and row != NO_SAMPLE and attempt not in task.bad_attempts:
+        doubted.left_out_of_warm_up[attempt] = text  # its own batch will show whether it is bad
     else:
         doubted.left_out_of_warm_up.clear()
         doubted.deaths.append(Death(cause, text, True, None))
@@ -63,15 +65,15 @@ def record_death(worker: Worker, place: Place, cause: str, text: str) -> None:
             )
 
 
-def _mark_bad(task: Task, place: Place, death: Death) -> None:
-    alike = [each for each in task.deaths if (each.place, each.cause) == (place, death.cause)]
+def _mark_bad(task: WorkerTask, attempt: Attempt, death: Death) -> None:
+    alike = [each for each in task.deaths if (each.attempt, each.cause) == (attempt, death.cause)]
     warm = sum(not each.is_cold for each in alike)
     if warm + (warm < len(alike)) < _TO_BLAME[death.cause]:
         return
     reason = f"its worker {death.text}, on each of {len(alike)} tries"
     reason += f". {_SLOW}" * (death.cause == "stall")
-    if place[0] != NO_SAMPLE and place not in task.poisoned:
-        task.poisoned[place] = reason
+    if attempt.row != NO_SAMPLE and attempt not in task.bad_attempts:
+        task.bad_attempts[attempt] = reason
         task.deaths = [each for each in task.deaths if not each.is_cold]
     elif death.cause == "kill":
         task.error = shortage(f"A batch cannot be made, since {reason}", _REMEDIES["kill"])
@@ -79,26 +81,28 @@ def _mark_bad(task: Task, place: Place, death: Death) -> None:
         task.error = WorkerError(f"outside any one sample, as when collating, {reason}")
 
 
-def warm_up_for(task: Task, proven: Task | None, others: Sequence[Task]) -> Task | None:
+def warm_up_for(
+    task: WorkerTask, proven: WorkerTask | None, others: Sequence[WorkerTask]
+) -> WorkerTask | None:
     """What a cold worker should run before `task`, if anything. Its result is dropped.
 
     Args:
         proven: one that a worker has got through, if there is any.
         others: the tasks that have yet to be run.
     """
-    doubted = {each.place: "" for each in task.deaths if each.is_cold and each.place}
+    doubted = {each.attempt: "" for each in task.deaths if each.is_cold and each.attempt}
     if not doubted:
         return None
     models = [proven] if proven else [*others, task]
-    model = models[sum(each.place is None for each in task.deaths) % len(models)]
+    model = models[sum(each.attempt is None for each in task.deaths) % len(models)]
     warm_up = copy_of(model)
-    warm_up.poisoned |= task.left_out_of_warm_up | (doubted if model is task else {})
+    warm_up.bad_attempts |= task.left_out_of_warm_up | (doubted if model is task else {})
     warm_up.prepares_for = task
     return warm_up
 
 
-def copy_of(task: Task) -> Task:
+def copy_of(task: WorkerTask) -> WorkerTask:
     """Without its result."""
-    copy = Task(task.request, task.pickled)
-    copy.poisoned |= task.poisoned
+    copy = WorkerTask(task.request, task.pickled)
+    copy.bad_attempts |= task.bad_attempts
     return copy

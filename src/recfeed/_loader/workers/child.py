@@ -17,7 +17,7 @@ from recfeed._core.arrays import Allocate
 from recfeed._core.errors import ConfigError, RecfeedError, traceback_text
 from recfeed._core.system import memory, processes
 from recfeed._core.system.descriptors import OpenFile, take_own_offsets
-from recfeed._loader.partial_batch import NO_SAMPLE
+from recfeed._loader.partial_batch import NO_SAMPLE, Attempt
 from recfeed._loader.workers import payload
 from recfeed._loader.workers.channel import Channel
 from recfeed._loader.workers.shared_memory import ShmWriter
@@ -28,7 +28,7 @@ class TaskContext(NamedTuple):
 
     shared_memory: Allocate
     heartbeat: Callable[[int, int], None]
-    poisoned: Mapping[tuple[int, int], str]
+    bad_attempts: Mapping[Attempt, str]
 
 
 class Program(Protocol):
@@ -184,10 +184,10 @@ def _work(
 ) -> tuple[Any, list[int]]:
     """A `ShmMessage` and the program's state, or a failure, or None if no result is wanted."""
     try:
-        released, retired, poisoned, task, is_warm_up = pickle.loads(message)
+        released, retired, bad_attempts, task, is_warm_up = pickle.loads(message)
         writer.begin(released, retired)
         beat(NO_SAMPLE, 0)
-        given = TaskContext(writer.allocate, beat, poisoned)
+        given = TaskContext(writer.allocate, beat, bad_attempts)
         if is_warm_up:
             with global_generators.preserved():
                 program.run(pickle.loads(task), given)

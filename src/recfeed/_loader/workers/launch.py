@@ -136,7 +136,7 @@ class FreshLauncher(Launcher):
         self._environment = {**dict.fromkeys(_THREAD_LIMITS, "1"), **os.environ}
         can_share = system.IS_LINUX and count > 1
         self._libraries = template.libraries_behind(self._payload.code) if can_share else []
-        self._template: tuple[Handle, socket.socket, socket.socket] | None = None
+        self._template: fork_server.ForkServer | None = None
 
     def files(self) -> list[OpenFile]:
         return readable_files()
@@ -151,13 +151,9 @@ class FreshLauncher(Launcher):
 
     def close(self) -> None:
         self._payload.close()
-        if self._template:
-            handle, *ends = self._template
-            self._template = None
-            handle.kill()
-            for end in ends:
-                end.close()
-            handle.reap()
+        server, self._template = self._template, None
+        if server:
+            server.close()
 
     def _fork(self, end: socket.socket, lifeline: socket.socket, files: Sequence[Any]) -> AnyHandle:
         if self._template is None:
@@ -165,14 +161,11 @@ class FreshLauncher(Launcher):
             with theirs, their_lifeline:
                 code = _BOOTSTRAP.format("template", "main")
                 handle = self._run(code, self._libraries, [theirs, their_lifeline], files)
-            self._template = handle, requests, own_lifeline
-            requests.setblocking(True)
+            self._template = fork_server.ForkServer(handle, requests, own_lifeline)
         status, theirs = socket_pair()
         with theirs, contextlib.ExitStack() as on_failure:
             on_failure.enter_context(status)
-            wire, descriptors = sockets.Wire(self._template[1], None), [end, lifeline, theirs]
-            while not wire.send(memoryview(b"!"), [each.fileno() for each in descriptors]):
-                pass  # too many descriptors are in flight, until the template takes some
+            self._template.request(end, lifeline, theirs)
             on_failure.pop_all()
         return fork_server.ForkedWorker(status)
 

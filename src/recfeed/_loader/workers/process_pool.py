@@ -25,7 +25,7 @@ from recfeed._loader.workers import blame, launch
 from recfeed._loader.workers.blame import WorkerError as WorkerError
 from recfeed._loader.workers.child import Failure
 from recfeed._loader.workers.executor import CLOSED
-from recfeed._loader.workers.worker import DEPTH, Task, Worker
+from recfeed._loader.workers.worker import DEPTH, Worker, WorkerTask
 
 _TICK_S = 0.1
 _STARTING_S = 600  # imports from a cold network disk can take minutes
@@ -49,19 +49,19 @@ class ProcessPool:
         count: int,
         timeout_s: float | None,
         retries: bool,
-        accept: Callable[[Task, Any], None],
+        accept: Callable[[WorkerTask, Any], None],
     ) -> None:
         self.replaced = 0
         self._launcher = launcher
         self._timeout_s = timeout_s
         self._retries = retries
-        self._on_reply: Callable[[Task, Any], None] | None = accept
+        self._on_reply: Callable[[WorkerTask, Any], None] | None = accept
         self._workers: list[Worker | None] = [None] * count
         self._states: list[Any] = [None] * count
         self._failed_starts = [0] * count
-        self._submitted: deque[Task] = deque()
-        self._waiting: list[Task] = []
-        self._proven: Task | None = None  # the latest that a worker has got through
+        self._submitted: deque[WorkerTask] = deque()
+        self._waiting: list[WorkerTask] = []
+        self._proven: WorkerTask | None = None  # the latest that a worker has got through
         self._fatal: BaseException | None = None
         self._is_closing = False
         self._process = os.getpid()
@@ -81,12 +81,12 @@ class ProcessPool:
                 self.close()
             raise
 
-    def submit(self, task: Task) -> Task:
+    def submit(self, task: WorkerTask) -> WorkerTask:
         self._submitted.append(task)
         self._wake()
         return task
 
-    def wait(self, tasks: Sequence[Task], limit_s: float = float("inf")) -> Task | None:
+    def wait(self, tasks: Sequence[WorkerTask], limit_s: float = float("inf")) -> WorkerTask | None:
         """The first of `tasks` that is done, or None if none is within the limit."""
         deadline = time.monotonic() + limit_s
         while True:
@@ -107,10 +107,10 @@ class ProcessPool:
                 return None
             self._event.wait(_TICK_S)
 
-    def row_under_way(self, task: Task) -> int:
+    def row_under_way(self, task: WorkerTask) -> int:
         for worker in filter(None, self._workers):
-            if list(worker.tasks)[:1] == [task] and (place := worker.place()):
-                return place[0]
+            if list(worker.tasks)[:1] == [task] and (attempt := worker.current_attempt()):
+                return attempt.row
         return NO_SAMPLE
 
     def close(self) -> None:
@@ -245,7 +245,7 @@ class ProcessPool:
 
     def _reap(self, worker: Worker, hung_s: float | None) -> None:
         """Requeue a dead worker's tasks. Its sample may be found bad."""
-        place = worker.place()
+        attempt = worker.current_attempt()
         code = worker.end()
         death = processes.death(code) if hung_s is None else f"gave no result within {hung_s:g} s"
         self.replaced += 1
@@ -259,8 +259,8 @@ class ProcessPool:
                     )
             if not self._retries and worker.is_ready:
                 raise WorkerError(f"worker {worker.number} {death}")
-            if place is not None and not worker.is_on_cancelled_task():
-                blame.record_death(worker, place, blame.cause_of(code, hung_s is not None), death)
+            if attempt is not None and not worker.is_on_cancelled_task():
+                blame.record_death(worker, attempt, blame.cause_of(code, hung_s is not None), death)
         except BaseException as error:
             self._fatal = error  # before the consumer can see the gap, and fill it
             raise

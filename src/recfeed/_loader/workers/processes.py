@@ -17,7 +17,7 @@ from recfeed._loader.seek_tables import SeekTables, SharedTables
 from recfeed._loader.workers import tensors
 from recfeed._loader.workers.child import TaskContext
 from recfeed._loader.workers.process_pool import ProcessPool
-from recfeed._loader.workers.worker import Task
+from recfeed._loader.workers.worker import WorkerTask
 
 MAX_BYTES_IN_FLIGHT = 4 * 10**9
 _FIRST_DEPTH = 4  # until a batch has shown its size
@@ -74,7 +74,7 @@ class ProcessExecutor:
 
     def __init__(
         self,
-        start_pool: Callable[[Callable[[Task, Any], None]], ProcessPool],
+        start_pool: Callable[[Callable[[WorkerTask, Any], None]], ProcessPool],
         depths: tuple[int, int],
         tables: SeekTables | None,
         after: Callable[[BatchResult], None] | None = None,
@@ -93,11 +93,11 @@ class ProcessExecutor:
         )
         return max(fewest, min(most, int(fitting)))
 
-    def submit(self, request: BatchRequest) -> Task:
+    def submit(self, request: BatchRequest) -> WorkerTask:
         tables = b"" if self._tables is None else self._tables.dump(request.indices.tolist())
-        return self.pool.submit(Task(request, tensors.dumps((request, tables))))
+        return self.pool.submit(WorkerTask(request, tensors.dumps((request, tables))))
 
-    def result(self, task: Task) -> BatchResult:
+    def result(self, task: WorkerTask) -> BatchResult:
         if not task.is_done:
             self.pool.wait([task])
         result = task.result or BatchResult(task.request, {}, {})
@@ -115,7 +115,7 @@ class ProcessExecutor:
     def close(self) -> None:
         self.pool.close()
 
-    def _accept(self, task: Task, reply: _Reply) -> None:
+    def _accept(self, task: WorkerTask, reply: _Reply) -> None:
         """On the pool's thread, when a worker has answered."""
         result = reply.result
         result.request = task.request

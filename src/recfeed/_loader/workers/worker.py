@@ -7,11 +7,11 @@ import os
 import pickle
 import sys
 from collections import deque
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from recfeed._core.system import memory
 from recfeed._loader.order import BatchRequest
-from recfeed._loader.partial_batch import NO_SAMPLE
+from recfeed._loader.partial_batch import NO_SAMPLE, Attempt
 from recfeed._loader.workers import launch
 from recfeed._loader.workers.channel import Channel
 from recfeed._loader.workers.child import HEARTBEAT_BYTES, Heartbeat, InitMessage
@@ -21,9 +21,6 @@ from recfeed._loader.workers.shared_memory import ShmReader
 DEPTH = 2  # tasks sent to a worker at a time, so that it never waits for the next
 
 
-Place: TypeAlias = tuple[int, int]  # a row, and the attempt at filling it
-
-
 class Death(NamedTuple):
     """The end of a worker inside a task.
 
@@ -31,35 +28,35 @@ class Death(NamedTuple):
         cause: "crash", "stall", or "kill" for a signal that comes from outside.
         text: goes on a sentence about the worker.
         is_cold: it was in its first sample, where code often loads a model or an index.
-        place: None in the warm-up before the task.
+        attempt: None in the warm-up before the task.
     """
 
     cause: str
     text: str
     is_cold: bool
-    place: Place | None
+    attempt: Attempt | None
 
 
-class Task(Future):
+class WorkerTask(Future):
     """A request for a worker process.
 
     Attributes:
         error: why it failed as a whole.
         deaths: of the workers that ran it.
-        poisoned: by row and attempt, why that sample is bad, once enough have died there.
+        bad_attempts: why the sample of each attempt is bad, once enough workers have died in it.
         prepares_for: if this task only warms a worker up, the task that follows it.
     """
 
     error: BaseException | None = None
     result_bytes = 0
-    prepares_for: Task | None = None
+    prepares_for: WorkerTask | None = None
 
     def __init__(self, request: BatchRequest, pickled: bytes) -> None:
         super().__init__(request)
         self.pickled = pickled
         self.deaths: list[Death] = []
-        self.poisoned: dict[Place, str] = {}
-        self.left_out_of_warm_up: dict[Place, str] = {}
+        self.bad_attempts: dict[Attempt, str] = {}
+        self.left_out_of_warm_up: dict[Attempt, str] = {}
 
     @property
     def is_done(self) -> bool:
@@ -71,7 +68,7 @@ class Worker:
         self.number = number
         self.is_ready = False
         self.is_warm = False  # whether it has got through a task
-        self.tasks: deque[Task] = deque()
+        self.tasks: deque[WorkerTask] = deque()
         self.reader = ShmReader(launcher.known)
         self.stalled_s = 0.0
         self._answered = 0
@@ -96,12 +93,17 @@ class Worker:
             end.setblocking(False)
             on_failure.pop_all()
 
-    def send(self, task: Task) -> None:
+    def send(self, task: WorkerTask) -> None:
         self.tasks.append(task)
-        message = *self.reader.take_released(), task.poisoned, task.pickled, bool(task.prepares_for)
+        message = (
+            *self.reader.take_released(),
+            task.bad_attempts,
+            task.pickled,
+            bool(task.prepares_for),
+        )
         self.channel.send(pickle.dumps(message))
 
-    def answered(self) -> Task:
+    def answered(self) -> WorkerTask:
         self._answered += 1
         task = self.tasks.popleft()
         self.is_warm |= not task.is_cancelled
@@ -124,12 +126,12 @@ class Worker:
         self.stalled_s = 0 if is_idle or progress != self._progress else self.stalled_s + elapsed_s
         self._progress = progress
 
-    def place(self) -> Place | None:
+    def current_attempt(self) -> Attempt | None:
         """The row and attempt that it is at in its first task; None if it has not begun one."""
         if not self.tasks or self._heartbeat[Heartbeat.TASK] != self._answered + 1:
             return None
         row = self._heartbeat[Heartbeat.ROW]
-        return (row, 0 if row == NO_SAMPLE else self._heartbeat[Heartbeat.ATTEMPT])
+        return Attempt(row, 0 if row == NO_SAMPLE else self._heartbeat[Heartbeat.ATTEMPT])
 
     def ask_to_exit(self) -> None:
         """Have it leave by itself, after the sample that it is at."""

@@ -176,7 +176,7 @@ class DatasetBuilder(ItemBuilder):
     def _natively(
         self, folder: NativeFolder, request: BatchRequest, context: WorkerContext
     ) -> BatchResult | None:
-        if context.poisoned:
+        if context.bad_attempts:
             return None
         # A death in here is laid to the batch, which is then read a sample at a time.
         whole = dataclasses.replace(

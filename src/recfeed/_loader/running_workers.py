@@ -8,7 +8,7 @@ from typing import Any
 from recfeed._loader.prefetch import Prefetcher
 
 
-class Prefetchers:
+class RunningWorkers:
     """Does not hold the loader, so that dropping the loader can stop the workers.
 
     Attributes:
