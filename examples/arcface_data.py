@@ -1,9 +1,20 @@
 """`get_dataloader` and `load_bin` for InsightFace's arcface_torch, without MXNet or DALI.
 
 Copy this file beside train_v2.py. Import `get_dataloader` from it there, and `load_bin` in
-eval/verification.py in place of that file's own. Run alone, it goes through a face set once:
+eval/verification.py in place of that file's own, and remove that file's imports of MXNet. Run
+alone, this goes through a face set once:
 
     python examples/arcface_data.py faces_emore
+
+It differs from arcface_torch's loader in these ways:
+
+- Each epoch is a full shuffle, but not the same one.
+- The epoch advances by itself. Call `train_loader.set_epoch(start_epoch)` only after loading a
+  checkpoint.
+- `num_workers` counts threads.
+- DALI is not used. `dali_aug` applies the same four changes as often, with torchvision's filters
+  and colours.
+- With no GPU the batches stay on the CPU. The example has been run only that way.
 """
 
 import argparse

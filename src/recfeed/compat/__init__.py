@@ -13,8 +13,12 @@ __all__ = ["install"]
 def install(force: bool = False) -> None:
     """Make `import mxnet` and `import gluoncv` give recfeed's, for scripts that cannot be edited.
 
-    It also holds in worker processes, forked or spawned, that start afterwards.
-    Where a real MXNet is installed this only warns, unless `force` is set.
+    Call it before those imports, as in the first cell of a notebook. It also holds in worker
+    processes, forked or spawned, that start afterwards. `python -m recfeed.compat train.py` does
+    the same for a whole script.
+
+    Args:
+        force: Whether to hide a real MXNet that is installed. Otherwise the call then only warns.
     """
     force, ours = validate.flag("force", force), __name__ + ".mxnet"
     loaded = _sys.modules.get("mxnet")

@@ -36,7 +36,7 @@ def _message(name: str) -> str:
             f"{name} is not part of recfeed, which has only GluonCV's data: datasets, batchify, "
             "transforms, the SSD's targets and detection metrics. Models belong in "
             "PyTorch or JAX; rf.detection.ssd_anchors gives their anchors. "
-            'See "Coming from GluonCV", docs/gluoncv.md.'
+            'See "Coming from MXNet", docs/mxnet.md.'
         )
     return (
         f"{name} is not part of recfeed, which has only the data half of MXNet: records, their "

@@ -38,17 +38,22 @@ def ssd_anchors(
 ) -> NDArray[np.float32]:
     """Return an SSD's anchors as float32 (A, 4): centre x, centre y, width and height in pixels.
 
-    They are ordered by layer, row, column and shape. Each cell has a square of its layer's size, a
-    square between that size and the next, and for each ratio a box with the first square's area.
-    The array remembers `height` and `width`, and `SSDTargets` refuses images of another size.
+    The anchors are ordered by layer, row, column and shape, as a convolution's output is after
+    `permute(0, 2, 3, 1)`. They are not clipped to the image. A cell of layer i has a square of side
+    `sizes[i]`, a square of side `sqrt(sizes[i] * sizes[i + 1])`, and for each ratio a box with the
+    first square's area.
+
+    The array remembers `height` and `width`, also when it is copied or pickled, so that
+    `SSDTargets` can refuse images of another size.
 
     Args:
-        model: The name of a GluonCV model, or the strides of your own feature maps.
+        model: The strides of your own feature maps, or the name of one of the GluonCV models that
+            docs/reference/mxnet.md lists.
         height, width: The size of the network's input.
         sizes: A side in pixels for each layer, and one more. With strides, the default goes evenly
             from 0.1 to 1.05 of the shorter side.
-        ratios: Aspect ratios (width / height), for all layers or as a list for each. With strides,
-            the default is (2, 1/2).
+        ratios: Aspect ratios (width / height), for all layers or as a list for each. A 1 is left
+            out. With strides, the default is (2, 1/2).
         maps: Each layer's rows and columns. By default, the input's over the stride, rounded up.
 
     Example:
@@ -71,7 +76,7 @@ def ssd_feature_maps(
     """Return `(rows, columns, anchors_per_cell)` for each map that `ssd_anchors` puts anchors on.
 
     A network matches those anchors if it has maps of these sizes, in this order, and predicts for
-    so many anchors in each cell. The arguments are those of `ssd_anchors`.
+    so many anchors in each cell.
 
     Args:
         model, height, width, sizes, ratios, maps: As for `ssd_anchors`.

@@ -25,7 +25,8 @@ def coco_results(
 
     Boxes, masks and keypoints all go back through the loader's steps, which must draw nothing at
     random. With a COCO source the results have its image and category ids. With any other they
-    have the samples' indices and the labels.
+    have the samples' indices and the labels. Ground truth that is passed through scores 1.0 in
+    `COCOeval` for boxes and keypoints, and at least 0.95 for masks.
 
     Args:
         loader: The loader that gave the batch. Its source must be an `rf.Source`.

@@ -68,7 +68,11 @@ def decode_ssd(
     stds: Sequence[float] = _arrays.STDS,
     clip_to: Sequence[int] | None = None,
 ) -> list[Detections]:
-    """Return `(xyxy, labels, scores)` as NumPy arrays for each image. The defaults are GluonCV's.
+    """Turn an SSD's output into a named tuple `(xyxy, labels, scores)` for each image.
+
+    The objects come by falling score. Labels count from 0, with no background. Corners are in
+    pixels of the network's input, and `T.to_original` maps them back to the stored image. The
+    defaults are GluonCV's.
 
     Args:
         logits: Shape (B, A, 1 + classes), before the softmax, with the background first.
@@ -79,7 +83,7 @@ def decode_ssd(
         max_candidates: How many of an image's best scores above `score_threshold` go to `nms`.
         max_detections: The most detections for an image.
         stds: The divisors that `SSDTargets` was given.
-        clip_to: The height and width to clip the boxes to.
+        clip_to: The height and width to clip the boxes to, before `nms`.
 
     Example:
         >>> anchors = rf.detection.ssd_anchors("ssd_512_resnet50_v1_voc", 512, 512)

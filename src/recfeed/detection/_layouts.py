@@ -17,7 +17,8 @@ Shape = tuple[float, float]  # width and height
 
 
 class AnchorLayout(NamedTuple):
-    """
+    """The anchors of one model, for an input of any size.
+
     Attributes:
         sizes: a side for each layer, and one more.
         steps: the distance between two cells' anchors, for each layer.

@@ -114,10 +114,17 @@ def mean(precisions: Iterable[float]) -> float:
 class VOCMeanAP(validate.Checked):
     """Pascal VOC's mean average precision. Call `update` for each batch, and then `compute`.
 
+    The figures are GluonCV's, from 0 to 1. A prediction is compared only with the box of its class
+    that it overlaps most. The best-scored prediction that hits a box is right, and the others are
+    wrong. Difficult boxes and crowds need not be found, and a hit on one counts neither way. As in
+    VOC, both corners are pixels of the box, so each side counts as 1 longer.
+
     Args:
         classes: The class names, such as a source's `classes`.
         iou_threshold: The IoU with a true box from which a prediction can be a hit.
         voc07: Take the mean at 11 recalls, as VOC 2007 does, instead of the area under the curve.
+            As in the code behind published figures, a recall of exactly 0.3, 0.6 or 0.7 just
+            misses its step.
 
     Example:
         >>> metric, truth = rf.detection.VOCMeanAP(["cat"]), rf.Boxes([[0, 0, 9, 9]], [0])
@@ -145,14 +152,15 @@ class VOCMeanAP(validate.Checked):
     def update(self, predictions: Sequence[Any], targets: Any) -> None:
         """Add a batch. Predictions and targets must be in the same pixel coordinates.
 
+        Either may be torchvision's dicts, whose labels count from 1, and in which "difficult",
+        "iscrowd" and "ignored_boxes" mark what need not be found. Boxes with a negative label are
+        left out. So are the rows that `last_batch="pad"` adds, with their predictions.
+
         Args:
             predictions: `(xyxy, labels, scores)` for each image, as from `decode_ssd`.
-            targets: A batch's `Boxes`, listed or padded. Crowds count as difficult. The rows that
-                `last_batch="pad"` adds are left out, with whatever was predicted for them.
-                Or GluonCV's labels, (B, M, 5 or more): the corners, the class, which is -1 for
-                padding, and then whether the box is difficult.
-
-        Either may be torchvision's dicts, whose labels count from 1.
+            targets: A batch's `Boxes`, listed or padded. GluonCV's labels work too, as one array
+                (B, M, 5 or more) or an array for each image. A row of those has the corners, the
+                class, and then whether the box is difficult.
         """
         given = targets.data if isinstance(targets, Padded) else targets
         if _is_array(given):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -74,11 +73,25 @@ class SSDTargets(Encoder):
 
     A batch's targets are then `(classes, offsets)`. `classes` is int64 (B, A), with 0 for the
     background and otherwise the label plus 1. `offsets` is float32 (B, A, 4), with zeros for the
-    background. Crowd boxes are left out.
+    background and otherwise `((x - ax) / aw, (y - ay) / ah, log(w / aw), log(h / ah)) / stds`.
+
+    An anchor is matched by the first of these rules that applies. IoU is computed in float32, so
+    that ties fall as they do in GluonCV.
+
+    1. Anchors and boxes pair off one to one, by falling IoU.
+    2. The anchor takes its best box, if no other anchor overlaps that box more.
+    3. The anchor takes its best box, if their IoU reaches `iou_threshold`.
+
+    Difficult boxes count like any other. Crowds, and boxes that meet no anchor, are left out. An
+    image with no boxes is all background, and so is a row of padding. Hard negative mining needs
+    the logits, so it belongs in the loss, as docs/detection.md shows.
+
+    The images must have the size that the anchors were made for, so resize with
+    `T.Resize((300, 300))` and not `T.Resize(300)`. An array from `ssd_anchors` knows that size. For
+    any other array it is inferred, to within one cell, if the anchors lie on a grid.
 
     Args:
-        anchors: Shape (A, 4) or (1, A, 4), as from `ssd_anchors`. Images of another size than
-            they were made for are refused.
+        anchors: Shape (A, 4) or (1, A, 4), as from `ssd_anchors`.
         iou_threshold: The IoU from which an anchor takes its best box. Each box also gets its best
             anchor.
         stds: The divisors of the offsets of x, y, log width and log height.
@@ -97,11 +110,6 @@ class SSDTargets(Encoder):
             _arrays.checked_stds("stds", stds),
         )
         self._size = AnchorSize.of(anchors, self._matcher.anchors)
-
-    @functools.cached_property
-    def _size(self) -> AnchorSize:
-        """For a step from a checkpoint that holds only the anchors' values."""
-        return AnchorSize.of(None, self._matcher.anchors)
 
     def __repr__(self) -> str:
         own = self._matcher

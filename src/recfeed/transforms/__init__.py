@@ -1,4 +1,25 @@
-"""The built-in steps. They carry torchvision's names, arguments and defaults."""
+"""The built-in steps, with the names, arguments and defaults of torchvision's `transforms.v2`.
+
+Give a list of steps to `rf.Loader`. A step cannot be called on an image. Steps are immutable, and
+can be pickled. A bad argument raises `rf.ConfigError` when the step is made, and a step that does
+not suit the source or the steps before it raises that error when the loader is made.
+
+Sizes are (height, width), and points are (x, y). A level is a pixel's 8-bit value, from 0 to 255.
+
+The steps give the pixels that torchvision gives on a Pillow image, except that bilinear and bicubic
+warps and `GaussianBlur` may differ by one level. These things differ on purpose:
+
+- The random draws have torchvision's distributions, but come from the loader's seed, the epoch and
+  the sample's position. No global generator plays a part.
+- An argument that would have no effect is refused. Those are `antialias=False`, unless the filter
+  is nearest, and a `fill` with a `padding_mode` that does not use it.
+- `fill` cannot be a dictionary, and is for the image only. An `rf.Mask` has its own fill.
+- A box that leaves the picture is dropped at once, with no need for `SanitizeBoundingBoxes`.
+- Boxes follow every `padding_mode`, where torchvision fails for all but "constant".
+- Changes of colour keep an RGBA image's alpha, where torchvision loses it, shuffles it or fails.
+  Only `Grayscale` and the blurs touch alpha.
+- A side that would be resized to 0 pixels gets 1.
+"""
 
 import importlib as _importlib
 import typing as _typing

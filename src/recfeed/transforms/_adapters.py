@@ -6,16 +6,19 @@ Each box goes with its row number as its label, by which its own label and flags
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core import trees
+from recfeed._core import trees, tv_tensors, user_code
 from recfeed._core.errors import ConfigError
+from recfeed._core.instances import without_moved_columns
+from recfeed._core.plain_arrays import PlainArray
 from recfeed._core.spatial import SpatialTargets
-from recfeed._core.targets import Mask, as_numbers
+from recfeed._core.targets import Boxes, Mask, as_numbers
+from recfeed.transforms._loader_plan import LoaderPlan
 
 # Those of timm's and of torchvision's first transforms that move pixels. They take only the image.
 _MOVING = frozenset(
@@ -27,6 +30,72 @@ _MOVING = frozenset(
         *("AugmentOp", "RandomResizedCropAndInterpolation"),
     }
 )
+
+
+def call_library(
+    sample: LoaderPlan,
+    what: str,
+    seed: int,
+    through: Callable[..., tuple[Any, ...]],
+    takes_keypoints: Callable[[Any], bool] = lambda target: False,
+) -> tuple[Any, ...]:
+    """Call `through(pixels, target, *masks)`, which runs another library's transforms.
+
+    Only a run shows whether those move pixels. So if the target holds something that cannot follow,
+    a mask that numbers the pixels goes along, and must come back as it was.
+    """
+    pixels, given = sample.take_pixels(), sample.target
+    has_tv_tensors = tv_tensors.holds_tv_tensors(given)
+    parts = SpatialTargets(tv_tensors.as_spatial(given) if has_tv_tensors else given)
+    target, size = parts.target, pixels.shape[:2]
+    masks = [Mask._of(np.moveaxis(b.masks, 0, 2), 0) for b in parts.boxes if b.masks is not None]
+    if masks:
+        target = parts.replaced(map(_with_rows_for_masks, parts.boxes), parts.masks)
+    if reason := _left_behind(parts, size, sample, takes_keypoints):
+        places = np.arange(1, size[0] * size[1] + 1, dtype=np.float32).reshape(size)
+        masks.append(Mask._of(places, 0))
+    image, target, *after = user_code.call("steps", what, seed, through, pixels, target, *masks)
+    after, rest = after[: len(masks)], after[len(masks) :]
+    if reason and not np.array_equal(after.pop().array, places):
+        raise user_code.UsageFault("steps", f"{what} moves pixels, but {reason}")
+    moved_masks = iter(after)
+    for boxes in SpatialTargets(target).boxes if after else ():
+        if (rows := vars(boxes).pop("mask_rows", None)) is not None:
+            boxes.masks = np.moveaxis(next(moved_masks).array, 2, 0)[rows]
+    if has_tv_tensors:
+        shape = (image.height, image.width) if hasattr(image, "getbands") else image.shape
+        is_planar = not isinstance(image, np.ndarray)
+        target = tv_tensors.restored(given, target, tuple(shape[-2:] if is_planar else shape[:2]))
+    return image, target, *rest
+
+
+def _with_rows_for_masks(boxes: Boxes) -> Boxes:
+    if boxes.masks is None:
+        return boxes
+    lent = without_moved_columns(boxes)
+    vars(lent).update(
+        keypoints=boxes.keypoints, corners=boxes.corners, mask_rows=np.arange(len(boxes))
+    )
+    return lent
+
+
+def _left_behind(
+    parts: SpatialTargets,
+    size: tuple[int, ...],
+    sample: LoaderPlan,
+    takes_keypoints: Callable[[Any], bool],
+) -> str | None:
+    """What of the target another library would not move with the pixels."""
+    if any(boxes.keypoints is not None or boxes.corners is not None for boxes in parts.boxes):
+        return "the keypoints and corners of rf.Boxes follow only built-in steps. Use one of those"
+    keypoints_path = ("keypoints",) if isinstance(parts.target, Mapping) else ()
+
+    def matters(found: PlainArray) -> bool:
+        is_moved = found.path == keypoints_path and takes_keypoints(parts.target)
+        return not is_moved and (sample.matters is None or sample.matters(found))
+
+    obstacle = parts.obstacle(size[0], size[1], matters, moves_keypoints=False)
+    return obstacle.reason if isinstance(obstacle, user_code.UsageFault) else None
 
 
 def _taken_back(parts: SpatialTargets, xyxy: Any, rows: Any, masks: Sequence[NDArray[Any]]) -> Any:
@@ -97,16 +166,16 @@ def through_torchvision(
 
 def _through_v2(transform: Any, image: Any, parts: SpatialTargets) -> tuple[Any, Any]:
     import torch
-    from torchvision import tv_tensors
+    from torchvision.tv_tensors import BoundingBoxes
+    from torchvision.tv_tensors import Mask as TvMask
 
     lent: dict[str, Any] = {}
     if parts.boxes:
         xyxy = torch.from_numpy(parts.xyxy()).float()
-        lent["boxes"] = tv_tensors.BoundingBoxes(xyxy, format="XYXY", canvas_size=_size(image))
+        lent["boxes"] = BoundingBoxes(xyxy, format="XYXY", canvas_size=_size(image))
         lent["labels"] = torch.arange(len(xyxy))
     lent["masks"] = [
-        tv_tensors.Mask(np.moveaxis(np.atleast_3d(_lent(mask)), 2, 0).copy()[None])
-        for mask in parts.masks
+        TvMask(np.moveaxis(np.atleast_3d(_lent(mask)), 2, 0).copy()[None]) for mask in parts.masks
     ]
     # SanitizeBoundingBoxes would take a mask's first axis for one of objects.
     held = lent.pop("masks") if type(transform).__name__ == "SanitizeBoundingBoxes" else None

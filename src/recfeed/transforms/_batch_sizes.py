@@ -15,7 +15,8 @@ from recfeed.transforms._step import Step
 class BatchResize(Step):
     """Resize every image of a batch to one of `sizes`, which is drawn once for the batch.
 
-    All ranks draw the same size in a step, so none waits for another that has larger images.
+    All ranks draw the same size in a step, so none waits for another that has larger images. Each
+    view of a `Views` draws its own size.
 
     Args:
         sizes: Each is a (height, width), or one number for the shorter side, as `Resize` takes it.

@@ -138,6 +138,8 @@ class Grayscale(Step):
 class RandomLighting(Step):
     """Add AlexNet's PCA noise: a random amount of each principal component of ImageNet's colours.
 
+    The image must be in colour. One with a single channel is refused.
+
     Args:
         alpha: The standard deviation of the amounts.
 
@@ -163,6 +165,8 @@ class RandomLighting(Step):
 @dataclass(frozen=True)
 class GaussianBlur(Step):
     """Blur the image with a Gaussian kernel of random width.
+
+    The image is mirrored at its edges, repeatedly if the kernel is larger than the image.
 
     Args:
         kernel_size: The kernel's odd side in pixels, or its (width, height).
@@ -278,7 +282,7 @@ class RandomPosterize(_Sometimes):
     """Keep only the top bits of each level.
 
     Args:
-        bits: The number of bits to keep, from 0 to 8.
+        bits: The number of bits to keep, from 0 to 8. With 0 the image is black.
         p: The probability of applying the step.
 
     Example:

@@ -19,7 +19,8 @@ _OVERLAPS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
 class RandomIoUCrop(Step):
     """Crop so that some box overlaps the crop enough, as SSD does.
 
-    A box whose centre falls outside the crop is dropped. The target must have `rf.Boxes`.
+    A box whose centre falls outside the crop is dropped. The target must have `rf.Boxes`. If no
+    crop is found in 1,000 rounds, the image is left as it is, where torchvision would never return.
 
     Args:
         min_scale: The least share of each side that the crop keeps.

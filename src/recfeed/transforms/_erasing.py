@@ -16,12 +16,20 @@ from recfeed.transforms._step import ImageSpec, Step
 class RandomErasing(Step):
     """Overwrite a random rectangle of the image.
 
+    `value` is in the units that the image has at that point. After `Normalize`, 0 is the mean
+    colour. Before it, or with no `Normalize`, `value` is a whole level from 0 to 255, so 0 is
+    black. To erase on a scale of 0 to 1, as torchvision does between `ToTensor` and `Normalize`,
+    put `T.Normalize(0, 1)` first.
+
+    The noise of `value="random"` has 65,536 distinct values, within about 4.3 of zero. Use it after
+    `Normalize`. Before it, the noise is cast to 8 bits as torchvision casts it, which gives black
+    with white specks.
+
     Args:
         p: The probability of applying the step.
         scale: The (min, max) of the rectangle's area, as fractions of the image's.
         ratio: The (min, max) of the rectangle's height over its width.
-        value: One number, one for each channel, or "random" for standard normal noise. After
-            `Normalize` it is a normalised value, and before it a level from 0 to 255.
+        value: One number, one for each channel, or "random" for standard normal noise.
         inplace: Is accepted from torchvision's calls, and makes no difference.
 
     Example:

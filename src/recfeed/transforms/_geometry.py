@@ -18,6 +18,8 @@ from recfeed.transforms._step import ImageSpec, Step
 class Resize(Step):
     """Resize the image, with the pixels that Pillow gives.
 
+    `Resize(300)` keeps the image's proportions, and `Resize((300, 300))` makes a square.
+
     Args:
         size: The (height, width), or one number for the shorter side. With None, `max_size` is the
             longer side.
@@ -134,6 +136,8 @@ def _padding_style(fill: Any, padding_mode: str) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Pad(Step):
     """Add a border around the image.
+
+    Boxes are shifted. An object that the border repeats or mirrors gets no second box.
 
     Args:
         padding: One amount in pixels for all sides, (left and right, top and bottom), or (left,

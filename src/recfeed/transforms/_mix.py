@@ -63,7 +63,13 @@ class Mix(Step):
 class MixUp(Mix):
     """Blend each image and its target with those of the previous sample in the batch.
 
-    It comes last, and makes the targets float32 rows.
+    Put it last, alone or in a `RandomChoice` or `RandomApply`, which then draws once for each
+    batch. As in torchvision, the whole batch is mixed by one share. timm pairs the first sample
+    with the last, which comes to the same in a shuffled batch.
+
+    The targets must be classes or vectors. They always come as float32 rows, also in a batch that
+    is not mixed. Boxes, masks and a sample with no label are errors. Rows of padding take no part,
+    and with `dtype="uint8"` the blend is rounded.
 
     Args:
         alpha: The share is drawn from Beta(alpha, alpha). 0 turns the mixing off, and keeps the
@@ -85,7 +91,7 @@ class MixUp(Mix):
 class CutMix(Mix):
     """Paste a rectangle of the previous sample into each image, and mix their targets.
 
-    It comes last, and makes the targets float32 rows.
+    Put it last. It follows the rules of `MixUp`, and so makes the targets float32 rows.
 
     Args:
         alpha: The share is drawn from Beta(alpha, alpha). 0 turns the mixing off, and keeps the

@@ -25,8 +25,14 @@ _MAX_DEPTH = 64
 class Normalize(Step):
     """Deliver `(x - mean) / std` for each channel, where x runs from 0 to 1.
 
-    With `mode="stored"`, x is the stored value, and `mean` and `std` are in its units. Only flips
-    and `RandomErasing` may follow. It comes once, though one with a mean of 0 may go before it.
+    With `mode="stored"`, x is the stored value, and `mean` and `std` are in its units.
+
+    Put it after every step that works on 8-bit levels. Only flips, `RandomErasing`,
+    `FilterObjects`, `MixUp`, `CutMix` and `SSDTargets` may follow it.
+
+    The loader refuses two common mistakes, also in torchvision's and Albumentations' `Normalize`.
+    One is a second `Normalize`, unless the first has a mean of 0 and so only rescales. The other is
+    a mean in levels, such as 123.7: divide that mean and its std by 255.
 
     Args:
         mean: One number, or one for each channel.
@@ -88,7 +94,7 @@ def _note_normalize(image_spec: ImageSpec, mean: Any, std: Any, unit: float = 1)
     image_spec.white = image_spec.white / least if least else math.inf
 
 
-def check_foreign(transforms: Iterable[Any], image_spec: ImageSpec) -> None:
+def check_library_normalize(transforms: Iterable[Any], image_spec: ImageSpec) -> None:
     """Hold torchvision's and Albumentations' `Normalize` to the same rules, from 8-bit levels."""
     image_spec.white = math.inf if image_spec.is_stored else 255.0
     for transform in transforms:

@@ -83,10 +83,13 @@ def _placement(
 def to_original(xyxy: Any, steps: Any, size: Any) -> NDArray[np.float32]:
     """Map boxes on a loaded image back to the stored one, and clip them to it.
 
+    The result is a float32 array. `rf.detection.coco_results` does the same for a whole batch,
+    with masks and keypoints.
+
     Args:
-        xyxy: (..., 4), an array or a tensor.
-        steps: the loader's. They must draw nothing at random and run no code of the user's.
-        size: the stored image's (height, width), as in `source.sizes`.
+        xyxy: The boxes, as an array or a tensor of shape (..., 4).
+        steps: The loader's steps. They must draw nothing at random, and run none of your code.
+        size: The stored image's (height, width), as in `source.sizes`.
 
     Example:
         >>> T.to_original([[0, 0, 50, 50]], [T.Resize((100, 100))], (200, 400)).tolist()

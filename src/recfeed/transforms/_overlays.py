@@ -13,7 +13,7 @@ from recfeed._core import validate
 from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
 from recfeed.transforms import _arguments
-from recfeed.transforms._live import Live
+from recfeed.transforms._loader_plan import LoaderPlan
 from recfeed.transforms._step import ImageSpec, Step
 
 
@@ -21,7 +21,7 @@ class _Overlaying(Step):
     _overlays = 1
 
     def describe(self, plan: Plan, rng: Rng) -> None:
-        cast(Live, plan).overlay(self._name(), self._recipe, rng)
+        cast(LoaderPlan, plan).overlay(self._name(), self._recipe, rng)
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,15 @@ class Mosaic(_Overlaying):
 
     Each image gets `size` as its longer side. Only what the later steps keep is decoded, so follow
     this step with `RandomAffine(..., size=size)` or a crop. The target must be `rf.Boxes`.
+
+    The other samples go through the earlier steps too. They come from the epoch's own indices, or
+    with a sampler of your own from the same batch, so a sample that the sampler holds back never
+    appears. They depend only on the seed, the epoch and the position, so a resumed run gets the
+    same ones. From a remote store they are read ahead, even where `p` then leaves them unused.
+
+    A bad sample among them is named, and follows the loader's `on_error`: "skip" leaves it out of
+    the picture, and "replace" takes another. In a container such as `RandomApply`, this step must
+    come first. It cannot be used with `Views`.
 
     Args:
         size: The longer side of each image.
@@ -65,6 +74,7 @@ class MixObjects(_Overlaying):
     """Blend the image with another sample's, and keep the objects of both, as YOLO's MixUp does.
 
     The other sample goes through the earlier steps too, and is then resized to this one's size.
+    It is chosen as for `Mosaic`, whose rules apply.
 
     Args:
         p: The probability of mixing.
@@ -91,7 +101,8 @@ class CopyPaste(_Overlaying):
     """Paste another sample's objects by their masks, and trim the masks that they hide.
 
     The other sample goes through the earlier steps too, and is then resized to this one's size.
-    Its crowds are not pasted. The objects must have masks.
+    It is chosen as for `Mosaic`, whose rules apply. Its crowds are not pasted. The objects must
+    have masks.
 
     Args:
         p: The probability of pasting.

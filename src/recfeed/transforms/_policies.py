@@ -34,7 +34,19 @@ class _Policy(Warping):
 class RandAugment(_Policy):
     """Apply a few of torchvision's 14 RandAugment operations, chosen at random.
 
-    timm's RandAugment has other operations and strengths. `from_timm` makes that one.
+    timm's RandAugment has other operations and strengths, and needs no timm here. Make it with
+    `RandAugment.from_timm(config, *, fill=128, interpolation="random")`. timm's `create_transform`
+    passes the data's mean in levels as `fill`. `config` is a string such as "rand-m9-mstd0.5-inc1",
+    with these keys:
+
+    - `m`: the magnitude, by default 10.
+    - `n`: the number of operations that are drawn, by default 2.
+    - `p`: the probability that each of those is applied, by default 0.5.
+    - `mstd`: the standard deviation of noise on the magnitude, by default 0. Above 100, the
+      magnitude is uniform from 0 to `m`.
+    - `mmax`: the cap on the magnitude, by default 10.
+    - `inc`: 1 makes every operation stronger as the magnitude grows. The default is 0.
+    - `tweights`, `t3a` or `t3aw`: another list of operations, to which `inc` makes no difference.
 
     Args:
         num_ops: The number of operations for each image.
@@ -45,6 +57,7 @@ class RandAugment(_Policy):
 
     Example:
         >>> steps = [T.RandomResizedCrop(224), T.RandAugment(num_ops=2, magnitude=9)]
+        >>> timms = T.RandAugment.from_timm("rand-m9-mstd0.5-inc1", fill=(124, 116, 104))
     """
 
     num_ops: int = 2

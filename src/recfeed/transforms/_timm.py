@@ -84,8 +84,10 @@ def _parsed(config: Any) -> dict[str, Any]:
 class TimmRandAugment(Warping):
     """timm's RandAugment, from a string such as "rand-m9-mstd0.5-inc1": `RandAugment.from_timm`.
 
-    timm's `create_transform` passes the data's mean, in levels, as `fill`, and the model's
-    `interpolation`.
+    Args:
+        config: timm's string, whose keys `RandAugment` describes.
+        fill: The level of what a warp uncovers, for all channels or for each.
+        interpolation: The filter of the warps. "random" is bilinear or bicubic, equally often.
     """
 
     config: str

@@ -23,20 +23,20 @@ from recfeed.transforms import (
     _scaling,
     _warps,
 )
-from recfeed.transforms._adapters import through_torchvision
+from recfeed.transforms._adapters import call_library, through_torchvision
 from recfeed.transforms._agreement import Agreement, Holding, agreement
 from recfeed.transforms._auto_augment_policies import operations
 from recfeed.transforms._erasing import RandomErasing
 from recfeed.transforms._hugging_face import processed, timm_transform
-from recfeed.transforms._live import Live, lend
+from recfeed.transforms._loader_plan import LoaderPlan
 from recfeed.transforms._mask_fill import MaskFill
 from recfeed.transforms._normalize import Normalize
 from recfeed.transforms._ready_made import in_torchvisions_terms, library_step
 from recfeed.transforms._step import ImageSpec, Step
 from recfeed.transforms._user import (
     Call,
-    ForeignStep,
     PixelValues,
+    UserCodeStep,
     as_pillow,
     is_altered,
     is_image_processor,
@@ -225,7 +225,7 @@ def _native(
 
 
 @dataclass(frozen=True, repr=False)
-class Untranslated(ForeignStep):
+class Untranslated(UserCodeStep):
     """Transforms that run as they are, starting from a Pillow image."""
 
     transforms: tuple[Any, ...]
@@ -242,9 +242,9 @@ class Untranslated(ForeignStep):
 
     def goes_on(self, plan: Plan, rng: Rng) -> bool:
         """Run them, and say whether the native steps after them apply."""
-        live, what = cast(Live, plan), f"the step {self!r}"
-        result, target, goes_on = lend(live, what, rng.bits(), self._run)
-        live.go_on_with(result, target, what, is_final=not goes_on)
+        sample, what = cast(LoaderPlan, plan), f"the step {self!r}"
+        result, target, goes_on = call_library(sample, what, rng.bits(), self._run)
+        sample.go_on_with(result, target, what, is_final=not goes_on)
         return bool(goes_on)
 
     def _run(self, pixels: Any, *given: Any) -> tuple[Any, ...]:

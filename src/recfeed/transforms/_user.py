@@ -19,17 +19,22 @@ from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
 from recfeed._core.spatial import SpatialTargets
 from recfeed._core.targets import Mask
-from recfeed.transforms._adapters import keypoints_for, through_albumentations, through_torchvision
-from recfeed.transforms._live import Live, lend
-from recfeed.transforms._normalize import check_foreign
+from recfeed.transforms._adapters import (
+    call_library,
+    keypoints_for,
+    through_albumentations,
+    through_torchvision,
+)
+from recfeed.transforms._loader_plan import LoaderPlan
+from recfeed.transforms._normalize import check_library_normalize
 from recfeed.transforms._step import ImageSpec, Step
 
 if TYPE_CHECKING:
     from recfeed._core.own_generators import OwnGenerators
 
 
-class UserStep(Step):
-    """Python code that is handed the pixels."""
+class PythonStep(Step):
+    """A step that runs Python code on the pixels."""
 
     def _check(self, image_spec: ImageSpec) -> None:
         super()._check(image_spec)
@@ -40,12 +45,13 @@ class UserStep(Step):
         return [getattr(self, fields(cast(Any, self))[0].name)]
 
 
-class ForeignStep(UserStep):
-    """Such code from outside recfeed, which knows nothing of the loader's options or steps."""
+class UserCodeStep(PythonStep):
+    """A step whose code is the user's or another library's, and knows nothing of the loader."""
 
     def _check(self, image_spec: ImageSpec) -> None:
         before = copy.copy(image_spec)
-        check_foreign(self._user_parts(), image_spec)  # which has the better words for a Normalize
+        # This comes first, since its error says more about a misplaced Normalize.
+        check_library_normalize(self._user_parts(), image_spec)
         super()._check(before)
         image_spec.channels = None
 
@@ -56,7 +62,7 @@ def _require_callable(owner: str, function: Any) -> None:
 
 
 @dataclass(frozen=True, repr=False)
-class Call(ForeignStep):
+class Call(UserCodeStep):
     """A plain callable among the steps."""
 
     function: Callable[[Any], Any]
@@ -70,23 +76,25 @@ class Call(ForeignStep):
         return user_code.name_of(self.function)
 
     def describe(self, plan: Plan, rng: Rng) -> None:
-        live, what = cast(Live, plan), f"the step {self!r}"
+        sample, what = cast(LoaderPlan, plan), f"the step {self!r}"
         if self.takes_pillow:
-            image, target = lend(live, what, rng.bits(), self._on_pillow)
-            live.go_on_with(image, target, what)
+            image, target = call_library(sample, what, rng.bits(), self._on_pillow)
+            sample.go_on_with(image, target, what)
         else:
-            result = user_code.call("steps", what, rng.bits(), self.function, live.take_pixels())
-            live.go_on_from(result, what)
+            result = user_code.call("steps", what, rng.bits(), self.function, sample.take_pixels())
+            sample.go_on_from(result, what)
 
     def _on_pillow(self, pixels: Any, *targets: Any) -> tuple[Any, ...]:
         return through_torchvision([self.function], as_pillow(pixels), *targets)
 
 
 @dataclass(frozen=True, repr=False)
-class Map(ForeignStep):
+class Map(UserCodeStep):
     """Call your function with the image and its target.
 
-    Boxes and masks that the function returns follow the later steps.
+    The function gets its own copies of the image, the boxes and the masks, as the earlier steps
+    have left them. If it moves pixels, it must move the target too. Boxes and masks that it returns
+    follow the later steps.
 
     Args:
         fn: Takes `(image, target)` and returns both. The image is height x width x channels, of
@@ -107,16 +115,16 @@ class Map(ForeignStep):
         return f"Map({user_code.name_of(self.fn)})"
 
     def describe(self, plan: Plan, rng: Rng) -> None:
-        live, what = cast(Live, plan), f"the step {self!r}"
+        sample, what = cast(LoaderPlan, plan), f"the step {self!r}"
         image, target = user_code.call(
             "steps",
             what,
             rng.bits(),
             self._pair,
-            live.take_pixels(),
-            SpatialTargets(live.target).copied(),
+            sample.take_pixels(),
+            SpatialTargets(sample.target).copied(),
         )
-        live.go_on_with(image, target, what)
+        sample.go_on_with(image, target, what)
 
     def _pair(self, image: Any, target: Any) -> Any:
         result = self.fn(image, target)
@@ -134,11 +142,13 @@ class _PerThread(threading.local):
 
 
 @dataclass(frozen=True, repr=False)
-class Albumentations(ForeignStep):
+class Albumentations(UserCodeStep):
     """Pass the image, its boxes and its masks through an Albumentations pipeline.
 
-    The pipeline is seeded for each sample, and runs in worker processes. If it has
-    `keypoint_params`, it also moves the target's "keypoints".
+    The pipeline is seeded for each sample, and runs in worker processes. It gets the boxes in the
+    format of its `bbox_params`, which it need not have, and its own filters and `fill_mask` apply.
+    With `keypoint_params` it also moves the "keypoints" of a dict target, or a target that is an
+    array of points.
 
     Args:
         pipeline: An `albumentations.Compose`, or a single transform.
@@ -158,9 +168,9 @@ class Albumentations(ForeignStep):
         return f"Albumentations({type(self.pipeline).__name__})"
 
     def describe(self, plan: Plan, rng: Rng) -> None:
-        live, what = cast(Live, plan), f"the step {self!r}"
-        image, target = lend(live, what, rng.bits(), self._apply, self._takes_keypoints)
-        live.go_on_with(image, target, what)
+        sample, what = cast(LoaderPlan, plan), f"the step {self!r}"
+        image, target = call_library(sample, what, rng.bits(), self._apply, self._takes_keypoints)
+        sample.go_on_with(image, target, what)
 
     def _takes_keypoints(self, target: Any) -> bool:
         return keypoints_for(self.pipeline, target) is not None

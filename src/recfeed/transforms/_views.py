@@ -18,7 +18,12 @@ class Views(Step):
     """Make several views of each sample from one read, so that `images` is a tuple.
 
     Steps before this one make the same draws for every view. Each chain, and the steps after this
-    one, draw anew for each view.
+    one, draw anew for each view. If the target has boxes or masks, `targets` is a tuple too, with
+    the target as each view shows it.
+
+    Where the views' crops overlap, the image is decoded once for all of them, unless they are
+    planned in Python or rendered on a GPU. A loader takes one `Views`, outside any container, and
+    then no step that mixes samples, such as `MixUp` or `Mosaic`.
 
     Args:
         chains: A list of steps for each view.

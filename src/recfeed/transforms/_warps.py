@@ -34,6 +34,9 @@ class Warping(Step):
 class RandomRotation(Warping):
     """Turn the image anticlockwise by a random angle.
 
+    As in torchvision, a box becomes the upright box around its four moved corners, which is looser
+    than the object. An object with a mask gets the box of its moved mask.
+
     Args:
         degrees: The (min, max) of the angle, or one bound on both sides of zero.
         interpolation: "nearest", "bilinear" or "bicubic".
@@ -66,6 +69,8 @@ class RandomRotation(Warping):
 @dataclass(frozen=True)
 class RandomAffine(Warping):
     """Turn, shift, scale and shear the image at random.
+
+    Boxes follow as they do in `RandomRotation`.
 
     Args:
         degrees: The range of the clockwise turn, as (min, max) or one bound on both sides of zero.
@@ -118,6 +123,9 @@ class RandomAffine(Warping):
 @dataclass(frozen=True)
 class RandomPerspective(Warping):
     """Warp the image by moving each corner inwards at random.
+
+    Boxes follow as they do in `RandomRotation`. If three of the drawn corners lie in a line, the
+    image is left as it is.
 
     Args:
         distortion_scale: The farthest that a corner moves, as a fraction of half a side.

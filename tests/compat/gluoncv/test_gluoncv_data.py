@@ -269,5 +269,5 @@ def test_the_metrics_are_gluoncvs(name, kind, metric):
     ],
 )
 def test_what_is_not_here_points_to_the_guide(code):
-    with pytest.raises(AttributeError, match="Coming from GluonCV"):
+    with pytest.raises(AttributeError, match="only GluonCV's data.*Coming from MXNet"):
         exec(code, {"gcv": gcv})

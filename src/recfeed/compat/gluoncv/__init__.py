@@ -1,4 +1,4 @@
-"""The data half of GluonCV 0.10, without MXNet. docs/reference/gluoncv.md says where it differs."""
+"""The data half of GluonCV 0.10, without MXNet. docs/reference/mxnet.md says where it differs."""
 
 from recfeed.compat import _absent
 from recfeed.compat.gluoncv import data, model_zoo, utils

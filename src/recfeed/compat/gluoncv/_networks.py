@@ -18,5 +18,5 @@ def refuse_network(owner: str, net: object, model: Literal["YOLO", "Faster R-CNN
             f"{owner} was given a network to make targets from, and recfeed runs no MXNet "
             f"networks. Pass net=None, and batch with {_BATCHING[model]}. A batch is then the "
             f"images and their boxes, which a {model} in PyTorch matches to its anchors in the "
-            'loss. See "YOLO and Faster R-CNN", docs/reference/gluoncv.md.'
+            'loss. See "YOLO and Faster R-CNN", docs/mxnet.md.'
         )

@@ -15,9 +15,9 @@ from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
 from recfeed.compat.mxnet import _chance, _ops
 from recfeed.compat.mxnet._keywords import Keywords, Shared
-from recfeed.transforms._live import Live
+from recfeed.transforms._loader_plan import LoaderPlan
 from recfeed.transforms._step import Step
-from recfeed.transforms._user import UserStep
+from recfeed.transforms._user import PythonStep
 
 
 def _single(value: float) -> float:
@@ -222,14 +222,14 @@ class _Finish(Step):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class _FinishByImage(_Finish, UserStep):
+class _FinishByImage(_Finish, PythonStep):
     """A plan is a few numbers and cannot hold an image, so NumPy does this on the same threads."""
 
     mean: NDArray[np.float32]
 
     def describe(self, plan: Plan, rng: Rng) -> None:
-        live, mirrors = cast(Live, plan), self._mirrors(rng)
-        values = np.subtract(live.take_pixels().transpose(2, 0, 1), self.mean, order="C")
+        sample, mirrors = cast(LoaderPlan, plan), self._mirrors(rng)
+        values = np.subtract(sample.take_pixels().transpose(2, 0, 1), self.mean, order="C")
         if self.keywords.dtype == "int8":
             values = np.clip(values, -128, 127).astype(np.int8)
         else:
@@ -237,4 +237,4 @@ class _FinishByImage(_Finish, UserStep):
             stds = np.array(self.keywords.stds, np.float32)[:, None, None]
             values *= gain / stds
             values += bias / stds
-        live.go_on_from(values[..., ::-1] if mirrors else values, "mean_img")
+        sample.go_on_from(values[..., ::-1] if mirrors else values, "mean_img")

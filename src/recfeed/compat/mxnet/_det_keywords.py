@@ -35,7 +35,7 @@ class Sampler(NamedTuple):
 
 @dataclass(frozen=True)
 class DetKeywords(Shared):
-    """docs/reference/mxnet.md describes them."""
+    """The keywords of `ImageDetRecordIter`, which docs/reference/mxnet.md lists."""
 
     path_imgidx: ClassVar[str] = ""  # type: ignore[misc]
 

@@ -136,7 +136,7 @@ class Shared:
 
 @dataclass(frozen=True)
 class Keywords(Shared):
-    """Those of `ImageRecordIter`. docs/reference/mxnet.md describes them."""
+    """The keywords of `ImageRecordIter`, which docs/reference/mxnet.md lists."""
 
     max_rotate_angle: int = keyword(0, _parse.whole(0))
     rotate: int = keyword(-1, _parse.whole())

@@ -14,7 +14,7 @@ from recfeed._core.plan import Plan
 from recfeed._core.randomness import Rng
 from recfeed.compat.mxnet import _chance, _ops
 from recfeed.compat.mxnet.image import _functions
-from recfeed.compat.mxnet.image._fusion import Draft, Effect, Plannable
+from recfeed.compat.mxnet.image._fusion import Edits, Effect, Plannable
 from recfeed.compat.mxnet.ndarray import NDArray, _wrap
 
 
@@ -70,9 +70,9 @@ class SequentialAug(Augmenter, Plannable):
     def _ordered(self, rng: Rng) -> Sequence[Any]:
         return self.ts
 
-    def _describe(self, draft: Draft, rng: Rng) -> None:
+    def _describe(self, edits: Edits, rng: Rng) -> None:
         for member in self._ordered(rng):
-            member._describe(draft, rng)
+            member._describe(edits, rng)
 
 
 class RandomOrderAug(SequentialAug):
@@ -99,8 +99,8 @@ class ResizeAug(Augmenter, Plannable):
     def __call__(self, src: Any) -> NDArray:
         return _functions.resize_short(src, self.size, self.interp)
 
-    def _describe(self, draft: Draft, rng: Rng) -> None:
-        _ops.resize_short(draft.plan, self.size, self.interp, rng)
+    def _describe(self, edits: Edits, rng: Rng) -> None:
+        _ops.resize_short(edits.plan, self.size, self.interp, rng)
 
 
 class _ToSize(Augmenter, Plannable):
@@ -113,8 +113,8 @@ class _ToSize(Augmenter, Plannable):
         kept = sides if isinstance(size, tuple) else list(sides)  # `cropped` tells them apart
         self._keep(size=kept, interp=_ops.checked_method("interp", interp))
 
-    def _describe(self, draft: Draft, rng: Rng) -> None:
-        _ops.resize(draft.plan, self.size[1], self.size[0], self.interp, rng)
+    def _describe(self, edits: Edits, rng: Rng) -> None:
+        _ops.resize(edits.plan, self.size[1], self.size[0], self.interp, rng)
 
 
 class ForceResizeAug(_ToSize):
@@ -131,9 +131,9 @@ class _Crop(_ToSize):
 
         return _functions.cropped(type(self).__name__, src, choose, self.size, self.interp)[0]
 
-    def _describe(self, draft: Draft, rng: Rng) -> None:
-        draft.plan.crop(*self._window(draft.plan, rng))
-        super()._describe(draft, rng)
+    def _describe(self, edits: Edits, rng: Rng) -> None:
+        edits.plan.crop(*self._window(edits.plan, rng))
+        super()._describe(edits, rng)
 
     def _window(self, plan: Plan, rng: Rng) -> _ops.Window:
         raise NotImplementedError
@@ -191,9 +191,9 @@ class HorizontalFlipAug(Augmenter, Plannable):
     def __call__(self, src: Any) -> Any:
         return mirrored(src) if _chance.generator().random() < self.p else src
 
-    def _describe(self, draft: Draft, rng: Rng) -> None:
+    def _describe(self, edits: Edits, rng: Rng) -> None:
         if rng.random() < self.p:
-            draft.plan.mirror_x()
+            edits.plan.mirror_x()
 
 
 class CastAug(Augmenter, Plannable):
@@ -210,5 +210,5 @@ class CastAug(Augmenter, Plannable):
     def __call__(self, src: Any) -> Any:
         return src.astype(self.typ)
 
-    def _describe(self, draft: Draft, rng: Rng) -> None:
-        """Every draft ends as float32."""
+    def _describe(self, edits: Edits, rng: Rng) -> None:
+        """A planned image always ends as float32."""

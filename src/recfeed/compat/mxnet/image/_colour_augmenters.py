@@ -12,7 +12,7 @@ from recfeed.compat.mxnet import _chance, _drawing
 from recfeed.compat.mxnet.image import _colours, _functions
 from recfeed.compat.mxnet.image._augmenters import Augmenter, RandomOrderAug, amount
 from recfeed.compat.mxnet.image._colours import SAME, ColourMap
-from recfeed.compat.mxnet.image._fusion import Draft, Effect, Plannable
+from recfeed.compat.mxnet.image._fusion import Edits, Effect, Plannable
 from recfeed.compat.mxnet.ndarray import _wrap, array
 
 _TO_GREY = ColourMap(np.array([[0.21, 0.72, 0.07]] * 3))
@@ -42,9 +42,9 @@ class _Colour(Augmenter, Plannable):
         image[...] = result
         return src
 
-    def _describe(self, draft: Draft, rng: Rng) -> None:
+    def _describe(self, edits: Edits, rng: Rng) -> None:
         if (change := self._draw(rng)) is not None:
-            draft.colours.append(change)
+            edits.colours.append(change)
 
     def _draw(self, rng: Rng) -> ColourMap | None:
         raise NotImplementedError

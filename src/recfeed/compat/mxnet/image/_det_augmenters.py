@@ -20,7 +20,7 @@ from recfeed.compat.mxnet import _chance, _drawing
 from recfeed.compat.mxnet._ops import Window
 from recfeed.compat.mxnet.image import _functions
 from recfeed.compat.mxnet.image._augmenters import Dumpable, amount, mirrored
-from recfeed.compat.mxnet.image._fusion import Draft, Effect, Plannable
+from recfeed.compat.mxnet.image._fusion import Edits, Effect, Plannable
 
 _LEAST_PIXELS = 2  # of a crop, of an object that it must cover, and that padding adds to a side
 
@@ -50,8 +50,8 @@ class DetBorrowAug(DetAugmenter, Plannable):
     def _members(self) -> Sequence[Any]:
         return [self.augmenter]
 
-    def _describe(self, draft: Draft, rng: Rng) -> None:
-        self.augmenter._describe(draft, rng)
+    def _describe(self, edits: Edits, rng: Rng) -> None:
+        self.augmenter._describe(edits, rng)
 
 
 class DetRandomSelectAug(DetAugmenter, Plannable):
@@ -79,9 +79,9 @@ class DetRandomSelectAug(DetAugmenter, Plannable):
     def _members(self) -> Sequence[Any]:
         return self.aug_list
 
-    def _describe(self, draft: Draft, rng: Rng) -> None:
+    def _describe(self, edits: Edits, rng: Rng) -> None:
         if (member := self._choose(rng)) is not None:
-            member._describe(draft, rng)
+            member._describe(edits, rng)
 
     def _choose(self, rng: Rng) -> Any:
         if not self.aug_list or rng.random() < self.skip_prob:
@@ -100,9 +100,9 @@ class DetHorizontalFlipAug(DetAugmenter, Plannable):
     def __call__(self, src: Any, label: Any) -> Any:
         return (mirrored(src) if self._flips(label, _chance.generator()) else src), label
 
-    def _describe(self, draft: Draft, rng: Rng) -> None:
-        if self._flips(draft.label, rng):
-            draft.plan.mirror_x()
+    def _describe(self, edits: Edits, rng: Rng) -> None:
+        if self._flips(edits.label, rng):
+            edits.plan.mirror_x()
 
     def _flips(self, label: Any, rng: Rng) -> bool:
         if flips := rng.random() < self.p:
@@ -176,10 +176,10 @@ class DetRandomCropAug(DetAugmenter, Plannable):
         top, left, height, width = window
         return _functions.fixed_crop(src, left, top, width, height), label
 
-    def _describe(self, draft: Draft, rng: Rng) -> None:
-        window, draft.label = self._choose(draft.label, draft.plan.height, draft.plan.width, rng)
+    def _describe(self, edits: Edits, rng: Rng) -> None:
+        window, edits.label = self._choose(edits.label, edits.plan.height, edits.plan.width, rng)
         if window is not None:
-            draft.plan.crop(*window)
+            edits.plan.crop(*window)
 
     def _choose(self, label: Any, height: int, width: int, rng: Rng) -> tuple[Window | None, Any]:
         rows = np.asarray(label)
@@ -261,11 +261,11 @@ class DetRandomPadAug(DetAugmenter, Plannable):
         left, top, right, bottom = sides
         return _functions.copyMakeBorder(src, top, bottom, left, right, values=self.pad_val), label
 
-    def _describe(self, draft: Draft, rng: Rng) -> None:
-        sides, draft.label = self._choose(draft.label, draft.plan.height, draft.plan.width, rng)
+    def _describe(self, edits: Edits, rng: Rng) -> None:
+        sides, edits.label = self._choose(edits.label, edits.plan.height, edits.plan.width, rng)
         if sides is not None:
             fill = _drawing.rounded_to(np.resize(self.pad_val, 3), np.dtype(np.uint8))
-            draft.plan.pad(sides, "constant", fill.tolist())
+            edits.plan.pad(sides, "constant", fill.tolist())
 
     def _choose(
         self, label: Any, height: int, width: int, rng: Rng

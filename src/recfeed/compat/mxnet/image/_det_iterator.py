@@ -106,7 +106,7 @@ class ImageDetIter(ImageIter):
         try:
             _, rows = _det_labels.split(np.asarray(label).ravel())
         except SampleFault as fault:
-            raise self._place.error(fault) from None
+            raise self._origin.error(fault) from None
         return rows[(rows[:, 3] > rows[:, 1]) & (rows[:, 4] > rows[:, 2])]
 
     def _check_valid_label(self, label: Any) -> None:

@@ -39,7 +39,7 @@ class Effect(enum.Flag):
 
 
 @dataclass
-class Draft:
+class Edits:
     """What is to be done to an image: first the plan, and then the changes of colour."""
 
     plan: Plan
@@ -48,7 +48,7 @@ class Draft:
 
 
 class Plannable:
-    """An augmenter that can add itself to a draft in place of being called."""
+    """An augmenter that can add itself to an image's edits in place of being called."""
 
     _effect = Effect.NONE
 
@@ -59,7 +59,7 @@ class Plannable:
         """Its members, if it does no more than call them in turn."""
         return None
 
-    def _describe(self, draft: Draft, rng: Rng) -> None:
+    def _describe(self, edits: Edits, rng: Rng) -> None:
         raise NotImplementedError
 
 
@@ -102,26 +102,26 @@ def split(augmenters: Iterable[Any], needs_pixels: bool) -> tuple[list[Plannable
 
 
 class Picture:
-    """An encoded image and its draft. Its methods raise `SampleFault`."""
+    """An encoded image and its edits. Its methods raise `SampleFault`."""
 
     def __init__(self, encoded: bytes, tables: SeekTables) -> None:
         self._encoded, self._tables = encoded, tables
         self._chunk = _decoding.CvChunk.of([in_memory(encoded)], _AS_IMDECODE)
         if self._chunk.faults:
             raise self._chunk.faults[0]
-        self.draft = Draft(self._chunk.plan(0))
+        self.edits = Edits(self._chunk.plan(0))
 
     def pixels(self) -> NDArray[np.uint8]:
         """After the plan, and before any change of colour."""
-        plan = self.draft.plan
+        plan = self.edits.plan
         _drawing.require_size(plan.height, plan.width)
         image = np.empty((plan.height, plan.width, 3), np.uint8)
         self._draw(_native.image_output(image), 0)
         return image
 
     def finish(self, output: _native.Output, row: int) -> None:
-        """Draw the whole draft into a row of a float32 batch."""
-        plan, maps = self.draft.plan, self.draft.colours
+        """Draw the image, with all its edits, into a row of a float32 batch."""
+        plan, maps = self.edits.plan, self.edits.colours
         if _colours.needs_mean(maps):
             pixels = self.pixels()
             _recolour(plan := Plan(*pixels.shape), _colours.joined(maps, pixels))
@@ -133,10 +133,10 @@ class Picture:
     def _draw(self, output: _native.Output, row: int) -> None:
         # A subclass may read its samples from anywhere, so a seek table is found by the content.
         key = hash(self._chunk.fingerprints().tobytes()) % 2**63
-        self._chunk.draw(output, [Drawing(0, key, 0, row, self.draft.plan)], self._tables)
+        self._chunk.draw(output, [Drawing(0, key, 0, row, self.edits.plan)], self._tables)
         if self._chunk.faults:  # `imdecode` fills in a JPEG that is cut short
             pixels = _decoding.decode(self._encoded, 3)
-            require_ok(output.draw_pixels(0, row, pixels, self.draft.plan))
+            require_ok(output.draw_pixels(0, row, pixels, self.edits.plan))
 
 
 def _recolour(plan: Plan, colours: NDArray[np.float64]) -> None:

@@ -31,8 +31,8 @@ _log = logging.getLogger(__package__)
 _IDLE_BATCHES = 2  # whose memory is kept for the next ones
 
 
-class _Place(NamedTuple):
-    """Of a sample, for an error to name."""
+class _Origin(NamedTuple):
+    """Where a sample came from, for an error to name."""
 
     position: int  # in the epoch
     location: SampleLocation = SampleLocation()
@@ -87,7 +87,7 @@ class ImageIter(DataIter):
     """
 
     cur = 0  # the next position in `seq`
-    _place = _Place(-1)
+    _origin = _Origin(-1)
     # Subclasses that write their own `next` use these, and `_batchify`, by MXNet's names.
     _allow_read = True
     _cache_data: Any = None  # the batch that rolls over, its labels, and how many rows are full
@@ -184,7 +184,7 @@ class ImageIter(DataIter):
             self.cur += 1
             return self._sample_of(self.seq[self.cur - 1])
         if self.seq is None:
-            self._place = _Place(self._place.position + 1, SampleLocation(self.imgrec.uri))
+            self._origin = _Origin(self._origin.position + 1, SampleLocation(self.imgrec.uri))
             if (record := self.imgrec.read()) is not None:
                 header, encoded = recordio.unpack(record)
                 return header.label, encoded
@@ -202,7 +202,7 @@ class ImageIter(DataIter):
         try:
             return _wrap(_decoding.decode(s, 3))
         except SampleFault as fault:
-            raise self._place.error(fault) from None
+            raise self._origin.error(fault) from None
 
     def check_data_shape(self, data_shape: Any) -> None:
         channels, height, width = (
@@ -265,20 +265,20 @@ class ImageIter(DataIter):
         self.num_image: Any = None if self.seq is None else len(self.seq)
 
     def _rewind(self) -> None:
-        self.cur, self._place = 0, _Place(-1)
+        self.cur, self._origin = 0, _Origin(-1)
         if self.seq is None and self.imgrec is not None:
             self.imgrec.reset()
 
     def _sample_of(self, key: Any) -> tuple[Any, bytes]:
         if self.imgrec is None:
             label, name = self.imglist[key]
-            self._place = _Place(self.cur - 1, SampleLocation(os.fspath(name), key))
+            self._origin = _Origin(self.cur - 1, SampleLocation(os.fspath(name), key))
             return label, self.read_image(name)
         location = SampleLocation(self.imgrec.uri, key, self.imgrec.idx[key])
-        self._place = _Place(self.cur - 1, location)
+        self._origin = _Origin(self.cur - 1, location)
         header, encoded = recordio.unpack(self.imgrec.read_idx(key))
         if self.imglist is not None and key not in self.imglist:
-            raise self._place.error(SampleFault("label", "its key is not in path_imglist"))
+            raise self._origin.error(SampleFault("label", "its key is not in path_imglist"))
         return header.label if self.imglist is None else self.imglist[key][0], encoded
 
     def _new_batch(self) -> tuple[NDArray, NDArray]:
@@ -293,7 +293,7 @@ class ImageIter(DataIter):
         is_plain = data.dtype == np.float32 and data.flags.c_contiguous
         needs_pixels = not (is_plain and _fusion.is_ours(self, "postprocess_data"))
         planned, rest = _fusion.split(self.auglist if plans else [], needs_pixels)
-        row, rng, pictures, places = start, _chance.generator(), {}, {}
+        row, rng, pictures, origins = start, _chance.generator(), {}, {}
         while row < self.batch_size:
             try:
                 label, encoded = self.next_sample()
@@ -308,18 +308,18 @@ class ImageIter(DataIter):
                     image, label = self._transformed(self.imdecode(encoded), label)
                 self._put_label(labels[row : row + 1], label)
                 if isinstance(image, Picture):
-                    _require_shape((3, image.draft.plan.height, image.draft.plan.width), data)
-                    pictures[row], places[row] = image, self._place
+                    _require_shape((3, image.edits.plan.height, image.edits.plan.width), data)
+                    pictures[row], origins[row] = image, self._origin
                 else:
                     _require_shape(np.shape(datum := self.postprocess_data(image)), data)
                     data[row] = datum
                 row += 1
             except Skipped as reason:
-                _log.debug("Skipping sample %d: %s", self._place.position, reason)
+                _log.debug("Skipping sample %d: %s", self._origin.position, reason)
             except SampleFault as fault:
-                raise self._place.error(fault) from None
+                raise self._origin.error(fault) from None
         if faults := pictures and _fusion.finish_all(pictures, data):
-            raise places[min(faults)].error(faults[min(faults)])
+            raise origins[min(faults)].error(faults[min(faults)])
         if not row:
             raise StopIteration
         return row
@@ -328,10 +328,10 @@ class ImageIter(DataIter):
         self, encoded: bytes, label: Any, augmenters: Sequence[Plannable], rng: Rng
     ) -> tuple[Any, Any]:
         picture = Picture(encoded, self._tables)
-        picture.draft.label = label
+        picture.edits.label = label
         for augmenter in augmenters:
-            augmenter._describe(picture.draft, rng)
-        return picture, picture.draft.label
+            augmenter._describe(picture.edits, rng)
+        return picture, picture.edits.label
 
     def _called(self, augmenters: Sequence[Any], image: Any, label: Any) -> tuple[Any, Any]:
         for augmenter in augmenters:

@@ -17,9 +17,9 @@ from recfeed.compat.mxnet._array import wrap
 from recfeed.compat.mxnet.gluon.data.dataset import _Chosen, _Mapped, _OnFirst
 from recfeed.compat.mxnet.gluon.data.vision import transforms as V
 from recfeed.compat.mxnet.gluon.data.vision.datasets import ImageFolderDataset, ImageRecordDataset
-from recfeed.transforms._live import Live
+from recfeed.transforms._loader_plan import LoaderPlan
 from recfeed.transforms._step import Step
-from recfeed.transforms._user import UserStep
+from recfeed.transforms._user import PythonStep
 
 
 def _as_list(made: Any) -> Any:
@@ -125,14 +125,14 @@ class _Standardize(Step):
 
 
 @dataclass(frozen=True)
-class _InFloats(UserStep):
+class _InFloats(PythonStep):
     """The rest of a chain that has left 8 bits. It is our own code, so threads may run it."""
 
     transforms: list[Any]
 
     def describe(self, plan: Plan, rng: Rng) -> None:
-        live = cast(Live, plan)
-        values = live.take_pixels()
+        sample = cast(LoaderPlan, plan)
+        values = sample.take_pixels()
         for transform in self.transforms:
             values = transform._apply(values, rng)
-        live.go_on_from(values, "the transforms")
+        sample.go_on_from(values, "the transforms")

@@ -50,11 +50,29 @@ default_mp_batchify_fn = default_batchify_fn
 
 
 class DataLoader(validate.Checked):
-    """Batches of a dataset, in the sampler's order. docs/reference/mxnet.md has the arguments.
+    """Batches of a dataset, in the sampler's order.
 
-    An image dataset with only the transforms of `vision.transforms`, or one of GluonCV's, is
-    loaded natively, on `num_workers` threads.
-    Anything else runs in that many processes, which on Linux are forked.
+    An image dataset with only the transforms of `vision.transforms`, or with one of GluonCV's
+    presets, is loaded natively on threads. Anything else runs in processes, which on Linux are
+    forked. The batches do not depend on `num_workers`. docs/reference/mxnet.md lists the
+    differences from MXNet.
+
+    Args:
+        dataset: Anything with `__len__` and `__getitem__`.
+        batch_size: The number of samples in a batch. Leave it out with a `batch_sampler`.
+        shuffle: Whether to shuffle, by `numpy.random`.
+        sampler: The indices to load, in place of `shuffle`.
+        last_batch: What becomes of a short last batch: "keep", "discard" or "rollover".
+        batch_sampler: A list of indices for each batch, in place of the four arguments above.
+        batchify_fn: Joins a list of samples into a batch. By default they are stacked.
+        num_workers: The number of threads or processes. With 0 the caller does the work.
+        pin_memory, pin_device_id: Have no effect but a warning.
+        prefetch: The number of batches made ahead, by default twice `num_workers`.
+        thread_pool: Whether your own code runs in threads, and not in processes.
+        timeout: The seconds that one sample may take in a process.
+        auto_reload: Whether to start on the first epoch at once, before the loop asks for it.
+        on_error: "raise", "skip" or "replace", for a bad sample. MXNet has no such argument.
+        max_errors: The most bad samples that are skipped or replaced.
     """
 
     def __init__(
