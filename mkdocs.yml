@@ -61,31 +61,14 @@ nav:
       - troubleshooting.md
   - Reference:
       - reference/README.md
-      - reference/python.md
-      - reference/sources.md
-      - reference/tables.md
-      - reference/annotations.md
-      - reference/faces.md
-      - reference/images.md
-      - reference/storage.md
-      - reference/loader.md
-      - reference/ranks.md
-      - reference/gpu.md
-      - reference/trainers.md
-      - reference/ray.md
-      - reference/steps.md
-      - reference/recipes.md
-      - reference/boxes.md
-      - reference/ssd.md
-      - reference/user-code.md
-      - reference/deferred.md
-      - reference/torch.md
-      - reference/mxnet.md
-      - reference/mxnet-iterators.md
-      - reference/gluoncv.md
+      - reference/api/sources.md
+      - reference/api/loader.md
+      - reference/api/steps.md
+      - reference/api/detection.md
+      - reference/api/tools.md
+      - reference/api/frameworks.md
       - reference/command.md
-      - reference/checking.md
-      - reference/packing.md
+      - reference/mxnet.md
       - reference/formats.md
       - reference/limits.md
       - reference/platforms.md

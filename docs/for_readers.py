@@ -1,8 +1,12 @@
 """For mkdocstrings: shows the interface as a caller sees it, and not as the source spells it."""
 
+import posixpath
 import re
+from pathlib import Path
 
 import griffe
+
+DOCS = Path(__file__).resolve().parent
 
 
 class ForReaders(griffe.Extension):
@@ -14,9 +18,7 @@ class ForReaders(griffe.Extension):
 
 def tidy(node):
     if node.docstring:
-        node.docstring.value = re.sub(
-            r"docs/([\w-]+\.md)", r"[The manual](\1)", node.docstring.value
-        )
+        node.docstring.value = re.sub(r"\bdocs/([\w/-]+\.md)", link_to, node.docstring.value)
     if node.is_function:
         for parameter in node.parameters:
             parameter.default = spelt_out(parameter.default, node.modules_collection)
@@ -27,6 +29,14 @@ def tidy(node):
             tidy_attribute(member)
         else:
             tidy(member)
+
+
+def link_to(found):
+    """A docstring names a page by its path, and is shown on a page of docs/reference/api."""
+    if not (DOCS / found[1]).exists():  # tests/test_docs.py reports it
+        return found[0]
+    title = (DOCS / found[1]).read_text("utf-8").partition("\n")[0].removeprefix("# ")
+    return f"[{title}]({posixpath.relpath(found[1], 'reference/api')})"
 
 
 def spelt_out(default, modules):

@@ -1,11 +1,13 @@
-"""For MkDocs: brings in the README and the other files outside docs/ that the pages link to."""
+"""For MkDocs: brings in the files outside docs/ that the pages link to, and the commands' help."""
 
 import posixpath
 import re
 from pathlib import Path
 
-import griffe
+import click
 from mkdocs.structure.files import File
+
+from recfeed._cli.main import recfeed
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = {
@@ -36,13 +38,13 @@ def on_page_markdown(markdown, page, config, files):
         return f"]({posixpath.relpath(path, posixpath.dirname(uri) or '.')}"
 
     markdown = re.sub(r"\]\((?!\w+://)([^)#\s]+)(?=[)#])", moved, markdown)
-    if uri == "reference/python.md":
-        markdown = re.sub(r"<!-- (\S+) -->", lambda found: members_of(found[1]), markdown)
-    return markdown
+    return re.sub(r"<!-- help: (.+) -->", lambda found: help_of(found[1]), markdown)
 
 
-def members_of(name):
-    """Read from the source, since importing `recfeed.ray` would need Ray."""
-    module = griffe.load(name, search_paths=[ROOT / "src"], allow_inspection=False)
-    names = [member for member in module.exports if not module[member].is_module]
-    return "\n\n".join(f"::: {name}.{member}" for member in sorted(names, key=str.lower))
+def help_of(name):
+    """A command's `--help`. The source options, which most commands share, are shown only once."""
+    is_shared = name == "source options"
+    command = recfeed.get_command(None, "info" if is_shared else name)
+    context = click.Context(command, info_name=f"recfeed {command.name}", terminal_width=92)
+    own, _, shared = command.get_help(context).partition("\nSource options:\n")
+    return f"```text\n{(shared if is_shared else own).rstrip()}\n```"

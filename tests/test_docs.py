@@ -1,7 +1,6 @@
-"""Runs the examples of the README and the docs, and follows their links."""
+"""Runs the examples of the README and the docs on the demo's data, and follows their links."""
 
 import ast
-import functools
 import importlib.util
 import inspect
 import os
@@ -13,26 +12,23 @@ import sys
 
 import pytest
 from support import ROOT
-from support.doc_examples import FENCE, copy_demo, draw_data, script_of
+from support.doc_examples import FENCE, copy_demo, script_of
 
 import recfeed as rf
 from recfeed._cli.main import recfeed
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+FROM_THE_ROOT = {"changelog.md", "contributing.md"}  # docs/hooks.py brings them into the site
+# The modules whose names are in the generated reference. MXNet's and GluonCV's have their own page.
+GENERATED = [
+    *("recfeed", "recfeed.transforms", "recfeed.samplers", "recfeed.detection", "recfeed.ray"),
+    *("recfeed.compat", "recfeed.compat.torch", "recfeed.compat.transformers"),
+]
 # What an example may use without recfeed's needing it.
 OPTIONAL = {
     *("torch", "torchvision", "timm", "lightning", "accelerate", "transformers", "jax"),
-    *(
-        "albumentations",
-        "cv2",
-        "pandas",
-        "fsspec",
-        "ray",
-        "pycocotools",
-        "webdataset",
-        "datasets",
-        "pyarrow",
-    ),
+    *("albumentations", "cv2", "pandas", "fsspec", "ray", "pycocotools", "webdataset"),
+    *("datasets", "pyarrow"),
 }
 
 
@@ -56,7 +52,8 @@ def packages_of(script):
     return {name.partition(".")[0] for name in names}
 
 
-def run_examples(text, scratch, write_data=draw_data):
+def run_examples(text, scratch, tmp_path_factory):
+    """They get only what a reader has after `recfeed demo`."""
     script = script_of(text)
     for name in sorted(packages_of(script) & OPTIONAL):
         if importlib.util.find_spec(name) is None:
@@ -67,7 +64,7 @@ def run_examples(text, scratch, write_data=draw_data):
     )
     (scratch / "recfeed").chmod(0o755)
     (scratch / "data").mkdir()
-    write_data(scratch / "data")
+    copy_demo(scratch / "data", tmp_path_factory)
     return subprocess.run(
         [sys.executable, scratch / "page.py"],
         cwd=scratch / "data",
@@ -90,18 +87,17 @@ def pages_with_examples():
 
 @pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_the_examples_run(page, tmp_path, tmp_path_factory):
-    """The README and the manual get only what a reader has after `recfeed demo`."""
-    is_manual = page.parent.name != "reference" and page.name != "CONTRIBUTING.md"
-    demo = functools.partial(copy_demo, tmp_path_factory=tmp_path_factory)
-    done = run_examples(page.read_text("utf-8"), tmp_path, demo if is_manual else draw_data)
+    done = run_examples(page.read_text("utf-8"), tmp_path, tmp_path_factory)
     assert done.returncode == 0, f"page.py has the line numbers of {page.name}:\n{done.stderr}"
 
 
 @pytest.mark.parametrize(
     "block", ["```python\nassert x == 2\n```", "```sh\nrecfeed info absent.rec\ntrue\n```"]
 )
-def test_a_broken_example_fails_at_its_line(block, tmp_path):
-    done = run_examples(f"# Title\n\n```python\nx = 1\n```\n\n{block}\n", tmp_path)
+def test_a_broken_example_fails_at_its_line(block, tmp_path, tmp_path_factory):
+    done = run_examples(
+        f"# Title\n\n```python\nx = 1\n```\n\n{block}\n", tmp_path, tmp_path_factory
+    )
     assert done.returncode == 1
     assert 'page.py", line 8' in done.stderr
     assert "NameError" not in done.stderr
@@ -128,11 +124,60 @@ def test_relative_links_resolve(page):
 
 @pytest.mark.parametrize("name", recfeed.list_commands(None))
 def test_every_command_and_flag_is_described(name):
-    (page,) = [page for page in PAGES if f"\n## {name}\n" in page.read_text("utf-8")]
-    flags = [flag for option in recfeed.get_command(None, name).params for flag in option.opts]
-    shared = prose_of(ROOT / "docs/reference/command.md").split("\n## Source options\n")[1]
-    described = prose_of(page) + shared.partition("\n## ")[0]
-    assert [flag for flag in flags if flag.startswith("--") and flag not in described] == []
+    assert f"<!-- help: {name} -->" in prose_of(ROOT / "docs/reference/command.md")
+    options = [own for own in recfeed.get_command(None, name).params if own.opts[0][0] == "-"]
+    assert [option.opts[0] for option in options if not option.help] == []
+
+
+def exports_of(module):
+    """Read from the source, since importing `recfeed.ray` would need Ray."""
+    path = ROOT / "src" / module.replace(".", "/")
+    source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text("utf-8")
+    names = ast.literal_eval(re.search(r"^__all__ = (\[.*?\])", source, re.M | re.S)[1])
+    return [f"{module}.{name}" for name in names]
+
+
+def generated_names():
+    pages = (ROOT / "docs/reference/api").glob("*.md")
+    return [name for page in pages for name in re.findall(r"^::: (\S+)", prose_of(page), re.M)]
+
+
+def test_every_public_name_is_on_one_page_of_the_reference():
+    public = {name for module in GENERATED for name in exports_of(module)} - {*GENERATED}
+    shown = [name for name in generated_names() if name not in GENERATED and "._" not in name]
+    assert sorted(shown) == sorted(public)
+
+
+@each_page
+def test_cross_references_name_what_the_reference_shows(page):
+    shown = set(generated_names())
+    for name in re.findall(r"\]\[(recfeed[\w.]*)\]", prose_of(page)):
+        assert name in shown or name.rpartition(".")[0] in shown, name
+
+
+def test_the_site_and_the_tables_of_pages_have_every_page():
+    def linked_from(index):
+        paths = re.findall(r"\]\(([^)#\s]+\.md)", prose_of(index))
+        return {(index.parent / path).resolve() for path in paths} | {index}
+
+    pages = set((ROOT / "docs").rglob("*.md"))
+    nav = re.findall(r"^ +- (\S+\.md)$", (ROOT / "mkdocs.yml").read_text("utf-8"), re.M)
+    assert {ROOT / "docs" / name for name in nav if name not in FROM_THE_ROOT} == pages
+    indexes = ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "docs/reference/README.md"
+    assert pages - set().union(*map(linked_from, indexes)) == set()
+
+
+def test_the_pages_that_the_code_names_exist():
+    """In docstrings, comments and error messages."""
+    folders = "src", "native", "examples", "benchmarks"
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*")]
+    assert [
+        f"{name_of(path)}: {page}"
+        for path in files
+        if path.suffix in (".py", ".cpp", ".h")
+        for page in re.findall(r"(?<![\w/])docs/[\w/-]+\.md", path.read_text("utf-8"))
+        if not (ROOT / page).exists()
+    ] == []
 
 
 @pytest.mark.frameworks

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.doc_examples import copy_demo, draw_data
+from support.doc_examples import copy_demo
 
 import recfeed as rf
 from recfeed import transforms as T
@@ -85,7 +85,6 @@ def run_examples(value):
 )
 def test_the_examples_run(name, tmp_path, tmp_path_factory, monkeypatch):
     """Ray's are run on the cluster of ray_cases.py."""
-    draw_data(tmp_path)
     copy_demo(tmp_path, tmp_path_factory)
     monkeypatch.chdir(tmp_path)
     for value in public_callables(name):
