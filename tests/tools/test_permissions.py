@@ -62,7 +62,10 @@ def test_the_new_files_of_a_private_set_are_private():
         assert list(modes("out*").values()) == [0o600] * 4 * shards
 
 
-@pytest.mark.parametrize(("held", "mode"), [(None, 0o700), ("tars", 0o700), ("theirs", 0o755)])
+@pytest.mark.parametrize(
+    ("held", "mode"),
+    [(None, 0o700), ("tars", 0o700), ("tables", 0o700), ("unzipped", 0o700), ("theirs", 0o755)],
+)
 def test_the_cache_is_private_and_a_shared_folder_stays_open(monkeypatch, held, mode):
     monkeypatch.setenv("RECFEED_CACHE", "cache")
     if held:

@@ -20,7 +20,7 @@ _DEFAULT_MAX_PAUSE_S = 600.0  # the Hugging Face Hub asks for up to five minutes
 
 _SECRET_NAME = re.compile(r"key|secret|token|pass|auth|cred|cookie|sig|sas|connection", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@]*:(?!\d*/)(.*)@")
-_CACHE_PART = re.compile(r"kernels|tars|spans-\d+")
+_CACHE_PART = re.compile(r"kernels|tables|tars|unzipped|spans-\d+")
 
 
 def cache_folder(*parts: str) -> str:
