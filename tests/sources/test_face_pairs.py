@@ -13,7 +13,7 @@ from support.face_sets import FACES
 from support.sources import failed
 
 import recfeed as rf
-from recfeed._sources import face_pairs
+from recfeed._sources import face_pickle
 
 IMAGES, SAME = FACES[:6], [True, False, True]
 TARGETS = [True, True, False, False, True, True]
@@ -106,7 +106,7 @@ def test_other_content_is_refused_with_its_cause(tmp_path, content, cause):
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_INSTRUCTIONS"])
 def test_the_limits(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(face_pairs, limit, 10)
+    monkeypatch.setattr(face_pickle, limit, 10)
     with pytest.raises(rf.FormatError, match=r"limit (is|of) 10"):
         rf.FacePairs(saved(tmp_path, (IMAGES, SAME)))
 

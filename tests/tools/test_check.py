@@ -98,7 +98,7 @@ class Page(HTMLParser):
         ("14_hidden_files", 3, [], {"ant": 2, "bee": 1}),
     ],
 )
-def test_the_verdict_on_each_awkward_case(run, path, samples, problems, classes):
+def test_the_report_on_each_awkward_case(run, path, samples, problems, classes):
     status, out, err = run(AWKWARD / path, "--json", "--html", "page.html")
     facts = json.loads(out)
     assert (status, facts["samples"], err) == (path == "04_truncated", samples, "")

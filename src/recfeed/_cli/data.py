@@ -78,7 +78,7 @@ def expanded(paths: Sequence[str], options: Mapping[str, Any]) -> list[str]:
     """Replace each glob by its matches, and drop companion files such as an `.idx`."""
     if open_paths.are_of_pairs(options):  # which are paired by what the wildcards match
         return list(paths)
-    found = open_paths._expanded(paths, Storage(options.get("storage_options")))
+    found = open_paths.data_paths(paths, Storage(options.get("storage_options")))
     # The shell has expanded `train*` before recfeed could leave these out.
     return [path for path in found if not path.endswith(COMPANION_SUFFIXES)] or found
 

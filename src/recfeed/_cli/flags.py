@@ -244,7 +244,8 @@ FLAGS = {
     "storage_options": _Flag(
         "--storage-option",
         "URLs",
-        "An option for the storage behind a URL. May be repeated.",
+        "An option for the store behind a URL, such as anon=true or cache_mb=1000. A value that "
+        "is JSON is read as JSON. May be repeated.",
         {"multiple": True, "metavar": "NAME=VALUE"},
         _storage_options,
     ),

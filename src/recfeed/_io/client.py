@@ -171,8 +171,8 @@ class Client:
             if reason is Reason.missing:
                 return MissingFileError(f"{failed} there is no such file. Check the URL.")
             is_other = isinstance(error, HttpError) and error.status not in (401, 403)
-            verdict = "the request is refused" if is_other else "access is denied"
-            return DeniedError(f"{failed} {verdict} ({text}). Check the credentials and the URL.")
+            refusal = "the request is refused" if is_other else "access is denied"
+            return DeniedError(f"{failed} {refusal} ({text}). Check the credentials and the URL.")
         if isinstance(error, PermanentError):
             return FormatError(f"{failed} {error}.")
         if "NoCredentials" in text:

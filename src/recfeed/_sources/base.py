@@ -35,28 +35,58 @@ OWN_COLUMN = "the column "
 
 
 class Source(validate.Checked):
-    """Encoded images and their targets. A subclass defines `__len__` and `read`.
+    """Encoded images and their targets. Everything that `rf.open` returns is a `Source`.
+
+    `source[i]` gives a sample's pixels and its target, and `source.read(i)` gives its encoded
+    bytes and its target. `names`, `targets` and `sizes` are lazy sequences that decode no image.
+    `classes` lists the class names, or is None if the data has none. A sample with no label has
+    the target -1.
+
+    To read a format of your own, subclass this and define `__len__` and `read`. A loader calls your
+    `read` in worker processes, and still decodes the bytes natively. If you have pixels and not
+    files, define `__getitem__` in place of `read`, and return a (height, width, channels) array
+    with the target.
+
+    Every source takes the options below. A file's bytes decide how it is decoded, whatever its
+    name, and the pixels equal Pillow's. docs/reference/formats.md has the rules for rotated, deep
+    and transparent images.
 
     Args:
-        classes: the class names, in the order of their numbers.
-        mode: "RGB", "L" or "RGBA", which give 3, 1 and 4 channels of 8 bits. "stored" keeps each
-            file's own values and bands.
-        max_pixels: a larger image is refused before anything is allocated for it.
-        exif: True turns images upright by their EXIF orientation, and False ignores it. "auto"
-            turns them too, unless an annotation describes the stored picture.
-        value_range: the (low, high) values of an image deeper than 8 bits that become 0 and 255.
-        background: the colour that transparent pixels are composited on.
-        draft: decodes a JPEG at 1/2, 1/4 or 1/8 where the first resize shrinks it at least that
-            much, as Pillow's `draft` does. That is faster, and gives slightly different pixels.
-        storage_options: for data at a URL, the arguments of its fsspec file system.
+        classes: The class names, in the order of their numbers. Data that has names of its own is
+            renumbered to match, and a label that is not in the list is an error. Pass a training
+            set's `classes` to a validation set that is stored elsewhere.
+        mode: "RGB", "L" or "RGBA", which give 3, 1 or 4 channels of 8 bits. "stored" keeps each
+            file's own values and bands, for depth maps, scans and satellite images. A batch then
+            holds those values unscaled, and steps that need 8-bit colour are refused.
+        max_pixels: An image with more pixels is refused from its header, before it takes any
+            memory. This replaces Pillow's `MAX_IMAGE_PIXELS`.
+        exif: True turns every image upright by its EXIF orientation, and False turns none. "auto"
+            turns an image unless its boxes or its mask describe the picture as it is stored.
+        value_range: The (low, high) values of an image deeper than 8 bits that become 0 and 255,
+            such as (0, 4095) for a 12-bit camera. Values outside the range are clipped.
+        background: The grey level or the RGB colour that transparent pixels are composited on.
+            By default the alpha channel is dropped, as in Pillow.
+        draft: Decode a JPEG at 1/2, 1/4 or 1/8 of its size if the first resize shrinks it at least
+            that much, as Pillow's `draft` does. That is faster on large photos. The pixels differ
+            slightly, so use the same setting for training and for inference.
+        storage_options: For data at a URL, the arguments of its fsspec file system, such as
+            `{"anon": True}`. Three more keys are recfeed's own. `timeout_s` is how long a failed
+            read is tried again, 120 by default. `cache_mb` turns on a cache of that size on a
+            local disk, and `cache_dir` says where that cache is.
 
     Example:
         >>> class Rows(rf.Source):
+        ...     def __init__(self, rows):
+        ...         super().__init__(mode="L")
+        ...         self.rows = rows
         ...     def __len__(self):
-        ...         return 2
+        ...         return len(self.rows)
         ...     def read(self, index):
-        ...         return source.read(index)
-        >>> image, label = Rows()[1]
+        ...         return self.rows[index]
+        >>> encoded = Path("recfeed-demo/photos/train/aurora/0.jpg").read_bytes()
+        >>> image, label = Rows([(encoded, 7)])[0]
+        >>> image.shape[2], label
+        (1, 7)
     """
 
     # The defaults serve a subclass that does not call this constructor.
@@ -108,9 +138,10 @@ class Source(validate.Checked):
 
     @cached_property  # which a subclass can assign to, for a purpose of its own
     def fields(self) -> dict[str, str]:
-        """The name and the kind of each field of a sample, for a loader's `fields`.
+        """The name and the kind of each field of a sample. A loader's `fields` chooses among them.
 
-        A kind is "image", "mask", "objects", "class", "array", "text" or "other".
+        Steps change the field of kind "image", and move those of kind "mask" and "objects" along
+        with it. They leave the kinds "class", "array", "text" and "other" as they are.
         """
         kinds = self._field_kinds()
         return {name: "image" if kind == "partner" else kind for name, kind in kinds.items()}
@@ -143,25 +174,32 @@ class Source(validate.Checked):
         return (self[index] for index in range(len(self)))
 
     def subset(self, indices: Any) -> Source:
-        """Return a source with only some of the samples.
+        """Return a source with only some of the samples. It loads as fast as the whole.
 
         Args:
-            indices: Their positions, in the order that they are to have, or a boolean mask.
+            indices: The samples' positions, in the order that you want, or a boolean for each
+                sample.
+
+        Example:
+            >>> len(source.subset([label == 0 for label in source.targets]))
+            16
         """
         return Subset(self, _positions(indices, len(self)))
 
     def split(
         self, fraction: float, *, seed: int = 0, stratify: bool = False
     ) -> tuple[Source, Source]:
-        """A random `fraction` of the samples, and the rest. Both keep this source's order.
+        """Return a random `fraction` of the samples, and the rest. Both keep this source's order.
 
         Args:
-            fraction: the share of the samples that the first part gets, from 0 to 1.
-            seed: the random seed.
-            stratify: whether the first part gets that share of each class, to within one sample.
+            fraction: The share of the samples that the first part gets, from 0 to 1.
+            seed: The random seed.
+            stratify: Give the first part that share of each class, to within one sample.
 
         Example:
-            >>> val, train = source.split(0.2, stratify=True)
+            >>> val, train = source.split(0.25, stratify=True)
+            >>> len(val), len(train)
+            (16, 48)
         """
         count = len(self)
         first = math.floor(validate.real("fraction", fraction, 0, 1) * count + 0.5)

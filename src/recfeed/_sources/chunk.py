@@ -22,14 +22,14 @@ from recfeed._core.plan import Plan, empty_plan, new_image
 from recfeed._core.status import fault_of, require_ok
 from recfeed._core.threads import result_of
 from recfeed._io.byte_range import ByteRange
-from recfeed._sources import pillow, pillow_limit, stored_values
+from recfeed._sources import pillow, pillow_limit, unscaled_pixels
 from recfeed._sources.columns import SPATIAL_KINDS, CoreIssue, Listed, Located, Schema, as_list
 from recfeed._sources.issues import Issue, first_of
 from recfeed._sources.jpeg_segments import can_draft
 from recfeed._sources.recordio.catalogue import spread
 from recfeed._sources.rotation import fits_only_stored, marked
-from recfeed._sources.stored_values import StoredFormat
 from recfeed._sources.tiff_stack import TiffStack, is_tiff
+from recfeed._sources.unscaled_pixels import StoredFormat
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -272,7 +272,7 @@ class Chunk:
         if bands:
             return StoredFormat(bands, np.dtype(sample_type.name))
         image = self.decoding.is_stored and self._opened.get(slot)
-        return stored_values.format_of(image or self._open_as(slot, True))
+        return unscaled_pixels.format_of(image or self._open_as(slot, True))
 
     def plan(self, slot: int) -> Plan:
         """A plan that gives the image as the source shows it. Nothing is decoded yet."""
@@ -394,7 +394,7 @@ class Chunk:
 
     def _stored_values(self, slot: int, region: tuple[int, int, int, int]) -> NDArray[Any]:
         self.by_pillow.add(slot)
-        return stored_values.read(self._opened.pop(slot, None) or self._open(slot), region)
+        return unscaled_pixels.read(self._opened.pop(slot, None) or self._open(slot), region)
 
     def _open(self, slot: int) -> Any:
         """A Pillow image, or for stored values perhaps a `TiffStack`."""

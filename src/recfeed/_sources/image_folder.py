@@ -47,15 +47,22 @@ _ID = re.compile("[0-9a-f]{6,}")
 
 
 class ImageFolder(CaptionedFiles):
-    """The images under `root`, with a folder for each class, in torchvision's order.
+    """The images under `root`, with a folder for each class, as in torchvision's `ImageFolder`.
 
-    Folders that only group the images, such as a lone `images`, are passed over on the way to the
-    classes. Images with no class folders have the target -1, unless `classes` names `root` itself.
-    Hidden files and folders are left out. Caption files beside the images are the field "txt".
+    The classes are the sorted folder names, and each class takes the images at any depth below its
+    folder. Folders that only group the images, such as a lone `images` or `part_1`, are passed over
+    on the way to the classes. Hidden files and folders are left out.
+
+    Images with no class folders have the target -1, unless `classes` has the name of `root` itself.
+    If the folders do not look like labels, as with `images` beside `masks`, opening stops and says
+    what to use. docs/reference/formats.md has the exact rules.
+
+    Caption files beside the images, such as `cat.txt` for `cat.jpg`, are the field "txt".
 
     Args:
         root: The folder, which may be a zip or a URL.
-        split: for a `root` with folders or lists such as `train` and `val`, one of them or "all".
+        split: The split to open, or "all". It is needed if `root` has folders such as `train` and
+            `val`, or lists of paths such as `train.txt`. All splits number their classes alike.
         classes, mode, max_pixels, exif: As for `Source`.
         value_range, background, draft, storage_options: As for `Source`.
 

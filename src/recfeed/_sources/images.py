@@ -29,27 +29,36 @@ from recfeed._sources.strings import Strings
 
 
 class Images(CaptionedFiles):
-    """Images given one by one, such as the column of a DataFrame.
+    """Images that you list yourself, as paths or as encoded bytes, with a target for each.
+
+    Any sequence will do, such as a DataFrame's column. For several columns, use `Table`.
+    `Images(folder)` is every image under that folder, at any depth and with no labels. Caption
+    files beside those images are then the field "txt".
 
     Args:
-        items: paths, or encoded images as bytes. They are taken in order, whatever their index.
-            One folder stands for every image under it, at any depth, with any caption files
-            beside them as the field "txt".
-        targets: for each item a class number, a class name, a float, a vector or `Boxes`. Names
-            are numbered in sorted order unless `classes` gives another. Vectors are float32, but
-            integers are int64 if float32 would round one. Without targets all are -1.
-        root: the folder that relative paths start from. By default the working directory.
-        masks: for each item the path or the bytes of an image whose values are classes, such as a
-            PNG with a palette, or an array. It becomes the target as a `Mask`.
-        mask_fill: what masks are padded with. The default is decided once for the set: 255 for
-            8-bit label maps, and 0 for masks of only 0 and 255 and for deeper ones.
+        items: Paths or encoded images, or one folder. They are taken in order, whatever index a
+            pandas column has.
+        targets: For each item a class number, a class name, a float, a vector or `Boxes`. By
+            default all are -1. Names are numbered in sorted order, unless you give `classes`. From
+            100 items on, strings of which over 90% differ look like captions, and are refused
+            without `classes`. Vectors are float32, or int64 if float32 would round an integer.
+        root: The folder that relative paths start from. By default it is the working directory.
+        masks: For each item a mask, as a path, encoded bytes or an array. The target is then a
+            `Mask` of the stored values, so a PNG with a palette gives its indices. A mask in true
+            colours, or of another size than its image, is a bad sample.
+        mask_fill: The value that masks are padded with. The default is decided once for the set:
+            255 for 8-bit label maps, and 0 for masks of only 0 and 255 and for deeper ones. A
+            `Mask` that you give keeps its own fill unless you pass this.
         classes, mode, max_pixels, exif: As for `Source`.
         value_range, background, draft, storage_options: As for `Source`.
 
     Example:
-        >>> files = ["aurora/0.jpg", "sunset/3.jpg"]
-        >>> rf.Images(files, ["night", "day"], root="recfeed-demo/photos/train").classes
+        >>> files, root = ["aurora/0.jpg", "sunset/3.jpg"], "recfeed-demo/photos/train"
+        >>> rf.Images(files, ["night", "day"], root=root).classes
         ['day', 'night']
+        >>> boxes = rf.Boxes([[22, 27, 66, 45]], [1])
+        >>> rf.Images(files[:1], [boxes], root=root, classes=["moon", "star"]).fields
+        {'image': 'image', 'target': 'objects'}
     """
 
     def __init__(

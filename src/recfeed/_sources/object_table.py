@@ -139,13 +139,13 @@ class ObjectTable(Column):
 
     def _judged(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which boxes are clipped and which are dropped, by the sizes that are declared."""
-        verdicts = _native.repairs_of(
+        codes = _native.repairs_of(
             np.ascontiguousarray(self.objects.xyxy, np.float32),
             np.ascontiguousarray(self.objects.images, np.int32),
             np.ascontiguousarray(self.sizes, np.int32),
             self.fractions,
         )
-        repairs = np.frombuffer(verdicts, np.uint8)
+        repairs = np.frombuffer(codes, np.uint8)
         return repairs == _CLIPPED, repairs == _DROPPED
 
     def _origin(self, index: int, box: int | None) -> tuple[str | None, str | None]:

@@ -25,23 +25,50 @@ from recfeed._sources.recordio.image_list import ImageList
 from recfeed._sources.recordio.source import RecordIO
 from recfeed._sources.stored import StoredSource
 
-__all__ = ["COMPANION_SUFFIXES", "are_of_pairs", "are_paths", "is_table", "open"]
+__all__ = ["COMPANION_SUFFIXES", "are_of_pairs", "are_paths", "data_paths", "is_table", "open"]
 
 
 def open(path_or_paths: Any, **options: Any) -> Source:
-    """Open stored images as a `Source`, whatever their format.
+    """Open stored images as a `Source`, whatever their format. Nothing is converted or changed.
 
-    It recognises folders, zips, tars, tables, VOC, COCO, YOLO, and MXNet's `.rec` and `.lst`.
+    The path decides which class reads the data:
+
+    - `ImageFolder`: a folder for each class, or any folder that is none of those below.
+    - `Images`: image files, or a glob of them.
+    - `Table`: Parquet, Arrow, CSV, TSV, JSONL, a Hugging Face folder, or a table in memory.
+    - `TarShards`: a `.tar`, or a folder with tars and no images.
+    - `COCO`, `YOLO` and `VOC`: a `.json`, a `.yaml`, or a folder that is laid out as one of them.
+    - `Paired`: a folder or a glob that is given with `masks=` or `targets=`.
+    - `RecordIO`: a `.rec`, a face set's folder, or a folder with one `.rec` and no images.
+    - `ImageList`: a `.lst`, or a folder that `recfeed unpack` wrote.
+    - `FacePairs`: a `.bin`.
+
+    A zip opens as the folder that it holds, and a path may lead through it. A path may also be any
+    URL that fsspec can open, such as `s3://bucket/photos`.
+
+    A list, a glob or braces open several files as one source. Braces hold a range, `{000..127}`, or
+    a choice, `{train,extra}`, and every file that they name must exist. A glob's matches are
+    sorted, and leave out files that only go with the data, such as an `.idx`. The parts must have
+    the same kind of label, and their classes are matched by name.
+
+    A glob or a folder that lacks one of a numbered series, such as `train-00002-of-00004.rec`, is
+    refused. To use only some shards, name them in a list or with braces.
 
     Args:
-        path_or_paths: A path or a URL, a glob, a pattern with braces, a list of those, or a table
-            in memory. Several files make one source.
-        options: The options of the source's class, such as `split`. With a folder or a glob as
-            `masks` or `targets`, that class is `Paired`.
+        path_or_paths: A path, a URL, a glob, a pattern with braces, a list of those, or a table
+            in memory.
+        options: The options of the class that reads the data, and those of `Source`. Data with
+            several splits needs `split`, which is one of their names or "all".
+
+    Raises:
+        ConfigError: An option is missing, is wrong, or does not apply to this data.
+        FormatError: The data cannot be read, or it is unclear what the data is.
 
     Example:
         >>> photos = rf.open("recfeed-demo/photos", split="train")
         >>> image, label = photos[0]
+        >>> len(rf.open("recfeed-demo/photos/{train,val}"))
+        80
     """
     if are_of_pairs(options):
         first, *others = validate.paths("path", path_or_paths)
@@ -54,7 +81,7 @@ def open(path_or_paths: Any, **options: Any) -> Source:
         return held
     with opening():
         storage = Storage.of(options.get("storage_options"))
-        paths = _expanded(path_or_paths, storage)
+        paths = data_paths(path_or_paths, storage)
         storage.look_around(paths)
         with opening(len(paths)):
             return _open_all(storage, paths, options)
@@ -100,7 +127,8 @@ def _open_all(storage: Storage, paths: list[str], options: dict[str, Any]) -> So
     return Joined([opened[path] for path in paths])
 
 
-def _expanded(given: Any, storage: Storage | None = None) -> list[str]:
+def data_paths(given: Any, storage: Storage | None = None) -> list[str]:
+    """Expand globs and braces. A glob's matches leave out files such as an `.idx`."""
     return expanded(storage or Storage(), validate.paths("path", given), _without_companions)
 
 

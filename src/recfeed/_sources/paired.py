@@ -26,20 +26,23 @@ _INT64 = -(2**63), 2**63 - 1
 
 
 class Paired(FileSource):
-    """Images that each have a mask or a second image, in a folder of its own.
+    """Images that each have a mask, for segmentation, or a second image, for super-resolution.
 
-    Each of the first three arguments is a folder or a glob. Files are paired by what the wildcards
-    matched, or by their relative paths without the endings. An unpaired file is an error.
+    Give `images` and either `masks` or `targets`. Each is a folder or a glob, on a disk, in a zip
+    or at a URL. Files in folders are paired by their relative paths without the endings. Files of
+    globs are paired by what the wildcards matched, so "X4/*x4.png" goes with "HR/*.png". A file
+    with no partner is an error on opening.
 
     Args:
-        images: the images that the steps' sizes refer to.
-        masks: images whose values are classes, such as PNGs with a palette. The target is a `Mask`,
-            and a batch of them is int64.
-        targets: second images, which may be a whole multiple of the first ones' size. They get the
-            same geometry at their own scale, and come in the loader's dtype and layout.
-        remap: a dict from the values in the masks to classes. Any other value becomes `mask_fill`.
-        mask_fill: what masks are padded with. The default is decided once for the set: 255 for
-            8-bit label maps, and 0 for masks of only 0 and 255 and for deeper ones.
+        images: The images that the model gets. Sizes in the steps refer to these.
+        masks: Images whose values are classes, such as PNGs with a palette. The target is a
+            `Mask`, and a batch of masks is int64 unless the files hold floats.
+        targets: Second images, of the first ones' size or a whole multiple of it. They get the
+            same geometry at their own scale, and come in the loader's dtype and layout. Colour
+            steps and `Normalize` change them only inside `T.Both`.
+        remap: A dict from the values in the masks to classes. Any other value becomes `mask_fill`.
+        mask_fill: The value that masks are padded with. The default is decided once for the set:
+            255 for 8-bit label maps, and 0 for masks of only 0 and 255 and for deeper ones.
         classes, mode, max_pixels, exif: As for `Source`.
         value_range, background, draft, storage_options: As for `Source`.
 
@@ -47,6 +50,8 @@ class Paired(FileSource):
         >>> folder = "recfeed-demo/segmentation"
         >>> pairs = rf.Paired(f"{folder}/images", masks=f"{folder}/masks")
         >>> image, mask = pairs[0]
+        >>> mask.array.shape == image.shape[:2]
+        True
     """
 
     def __init__(

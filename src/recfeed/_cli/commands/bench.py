@@ -29,17 +29,24 @@ from recfeed._sources import splits
 def bench(
     warning_log: WarningLog, paths: Sequence[str], options: dict[str, Any], seconds: float
 ) -> CommandResult:
-    """Time the loader on PATH: a .rec, a .lst, a folder of images, or several as one data set.
+    """Time the loader on PATH, which is anything that rf.open takes, beside a plain Pillow loop.
 
-    The work is the usual for training: shuffle, random resized crop to 224, flip and normalise.
-    The first epoch is timed as far as it gets. Later epochs, and a Pillow loop on one thread, are
-    timed on samples that it reached, which are by then in the page cache.
+    The work is a shuffle, RandomResizedCrop(224), a flip and Normalize, into float32 batches of 32.
+    recfeed uses every usable core. The table gives each row's threads, and the cores that it really
+    used, which is its CPU time divided by its wall time. Each row gets a quarter of --seconds.
 
-    Bad samples are skipped and listed, and the exit status is then 1. Nothing is written.
+    "first epoch" times a new loader on the whole set, with start-up and reads from the disk. A
+    small set is run again by new loaders. "later epochs" times up to 16,384 of the samples that the
+    first epoch reached, which are then in the page cache. If your set does not fit in memory, real
+    later epochs also wait for the disk. "Pillow loop" does the same work on those samples, on one
+    thread. Of a pair of images it loads only the first.
+
+    Bad samples are skipped and listed, and the exit status is then 1. More than 1,000 stop the run.
+    All splits are taken unless --split names one. Nothing is written.
 
     \b
     Examples:
-      recfeed bench train.rec
+      recfeed bench recfeed-demo/demo.rec
       taskset -c 0-3 recfeed bench train.rec --seconds 60
     """
     validate.real("--seconds", seconds, 0.1, 86_400)

@@ -28,7 +28,12 @@ _SAMPLE_FIELDS = ("index", "path", "key", "offset", "message")
 
 @click.command(cls=DataCommand, short_help="Read every sample, and list all that is wrong.")
 @data_arguments
-@click.option("--html", metavar="FILE", help="Also write a page with charts and thumbnails.")
+@click.option(
+    "--html",
+    metavar="FILE",
+    help="Also write a page with charts and thumbnails. It is one file that needs no network. An "
+    "earlier page is replaced, but no other file is.",
+)
 @click.option(
     "--strict",
     is_flag=True,
@@ -53,17 +58,20 @@ def check(
     workers: int | None,
     limit: int,
 ) -> CommandResult:
-    """Read all of PATH, and list every bad record, image, label and box with its place.
+    """Read every sample of PATH, and list each bad record, image, label and box with its location.
 
-    It takes all splits unless --split names one. Of several paths it compares the classes. It
-    also finds duplicates, and counts classes and image sizes. An error is something that a
-    loader would refuse, and makes the exit status 1. A warning is something that it would repair,
-    leave out or let through. The data is not changed.
+    An error is something that a loader would refuse, and makes the exit status 1. A warning is
+    something that a loader would repair, leave out or let through. Of each kind, the text shows 20
+    errors or 5 warnings, --html shows 500, and --json shows up to --limit.
+
+    All splits are checked together unless --split names one, and so are several paths. That finds
+    images that are in both a training and a validation set, and sets whose classes differ. It also
+    counts classes, image sizes and formats. The data is not changed.
 
     \b
     Examples:
-      recfeed check train.rec
-      recfeed check VOC2007 --html report.html
+      recfeed check recfeed-demo/photos
+      recfeed check recfeed-demo/voc --html report.html
       recfeed check train.rec val.rec --json
     """
     html = None if html is None else outputs.writable("--html", html, page.GENERATOR_TAG.encode())

@@ -32,12 +32,13 @@ _COLUMNS, _GAP = 8, 6
 def demo(warning_log: WarningLog, folder: str) -> CommandResult:
     """Draw 384 photo-sized JPEGs, pack them into a .rec, and load them as for training.
 
-    It prints the rate of the first epoch and of later ones, beside a plain Pillow loop that does
-    the same work. It takes a few seconds and needs no network.
+    It prints the speed of the first epoch and of later ones, as `recfeed bench` does. It takes a
+    few seconds and needs no network.
 
-    It leaves demo.rec, demo.idx and batch.png, a picture of one batch, in FOLDER, which is
-    ./recfeed-demo by default. FOLDER must be new, empty, or an earlier demo's. It also adds the
-    small sets that the manual's examples read, unless they are there already.
+    FOLDER is ./recfeed-demo by default, and must be new, empty or an earlier demo's. Each run
+    replaces demo.rec, demo.idx and batch.png, which is a picture of one batch. It also writes the
+    small sets that the manual's examples read, unless they are there already: photos, photos.csv,
+    photos.tar, yolo, coco, voc and segmentation.
     """
     try:
         with staged_into(validate.path("FOLDER", folder), _STAGE, _require_demo_folder) as stage:
@@ -95,8 +96,8 @@ def _sheet(batch: Batch) -> Image.Image:
     rows = -(-len(images) // _COLUMNS)
     sheet = Image.new("RGB", (_COLUMNS * step + _GAP, rows * step + _GAP), "#14161c")
     draw, font = ImageDraw.Draw(sheet, "RGBA"), ImageFont.load_default(15)
-    for place, (image, label) in enumerate(zip(images, batch.targets, strict=True)):
-        x, y = _GAP + place % _COLUMNS * step, _GAP + place // _COLUMNS * step
+    for position, (image, label) in enumerate(zip(images, batch.targets, strict=True)):
+        x, y = _GAP + position % _COLUMNS * step, _GAP + position // _COLUMNS * step
         sheet.paste(Image.fromarray(image), (x, y))
         caption = f"{label} {CLASSES[label]}"
         right = x + 18 + draw.textlength(caption, font)

@@ -83,7 +83,7 @@ class _AsArgparse(click.Command):
 @click.option(
     "--pass-through",
     is_flag=True,
-    help="Store each file's own bytes, without decoding and encoding it.",
+    help="Store each file's bytes unchecked. The next five flags then do nothing.",
 )
 @click.option(
     "--resize",
@@ -102,7 +102,7 @@ class _AsArgparse(click.Command):
     "--color",
     type=click.IntRange(-1, 1),
     default=1,
-    help="Store colour (1), grey (0) or the image's own channels (-1). [default: 1]",
+    help="Store colour (1) or grey (0), turned upright, or the image as it is (-1). [default: 1]",
 )
 @click.option(
     "--encoding",
@@ -121,10 +121,15 @@ class _AsArgparse(click.Command):
 def im2rec(
     warning_log: WarningLog, prefix: str, root: str, makes_lists: bool, **flags: Any
 ) -> CommandResult:
-    """Do what MXNet's im2rec.py does, for scripts that call it. For new work see `recfeed pack`.
+    """Do what MXNet's im2rec.py does, for scripts that call it. For new work use `recfeed pack`.
 
-    With --list it lists the images under ROOT in PREFIX.lst. Without, it packs every PREFIX*.lst
-    into a .rec and an .idx of the same name. As in MXNet, earlier files are replaced.
+    With --list, it lists the images under ROOT in PREFIX.lst, and prints each folder with its
+    label. The flags from --exts to --test-ratio apply to that. Without --list, it packs every
+    PREFIX*.lst into a .rec and an .idx of the same name, and the other flags apply. Every image is
+    encoded anew unless you give --pass-through.
+
+    As in MXNet, earlier files are replaced without asking, though only once the new ones are
+    complete. No .seek file is written, so run `recfeed index` afterwards.
 
     \b
     Example:

@@ -38,24 +38,28 @@ def index(
     with_idx: bool,
     force: bool,
 ) -> CommandResult:
-    """Write a .seek file beside each PATH: a .rec, a .lst, a tar, a table or a set in a folder.
+    """Write a .seek file beside each PATH, so that a loader's first epoch is as fast as later ones.
 
     The file holds a seek table for each JPEG and large PNG, which a loader would otherwise build in
-    its first epoch and keep in memory, and a checksum of each sample, which shows later damage.
-    Loaders find it by themselves. The data is not changed. An earlier .seek file is replaced,
-    unless its checksums show damage.
+    its first epoch and keep in memory. It also holds a checksum of each sample, which shows later
+    damage. Loaders find the file by themselves. The data is not changed.
 
-    A tar also gets a .toc file, which lists its members so that it opens at once, and a Parquet or
-    Arrow file gets a .rows file, which says where its images are. Each split of a set is indexed,
-    unless --split names one.
+    A tar also gets a .toc file, which lists its members so that it opens at once. A Parquet or
+    Arrow file gets a .rows file, which says where its images are. Each split of a set is indexed by
+    itself, unless --split names one. What `recfeed pack` has written needs no indexing.
 
-    What `recfeed pack` has written needs no indexing. Samples that cannot be read are listed and
-    get no entry, and the exit status is then 1.
+    Run it again after you change the data. A sample that has its old length but another checksum
+    looks damaged, so the command then names it, keeps the old file and exits with 1. Pass --force
+    if you meant the change. Adding, removing or reordering samples needs no flag.
+
+    A sample that cannot be read, or a baseline JPEG that is cut short, is listed and gets no entry.
+    The file is still written, and the exit status is 1. Use `recfeed check` to find other damage
+    and bad labels.
 
     \b
     Examples:
-      recfeed index train.rec val.rec
-      recfeed index 'shards/*.rec'
+      recfeed index recfeed-demo/photos
+      recfeed index 'shards/*.tar'
       recfeed index train.lst --root images
     """
     # All are opened first, so that a mistake in the last does not show only after hours.

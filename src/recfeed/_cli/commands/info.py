@@ -60,15 +60,16 @@ _SHARES_SHOWN = 24
 @data_arguments
 @command_body
 def info(warning_log: WarningLog, paths: Sequence[str], options: dict[str, Any]) -> CommandResult:
-    """Say what PATH holds: a .rec, a .lst, a table, an annotated set, a folder, or several.
+    """Say what the data at PATH holds. PATH is anything that rf.open takes, and may be repeated.
 
-    The number of samples is exact. Labels, sizes and image formats come from up to 256 samples
-    spread through the data, so a large set takes little longer than opening it. If one of those
-    is bad, the exit status is 1. Nothing is written.
+    The number of samples, the class names and the state of the .idx and .seek files cover the
+    whole set. Labels, sizes and image formats come from up to 256 samples spread through it, so a
+    large set takes little longer than opening it. If one of those samples is bad, the exit status
+    is 1. All splits are taken unless --split names one. Nothing is written.
 
     \b
     Examples:
-      recfeed info train.rec
+      recfeed info recfeed-demo/photos
       recfeed info 'shards/*.rec' --json
     """
     with all_by_default():

@@ -48,7 +48,7 @@ _LISTED = 8  # files shown to a person
     "--fields",
     callback=lambda _, __, text: None if text is None else list(filter(None, text.split(","))),
     metavar="NAME,...",
-    help="Keep only these fields besides the image and the target.",
+    help="The fields to keep besides the image and the target. [default: all]",
 )
 @click.option("--shuffle", is_flag=True, help="Write the samples in a random order.")
 @click.option(
@@ -69,7 +69,7 @@ _LISTED = 8  # files shown to a person
     type=click.IntRange(1, MAX_SHARDS),
     default=1,
     metavar="N",
-    help="Divide each .rec into this many files. [default: 1]",
+    help="Divide each .rec into this many files, named like OUT-00000-of-00004.rec. [default: 1]",
 )
 @on_error_option
 @click.option("--overwrite", is_flag=True, help="Replace existing files of the same names.")
@@ -83,15 +83,18 @@ def pack(
     options: dict[str, Any],
     **settings: Any,
 ) -> CommandResult:
-    """Write SOURCE, which is anything that recfeed can open, as OUT.rec. MXNet can read it.
+    """Write SOURCE, which is anything that recfeed can open, as OUT.rec. MXNet can read it too.
 
     Beside it go an .idx, a .seek file and a .meta file with the class names. Images keep their
-    bytes unless an option changes them. Captions and other fields are kept. The files appear only
-    when all are whole.
+    bytes unless an option changes them, and each is checked to its end. Captions and other fields
+    are kept. A set with splits needs --split, and `--split all` mixes them.
+
+    The files appear only when all are complete, so an error or Ctrl-C leaves earlier files as they
+    were. If a sample is bad the exit status is 1, even with `--on-error skip`.
 
     \b
     Examples:
-      recfeed pack photos train.rec
+      recfeed pack recfeed-demo/photos train.rec --split train
       recfeed pack photos pets.rec --resize 256 --shuffle --val 0.1
       recfeed pack instances_train.json train.rec --shards 16
     """

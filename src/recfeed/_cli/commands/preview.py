@@ -49,7 +49,11 @@ _MAX_CHARACTERS = 10_000
     metavar="N",
     help="How many samples to pick at random.  [default: 8]",
 )
-@click.option("--samples", metavar="I,J,...", help="The positions of the samples to show instead.")
+@click.option(
+    "--samples",
+    metavar="I,J,...",
+    help="The positions of the samples to show instead. A repeated one gets new random draws.",
+)
 @click.option(
     "--seed",
     default=0,
@@ -76,15 +80,18 @@ def preview(
     seed: int,
     size: int,
 ) -> CommandResult:
-    """Draw some samples of PATH before and after their steps, with boxes and class names.
+    """Draw some samples of PATH before and after their steps, with boxes, masks and class names.
 
-    An earlier preview of that name is replaced, and no other file. If a sample is bad, its place
-    on the sheet says why and the exit status is 1.
+    --steps is parsed and never run as code, so it takes only recfeed's own steps and plain values.
+    For other transforms, call rf.preview in Python.
+
+    An earlier preview of the same name is replaced, but no other file is. A bad sample is drawn as
+    its error, and the exit status is then 1. All splits are taken unless --split names one.
 
     \b
     Examples:
-      recfeed preview train.rec
-      recfeed preview VOC2007 --split trainval --steps none --count 16 --out boxes.png
+      recfeed preview recfeed-demo/photos
+      recfeed preview recfeed-demo/voc --steps none --count 16 --out boxes.png
       recfeed preview train --samples 7,7,7,7 --steps 'RandomResizedCrop(224), RandAugment()'
     """
     if not out.lower().endswith(".png"):

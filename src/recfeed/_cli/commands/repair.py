@@ -30,18 +30,23 @@ _SHOWN = 20  # of each list
     type=click.IntRange(1),
     default=DEFAULT_MAX_PIXELS,
     metavar="N",
-    help="The most pixels that an image may have.",
+    help=f"Leave out an image that has more pixels than this. [default: {DEFAULT_MAX_PIXELS}]",
 )
 @click.option(
     "--keep-undecodable", is_flag=True, help="Keep every whole record, whatever it holds."
 )
-@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
+@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists. OUT can never be IN.")
 @command_body
 def repair(warning_log: WarningLog, path: str, out: str, **options: Any) -> CommandResult:
     """Copy the valid records of IN, a damaged .rec, to the new set OUT, and list what was lost.
 
-    After broken framing it finds the next record, at whatever byte that starts. Records keep their
-    bytes, keys and order. IN is never changed. The exit status is 0 if OUT was written.
+    IN is a .rec or a face set's folder, on a local or mounted disk, and is never changed. OUT gets
+    every record that is whole and whose image decodes, with its bytes and its key, in the order of
+    the index. After damage the search goes on at every byte, so records are found even if they have
+    moved. If IN has a .seek file, records whose checksums differ are left out too.
+
+    OUT comes with an .idx and, unless it is a face set, a .seek file. The exit status is 0 if OUT
+    was written, whatever was lost.
 
     \b
     Examples:

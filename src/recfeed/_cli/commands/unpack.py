@@ -29,11 +29,19 @@ def unpack(
     on_error: str,
     options: dict[str, Any],
 ) -> CommandResult:
-    """Write each image of IN into FOLDER, which must be new or empty.
+    """Write each image of IN as a file in FOLDER, which must be new or empty.
 
-    Images keep their bytes unless an option such as --background changes their picture.
-    There is a folder for each class, and unpacked.lst has the keys and labels. `recfeed pack
+    An image becomes CLASS/KEY.jpg, with the ending of its own format, or images/KEY.jpg if it has
+    no class. It keeps its bytes unless --exif, --value-range or --background changes its picture.
+    Masks go into masks/, and second images into targets/. A set with splits needs --split.
+
+    FOLDER also gets unpacked.lst, which has the keys and the labels, and unpacked.lst.meta, which
+    has the class names. rf.open(FOLDER) goes by that list and not by the folders, so `recfeed pack
     FOLDER OUT.rec` makes the same records again.
+
+    \b
+    Example:
+      recfeed unpack recfeed-demo/demo.rec unpacked
     """
     if not paths:  # click would take the one path for the output, and miss the source
         raise click.UsageError("Give two paths: the data, and then the folder to write.")

@@ -31,33 +31,41 @@ from recfeed._sources.strings import Strings
 
 
 class COCO(AnnotatedSource):
-    """The images of a COCO annotation file, by ascending id, each with its `Boxes`.
+    """A detection set in COCO's format, with one JSON file for each split.
 
-    The classes are the categories of the file and of the files of its sibling splits.
+    Each target is an `rf.Boxes` in pixels, with COCO's `crowd` flags. Images and classes are in the
+    order of their ids, and an image with no objects is kept. Labels count from 0, so they are not
+    COCO's category ids. The classes include the categories of the other splits' files, so that all
+    splits are numbered alike.
+
+    `image_ids` and `category_ids` lead back to the file's own ids, also in a subset.
+    `rf.detection.coco_results` uses them to write the results that pycocotools scores.
 
     Args:
-        annotations: a JSON file, or a folder that has one for each split.
-        split: such as "train" or "val", or "all". A folder with several files needs it.
-        task: "detect" reads boxes, "segment" also masks from polygons and RLE, and "pose" also
-            keypoints.
-        flip_index: for each keypoint, the one that takes its place in a mirror image. By default
+        annotations: A JSON file, or a folder that has one for each split.
+        split: The split to open, such as "train" or "val2017". A folder with several files needs
+            it. "all" gives the images of one file after another.
+        task: "detect" reads boxes. "segment" also reads masks, from polygons and RLE, and "pose"
+            also reads keypoints.
+        flip_index: For each keypoint, the one that takes its place in a mirror image. By default
             it comes from names such as "left_eye" and "right_eye".
-        images: the folder that the images are in. By default it is looked for beside the
-            annotations and beside their folder.
-        scale_boxes: for an image that has another size than the file declares. True scales its
-            boxes, False takes them as its pixels, and "auto" judges by the sizes and the boxes.
+        images: The folder or the zip that has the images. By default it is looked for beside the
+            JSON file, and beside the file's folder if that is `annotations`.
+        scale_boxes: What to do if an image has another size than its annotation declares. True
+            scales the boxes, and False takes them as pixels of the image. "auto" decides from the
+            sizes and the boxes, and makes the sample a bad one if they leave it unclear.
         classes, mode, max_pixels, exif: As for `Source`.
         value_range, background, draft, storage_options: As for `Source`.
 
     Attributes:
-        image_ids: each sample's id in the file.
-        category_ids: each class's id in the file, or else in a sibling split if this file has no
-            other use for that id, or else None.
+        image_ids: Each sample's id in the file.
+        category_ids: Each class's id in the file. A class that only another split has keeps its
+            id from there, or has None if this file uses that id for something else.
 
     Example:
         >>> coco = rf.COCO("recfeed-demo/coco/instances_train.json", task="segment")
-        >>> coco.classes
-        ['balloon', 'kite']
+        >>> coco.classes, list(coco.category_ids)
+        (['balloon', 'kite'], [1, 2])
     """
 
     @opens_data

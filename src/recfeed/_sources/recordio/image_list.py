@@ -22,12 +22,16 @@ from recfeed._sources.strings import Strings
 
 
 class ImageList(FileSource, LabelledSource):
-    """The images that a `.lst` file names, in its order.
+    """The image files that one of MXNet's `.lst` files names, in its order.
+
+    Each line has an integer key, one or more labels and a path, with tabs between them. Commas,
+    semicolons and a header are understood too.
 
     Args:
         path: The `.lst` file.
-        root: the folder that the paths start from. By default the list's own.
-        labels, normalized: as for `RecordIO`.
+        root: The folder that relative paths start from. By default it is the list's own folder.
+        labels: "class", "float", "vector", "boxes" or "auto", as for `RecordIO`.
+        normalized: Whether stored boxes are fractions of the image. Pass False for pixels.
         classes, mode, max_pixels, exif: As for `Source`.
         value_range, background, draft, storage_options: As for `Source`.
 

@@ -83,19 +83,28 @@ class Records(Column):
 
 
 class RecordIO(LabelledSource):
-    """The image records of a `.rec` file, in the order of its index.
+    """The images of one of MXNet's `.rec` files, in the order of its index. MXNet is not needed.
 
-    Of a face set in one of InsightFace's layouts only the images are samples, each with its
-    identity as its class. A set that `pack` wrote has the fields of its source.
+    `names` are the records' keys. A set that `rf.pack` wrote also has the class names and the
+    fields of its source.
+
+    InsightFace's training sets open as they are shipped. Only their images are samples, and each
+    has its identity as its class. `len(source.classes)` is the number of identities.
+
+    `np.asarray(source.targets)` reads all labels in parallel, and reads them again on each call. In
+    a face set of over 100,000 images it fills in each identity's range from its first and last
+    image and from spot checks. It can therefore miss a relabelled image in the middle of a range.
+    `targets[i]` and a loader always give the image's own label.
 
     Args:
-        path: the file, or a folder with a `train.rec` or with only one `.rec`.
-        index: the `.idx` file. By default the one beside the `.rec`; without one, or with a stale
-            one, the records are found by a scan. Only an index that is named here may leave
-            records out. False always scans.
-        labels: "class" gives an int, "float" a float, "vector" a float32 array and "boxes"
-            `rf.Boxes`. "auto" decides from records spread through the file.
-        normalized: whether stored boxes are fractions of the image, and not pixels.
+        path: The file, or a folder with a `train.rec` or with only one `.rec`.
+        index: The `.idx` file, by default the one beside the `.rec`. If that is missing or stale,
+            or if `index` is False, the records are found by a scan. Only an index that you name
+            here may leave records out.
+        labels: What the stored numbers mean. "class" gives an int, "float" a float, "vector" a
+            float32 array and "boxes" an `rf.Boxes`. "auto" decides from up to 256 records spread
+            through the file, and a later record that does not fit is a bad sample.
+        normalized: Whether stored boxes are fractions of the image. Pass False for pixels.
         classes, mode, max_pixels, exif: As for `Source`.
         value_range, background, draft, storage_options: As for `Source`.
 

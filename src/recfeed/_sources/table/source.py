@@ -35,32 +35,58 @@ from recfeed._sources.table.series import Numeric
 
 
 class Table(StoredSource):
-    """A table with a row for each image. Every column is one of its `fields`.
+    """A table with a row for each image: a Hugging Face data set, Parquet, CSV or a DataFrame.
+
+    Parquet and Arrow files are read in place, with a true shuffle. They and `datasets.Dataset`s
+    need pyarrow, which the extra `table` installs. A `Dataset`'s `shuffle`, `select` and `filter`
+    are honoured. One that has a transform is refused, since recfeed would not run the transform.
+
+    What a sample's target is depends on the target column:
+
+    - A `ClassLabel` or a pandas `Categorical` gives its number, and `classes` has its names.
+    - Text gives a class number. The classes are the sorted texts of all splits, or `classes`. From
+      100 rows on, texts of which over 90% differ look like captions, and need `classes`.
+    - Integers and booleans give an int. `classes` names the numbers from 0 on, or renumbers them
+      if it spells them out, as `["3", "7"]` does.
+    - Other numbers give a float.
+    - A list of columns, or a column of equally long lists, gives a float32 vector. An empty cell
+      in a list of columns is NaN.
+    - Anything else, such as a JSON object, is the target as it is.
+
+    A row with no image or no label is a bad sample. But if no row of a split has a label, as in
+    many test splits, its classes are -1 and its numbers are NaN. A stored class of -1 stays -1.
+
+    Every column is one of the source's `fields`, and a loader reads only those that it is asked
+    for. The names "image" and "target" also stand for the chosen image and target, unless other
+    columns have those names.
 
     Args:
         data: Parquet, Arrow, CSV, TSV or JSONL files, as a path, a glob, a list or a URL; a
-            Hugging Face folder, or one with a metadata.csv or metadata.jsonl; a `datasets.Dataset`
-            or `DatasetDict`; a pandas or Arrow table; or a dict of columns. Parquet and Arrow
-            files are read in place, and need pyarrow.
-        image: the column of paths, encoded images or pixels, or a template for each row's path,
-            such as "train/{image_id}.jpg". It may be left out where only one column is reasonable.
-        target: a column, a list of columns that make a vector, or False for none. Text becomes
-            classes. By default it is a lone `ClassLabel` column, or else one named "label".
-            With no target, all targets are -1.
-        box_format: makes the target `Boxes`, and says how they are stored: "xyxy", "xywh" (as in
-            COCO), "cxcywh" or "yxyx", in pixels, or with "normalized_" before it as fractions.
-            `target` is then a column of objects, or a column of boxes and one of their classes.
-        root: the folder that relative paths start from. By default it is the table's folder, or
-            for a table in memory the working directory.
-        split: for data that has splits, one of them or "all".
-        config: for a Hugging Face folder whose README.md lists several configs, the name of one.
+            Hugging Face folder, or a folder with a metadata.csv, .jsonl or .parquet; a
+            `datasets.Dataset` or `DatasetDict`; a pandas or Arrow table; or a dict of columns.
+        image: The column of paths, URLs, encoded images or pixels. It may instead be a template
+            that makes each row's path from its cells, such as "train/{id:06d}.jpg". Leave it out
+            if only one column can be the images, or if one is named image, img, jpg or file_name.
+        target: A column, a list of columns that make a vector, or False for none. By default it
+            is the only `ClassLabel` column, or else the column "label". With neither, all
+            targets are -1.
+        box_format: Makes the target an `rf.Boxes`, and says how the boxes are stored: "xyxy",
+            "xywh" (as in COCO), "cxcywh" or "yxyx" in pixels, or one of those after "normalized_"
+            for fractions. `target` is then a column of objects, or a column of boxes and one of
+            their classes. Only boxes, classes and crowd flags are read.
+        root: The folder that relative paths start from. By default it is the table's folder, or a
+            folder or a zip beside the table that has the images. For a table in memory it is the
+            working directory.
+        split: The split to open, or "all". Data with several splits needs it.
+        config: For a Hugging Face folder whose README.md lists several configs, the one to open.
         classes, mode, max_pixels, exif: As for `Source`.
         value_range, background, draft, storage_options: As for `Source`.
 
     Example:
+        >>> rf.Table("recfeed-demo/photos.csv").fields
+        {'file': 'image', 'label': 'class', 'caption': 'text'}
         >>> pixels = np.zeros((10, 32, 32, 3), np.uint8)
-        >>> source = rf.Table({"image": pixels, "label": ["cat", "dog"] * 5})
-        >>> source.classes
+        >>> rf.Table({"image": pixels, "label": ["cat", "dog"] * 5}).classes
         ['cat', 'dog']
     """
 

@@ -42,20 +42,25 @@ class _Opened(NamedTuple):
 
 
 class TarShards(StoredSource):
-    """The samples of uncompressed tars, by random access.
+    """The samples of uncompressed tars in WebDataset's naming, read by random access.
 
-    Members with one key, such as 017.jpg and 017.cls, are one sample. Each ending but the image's
-    is one of its `fields`. Samples with no member to be their target take their classes from the
-    folders in the tars, or from the tars' own names, and otherwise have the target -1.
+    Members with the same key, such as 017.jpg and 017.cls, are one sample, and `names` are the
+    keys. Every ending but the image's is one of the source's `fields`. A loader shuffles all
+    samples of all tars, so there is no shuffle buffer.
+
+    If no member can be the target, the classes come from the folders in the tars, or from the
+    tars' own names if there is one tar for each class. Otherwise the target is -1.
+
+    A tar has no index, so the first opening reads all its headers, which at a URL downloads it
+    once. The result is cached. `recfeed index` saves it beside the tar for other machines.
 
     Args:
-        paths: a tar, a folder, a glob, a pattern such as "train-{000..127}.tar", or a list.
-            Patterns of tars may be joined with "::", as open_clip takes them.
-        target: the ending of the member that is the target, or False for none. A "cls" gives an
-            int, a "txt" a str, a "json" its value and an "npy" an array. By default the first of
-            those that the samples have.
-        split: for a folder of tars or a tar of folders that are named for splits, one of those
-            or "all".
+        paths: A tar, a folder, a glob, a pattern such as "train-{000..127}.tar", or a list.
+            Patterns may be joined with "::", as in open_clip.
+        target: The ending of the member that is the target, or False for none. "cls" gives an
+            int, "txt" a str, "json" its value and "npy" an array. The default is the first of
+            those that most samples have. With `classes`, a "cls" or a "txt" may hold a class name.
+        split: The split to open, or "all", if the tars or the folders in them are named for splits.
         classes, mode, max_pixels, exif: As for `Source`.
         value_range, background, draft, storage_options: As for `Source`.
 

@@ -33,25 +33,38 @@ _FLAG = re.compile(r"\s+(-1|0|1)$")  # in the list of one class: whether the ima
 
 
 class VOC(AnnotatedSource):
-    """Images with an XML file each, as `Boxes`. The classes are the sorted names of all splits.
+    """A detection set in Pascal VOC's format, with an XML file for each image.
 
-    VOC counts pixels from 1, so 1 is taken from each coordinate, though never to below 0.
+    Each target is an `rf.Boxes` in pixels, with VOC's `difficult` flags. The classes are the sorted
+    names in the annotations of all splits, and labels count from 0 with no background class. VOC
+    counts pixels from 1, so 1 is taken from each coordinate above 0, as in GluonCV.
+
+    These layouts are understood:
+
+    - A folder of XML files and one of images, such as `Annotations` and `JPEGImages`. A split is a
+      list in `ImageSets/Main`, or a folder inside those two.
+    - XML files beside their images, as labelImg saves them. A split is a list such as `train.txt`.
+    - A folder of either kind for each split, as Roboflow exports them.
+    - A folder for each year, as in `VOCdevkit`. A split is taken from every year that has it.
 
     Args:
-        root: holds Annotations and JPEGImages; or the XML files beside their images; or a folder
-            of either kind for each year or split.
-        split: the name of a list in ImageSets/Main or of a folder, or "all". A set with several
-            splits needs it.
-        missing_labels: for an image with no XML file. "empty" gives it no objects, and "skip"
-            leaves it out. "auto" is as "empty", but refuses a set in which most images are so.
-        scale_boxes: for an image that has another size than its XML declares. True scales its
-            boxes, False takes them as its pixels, and "auto" judges by the sizes and the boxes.
+        root: The set's folder.
+        split: The name of a list or of a folder. A set with several splits needs it. "all" takes
+            every image, whether a list names it or not.
+        missing_labels: What becomes of an image with no XML file. "empty" gives it no objects,
+            and "skip" leaves it out. "auto" is like "empty", but refuses a split in which most
+            images have no file, since the files were probably lost. A test split needs none.
+        scale_boxes: What to do if an image has another size than its annotation declares. True
+            scales the boxes, and False takes them as pixels of the image. "auto" decides from the
+            sizes and the boxes, and makes the sample a bad one if they leave it unclear.
         classes, mode, max_pixels, exif: As for `Source`.
         value_range, background, draft, storage_options: As for `Source`.
 
     Example:
         >>> voc = rf.VOC("recfeed-demo/voc", split="train")
         >>> image, boxes = voc[0]
+        >>> voc.classes, boxes.xyxy.shape[1]
+        (['balloon', 'kite'], 4)
     """
 
     @opens_data

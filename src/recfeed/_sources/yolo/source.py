@@ -33,25 +33,36 @@ _POLYGONS_JUDGED = 1000
 
 
 class YOLO(AnnotatedSource):
-    """Images with a text file each, as `Boxes`.
+    """A detection set in the format of Ultralytics or Darknet, with a text file for each image.
+
+    Each target is an `rf.Boxes` in pixels. An image's labels are in the `.txt` of the same name,
+    with `labels` in place of `images` in its path, or else beside the image.
+
+    The splits and the class names come from the `data.yaml`, whose `download` script is never run.
+    A folder with no `data.yaml` has its splits as folders or as lists such as `train.txt`, and its
+    class names in a file such as `classes.txt`. With no such file, `classes` is None.
 
     Args:
-        path: a `data.yaml`, Darknet's `obj.data`, or the folder of a set with or without one.
-        split: such as "train" or "val", or "all". A set with several splits needs it.
+        path: A `data.yaml`, Darknet's `obj.data`, or the set's folder.
+        split: The split to open, such as "train" or "val". A set with several splits needs it.
+            Under "all", an image that is in several splits comes only with the first.
         task: "detect" reads boxes, and takes the box around a polygon. "segment" also gives masks,
             "pose" keypoints, and "obb" the corners of rotated boxes.
-        flip_index: for each keypoint, the one that takes its place in a mirror image, in place of
-            the `data.yaml`'s `flip_idx`.
-        missing_labels: for an image with no text file. "empty" gives it no objects, and "skip"
-            leaves it out. "auto" is as "empty", but refuses a split in which most images are so.
-        kpt_shape: how many keypoints follow each box and how many numbers each has, such as
-            (17, 3), in place of the `data.yaml`'s. (0, 0) says that long lines are polygons.
+        flip_index: For each keypoint, the one that takes its place in a mirror image. By default
+            it is the `data.yaml`'s `flip_idx`.
+        missing_labels: What becomes of an image with no text file. "empty" gives it no objects,
+            and "skip" leaves it out. "auto" is like "empty", but refuses a split in which most
+            images have no file, since the files were probably lost. A test split needs none.
+        kpt_shape: How many keypoints follow each box and how many numbers each has, such as
+            (17, 3). By default it is the `data.yaml`'s. (0, 0) says that long lines are polygons.
         classes, mode, max_pixels, exif: As for `Source`.
         value_range, background, draft, storage_options: As for `Source`.
 
     Example:
         >>> yolo = rf.YOLO("recfeed-demo/yolo/data.yaml", split="train")
         >>> image, boxes = yolo[0]
+        >>> yolo.classes, boxes.xyxy.shape[1]
+        (['balloon', 'kite'], 4)
     """
 
     @opens_data

@@ -47,7 +47,17 @@ def check(
     progress: Progress | None = None,
     **options: Any,
 ) -> Report:
-    """Read every sample, and report all that is wrong. docs/reference/checking.md has details.
+    """Read every sample, and report everything that is wrong with the data. Nothing is changed.
+
+    An error is something that a loader would refuse, such as a cut JPEG or an unreadable label. If
+    there is none, only your steps or your own code can fail on a sample. A warning is something
+    that a loader would repair, leave out or let through, such as an overhanging box or a duplicate.
+    Check a training and a validation set together to find the images that are in both.
+
+    Duplicates are images with the same bytes, so a resized copy is not found. A changed label or
+    pixel that breaks nothing is found only if `recfeed index` has saved checksums. Of a subset only
+    the samples are checked, and not the files around them. Data that cannot be opened at all
+    raises, as it does in `rf.open`.
 
     Args:
         source: An `rf.Source`, or anything that `rf.open` takes. All splits are checked unless
@@ -58,9 +68,18 @@ def check(
         progress: A function that is called with the number of samples done and their total.
         options: Options for `rf.open`, if `source` is not open yet.
 
+    Returns:
+        A report, which `print` or a notebook shows. `ok` says whether there is no error, and
+        `problems` lists each problem with its `severity`, `kind`, `index`, `path` and `reason`.
+        `counts`, `classes` and `sizes` hold totals. `html()` gives a page with thumbnails, and
+        `as_dict()` what `recfeed check --json` prints.
+
     Example:
         >>> rf.check("recfeed-demo/photos").ok
         True
+        >>> report = rf.check(rf.Images([b"not an image"]))
+        >>> [(problem.severity, problem.kind, problem.index) for problem in report.problems]
+        [('error', 'decode', 0)]
     """
     count = usable_cores() if workers is None else validate.integer("workers", workers, 0)
     _check_options(limit, progress)

@@ -24,7 +24,7 @@ def own_classes(data: Any, options: Mapping[str, Any]) -> dict[str, list[str]]:
         return {}
     storage = Storage(options.get("storage_options"))
     sets: dict[str, list[str]] = {}
-    for path in open_paths._expanded(data, storage):
+    for path in open_paths.data_paths(data, storage):
         if (suffix := suffix_of(path)) not in IMAGE_SUFFIXES:
             # The shards of a set are opened together. A tar has only the classes of its members.
             shard = r"\d+" if suffix == ".tar" else r"\d+(?=-of-\d)"

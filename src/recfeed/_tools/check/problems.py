@@ -48,7 +48,7 @@ class Problem:
     """One problem. `str(problem)` says where and what. A field that does not apply is None.
 
     Attributes:
-        kind: One of the kinds in docs/reference/checking.md.
+        kind: A name such as "decode" or "duplicate". docs/reference/command.md lists them all.
         reason: What is wrong, without the place.
         index: The sample's position in the source.
         path: The file that holds the sample, or else the file at fault.

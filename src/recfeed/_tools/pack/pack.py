@@ -83,31 +83,56 @@ def pack(
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Packed:
-    """Write a source as a `.rec` with its `.idx`, `.seek` and class names. MXNet can read it.
+    """Write any source as a `.rec` file, which `rf.open`, MXNet and GluonCV can read.
 
-    The set gives the source's pictures with no option such as `exif` or `background`.
-    The files appear only when all are complete. Their bytes do not depend on `workers`.
+    Beside the `.rec` go an `.idx`, a `.seek` file and a `.meta` file with the class names. Copy
+    them all together. Their bytes do not depend on `workers`. They appear only when all are
+    complete, so an error, Ctrl-C or a full disk leaves earlier files as they were.
+
+    Each image is checked to its end, and keeps its bytes unless an option changes its picture. The
+    source's `exif`, `value_range` and `background` are applied, so the packed set needs none of
+    them. Classes, floats, vectors, boxes, masks, second images, and fields such as captions are
+    kept. File names are not. docs/reference/formats.md says how each is stored.
+
+    Boxes with instance masks, keypoints, corners or `extra` are refused. So is a mask, a text, a
+    tuple or a dict as the target of your own data set. Labels are stored as float32, so a whole
+    number that float32 would change, such as 16,777,217, makes its sample a bad one.
 
     Args:
-        source: A source, anything that `rf.open` takes, or a data set of (image, target).
-        out: The path of the `.rec`.
-        resize: Shrink each image whose shorter side is longer than this. Boxes and masks follow.
+        source: A source, anything that `rf.open` takes, or a data set of (image, target) such as
+            torchvision's. Pixels from a data set are stored as PNGs unless `encoding` is "jpeg".
+            Your own code is called for one sample at a time, so it need not be thread-safe.
+        out: The path of the `.rec`, on a local or mounted disk. It cannot be the source itself.
+        resize: Shrink each image whose shorter side is longer than this, as `T.Resize` does. Boxes
+            and masks follow. No image is enlarged, and pairs of images are refused.
         encoding: "jpeg" or "png" converts images of any other format. By default a resized JPEG
             stays a JPEG, and any other resized image becomes a PNG.
         quality: The quality of the JPEGs that are encoded, from 1 to 100. The default is 95.
         fields: The fields to keep besides the image and the target. By default all are kept.
-        shuffle: Write the samples in a random order.
-        seed: The random seed for shuffling, for splitting and for the source's own code.
-        val: The fraction to hold out. The files are then NAME_train.rec and NAME_val.rec.
+        shuffle: Write the samples in a random order. A loader shuffles anyway, so this is for
+            shards and for readers that go in order.
+        seed: The random seed for shuffling and splitting, and for `random`, NumPy and torch in
+            the source's own code.
+        val: The fraction to hold out. The files are then NAME_train.rec and NAME_val.rec, and the
+            second has the samples that `source.split(val, seed=seed)` gives first.
         test: The fraction to hold out as NAME_test.rec.
-        shards: Split each file into this many, named like NAME-00000-of-00004.rec.
+        shards: Divide each file into this many, named like NAME-00000-of-00004.rec.
         on_error: "raise" stops at the first bad sample, and "skip" leaves bad samples out.
-        overwrite: Replace existing files.
+        overwrite: Replace existing files and keep their permissions. An earlier set of this name
+            with another number of shards is removed.
         workers: The number of threads, by default one for each core.
         progress: A function that is called with the number of samples done and their total.
 
+    Returns:
+        What was written. `files` has the number of records by each `.rec`'s path, `paths` lists the
+        paths, and `samples` is the total. `recoded` counts the images that were encoded anew, and
+        `errors` has a `SampleError` for each sample that was left out.
+
     Example:
-        >>> packed = rf.pack(source, "small.rec", resize=64)
+        >>> rf.pack(source, "small.rec", resize=64, shards=2).files
+        {'small-00000-of-00002.rec': 32, 'small-00001-of-00002.rec': 32}
+        >>> rf.open("small-*.rec").classes == source.classes
+        True
     """
     options = dict(locals())
     del options["workers"]

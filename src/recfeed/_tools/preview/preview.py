@@ -19,13 +19,13 @@ from recfeed._loader.config import length_of
 from recfeed._loader.error_policy import going_on
 from recfeed._loader.loader import Loader
 from recfeed._loader.pipeline import Pipeline, _in_line, _walk
+from recfeed._samplers.base import Drawn, Sampler
 from recfeed._sources import open_paths, splits
 from recfeed._sources.base import Source, _positions
 from recfeed._sources.depth import for_display
 from recfeed._sources.open_paths import are_paths, is_table
 from recfeed._sources.other_fields import other_fields, read_fields
 from recfeed._tools.preview.sheet import NO_LABEL, Column, error_tile, name_of, sheet_of, tile_of
-from recfeed.samplers import _Sampler
 from recfeed.transforms._containers import Both
 from recfeed.transforms._normalize import Normalize
 from recfeed.transforms._step import Encoder, Step
@@ -56,20 +56,35 @@ def preview(
 ) -> Image:
     """Draw samples before and after `steps`, with their boxes, masks and class names.
 
-    The result is a Pillow image, which a notebook shows and `.save("sheet.png")` writes.
+    Each sample gets a card with the source's picture and, under it, what the steps make of it. A
+    class has one colour throughout, and difficult and crowd boxes are dashed. A mask is a tint, in
+    which 0 is clear and 255 is striped. A sample that cannot be loaded is drawn as its error.
+
+    `Normalize` is undone, and floats that your own code has scaled are stretched to the full range.
+    `Views` gives a row for each view, and `MixUp` and `CutMix` mix the samples that are shown.
+    `SSDTargets` is left out, so that the boxes can be seen.
+
+    To draw predictions, pass a list of (image, target). A target may be an `rf.Boxes`, a dict of
+    "boxes" and "scores", the (xyxy, labels, scores) of `decode_ssd`, or the dict of a torchvision
+    detector, whose labels count from 1.
 
     Args:
         source: An `rf.Source`, what `rf.open` takes, or a sequence of images or (image, target).
-        steps: The steps, as for a loader. `Normalize` is undone for display.
+        steps: The steps, as for a loader. With none, only the source's pictures are drawn.
         count: The number of samples to pick at random, 8 by default.
         indices: The samples to show instead. A repeated index gets new random draws each time.
         seed: The random seed for picking the samples and for the steps.
         classes: The class names, by default the source's.
-        size: The longer side of each picture, in pixels.
-        columns: The number of samples in a row.
+        size: The longer side of each picture, from 64 to 1,024 pixels.
+        columns: The number of cards in a row, by default as many as fit in 1,400 pixels.
+
+    Returns:
+        A Pillow image, which a notebook shows and `.save("sheet.png")` writes.
 
     Example:
         >>> rf.preview(source, [T.RandomResizedCrop(224)], count=4).save("sheet.png")
+        >>> found = {"boxes": rf.Boxes([[8, 8, 60, 40]], labels=[1]), "scores": [0.93]}
+        >>> sheet = rf.preview([(source[0][0], found)], classes=["balloon", "kite"])
     """
     if are_paths(source) or is_table(source):
         with splits.all_by_default():
@@ -197,7 +212,7 @@ def _instances_in(target: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
-class _Chosen(_Sampler):
+class _Chosen(Sampler):
     """Gives the samples that are shown. A mosaic may take any other with them."""
 
     def __init__(self, indices: list[int], length: int) -> None:
@@ -206,8 +221,8 @@ class _Chosen(_Sampler):
     def __len__(self) -> int:
         return len(self._indices)
 
-    def _draw(self, rng: randomness.Rng) -> _Sampler._Drawn:
-        return self._indices, None
+    def _draw(self, rng: randomness.Rng) -> Drawn:
+        return Drawn(self._indices)
 
     def _overlays_among(self, drawn: NDArray[np.int64]) -> None:
         return None

@@ -25,7 +25,7 @@ from recfeed._sources.recordio.source import beside
 from recfeed._tools.check.frames import RecordSpans, find_records
 from recfeed._tools.check.jpeg import END_MARKER
 from recfeed._tools.repair.inventory import Inventory, RecordNote
-from recfeed._tools.repair.validator import Checksums, RecordValidator, Verdict
+from recfeed._tools.repair.validator import Checksums, RecordValidator, Validation
 from recfeed._tools.writer.sets import Record, files_of, refuse_existing, writing_set
 
 # Takes a title and a total, and gives the function to call with each amount done.
@@ -79,11 +79,11 @@ def repair(
     if not len(records):
         raise FormatError(f"{printable(file.path)} holds no whole record, so none can be saved.")
     examples = records.offsets[spread(len(records), _EXAMPLES)].tolist()
-    verdicts = validator.verdicts(examples)
-    if not keep_undecodable and all(verdict.fault for verdict in verdicts):
+    validations = validator.validate(examples)
+    if not keep_undecodable and all(validation.fault for validation in validations):
         warn(f"{file.path} does not seem to hold images, so only its framing was checked.")
         keep_undecodable = True
-    known = [verdict.is_known for verdict in verdicts if verdict.entry]
+    known = [validation.is_known for validation in validations if validation.entry]
     if validator.checksums and 2 * sum(known) < len(known):
         seek = beside(file.path, ".seek")
         if validator.checksums.has_sizes(records.ends - records.offsets):
@@ -185,8 +185,8 @@ class _Copier:
         # A face set's .seek file has rows only for its images, so `recfeed index` must write it.
         with writing_set(out, overwrite, has_seek=self._layout is None) as writer:
             for read in on_threads(self._read, jobs, usable_cores()):
-                for row, record, verdict in read:
-                    if self._keep(row, record, verdict):
+                for row, record, validation in read:
+                    if self._keep(row, record, validation):
                         writer.add(record)
                         has_zero |= record.key == 0
                 advance(len(read))
@@ -209,26 +209,27 @@ class _Copier:
         """Return the count and size that show whether a .meta file belongs to this set."""
         return len(self._inventory.rows) or len(self._inventory.records), self._validator.file.size
 
-    def _read(self, job: list[tuple[int, int | str]]) -> list[tuple[int, Record, Verdict]]:
+    def _read(self, job: list[tuple[int, int | str]]) -> list[tuple[int, Record, Validation]]:
         records, rows = self._inventory.records, [row for row, _ in job]
         offsets, ends = records.offsets[rows].tolist(), records.ends[rows].tolist()
         spans = [(offset, end - offset) for offset, end in zip(offsets, ends, strict=True)]
-        stored, verdicts = self._validator.file.read_many(spans), self._validator.verdicts(offsets)
+        stored = self._validator.file.read_many(spans)
+        validations = self._validator.validate(offsets)
         return [
             # The file's last record may lack its padding.
-            (row, Record(key, frames + bytes(-len(frames) % 4), verdict.entry), verdict)
-            for (row, key), frames, verdict in zip(job, stored, verdicts, strict=True)
+            (row, Record(key, frames + bytes(-len(frames) % 4), validation.entry), validation)
+            for (row, key), frames, validation in zip(job, stored, validations, strict=True)
         ]
 
-    def _keep(self, row: int, record: Record, verdict: Verdict) -> bool:
+    def _keep(self, row: int, record: Record, validation: Validation) -> bool:
         """Decide whether to keep a record, and note any loss, doubt or new key in the result."""
         inventory, result = self._inventory, self.result
         is_renamed, offset = inventory.is_renamed[row], int(inventory.records.offsets[row])
-        if reason := self._reason_to_drop(row, record, verdict):
+        if reason := self._reason_to_drop(row, record, validation):
             result.lost.append(RecordNote(None if is_renamed else record.key, offset, reason))
             return False
         doubt = "it may have been inside another record" if inventory.is_doubtful[row] else None
-        if (reason := doubt or verdict.suspicion) and not verdict.is_known:
+        if (reason := doubt or validation.suspicion) and not validation.is_known:
             result.doubtful.append(RecordNote(record.key, offset, reason))
         elif inventory.is_exchangeable[row]:
             reason = "its key may be a neighbour's, since a record of its size is gone"
@@ -238,21 +239,20 @@ class _Copier:
         result.unlisted += inventory.index is not None and not inventory.is_listed[row]
         return True
 
-    def _reason_to_drop(self, row: int, record: Record, verdict: Verdict) -> str | None:
-        if verdict.is_known or self._is_hidden[row]:
+    def _reason_to_drop(self, row: int, record: Record, validation: Validation) -> str | None:
+        if validation.is_known or self._is_hidden[row]:
             return None
-        if verdict.fault:
-            return (
-                None if self._keeps_undecodable or _is_bookkeeping(record.frames) else verdict.fault
-            )
+        if validation.fault:
+            is_kept = self._keeps_undecodable or _is_bookkeeping(record.frames)
+            return None if is_kept else validation.fault
         if self.result.has_checksums and self._is_covered[row]:
-            if self._validator.is_changed(verdict):
+            if self._validator.is_changed(validation):
                 return "its checksum differs from the one in the .seek file"
             if self._inventory.is_doubtful[row]:
                 return "the .seek file does not know it, so it was inside another record"
-        is_cut_off = verdict.suspicion and not record.frames.rstrip(b"\0").endswith(END_MARKER)
+        is_cut_off = validation.suspicion and not record.frames.rstrip(b"\0").endswith(END_MARKER)
         if is_cut_off and _ends_in_gap(self._inventory.records, row, self._validator.file.size):
-            return f"{verdict.suspicion}, and the framing breaks at its end"
+            return f"{validation.suspicion}, and the framing breaks at its end"
         return None
 
 

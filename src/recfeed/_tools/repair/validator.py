@@ -25,7 +25,7 @@ from recfeed._tools.writer.sets import Record
 _SYSTEM_FAULTS = (Status.os_error, Status.missing)
 
 
-class Verdict(NamedTuple):
+class Validation(NamedTuple):
     entry: bytes  # for a .seek file; empty if there is a fault
     fault: str | None  # why a loader would refuse it
     suspicion: str | None  # why it may be damaged although it loads
@@ -38,16 +38,16 @@ class RecordValidator:
     decoding: Decoding
     checksums: Checksums | None = None
 
-    def verdicts(self, offsets: Sequence[int]) -> list[Verdict]:
+    def validate(self, offsets: Sequence[int]) -> list[Validation]:
         """An image that loads only with an option, such as `background`, is not damaged."""
-        verdicts = self._verdicts(offsets, replace(self.decoding, drops_silently=True))
+        validations = self._validate_with(offsets, replace(self.decoding, drops_silently=True))
         ranged = replace(self.decoding, value_range=(0, 1), background=(0, 0, 0))
         return [
-            self._verdicts([offset], ranged)[0] if verdict.fault else verdict
-            for offset, verdict in zip(offsets, verdicts, strict=True)
+            self._validate_with([offset], ranged)[0] if validation.fault else validation
+            for offset, validation in zip(offsets, validations, strict=True)
         ]
 
-    def _verdicts(self, offsets: Sequence[int], decoding: Decoding) -> list[Verdict]:
+    def _validate_with(self, offsets: Sequence[int], decoding: Decoding) -> list[Validation]:
         data, identity = self.file.core, self.file.identity
         ranges = [ByteRange(RangeKind.record, data, at, identity=identity) for at in offsets]
         chunk = Chunk.of(ranges, decoding)
@@ -59,7 +59,7 @@ class RecordValidator:
                 )
         found = inspect(chunk)
         return [
-            Verdict(
+            Validation(
                 entry,
                 chunk.faults[slot].reason if slot in chunk.faults else None,
                 found.suspect.get(slot),
@@ -69,16 +69,16 @@ class RecordValidator:
         ]
 
     def is_valid(self, offset: int) -> bool:
-        (verdict,) = self.verdicts([offset])
-        return verdict.is_known or not (
-            self.is_changed(verdict) or verdict.fault or verdict.suspicion
+        (validation,) = self.validate([offset])
+        return validation.is_known or not (
+            self.is_changed(validation) or validation.fault or validation.suspicion
         )
 
-    def is_changed(self, verdict: Verdict) -> bool:
+    def is_changed(self, validation: Validation) -> bool:
         """Apply the loader's rule: damage keeps a record's length, and an edit rarely does."""
-        if not (verdict.entry and self.checksums) or verdict.is_known:
+        if not (validation.entry and self.checksums) or validation.is_known:
             return False
-        return self.checksums.knows_length(verdict.entry)
+        return self.checksums.knows_length(validation.entry)
 
 
 class Checksums:

@@ -26,17 +26,24 @@ from recfeed._tools.writer.sets import COMPANIONS, refuse_existing, remove, requ
 
 
 class RecordWriter(validate.Checked):
-    """Writes image records that MXNet can read too. Use it in a `with`.
+    """Writes a `.rec` one sample at a time, exactly as MXNet would. Use it in a `with`.
 
-    The `.rec` at `path` and its `.idx` appear only when the writer closes without an error.
+    This is for samples that arrive one by one. To convert a whole data set, use `rf.pack`.
+
+    The `.rec` and its `.idx` appear only when the writer closes without an error. A writer that is
+    dropped without being closed writes nothing, and warns.
 
     Args:
         path: The path of the `.rec`.
-        overwrite: Replace an existing set of that name, and keep its permissions.
+        overwrite: Replace an existing set of that name. Its files keep their permissions, and its
+            old `.seek` file is removed.
 
     Example:
         >>> with rf.RecordWriter("copy.rec") as writer:
-        ...     writer.write(*source.read(0))
+        ...     for index in range(3):
+        ...         writer.write(*source.read(index))
+        >>> rf.open("copy.rec").read(0) == source.read(0)
+        True
     """
 
     def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -66,8 +73,8 @@ class RecordWriter(validate.Checked):
             target: A number or a vector, which is stored as float32. A whole number that float32
                 would change is refused. It may also be `Boxes`, either in pixels of the image as it
                 is stored, or as a source's `read` gave them with these bytes.
-            key: The key in the `.idx`, by default the position. It is the header's id too, if it
-                fits.
+            key: An integer or a string for the `.idx`, by default the record's position. It is
+                the header's id too, if it fits. A repeated key is refused.
         """
         if not self._open.alive:
             raise RecfeedError(f"The writer of {printable(self._path)} is closed.")
