@@ -40,7 +40,10 @@ plugins:
             docstring_section_style: list
             members_order: source
             filters: ["!^_", "!^describe$"]
-            docstring_options: {warnings: false}
+            docstring_options:
+              warnings: false
+              returns_multiple_items: false
+              returns_named_value: false
 
 nav:
   - Overview: index.md

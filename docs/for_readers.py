@@ -18,10 +18,12 @@ class ForReaders(griffe.Extension):
 
 def tidy(node):
     if node.docstring:
-        node.docstring.value = re.sub(r"\bdocs/([\w/-]+\.md)", link_to, node.docstring.value)
+        node.docstring.value = for_the_site(node.docstring.value)
     if node.is_function:
         for parameter in node.parameters:
             parameter.default = spelt_out(parameter.default, node.modules_collection)
+            if str(parameter.annotation) == "Any":
+                parameter.annotation = None
     for member in list(node.members.values()):
         if member.is_alias:
             continue
@@ -29,6 +31,14 @@ def tidy(node):
             tidy_attribute(member)
         else:
             tidy(member)
+
+
+def for_the_site(docstring):
+    text = re.sub(r"\bdocs/([\w/-]+\.md)", link_to, docstring)
+    # In "height, width: ...", what follows an ordinary space would be read as the type.
+    text = re.sub(r"(?m)(?<=^    )\w+(, \w+)+:", lambda found: found[0].replace(" ", "\xa0"), text)
+    # Only the plural is shown as code. Markdown would take `>>>` for a nested quotation.
+    return re.sub(r"(?m)^Example:$", "Examples:", text)
 
 
 def link_to(found):

@@ -198,6 +198,7 @@ def test_the_reference_has_the_true_defaults_and_no_assignments():
             if parameter.default is not parameter.empty:
                 assert ast.literal_eval(str(shown[parameter.name])) == parameter.default
     assert package["Source.sizes"].docstring.value == rf.Source.sizes.__doc__
+    assert package["transforms.Resize"].docstring.parse("google")[-1].kind.value == "examples"
     assert "classes" not in package["ImageFolder"].members
 
 
