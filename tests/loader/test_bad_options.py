@@ -123,3 +123,9 @@ def test_check_is_advised_only_for_what_it_can_find(tmp_path):
         with pytest.raises(rf.SampleError, match="on_error='skip'") as raised:
             next(iter(rf.Loader(source, steps, batch_size=1, workers=0)))
         assert ("rf.check" in str(raised.value)) == is_advised
+
+
+def test_a_subclass_that_belongs_to_no_module_takes_its_own_options():
+    names = {"rf": rf}
+    exec("class Own(rf.Source):\n    def __init__(self, rows): self.rows = rows", names)
+    assert names["Own"](rows=3).rows == 3

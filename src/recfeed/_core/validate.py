@@ -53,7 +53,8 @@ class Checked:
 
     def __new__(cls: type[_T], *args: Any, **options: Any) -> _T:
         # A user's own constructor is the user's business.
-        if options and getattr(cls.__init__, "__module__", "").startswith("recfeed."):
+        module = getattr(cls.__init__, "__module__", None) or ""  # `exec` may leave it None
+        if options and module.startswith("recfeed."):
             refuse_unknown(cls.__name__, options, option_names(cls), getattr(cls, "_instead", None))
         return object.__new__(cls)
 
