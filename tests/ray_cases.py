@@ -8,7 +8,7 @@ import zipfile
 import numpy as np
 import pytest
 from support import ROOT, jpegs, write_rec
-from support.doc_examples import copy_demo, draw_data, script_of
+from support.doc_examples import copy_demo, script_of
 from support.files import contents, offsets_of, overwrite
 from support.ray_cluster import NODE, local_cluster
 from support.sources import write_seek
@@ -245,15 +245,13 @@ def test_bad_options_are_refused_at_once(on_ray, damaged):
             call()
 
 
-def test_the_examples_of_the_docs(cluster, tmp_path, monkeypatch):
-    # Their fence keeps test_docs.py from starting a cluster of its own, with Ray's defaults.
-    script = script_of(
-        (ROOT / "docs/reference/ray.md").read_text().replace("```py\n", "```python\n")
-    )
-    draw_data(tmp_path)
+def test_the_example_of_the_manual(cluster, tmp_path, tmp_path_factory, monkeypatch):
+    # Its fence keeps test_docs.py from starting a cluster of its own, with Ray's defaults.
+    section = (ROOT / "docs/scale.md").read_text().partition("\n## Ray\n")[2]
+    copy_demo(tmp_path, tmp_path_factory)
     monkeypatch.chdir(tmp_path)
-    exec(compile(script, "ray.md", "exec"), {})
-    assert (tmp_path / "val.seek").exists()
+    exec(compile(script_of(section.replace("```py\n", "```python\n")), "scale.md", "exec"), {})
+    assert len(list(tmp_path.glob("small*.rec"))) == 2
 
 
 def test_the_docstrings_examples_run(on_ray, tmp_path, tmp_path_factory, monkeypatch):

@@ -1,7 +1,12 @@
-"""Reading, packing, checking and indexing on a Ray cluster, with one machine's results.
+"""Reading, packing, checking and indexing on a Ray cluster, with the results of one machine.
 
-Every node needs recfeed, and must reach the data by the same path or URL. Ray places the
-tasks, and runs them again when a node is lost. The calling process merges and writes the results.
+Every node needs recfeed, and must reach the data by the same path or URL. Call `ray.init()` first.
+
+In `pack`, `check` and `index`, the tasks only read and compute. The calling process takes their
+results in order and writes the files. A lost node therefore costs only its tasks, which Ray tries
+again up to 10 times. If the calling process dies, no file appears under its final name, and the
+work starts over. About two tasks for each of the cluster's cores are under way or waiting in Ray's
+object store.
 """
 
 from __future__ import annotations
@@ -60,18 +65,30 @@ def read(
 ) -> Any:
     """Return a Ray Dataset with a row for each sample that such a `Loader` would give, in order.
 
-    The columns are "index", "epoch", "image" and "target". Each part of a target and each view gets
-    a column of its own, such as "target.xyxy" or "image.0".
+    The columns are "index" (in the source), "epoch", "image" and "target". Each view and each part
+    of a target gets a column of its own, such as "image.0", "target.xyxy" or a dict's "target.KEY".
+    Images and targets may differ in size from row to row.
+
+    Going through the Dataset again repeats its order and its random draws. For training, ask for
+    all the epochs at once and count steps. Ray Train takes the result as
+    `datasets={"train": dataset}`, keeps its order, and divides it among its workers.
+
+    Tasks keep no seek tables between them, so give the data a `.seek` file, as `pack` and `index`
+    do. Warnings about the data appear in the workers' logs.
 
     Args:
-        source, steps, shuffle, seed, dtype, layout, on_error: As for `rf.Loader`.
-        epoch: The first epoch. Iterating the Dataset again repeats its order and its random draws.
+        source, steps, shuffle, seed, layout, on_error: As for `rf.Loader`.
+        epoch: The first epoch. After a restart, pass the one to go on from.
         epochs: The number of epochs that follow one another.
         batch_size: The number of samples made together. Only MixUp and CutMix depend on it.
-        max_errors: The limit on bad samples, for each task, or None for no limit.
+        dtype: As for `rf.Loader`. "uint8" sends a quarter of the bytes between nodes.
+        max_errors: The limit on bad samples in each task of about 256 samples, or None.
 
     Example:
-        >>> dataset = recfeed.ray.read(source, [T.CenterCrop(64)], shuffle=True, epochs=3)
+        >>> dataset = recfeed.ray.read(source, steps, shuffle=True, epochs=3)
+        >>> (share,) = dataset.streaming_split(1)
+        >>> sum(len(batch["target"]) for batch in share.iter_batches()) == 3 * len(source)
+        True
     """
     import ray.data
 
@@ -185,7 +202,8 @@ def _column(values: list[Any]) -> NDArray[Any]:
     return np.array(values, np.float32 if float in map(type, values) else None)
 
 
-# Task sizes. A task runs far longer than Ray takes to place it, and returns tens of megabytes.
+# The sizes of Ray's tasks. Each runs far longer than Ray takes to schedule it, and returns tens of
+# megabytes.
 _PACKING_JOBS = 8
 _INDEXING_JOBS = 64
 _CHECKED_SAMPLES = 2048
@@ -200,7 +218,8 @@ def pack(source: Any, out: str | os.PathLike[str], **options: Any) -> Packed:
     Args:
         source: An `rf.Source`, or anything that `rf.open` takes. Every node must be able to read
             it.
-        out: The path of the `.rec`, which only this machine needs to reach.
+        out: The path of the `.rec`, which only this machine needs to reach. This machine's network
+            and disk limit the rate.
         options: The options of `rf.pack`, except `workers`.
 
     Example:

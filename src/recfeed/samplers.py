@@ -1,4 +1,8 @@
-"""Samplers for `rf.Loader`. Each epoch is a pure function of the loader's seed and the epoch."""
+"""Samplers for `rf.Loader`, which take the place of `shuffle`.
+
+An epoch of each depends only on the loader's seed and the epoch's number. So they resume exactly,
+and divide their samples among several ranks by themselves. `sampler.draw(seed, epoch)` shows one.
+"""
 
 from __future__ import annotations
 
@@ -32,16 +36,15 @@ __all__ = [
 ]
 
 _MAX_SAMPLES = 2**32
-_Sampler = Sampler
 
 
 class Weighted(Sampler):
     """Draws each sample in proportion to its weight, like torch's `WeightedRandomSampler`.
 
     Args:
-        weights: one for each sample. They need not add up to 1.
-        num_samples: in an epoch. By default as many as there are weights.
-        replacement: whether a sample may come more than once in an epoch.
+        weights: A weight for each sample. They need not add up to 1.
+        num_samples: The number of samples in an epoch. By default, one for each weight.
+        replacement: Whether a sample may come more than once in an epoch.
 
     Example:
         >>> labels = np.array(source.targets)
@@ -93,9 +96,9 @@ class Mixture(Sampler):
     A source goes through all of its samples before it repeats one, also from epoch to epoch.
 
     Args:
-        sources: the sources, or their lengths, in the order that the loader's source has them.
-        weights: one for each source. They need not add up to 1.
-        num_samples: in an epoch. By default as many as all the sources have.
+        sources: The sources, or their lengths, in the order in which `rf.open` joins them.
+        weights: A weight for each source. They need not add up to 1.
+        num_samples: The number of samples in an epoch. By default, as many as all sources have.
 
     Example:
         >>> paths = ["recfeed-demo/photos/train", "recfeed-demo/photos/val"]
@@ -161,10 +164,10 @@ class Repeated(Sampler):
     """Repeated augmentation: a shuffle in which each sample comes `repeats` times in a row.
 
     Args:
-        source: the source, or its length.
+        source: The source, or its length.
         repeats: How many times each sample comes, each time with other random draws.
-        num_samples: in an epoch. By default the source's length, so that an epoch takes as many
-            steps as without repeats and sees a share of the samples.
+        num_samples: The number of samples in an epoch. By default it is the source's length, so an
+            epoch takes as many steps as without repeats, and sees only a share of the samples.
 
     Example:
         >>> loader = rf.Loader(source, steps, sampler=rf.samplers.Repeated(source), batch_size=12)
@@ -193,13 +196,15 @@ class PK(Sampler):
     """Batches of `p` different classes with `k` samples each, for metric learning.
 
     Every class comes equally often, give or take once, and goes through all of its samples before
-    it repeats one. It makes whole batches, so the loader takes `batch_size=None`.
+    it repeats one. It makes whole batches, so the loader takes `batch_size=None`. If the batches do
+    not divide evenly among several ranks, the last few are left out.
 
     Args:
-        labels: the class of each sample, such as `source.targets`.
+        labels: The class of each sample, such as `source.targets`. A sample whose label cannot be
+            read gives a warning, and is never drawn.
         p: The number of classes in a batch.
         k: The number of samples of each class.
-        num_batches: in an epoch. By default as many as the source's length fills.
+        num_batches: The number of batches in an epoch. By default, as many as the samples fill.
 
     Example:
         >>> sampler = rf.samplers.PK(source.targets, p=4, k=2)

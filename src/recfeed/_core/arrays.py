@@ -18,12 +18,13 @@ BFLOAT16 = np.dtype([("bfloat16", "<i2")])
 
 
 class Padded(NamedTuple):
-    """Arrays of unequal shape as one.
+    """Arrays of unequal shape, padded into one array. `collate="pad"` makes these.
 
     Attributes:
-        data: each sample in the leading corner of its row, with zeros after it, or a mask's
-            fill. For boxes it is one `Boxes` with a row for each image, and label -1 after them.
-        sizes: int64 (batch, dimensions), the shape of each sample. For boxes, their count.
+        data: One array with a row for each sample. The sample lies in the leading corner of its
+            row, and the rest is zeros, or a mask's fill. For boxes, `data` is one `rf.Boxes` with a
+            row for each image, in which padding has the label -1.
+        sizes: The shape of each sample, as int64 (batch, dimensions). For boxes, their count.
 
     Example:
         >>> images, labels = next(iter(rf.Loader(source, batch_size=4, collate="pad")))

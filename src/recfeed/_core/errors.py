@@ -56,13 +56,13 @@ class RecfeedError(Exception):
 
 
 class ConfigError(RecfeedError, ValueError):
-    """An option, or a pair of options, cannot be honoured. Raised on construction."""
+    """An option, or a pair of options, cannot be honoured. It is also a `ValueError`."""
 
     __module__ = "recfeed"
 
 
 class FormatError(RecfeedError):
-    """A file or folder as a whole cannot be read."""
+    """A file, a folder or a store as a whole cannot be read. `on_error` does not apply to it."""
 
     __module__ = "recfeed"
 
@@ -72,12 +72,13 @@ class SampleError(RecfeedError):
 
     Attributes:
         message: What is wrong with the sample, and what to do.
-        index: its position in the source.
-        path: the file that holds it, or None.
-        key: its key in the `.idx` or `.lst`, or None.
-        offset: the byte at which its record starts, or None.
-        stage: where it failed: "read", "label", "decode", "steps" or "worker".
-        traceback: as text, of the exception behind it, or None.
+        index: The sample's index in the source.
+        path: The file that holds it, or None.
+        key: Its key in the `.idx` or `.lst`, or None.
+        offset: The byte at which its record starts, or None.
+        stage: Where it failed: "read", "label", "decode", "steps" or "worker".
+        traceback: The traceback of the exception behind it, as text, or None. With `workers=0`
+            that exception itself is the error's `__cause__`.
 
     Example:
         >>> loader = rf.Loader(rf.Images([b"no image"]), batch_size=1)
@@ -135,7 +136,7 @@ class DataWarning(UserWarning):
 
 
 class SampleFault(Exception):  # noqa: N818
-    """What is wrong with one sample. Its source adds the place, which makes it a `SampleError`."""
+    """What is wrong with one sample. Its source adds the location, to make a `SampleError`."""
 
     is_absence = False
 

@@ -87,9 +87,10 @@ def checked_flip_index(given: Any, count: int) -> tuple[int, ...]:
 class Boxes:
     """The objects of one image. There may be none.
 
-    Every field has a row for each object. `boxes[keep]` selects objects, and the steps move and
-    drop all of an object's fields together. In a batch the fields are arrays of the loader's
-    `output`. Each argument is also an attribute, and the last five may be None.
+    Every field has a row for each object. `len(boxes)` counts the objects, `boxes[keep]` selects
+    some, and `==` compares two sets. The steps move and drop all of an object's fields together.
+    In a batch the fields are arrays of the loader's `output`. Each argument is also an attribute,
+    and the last five may be None.
 
     Args:
         xyxy: float32 (n, 4): left, top, right and bottom in pixels. The whole image is
@@ -299,15 +300,23 @@ def _default_fill(values: NDArray[Any]) -> int:
 
 
 class Mask:
-    """A value for each pixel, which follows the image's geometry by nearest neighbour.
+    """A value for each pixel, such as its class, that follows every step which moves the image.
 
-    A batch holds the bare arrays.
+    A mask is resampled by nearest neighbour, whatever the step's `interpolation` is, so no new
+    value appears in it except `fill`. A batch holds the bare arrays.
+
+    A step's own `fill` is for the image only. A transform of torchvision's `transforms.v2` fills
+    masks as it does there, if you gave it a dictionary of fills or a number other than 0.
 
     Attributes:
-        array: (height, width) or (height, width, channels), of any real dtype. If that cannot
-            hold `fill`, it is widened.
-        fill: for pixels that come from outside the image, such as padding. By default it is 255
-            for a map of classes, and 0 for a binary mask, a depth map or any other deep values.
+        array: The values, as (height, width) or (height, width, channels) of any real dtype. A
+            dtype that cannot hold `fill` is widened.
+        fill: The value for pixels that come from outside the image, such as padding. The default
+            is 255 for a map of classes (integers up to 255), for the loss to ignore. It is 0 for
+            a binary mask (bool, only 0 and 255, or a channel of 0 and 1 for each object) and for
+            deep values (floats, 16 bits, or integers above 255). `rf.Images` decides once for the
+            whole set. In a data set of your own each mask is judged alone, so pass `fill=255` if a
+            map of classes can hold nothing but background.
 
     Example:
         >>> mask = rf.Mask(np.zeros((480, 640), np.uint8), fill=255)

@@ -41,9 +41,22 @@ is_worker_process = False
 
 
 def sample_seed() -> int:
-    """A seed below 2**32 for code that has a generator of its own.
+    """Return a seed for the current sample, for code that makes a random generator of its own.
 
-    It depends on the loader's seed, the epoch, the sample's position and the calling step.
+    The seed is below 2**32. It depends on the loader's seed, the epoch, the sample's position and
+    the calling step. Call this inside a step, a data set's `__getitem__` or a source's `read`.
+
+    You seldom need it, since the loader seeds these for each sample:
+
+    - The global generators of `random`, `numpy.random` and torch's CPU. With `workers=0`, their
+      state is put back afterwards.
+    - Each NumPy `Generator` or `RandomState`, `random.Random` and `torch.Generator` that your data
+      set, steps or collate function hold in an attribute, a collection, a closure or a global.
+      Their own seeds no longer decide the draws, but two that start in the same state stay in step.
+      One that your code makes in its first call is seeded from the second call on.
+
+    Use this function for any other kind of generator, and under `isolation="thread"`. Threads share
+    their generators, so the loader cannot seed those there, and their draws differ from run to run.
 
     Example:
         >>> def add_noise(image):

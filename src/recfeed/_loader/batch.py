@@ -46,12 +46,15 @@ class _Names(tuple[Any, Any]):
 
 @dataclasses.dataclass(eq=False)
 class Batch:
-    """Images and their targets. It unpacks as `(images, targets)`, and is never overwritten.
+    """A batch of images and their targets. It unpacks as `(images, targets)`.
+
+    The loader never overwrites a batch. You may keep it for as long as you like, also after the
+    loader has gone, and it holds no file descriptor. Under JAX it is a pytree of its three fields.
 
     Attributes:
         images: The images, in the loader's dtype and layout.
         targets: Their targets. Classes are int64, and floats and vectors are float32.
-        indices: for each row, the position in the source of the sample really delivered, or -1
+        indices: For each row, the source's index of the sample that was really delivered, or -1
             for padding.
 
     Example:

@@ -42,43 +42,101 @@ _loaders: weakref.WeakSet[Loader] = weakref.WeakSet()
 
 
 class Loader(validate.Checked):
-    """Batches of a source's samples, after the steps. docs/reference/loader.md has the details.
+    """Turn the samples of a source into batches, applying the steps to each sample.
 
-    Batches of undamaged data depend on the seed, the epoch and the position, and on nothing else.
+    Each loop over the loader is the next epoch, also after a `break`. As long as the data is
+    undamaged, the batches depend only on the seed, the epoch and the position in the epoch. The
+    number and the kind of workers make no difference, and neither does resuming.
+
+    A source of images and targets gives `rf.Batch`es, which unpack as `(images, targets)`. With
+    `fields` the batches are dicts. A data set of your own that is given no steps has its samples
+    collated as they are, so its batches keep their tuples, dicts and dataclasses.
+
+    The workers start with the first loop. They stop when you call `close()`, leave a `with` block
+    or drop the loader. A misspelt option, or two that conflict, raise `rf.ConfigError` at once.
+    See docs/loader.md for a guide, and docs/scale.md for GPUs and several ranks.
 
     Args:
-        source: an `rf.Source`, or any object with `__len__` and `__getitem__`.
-        steps: built-in steps, callables and torchvision's transforms, applied in order.
-        batch_size: the samples in a batch, or None with a sampler that gives whole batches.
-        shuffle: whether each epoch has an order of its own.
-        seed: sets the order and every random draw. Ranks that share an epoch take rank 0's.
-        sampler: gives the indices, or batches of them, in place of `shuffle`.
-        last_batch: "keep" a short last batch, "discard" it, "pad" it, or let its samples
-            "rollover" into the next epoch.
-        shard: this rank's share of each epoch: (rank, world), True, None for everything, or "auto".
-        fields: makes each batch a dict. A list of names from `source.fields` and from "index",
-            "name", "valid", "original_size", "crop_top_left" and "matrix"; or a dict from keys to
-            names. `(name, function)` calls the function once for each batch, on that column.
-        collate: "stack", "pad", "list", a function of a list of samples, or the form that a
-            detector takes: "torchvision", "detr" or "yolo".
-        pad_to_multiple_of: pads a batch's height and width up to a multiple of this, such as a
-            model's stride. It needs collate="pad", "detr" or "yolo".
-        max_objects: with collate="pad", every image gets this many rows of objects, so that JAX
-            compiles once. A sample with more is a bad sample.
-        output: "numpy", "torch" or "jax".
-        device: "cuda" or "cuda:N" decodes and augments on that GPU.
-        dtype: of the images: "float32" (the default), "float16", "bfloat16" or "uint8".
-        layout: of the images: "NCHW" (the default), "NHWC" or "channels_last". If your own last
-            step returns floats or a tensor, `dtype` and `layout` apply only when you give them.
-        workers: threads or processes, by default one for each core. 0 is the calling thread.
-        prefetch: the batches that are built ahead.
-        isolation: "thread", "process" or "fork". "auto" takes processes if your own code runs.
-        on_error: "raise" for a bad sample, "skip" it, or "replace" it by another.
-        max_errors: more distinct bad samples than this raise, whatever `on_error` is. None is
-            no limit.
-        timeout_s: the limit for one sample in a worker process, or None. Threads refuse one.
-        seek_memory_mb: the cap on the seek tables that are built while loading.
-        defer: whether `PIL.Image.open` gives deferred images inside a data set's `__getitem__`.
+        source: An `rf.Source`, or any object with `__len__` and `__getitem__`. If there are steps,
+            such an object's samples must be `(image, target)`, a bare image, or a dict with an
+            "image". An image is a Pillow image or a uint8 array of height x width x channels.
+        steps: Built-in steps, functions and torchvision's transforms, which are applied in order.
+        batch_size: The number of samples in a batch, on each rank. Pass None with a sampler that
+            gives whole batches.
+        shuffle: Whether each epoch has a random order of its own.
+        seed: Decides the order and every random draw. Ranks that share an epoch take rank 0's.
+        sampler: One of `rf.samplers`, or any iterable of indices or of lists of them, in place of
+            `shuffle`. An iterable of your own may be endless. It is read only once a loop has
+            begun, and first gets `set_epoch(loader.epoch)` if it has that method. On resuming it is
+            read again from its start, so the batches are the same only if it repeats its order.
+        last_batch: What happens to a short last batch. "keep" delivers it, "discard" leaves it
+            out, "pad" fills it with zeros, and "rollover" moves its samples to the next epoch.
+        shard: This rank's share of each epoch. True asks `torch.distributed` or JAX for the rank
+            at the start of each loop, `(rank, world)` states it, and None gives this rank every
+            sample. "auto" means True with `shuffle` or one of `rf.samplers`, and None with any
+            other sampler. With neither, "auto" raises on several ranks, so that you choose.
+        fields: Makes each batch a dict. Pass a list of field names, or a dict from your own keys
+            to field names. `(name, function)` in place of a name calls the function once for each
+            batch, on that field's column. The names are those of `source.fields`, and these:
+
+            - "target" is the target of the usual pair, whatever the source calls it.
+            - "index", "name" and "valid" are as `indices`, `names` and `valid` of an `rf.Batch`.
+            - "original_size" is the height and width before the steps, as int64.
+            - "crop_top_left" is the y and x of the crop in the resized image, before any later
+              flip, as int64. SDXL is conditioned on it.
+            - "matrix" is the float32 3 x 3 matrix from the image's x and y to those of the
+              delivered image, in the coordinates of `rf.Boxes`.
+
+            A source's own field of the same name wins. The last two are tuples under `T.Views`,
+            and are refused beside a step of your own, which might move the pixels.
+        collate: How samples are joined, field by field. "stack" makes one array and needs equal
+            shapes, "pad" makes an `rf.Padded`, and "list" makes a list. "torchvision", "detr" and
+            "yolo" make what those detectors take. A function is given the list of samples, and
+            its result is the batch. Strings and other objects always come as a list. A Python
+            list inside a sample counts as a container, so return an array for values to be padded.
+        pad_to_multiple_of: Pads a batch's height and width up to a multiple of this, such as a
+            model's stride. It needs `collate="pad"`, "detr" or "yolo".
+        max_objects: With `collate="pad"`, every image gets this many rows of objects, so that JAX
+            compiles once. A sample with more objects is a bad sample.
+        output: The kind of array: "numpy", "torch" or "jax". No choice costs a copy. JAX's arrays
+            go to its default device. Their integers are int32 unless you have enabled 64-bit types,
+            and a number that does not fit is an error.
+        device: The GPU that decodes the images, carries out the steps and gets every array of the
+            batch: "cuda", "cuda:1", a `torch.device` or one of `jax.local_devices()`. CUDA starts
+            only with the first epoch, so a trainer can still fork. Plain "cuda" is torch's current
+            device at that moment, or this process's first device under JAX.
+        dtype: The images' type: "float32" (the default), "float16", "bfloat16" or "uint8", or the
+            framework's own object for one of these. "bfloat16" needs torch or JAX.
+        layout: The images' layout: "NCHW" (the default), "NHWC", or "channels_last", which has
+            NCHW's shape and NHWC's memory and is refused under JAX. If your own last step returns
+            floats or a tensor, `dtype` and `layout` apply only when you pass them. Both are
+            refused for a data set of your own that has no steps.
+        workers: The number of threads or processes. The default is one for each core that this
+            process may use, divided among the ranks on the machine. 0 uses the calling thread.
+        prefetch: The number of batches that are built ahead. Each worker process adds about two.
+            Raise it if there are more threads than a quarter of `batch_size`.
+        isolation: What the workers are. "auto" is "thread" if only built-in code runs, and
+            otherwise "process".
+
+            - "thread": your code must be safe in threads, and its crash or hang is the program's.
+            - "process": new interpreters, which get your objects by cloudpickle.
+            - "fork": copies of this process. They start at once and need nothing pickled, but
+              cannot use CUDA, and may deadlock on a lock that another thread held.
+        on_error: What a bad sample does. "raise" raises `rf.SampleError` in its batch's turn, and
+            the iterator can then go on. "skip" makes the batch shorter, or pads it under
+            `last_batch="pad"`. "replace" takes another sample, the same one in every run. With a
+            sampler, which may be holding samples back, the substitute comes from the same batch.
+        max_errors: More distinct bad samples than this raise, whatever `on_error` is, and so do
+            `max_errors + 1000` failures in a row. With None, only 1,000 repeats in a row of known
+            bad samples raise.
+        timeout_s: The time limit for one sample in a worker process, or None for no limit. It must
+            cover your code's first call, which may load a model. Threads cannot be stopped, so a
+            loader that runs on threads refuses a limit.
+        seek_memory_mb: The most memory for the seek tables that are built while loading. They take
+            about 3% of the JPEGs' size. At the limit the loader warns, and keeps no more of them.
+        defer: Whether `PIL.Image.open` gives deferred images inside a data set's `__getitem__`, as
+            `rf.imread` does. If the data set returns such an image, only the steps' crop is
+            decoded.
 
     Example:
         >>> steps = [T.RandomResizedCrop(224), T.RandomHorizontalFlip()]
@@ -151,19 +209,22 @@ class Loader(validate.Checked):
 
     @property
     def source(self) -> Any:
+        """The source or data set that the loader reads."""
         return self._builder.source
 
     @property
     def sampler(self) -> Any:
+        """The sampler that the loader was given, or None."""
         return self._order.sampler
 
     @property
     def batch_sampler(self) -> Any:
-        """Only for Lightning, which tells the epoch through it."""
+        """A hook through which Lightning sets the epoch. It has no other use."""
         return EpochHook(self)
 
     @property
     def batch_size(self) -> int | None:
+        """The number of samples in a batch on this rank, or None if the sampler makes batches."""
         return self._order.batch_size
 
     @property
@@ -173,12 +234,15 @@ class Loader(validate.Checked):
 
     @property
     def errors(self) -> list[SampleError]:
-        """The different bad samples met so far."""
+        """The error of each distinct bad sample that the loader has met so far."""
         return list(self._policy.errors.values())
 
     @property
     def last_indices(self) -> Any:
-        """The positions in the source of the latest batch's samples, with -1 for padding."""
+        """The source's indices of the latest batch's samples, with -1 for padding.
+
+        Use it for a batch that is no `rf.Batch`, such as a dict.
+        """
         return self._last_indices
 
     @property
@@ -194,7 +258,10 @@ class Loader(validate.Checked):
         return self._cursor.at.position
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch that the next `iter()` gives. A resumed place within it is kept.
+        """Choose the epoch that the next loop gives.
+
+        You seldom need this, since each loop is the next epoch by itself. After `load_state_dict`,
+        choosing the state's own epoch keeps the position in it.
 
         Args:
             epoch: The epoch's number, from 0.
@@ -202,14 +269,35 @@ class Loader(validate.Checked):
         self._cursor.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch delivered, as plain JSON."""
+        """Return the position after the last batch that was delivered, as a dict of plain JSON.
+
+        Every rank has the same state. docs/reference/formats.md lists its keys.
+        """
         return saved_state.save(self._order, *self._cursor.at, self._agreed_by)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next `iter()` go on from a saved place.
+        """Make the next loop go on from a saved position, without reading any earlier sample.
+
+        If the state was saved after an epoch's last batch, that loop is empty. `len(loader)` still
+        counts the whole epoch.
+
+        The batch size and the number of ranks may differ from those of the saved run, and the rest
+        of the epoch then loses and repeats no sample. If too few samples are left to give each rank
+        a batch, they open the next epoch. Where a sampler makes whole batches, a rank that goes
+        without gets a batch of padding instead.
 
         Args:
-            state: What `state_dict` returned, for a loader with the same seed and data.
+            state: What `state_dict` returned. It is refused if the number of samples, the kind of
+                order or the seed has changed. On several ranks, the state's seed replaces that of
+                every rank but rank 0.
+
+        Example:
+            >>> first = rf.Loader(source, steps, batch_size=16, shuffle=True)
+            >>> batch = next(iter(first))
+            >>> second = rf.Loader(source, steps, batch_size=8, shuffle=True)
+            >>> second.load_state_dict(first.state_dict())
+            >>> sum(len(labels) for images, labels in second) == len(source) - 16
+            True
         """
         self._follow_length(self.epoch)
         agreed_by, seed = saved_state.agreed_by(state), self._order.seed
@@ -225,13 +313,18 @@ class Loader(validate.Checked):
         self._agreed_by = agreed_by
 
     def replace(self, **options: Any) -> Loader:
-        """A loader with those options changed, such as `steps` or `batch_size`.
+        """Return a loader with some options changed, such as `steps` or `batch_size`.
 
-        It goes on with the epoch that this one would, and keeps the seek tables. This loader's
-        workers are stopped, and what they made ahead is dropped.
+        The new loader goes on with the epoch that this one would give, and keeps the seek tables.
+        This loader's workers stop, and the batches that they had made ahead are dropped. Under
+        `last_batch="rollover"`, a new `batch_size` can repeat or leave out less than one batch.
 
         Args:
             options: Any of the loader's arguments, with their new values.
+
+        Example:
+            >>> loader = rf.Loader(source, steps, batch_size=16)
+            >>> loader = loader.replace(steps=[T.RandomResizedCrop(128)], batch_size=8)
         """
         validate.refuse_unknown("Loader.replace", options, self._given)
         other = Loader(**{**self._given, **options})
@@ -251,7 +344,7 @@ class Loader(validate.Checked):
         return other
 
     def __len__(self) -> int:
-        """The batches in the whole of `epoch`, on each rank."""
+        """The number of batches that each rank gets in the whole of `epoch`."""
         if not self._position:
             self._follow_length(self.epoch)
         self._follow_ranks(is_final=False)
@@ -277,17 +370,54 @@ class Loader(validate.Checked):
         return iterator
 
     def stats(self) -> dict[str, float]:
-        """Counts since the loader was made. docs/reference/loader.md describes the keys."""
+        """Return a dict of counts since the loader was made.
+
+        | Key | Counts |
+        |---|---|
+        | `batches`, `samples` | those that were delivered |
+        | `waited_s` | the seconds that your loop has waited for batches |
+        | `bad_samples` | distinct bad samples |
+        | `workers_replaced` | worker processes that died or hung |
+        | `decoded_natively`, `decoded_by_pillow` | images, by what decoded them |
+        | `deferred` | images that your data set opened as deferred images |
+        | `planned_in_python` | samples for which Python ran one by one |
+        | `without_table` | images that were scanned for their seek table, as in a first epoch |
+        | `tables`, `tables_mb` | the seek tables in memory, and their size |
+        | `read_ahead`, `read_mb` | samples that were read ahead of their decoding, and their size |
+        | `slow_reads` | files and records that were at a URL, or had to wait for a disk |
+        | `read_waited_s` | the part of `waited_s` that was spent on reads |
+        | `requests`, `retries`, `cache_hits` | requests to stores, further tries, cached reads |
+
+        Python runs for a bad sample, for a file that Pillow decodes, and for every sample if your
+        own code runs. A field's function, parsing JSON and downloading do not count.
+
+        A loader on a GPU has five more keys:
+
+        | Key | Counts |
+        |---|---|
+        | `decoded_on_device` | samples that the GPU decoded |
+        | `rendered_on_device` | samples whose steps it carried out, including those |
+        | `refused_by_device` | JPEGs that did not match their seek table, so the CPU took them |
+        | `uploaded_mb` | what recfeed has uploaded |
+        | `device_mb` | the loader's own GPU memory at present, besides the batches |
+        """
         cuda = self._producer.cuda
         on_device = cuda.stats(self._policy.counts) if cuda else {}
         return {**report.stats_of(self._policy, self._tables), **on_device}
 
     def explain(self) -> str:
-        """What runs where, for a person to read."""
+        """Return a few lines that say what runs where, and why.
+
+        Print them after an epoch, when they also have counts and advice on going faster.
+        """
         return report.explain(self._producer, self._order, self._policy, self._tables)
 
     def close(self) -> None:
-        """Stop the workers. Batches stay valid, and iterating again starts new workers."""
+        """Stop the workers. Batches stay valid, and another loop starts new workers.
+
+        A worker process that is still in a sample half a second later is killed, and so never
+        releases a lock that it shares with other processes.
+        """
         self._workers.close()
         self._tables.release_if_empty()
 

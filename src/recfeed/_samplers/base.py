@@ -38,7 +38,12 @@ class Sampler(validate.Checked):
         raise NotImplementedError
 
     def draw(self, seed: int = 0, epoch: int = 0) -> list[Any]:
-        """One epoch, as a loader with this seed takes it: indices, or lists of them."""
+        """Return one epoch as a loader would take it: a list of indices, or of lists of them.
+
+        Args:
+            seed: The loader's seed.
+            epoch: The epoch's number, from 0.
+        """
         seed = validate.integer("seed", seed, 0, randomness.MAX_SEED)
         indices, bounds = self._epoch(
             seed, validate.integer("epoch", epoch, 0, randomness.MAX_SEED)

@@ -67,12 +67,13 @@ class SizeBuckets(_Buckets):
     Every sample comes once. It makes whole batches, so the loader takes `batch_size=None`.
 
     Args:
-        sizes: a (height, width) for each sample, such as `source.sizes`, or a length.
+        sizes: A (height, width) for each sample, such as `source.sizes`, or a length.
         batch_size: The number of samples in a batch, on each rank.
-        buckets: by default a batch holds one size only, and can be stacked. A number divides the
+        buckets: By default a batch holds one size only, and can be stacked. A number divides the
             samples evenly into that many buckets instead: by aspect ratio and then area, or by
             length.
-        drop_last: leave out each bucket's short batch.
+        drop_last: Whether to leave out each bucket's short batch. If the batches do not divide
+            evenly among several ranks, a few are halved, or with this option left out.
 
     Example:
         >>> sampler = rf.samplers.SizeBuckets(source.sizes, batch_size=8)
@@ -119,10 +120,11 @@ class AspectBuckets(_Buckets):
     whole batches, so the loader takes `batch_size=None`.
 
     Args:
-        source: the source, whose headers are read now, or a (height, width) for each sample.
-        buckets: the sizes, each as (height, width).
-        batch_size: the samples in a batch, on each rank.
-        drop_last: leave out each bucket's short batch.
+        source: The source, whose headers are read now, or a (height, width) for each sample.
+        buckets: The sizes, each as (height, width).
+        batch_size: The number of samples in a batch, on each rank.
+        drop_last: Whether to leave out each bucket's short batch. If the batches do not divide
+            evenly among several ranks, a few are halved, or with this option left out.
 
     Example:
         >>> sampler = rf.samplers.AspectBuckets(source, [(64, 64), (48, 80), (80, 48)], 8)
@@ -163,9 +165,9 @@ class RectangularBatches(Sampler):
     sampler makes whole batches, so the loader takes `batch_size=None`.
 
     Args:
-        source: the source, whose headers are read now, or a (height, width) for each sample.
-        size: that of the `Letterbox`, as (height, width) or one number for a square.
-        batch_size: the samples in a batch, on each rank.
+        source: The source, whose headers are read now, or a (height, width) for each sample.
+        size: The `Letterbox`'s size, as (height, width) or one number for a square.
+        batch_size: The number of samples in a batch, on each rank.
 
     Example:
         >>> sampler = rf.samplers.RectangularBatches(source, 640, 16)

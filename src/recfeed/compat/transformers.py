@@ -1,4 +1,4 @@
-"""transformers' `Trainer` on recfeed's loaders. docs/reference/trainers.md has the details."""
+"""transformers' `Trainer` on recfeed's loaders."""
 
 from __future__ import annotations
 
@@ -46,15 +46,44 @@ def _as_tensor(leaf: Any) -> Any:
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
-    """transformers' `Trainer`, with the same arguments, on recfeed's drop-in `DataLoader`.
+    """transformers' `Trainer`, with the same arguments, on recfeed's loaders.
 
-    `train_dataset`, `eval_dataset` and the data of `evaluate` and `predict` may also be an
-    `rf.Loader` of dict batches. That loader sets the batch size, the order and the workers.
+    It loads your data sets with the drop-in `DataLoader`. `train_dataset`, `eval_dataset` and the
+    data of `evaluate` and `predict` may also be an `rf.Loader`, whose batches must be dicts of the
+    model's arguments. Their arrays become tensors, and each rank takes its own share. Evaluation
+    counts each sample once, and `predict` gives the rows in the source's order.
+
+    An `rf.Loader` keeps its own options, so the trainer's `seed` and `dataloader_` settings do not
+    apply to it. These settings are refused if they conflict with the loader:
+
+    | Setting | Set this on the loader |
+    |---|---|
+    | `per_device_train_batch_size`, `per_device_eval_batch_size` | `batch_size` |
+    | `auto_find_batch_size` | `batch_size` |
+    | `train_sampling_strategy` | `shuffle` or `sampler`. A training loader with neither warns |
+    | `data_seed` | `seed` |
+    | `dataloader_drop_last` | `last_batch="discard"` |
+    | `data_collator` | `fields` or `collate` |
+
+    Training refuses `last_batch="pad"` and "rollover", and `predict` refuses a loader that shuffles
+    or leaves samples out. To evaluate on the training data during training, make a second loader.
+
+    A checkpoint holds an `rf.Loader`'s state, in `recfeed_loader.json`. A resumed run reads no
+    earlier sample, and gets the pixels that the first run would have had. Resuming is refused if
+    the seed, the number of samples or the number of updates in an epoch has changed, unless you
+    pass `ignore_data_skip=True`. The drop-in resumes with the next samples but, like torch's
+    loader, with other random draws.
 
     Example:
+        >>> import transformers
+        >>> from recfeed.compat.transformers import Trainer
         >>> fields = {"pixel_values": "image", "labels": "target"}
-        >>> loader = rf.Loader(source, steps, batch_size=64, shuffle=True, fields=fields)
-        >>> Trainer(model, TrainingArguments("out"), train_dataset=loader).train()
+        >>> loader = rf.Loader(source, steps, batch_size=16, shuffle=True, fields=fields)
+        >>> config = transformers.ResNetConfig(hidden_sizes=[8], depths=[1], num_labels=4)
+        >>> model = transformers.ResNetForImageClassification(config)
+        >>> arguments = transformers.TrainingArguments("out", num_train_epochs=1)
+        >>> result = Trainer(model, arguments, train_dataset=loader).train()  # doctest: +ELLIPSIS
+        {'train_runtime': ...}
     """
 
     _train_batch_size: int

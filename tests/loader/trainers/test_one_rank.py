@@ -1,7 +1,9 @@
-"""Accelerate in one process."""
+"""Accelerate and transformers' Trainer in one process."""
 
 import pytest
+from support.doc_examples import copy_demo
 from support.tables import shade
+from test_docstrings import run_examples
 
 import recfeed as rf
 
@@ -24,3 +26,12 @@ def test_the_last_batch_that_skip_leaves_ends_the_epoch(bad, workers):
                 ends.append(accelerator.gradient_state.end_of_dataloader)
             assert rows == [row for row in range(5) if row not in bad]
             assert ends == [False] * (len(ends) - 1) + [True]
+
+
+def test_the_example_of_the_trainers_docstring_runs(tmp_path, tmp_path_factory, monkeypatch):
+    pytest.importorskip("transformers", reason="needs transformers")
+    from recfeed.compat.transformers import Trainer
+
+    copy_demo(tmp_path, tmp_path_factory)
+    monkeypatch.chdir(tmp_path)
+    run_examples(Trainer)

@@ -1,4 +1,4 @@
-"""A drop-in for `torch.utils.data.DataLoader`. docs/reference/torch.md says where it differs."""
+"""A drop-in for `torch.utils.data.DataLoader`. docs/torch.md says where it differs."""
 
 from recfeed.compat.torch._loader import DataLoader
 

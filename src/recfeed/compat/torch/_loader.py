@@ -21,21 +21,66 @@ _Sample = TypeVar("_Sample", covariant=True)
 class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # type: ignore[misc]
     """torch's `DataLoader`, with the same batches in less time. It replaces a worker that dies.
 
+    This is a subclass of torch's loader, with all of its arguments and attributes. It starts and
+    seeds its workers in torch's way, so the same seed gives the same batches, byte for byte. A
+    change to the data set shows when it would in torch, and ranks need a `DistributedSampler`.
+    docs/torch.md lists the differences.
+
+    While your data set reads a sample, `PIL.Image.open` gives deferred images, as `rf.imread`
+    does. The loader keeps up to 2 GB of their seek tables, which is enough for about 70 GB of
+    JPEGs, so later epochs are faster than the first. That needs no `persistent_workers`.
+
+    The conversion of an RGB or grey Pillow image to a tensor is faster too, with torch's own
+    values and strides. One pass does `ToTensor`, `PILToTensor`, `ToImage` or timm's `MaybeToTensor`
+    together with any `ToDtype`, `ConvertImageDtype`, `Normalize` and `ToPureTensor` that follow it
+    in the same `Compose` and end in float32. That covers a classifier's `weights.transforms()`,
+    but not a subclass of these transforms, or one with a hook.
+
+    A plain `ImageFolder` is read natively, with no Python for a sample, when all of these hold.
+    `explain()` says whether they do.
+
+    - The data set is torchvision's own `ImageFolder`, or a `Subset` of one, with the default
+      `loader` and no `target_transform`. You may edit its list of `samples`.
+    - The loader has workers, and no `worker_init_fn`. Lightning adds such a function after
+      `seed_everything(workers=True)`.
+    - The transform ends in tensors, and each part before the conversion to floats has a native
+      step with exactly the same pixels. docs/transforms.md lists those, of which `AutoAugment` is
+      not used here. Anything may follow the conversion, such as `Normalize` or your own function.
+
+    The workers are then threads, unless your own code runs or you pass `timeout` or
+    `multiprocessing_context`, and a `.seek` file from `recfeed index` is used. The order of the
+    samples is torch's. Files look as they do in torchvision: EXIF rotation is ignored, alpha is
+    dropped, and the data set's own code decides about a bad file. Four things differ:
+
+    - The transforms draw from torchvision's distributions and from torch's seed, but do not draw
+      the same values.
+    - With ImageNet's mean and deviation, a normalised float can differ by less than 1e-6.
+    - Resizing is Pillow 13's. Older versions round some pixels differently, by one level.
+    - A JPEG that lacks only its end marker is loaded, where Pillow may call it truncated.
+
     Args:
         dataset, batch_size, shuffle, sampler, batch_sampler, num_workers, collate_fn: As in torch.
+            By default `rf.Boxes` and `rf.Mask` are collated as `rf.Loader` stacks them.
         pin_memory, drop_last, worker_init_fn, multiprocessing_context, generator: As in torch.
-        timeout: The limit in seconds for one sample, and not for a batch. 0 is no limit.
+        timeout: The limit in seconds for one sample, and not for a batch. With 0 there is no
+            limit, and a wait of two minutes gives a warning that names the sample.
         prefetch_factor, persistent_workers, pin_memory_device, in_order: As in torch.
-        on_error: "raise", "skip" (that batch is shorter) or "replace" (by another sample).
-        max_errors: more different bad samples than this raise, whatever `on_error` is. None is
-            no limit.
-        defer: whether `PIL.Image.open` gives deferred images while the data set reads a sample.
+        on_error: What a bad sample does: "raise", "skip" or "replace". An `IterableDataset` allows
+            only "raise". "skip" makes the batch shorter. Under a distributed sampler, a batch with
+            nothing left is an error, since the other ranks would wait for that step. "replace"
+            takes another sample of the data set under a sequential, random or distributed sampler,
+            and otherwise one of the same batch.
+        max_errors: More distinct bad samples than this raise, whatever `on_error` is. None is no
+            limit.
+        defer: Whether `PIL.Image.open` gives deferred images while the data set reads a sample.
 
     Example:
+        >>> from torchvision import datasets, transforms
         >>> from recfeed.compat.torch import DataLoader
-        >>> for numbers in DataLoader(range(4), batch_size=4):
-        ...     print(numbers)
-        tensor([0, 1, 2, 3])
+        >>> parts = [transforms.RandomResizedCrop(64), transforms.ToTensor()]
+        >>> dataset = datasets.ImageFolder("recfeed-demo/photos/train", transforms.Compose(parts))
+        >>> for images, labels in DataLoader(dataset, 16, shuffle=True, num_workers=2):
+        ...     assert images.shape == (16, 3, 64, 64)
     """
 
     _batches: Any = None  # under Accelerate, this rank's batch sampler
@@ -95,15 +140,20 @@ class DataLoader(torch.utils.data.DataLoader[_Sample], validate.Checked):  # typ
 
     @property
     def errors(self) -> list[SampleError]:
-        """The different bad samples met so far."""
+        """The error of each distinct bad sample that the loader has met so far."""
         return list(self._policy.errors.values())
 
     def stats(self) -> dict[str, float]:
-        """Counts since the loader was made. docs/reference/loader.md describes the keys."""
+        """Return counts since the loader was made: those of `rf.Loader.stats` that apply."""
         return _report.stats(self)
 
     def explain(self) -> str:
-        """What runs where, and what would make it faster, for a person to read."""
+        """Return a few lines that say what runs where.
+
+        After an epoch, the line "faster" names the one change that would gain most. To find a
+        decoder that cannot be deferred, such as `cv2.imread`, it looks at the names in your data
+        set's code.
+        """
         return _report.explain(self)
 
     def _with_options_of(self, stock: Any) -> DataLoader[Any]:
