@@ -125,6 +125,58 @@ def test_images_with_no_class_folders_have_no_label(form, pattern):
     assert rf.open(form("d"), classes=PETS).targets == [-1] * 3
 
 
+def test_folders_that_each_hold_a_thousand_numbers_are_no_classes(form):
+    put(*(f"d/{n // 1000 * 1000:05}/{n:05}.jpg" for n in (0, 999, 1000, 11000)))
+    source = rf.open(form("d"))
+    assert (source.classes, source.targets) == (None, [-1] * 4)
+    assert rf.open(form("d"), classes=["00000", "01000", "11000"]).targets == [0, 0, 1, 2]
+
+
+@pytest.mark.parametrize("names", [["1000", "2000"], ["0000", "0100"], ["00000", "00001"]])
+def test_other_numbered_folders_are_classes(form, names):
+    put(*(f"d/{name}/1.jpg" for name in names))
+    assert rf.open(form("d")).classes == names
+
+
+def test_ffhq_in_two_sizes_is_not_two_classes(form):
+    for size in ("images1024x1024", "thumbnails128x128"):
+        put(f"d/{size}/00000/00000.jpg", f"d/{size}/01000/01000.jpg")
+    with pytest.raises(rf.FormatError, match="Open one of them"):
+        rf.open(form("d"))
+
+
+def test_the_folders_that_stylegan_writes_are_no_classes():
+    put(*(paths := ["d/00000/img00000000.png", "d/00001/img00001000.png"]))
+    put("d/dataset.json", content='{"labels": null}')
+    assert rf.open("d").targets == [-1, -1]
+    put("d/dataset.json", content=json.dumps({"labels": [[path[2:], 7] for path in paths]}))
+    with pytest.raises(rf.FormatError, match=r"labels seem to be in dataset\.json"):
+        rf.open("d")
+
+
+def test_cub_is_divided_by_its_file_of_flags():
+    paths = [f"00{n + 1}.{name}/{name}_{k}.jpg" for n, name in enumerate(PETS) for k in range(2)]
+    put(*(f"d/images/{path}" for path in paths))
+    put("d/images.txt", content="".join(f"{n} {path}\n" for n, path in enumerate(paths, 1)))
+    put("d/train_test_split.txt", content="6 1\n1 0\n2 1\n3 1\n4 1\n5 0\n")
+    with pytest.raises(rf.ConfigError, match="splits 'train', 'test'"):
+        rf.open("d")
+    train, test = (rf.open("d", split=split) for split in ("train", "test"))
+    assert train.names == [f"images/{paths[n]}" for n in (1, 2, 3, 5)]
+    assert (train.targets, test.targets, test.classes) == ([0, 1, 1, 2], [0, 2], train.classes)
+    assert len(rf.open("d", split="all")) == 6
+    put("d/train_test_split.txt", content="1 0\n2 1\n3 2\n")
+    with pytest.raises(rf.FormatError, match=r"images\.txt, line 3: .*neither 1"):
+        rf.open("d", split="train")
+
+
+def test_lists_may_have_longer_names():
+    put("d/cat/a.jpg", "d/dog/b.jpg")
+    put("d/train_list.txt", content="cat/a.jpg 0")
+    put("d/val_list.txt", content="dog/b.jpg 1")
+    assert labelled(rf.open("d", split="val")) == {"b": "dog"}
+
+
 def test_classes_may_name_the_folder_itself(form):
     put("owl/1.jpg", "owl/2.jpg")
     assert rf.open(form("owl"), classes=["Cat", "Dog", "Owl"]).targets == [2, 2]

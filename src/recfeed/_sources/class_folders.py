@@ -1,8 +1,9 @@
 """Finds the folders that are classes, among those of a disk, a glob or a tar.
 
 One rule serves all three. Going down from the top, a level is passed over if its folders only
-group the images: splits, a lone folder of further folders, the first letters of an index, or names
-such as `images` and `part_1`. The first level that is left has the classes.
+group the images: splits, a lone folder of further folders, the first letters of an index, ranges of
+the images' numbers, or names such as `images` and `part_1`. The first level that is left has the
+classes.
 """
 
 from __future__ import annotations
@@ -37,6 +38,8 @@ _PICTURES = re.compile(rf"{_IMAGES}|rgb|inputs?|originals?|frames|leftimg8bit", 
 _MASKS = re.compile(r".*(mask|label|annot|segment|trimap|depth|truth).*|gts?(fine)?|segs?", re.I)
 _DEGRADED = re.compile(r"(.*[-_ ])?(l[rq]|low[-_ ]?res(olution)?)([-_ ].*|x[0-9])?|inputs?", re.I)
 _RESTORED = re.compile(r"(.*[-_ ])?(h[rq]|high[-_ ]?res(olution)?|gt)|targets?", re.I)
+_THOUSANDS = re.compile(r"[0-9]{2,}000")
+_SIZE = re.compile(r"[0-9]{2,}x[0-9]{2,}")
 _MAX_SPLITS = 4  # among more folders than this, a lone `train` is the vehicle
 
 
@@ -144,7 +147,7 @@ class ClassFolders:
                 part.class_folders = self._indexed_classes(inner)
                 return part, []
             else:
-                is_passed = self._all_group(inner) or self._wants(below)
+                is_passed = self._all_group(inner) or self._are_ranges(inner) or self._wants(below)
             if not is_passed:
                 self._refuse_two_levels(inner, first_two, below)
                 break
@@ -204,6 +207,23 @@ class ClassFolders:
 
         return all(map(is_letter, paths))
 
+    def _are_ranges(self, paths: list[str]) -> bool:
+        """Whether each holds a thousand consecutive images.
+
+        FFHQ has 01000/01234.png, and StyleGAN's tool writes 00001/img00001234.png.
+        """
+        names = sorted(_basenames(paths))
+        if len(names) < 2 or not all(map(str.isdecimal, names)):
+            return False
+        if all(map(_THOUSANDS.fullmatch, names)):
+            return names[0].startswith("0") and len(set(map(len, names))) == 1
+        tree = self._tree
+        return isinstance(tree, StoredTree) and all(
+            tree.image_count(path)
+            and all(re.match(rf"img{class_of(path)}[0-9]{{3}}\.", n) for n in tree.images(path))
+            for path in paths
+        )
+
     def _indexed_classes(self, letters: list[str]) -> dict[str, str]:
         """The classes under an index may have kinds, as in b/bazaar/indoor and b/bazaar/outdoor."""
         found: dict[str, str] = {}
@@ -219,6 +239,14 @@ class ClassFolders:
         """A few folders with the same many folders in each may be domains, as photo and sketch."""
         if len(first_two) < 2 or not below or not self._are_labels:
             return
+        if any(_SIZE.search(name) for name in _basenames(paths)) and self._are_ranges(below):
+            raise FormatError(
+                printable(
+                    f"{self._title} has the folders {first_two[0]} and {first_two[1]}, which look "
+                    "like the same images in two sizes, not like two classes. Open one of them. If "
+                    "they are classes, name them in `classes`."
+                )
+            )
         one, other = (_basenames(self._past_groups(self._inside([path]))) for path in first_two)
         shared = {name for name in one & other if not only_groups(name)}
         # Within a split, even two are more likely classes than the folders above it are.

@@ -62,7 +62,8 @@ class ImageFolder(CaptionedFiles):
     Args:
         root: The folder, which may be a zip or a URL.
         split: The split to open, or "all". It is needed if `root` has folders such as `train` and
-            `val`, or lists of paths such as `train.txt`. All splits number their classes alike.
+            `val`, lists of paths such as `train.txt`, or CUB's `train_test_split.txt`. All splits
+            number their classes alike.
         classes, mode, max_pixels, exif: As for `Source`.
         value_range, background, draft, storage_options: As for `Source`.
 
@@ -98,7 +99,9 @@ class ImageFolder(CaptionedFiles):
         self._split = splits.chosen_split(name, split, self._splits) if lists else found.split
         listing = _Listing(tree, found, self.classes)
         if lists and self._split:
-            listing.groups = split_lists.listed(tree, lists[self._split], listing.groups)
+            listing.groups = split_lists.listed(
+                tree, lists[self._split], self._split, listing.groups
+            )
         self._issues = listing.issues
         if self.classes is None and (own := found.classes()):
             self.classes = folder_classes(self._storage, name, own)
