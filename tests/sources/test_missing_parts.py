@@ -31,6 +31,10 @@ def write(name):
         ("s-{:05}-of-00004.tar", [0, 1, 2], 3),
         ("s_{}_of_4.rec", [2, 3, 4], 1),
         ("s.part{}of12.tar", [n for n in range(1, 13) if n != 10], 10),
+        ("s-{:06}.tar", [0, 2], 1),
+        ("s-{:04}.tar", [998, 999, 1001], 1000),
+        ("s_{}.rec", [n for n in range(1, 13) if n != 10], 10),
+        ("s224-{:03}-v2.rec", [0, 1, 3], 2),
     ],
 )
 def test_a_missing_shard_is_refused_unless_the_files_are_named(pattern, present, missing):
@@ -48,6 +52,32 @@ def test_a_glob_may_ask_for_only_some_shards():
         write(f"s-{number}-of-4-{number}ab.rec")
     assert len(rf.open("s-[01]-*")) == 4
     with pytest.raises(rf.FormatError, match="only 3 of the 4"):
+        rf.open("s-*")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["2019", "2020", "2022"],
+        ["128", "256", "512"],
+        ["00000", "01000", "02000"],
+        ["0900", "0901"],
+        ["0-00", "0-01", "1-00", "2-00", "2-01"],
+        [f"{n:02x}" for n in range(34)],
+        [f"{n:05}-3f2b8c1e-0a4d-4e6f-9b7a-5c1d2e3f4a5b-c000" for n in (0, 1, 3)],
+    ],
+)
+def test_other_numbers_in_names_are_no_series_with_a_gap(names):
+    for name in names:
+        write(f"s-{name}.rec")
+    assert len(rf.open("s*")) == 2 * len(names)
+
+
+def test_a_glob_may_ask_for_a_series_with_a_gap():
+    for number in (0, 1, 7):
+        write(f"s-{number}.rec")
+    assert len(rf.open("s-[017].rec")) == 6
+    with pytest.raises(rf.FormatError, match=r"s-2\.rec is missing"):
         rf.open("s-*")
 
 
@@ -88,6 +118,20 @@ def test_an_index_that_lacks_lines_is_refused_unless_it_is_named(placed, kept):
     with pytest.raises(rf.FormatError, match=r"a\.idx lacks records.*pass index="):
         rf.open(path := placed())
     assert rf.open(path, index=path.replace(".rec", ".idx")).targets == list(kept)
+
+
+def test_a_lost_line_is_found_among_shuffled_keys(monkeypatch):
+    """As im2rec writes them. The lost record and the one before it are the smallest."""
+    monkeypatch.setattr(unlisted, "SCANNED_BYTES", 0)
+    monkeypatch.setattr(unlisted, "_SPOTS_ON_DISK", 4)
+    images = [IMAGES[0] + bytes(4000 * (n not in (200, 201))) for n in range(400)]
+    write_rec("a.rec", images)
+    offsets = [line.split()[1] for line in Path("a.idx").read_text().splitlines()]
+    Path("a.idx").write_text("".join(f"{n * 7 % 400}\t{at}\n" for n, at in enumerate(offsets)))
+    assert len(rf.open("a.rec")) == 400
+    keep_lines(n for n in range(400) if n != 201)
+    with pytest.raises(rf.FormatError, match=f"not the one at byte {offsets[201]}"):
+        rf.open("a.rec")
 
 
 def test_a_whole_index_may_be_in_any_order(placed):

@@ -12,6 +12,8 @@ from recfeed._sources.recordio.idx import Index
 SCANNED_BYTES = 256 << 20  # a smaller file on a disk is gone through whole
 _MISTYPED = 16  # the most unlisted records that wrong offsets may explain
 _SPOTS_ON_DISK, _SPOTS_AT_URL = 512, 16  # of each of the three kinds
+_SPOTS_FOR_LOST_KEYS = 1 << 15
+_MAX_LOST_KEYS = 16  # with more, the keys are those of a part of some larger list
 
 
 def unlisted_images(file: File, index: Index) -> NDArray[np.int64]:
@@ -21,7 +23,8 @@ def unlisted_images(file: File, index: Index) -> NDArray[np.int64]:
     elif file.size < share_of(SCANNED_BYTES, 1 << 20):
         starts = rec.scan(file, 0, file.size).offsets
     else:
-        starts = _after_spots(file, index, share_of(_SPOTS_ON_DISK, 4))
+        spots = _SPOTS_FOR_LOST_KEYS if _lacks_shuffled_keys(index) else _SPOTS_ON_DISK
+        starts = _after_spots(file, index, share_of(spots, 4))
     for _, offsets in index.pieces():
         if len(starts):
             listed = np.sort(offsets)  # np.isin would hash them all, which takes far longer
@@ -32,6 +35,18 @@ def unlisted_images(file: File, index: Index) -> NDArray[np.int64]:
     starts = starts[rec.body_bytes(rec.heads(file, starts)) >= rec.SHORT_BODY_BYTES]
     is_explained = len(starts) <= _MISTYPED and all(_has_bad_line(file, index, s) for s in starts)
     return starts[:0] if is_explained else starts
+
+
+def _lacks_shuffled_keys(index: Index) -> bool:
+    """Whether the keys would be a whole range but for a few, in an order that hides where."""
+    first = index.numbers_at(index.piece_rows(0))
+    if (np.diff(first) > 0).all():
+        return False
+    pieces = map(index.numbers_at, map(index.piece_rows, index.starts()))
+    bounds = [(int(keys.min()), int(keys.max())) for keys in pieces]
+    lows, highs = zip(*bounds, strict=True)
+    lost: int = max(highs) - min(lows) + 1 - len(index)
+    return 0 < lost <= _MAX_LOST_KEYS
 
 
 def _has_bad_line(file: File, index: Index, start: int) -> bool:

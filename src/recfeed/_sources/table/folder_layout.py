@@ -292,7 +292,7 @@ def _matching(storage: Storage, folder: str, patterns: list[str]) -> list[str]:
 
 def require_whole(storage: Storage, paths: Sequence[str]) -> None:
     """Refuse a split that lacks some or all of its shards."""
-    require_all_shards(paths)
+    require_all_shards(paths, exists=storage.exists)
     for pattern in (path for path in paths if "*" in posixpath.basename(path)):
         expanded(storage, [pattern], only_tables)
 
