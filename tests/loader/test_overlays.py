@@ -187,6 +187,6 @@ def test_steps_that_cannot_overlay_are_refused(steps, message):
 def test_targets_that_cannot_be_joined_are_refused():
     with pytest.raises(rf.ConfigError, match="For classes, use MixUp or CutMix"):
         loader_of(rf.Images(flat_images(), range(COUNT)))
-    target = {"boxes": rf.Boxes([[0, 0, 4, 4]], [0]), "area": [16]}
-    with pytest.raises(rf.SampleError, match="cannot join the target's 'area'"):
+    target = {"boxes": rf.Boxes([[0, 0, 4, 4]], [0]), "keypoints": [[[1, 1, 2]]]}
+    with pytest.raises(rf.SampleError, match="cannot join the target's 'keypoints'"):
         list(loader_of([(np.zeros((9, 9, 3), np.uint8), target)]))

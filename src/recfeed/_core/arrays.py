@@ -97,6 +97,15 @@ def has_channels_first(shape: tuple[int, ...]) -> bool:
     return is_flat and (shape[0] <= 4 or shape[1] == shape[2])
 
 
+def size_of(image: Any) -> tuple[int, int]:
+    """The height and width of an image in any usual form, or zeros for anything else."""
+    if hasattr(image, "getbands"):
+        return image.height, image.width
+    if not isinstance(shape := getattr(image, "shape", ()), tuple) or len(shape) < 2:
+        return 0, 0
+    return (shape[1], shape[2]) if has_channels_first(shape) else (shape[0], shape[1])
+
+
 def described(value: Any) -> str:
     """What kind of value it is, for a message."""
     if hasattr(value, "shape") and hasattr(value, "dtype"):

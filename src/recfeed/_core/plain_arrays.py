@@ -123,11 +123,15 @@ def _classified(leaf: Any, path: Path, height: int, width: int) -> tuple[str, st
     return None
 
 
+def words_of(path: Path) -> list[str]:
+    """Those of a value's key, in lower case."""
+    key = next((key for key in reversed(path) if isinstance(key, str)), "")
+    return list(map(str.lower, re.findall(r"[A-Z]*[a-z]+|[A-Z]+", re.sub(r"2[dD]$", "", key))))
+
+
 def _last_word(path: Path) -> str:
     """It says what a value is: "gt_bboxes" and "boxes2d" are boxes, and "box_labels" are not."""
-    key = next((key for key in reversed(path) if isinstance(key, str)), "")
-    words = re.findall(r"[A-Z]*[a-z]+|[A-Z]+", re.sub(r"2[dD]$", "", key))
-    return words[-1].lower() if words else ""
+    return "".join(words_of(path)[-1:])
 
 
 def _as_pixels(shape: tuple[int, ...], height: int, width: int) -> tuple[str, str] | None:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from recfeed._core import plain_arrays, trees
 from recfeed._core.errors import ConfigError, SampleFault
+from recfeed._core.object_rows import ObjectForm
 from recfeed._core.targets import (
-    OBJECT_KEYS,
     Boxes,
     Mask,
     as_numbers,
@@ -126,17 +126,6 @@ class SpatialTargets:
             return UsageFault("steps", found.reason)
         return None
 
-    def beside_boxes(self) -> list[str]:
-        """The keys of a dict's items that have a row for each of its boxes."""
-        keys: list[str] = []
-
-        def note(boxes: Boxes, fields: dict[Any, Any]) -> dict[Any, Any]:
-            keys.extend(key for key in OBJECT_KEYS if row_count(key, fields.get(key)) is not None)
-            return fields
-
-        _map_object_dicts(note, self.target)
-        return keys
-
     def xyxy(self) -> NDArray[np.float64]:
         """All the boxes, one `Boxes` after another, with any swapped corners sorted."""
         xyxy = np.concatenate([boxes.xyxy for boxes in self.boxes], dtype=np.float64)
@@ -149,11 +138,12 @@ class SpatialTargets:
         masks: Sequence[Mask],
         move_keypoints: Callable[[NDArray[Any]], NDArray[Any]] | None = None,
         columns: Sequence[Mapping[str, Any]] = (),
+        form: ObjectForm | None = None,
     ) -> Any:
         """The target with those masks, when `rows` of `xyxy()` have gone to `xyxy`.
 
         What else belongs to an object goes or stays with its box. `columns` has, for each `Boxes`,
-        any more that have been moved.
+        any more that have been moved. Without `form`, values under unknown keys stay whole.
         """
         moved, origins, end = [], {}, 0
         for boxes, more in itertools.zip_longest(self.boxes, columns):
@@ -172,7 +162,8 @@ class SpatialTargets:
             return select_objects(fields, count, own_rows)
 
         target = self.replaced(moved, masks)
-        return _map_object_dicts(follow, target) if moved else target
+        target = _map_object_dicts(follow, target) if moved else target
+        return form.selected(target, origins) if form else target
 
     def replaced(self, boxes: Iterable[Boxes], masks: Iterable[Mask]) -> Any:
         """The target with these in the places of its own."""

@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 
 from recfeed._core import trees
-from recfeed._core.targets import OBJECT_KEYS, Boxes, Mask, row_count
+from recfeed._core.targets import Boxes, Mask
 
 
-def _is(value: Any, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules["torchvision.tv_tensors"], name, ()))
+def is_tv(value: Any, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torchvision.tv_tensors"), name, ()))
 
 
 def holds_tv_tensors(target: Any) -> bool:
     if "torchvision.tv_tensors" not in sys.modules:
         return False
-    return any(_is(leaf, "TVTensor") for leaf in trees.leaves(target, whole=(Boxes,)))
+    return any(is_tv(leaf, "TVTensor") for leaf in trees.leaves(target, whole=(Boxes,)))
 
 
 def boxes_key(node: Any) -> Any:
     """The key of a dict's only `BoundingBoxes`, or None."""
     items = node.items() if isinstance(node, Mapping) else ()
-    keys = [key for key, value in items if _is(value, "BoundingBoxes")]
+    keys = [key for key, value in items if is_tv(value, "BoundingBoxes")]
     return keys[0] if len(keys) == 1 else None
 
 
@@ -55,14 +55,14 @@ def _as_tv_boxes(boxes: Boxes, like: Any, size: tuple[int, int]) -> Any:
 
 def _has_instance_masks(fields: Mapping[Any, Any], key: Any) -> bool:
     masks: Any = fields.get("masks")
-    return _is(masks, "Mask") and masks.ndim == 3 and len(masks) == len(fields[key])
+    return is_tv(masks, "Mask") and masks.ndim == 3 and len(masks) == len(fields[key])
 
 
 def as_spatial(node: Any, depth: int = 0) -> Any:
     """Boxes are taken only alone or in a dict, where their labels can be dropped with them."""
-    if _is(node, "BoundingBoxes") and not depth:
+    if is_tv(node, "BoundingBoxes") and not depth:
         return _as_boxes(node)
-    if _is(node, "Mask") and node.ndim in (2, 3):
+    if is_tv(node, "Mask") and node.ndim in (2, 3):
         return Mask(node if node.ndim == 2 else np.moveaxis(node.numpy(), 0, 2))
     if isinstance(node, Boxes) or (keys := trees.keys_of(node)) is None:
         return node
@@ -70,7 +70,7 @@ def as_spatial(node: Any, depth: int = 0) -> Any:
     if (key := boxes_key(node)) is not None:
         masks = fields.pop("masks") if _has_instance_masks(fields, key) else None
         fields[key] = _as_boxes(fields[key], masks)
-        if _is(points := fields.get("keypoints"), "KeyPoints"):
+        if is_tv(points := fields.get("keypoints"), "KeyPoints"):
             fields["keypoints"] = points.numpy()  # type: ignore[union-attr]
         return {name: as_spatial(value, depth + 1) for name, value in fields.items()}
     return trees.rebuilt(node, keys, [as_spatial(value, depth + 1) for value in fields.values()])
@@ -79,15 +79,17 @@ def as_spatial(node: Any, depth: int = 0) -> Any:
 def restored(given: Any, moved: Any, size: tuple[int, int]) -> Any:
     """What has become of `as_spatial(given)`, with the types and the keys of `given`."""
     torch, tv_tensors = sys.modules["torch"], sys.modules["torchvision.tv_tensors"]
-    if _is(given, "BoundingBoxes") and isinstance(moved, Boxes):
+    if is_tv(given, "BoundingBoxes") and isinstance(moved, Boxes):
         return _as_tv_boxes(moved, given, size)
-    if _is(given, "Mask") and isinstance(moved, Mask):
+    if is_tv(given, "Mask") and isinstance(moved, Mask):
         planes = moved.array if given.ndim == 2 else np.moveaxis(moved.array, 2, 0)
         return tv_tensors.Mask(np.ascontiguousarray(planes))
-    if _is(given, "KeyPoints") and isinstance(moved, np.ndarray):
+    if is_tv(given, "KeyPoints") and isinstance(moved, np.ndarray):
         return tv_tensors.KeyPoints(moved, canvas_size=size)
-    if isinstance(given, Boxes) or (keys := trees.keys_of(given)) is None:
+    if not holds_tv_tensors(given) or (keys := trees.keys_of(given)) is None:
         return moved
+    if isinstance(given, (list, tuple)) and len(moved) != len(given):  # it has lost objects
+        return type(given)(restored(given[0], each, size) for each in moved)
     if (key := boxes_key(given)) is None:
         pairs = ((trees.child(given, name), trees.child(moved, name)) for name in keys)
         return trees.rebuilt(given, keys, [restored(*pair, size) for pair in pairs])
@@ -95,8 +97,4 @@ def restored(given: Any, moved: Any, size: tuple[int, int]) -> Any:
     boxes = moved[key]
     if boxes.masks is not None:
         fields["masks"] = tv_tensors.Mask(torch.from_numpy(boxes.masks).to(given["masks"].dtype))
-    for name, value in given.items():  # torchvision takes any such key for the labels
-        is_label = "label" in str(name).lower() and name not in OBJECT_KEYS
-        if is_label and torch.is_tensor(value) and row_count(name, value) == len(given[key]):
-            fields[name] = value[boxes.labels]
     return trees.rebuilt(given, keys, [fields[name] for name in keys])

@@ -14,6 +14,7 @@ import numpy as np
 
 from recfeed._core import _native, outside_faults, randomness, user_code
 from recfeed._core.errors import RecfeedError, SampleError, SampleFault
+from recfeed._core.object_rows import Group, ObjectForm, groups_of, needs_examples
 from recfeed._core.randomness import Purpose
 from recfeed._loader import deferral
 from recfeed._loader.collate import NO_RULE, Collator, PaddingRule
@@ -28,6 +29,9 @@ from recfeed._sources.issues import SampleLocation, sample_error
 
 CHUNK_SAMPLES = 64  # the most that Python reads at once
 _SPARE_ATTEMPTS = 2**30  # where their numbers start, clear of the substitutes'
+_EXAMPLE_ATTEMPTS = 2**29
+_EXAMPLES = 16  # samples with objects that show what a data set's objects have
+_MAX_EXAMPLE_READS = 256
 
 
 def chunks(rows: Sequence[int], most: int) -> list[Sequence[int]]:
@@ -61,6 +65,7 @@ class BatchBuilder:
             same batch.
         defer: the loader's option.
         padding: its options for a padded batch.
+        form: of the objects in the user's own targets. Each worker learns it when it is needed.
     """
 
     source: Any
@@ -74,6 +79,7 @@ class BatchBuilder:
     is_sampled: bool
     defer: bool = field(default=True, kw_only=True)
     padding: PaddingRule = field(default=NO_RULE, kw_only=True)
+    form: ObjectForm = field(default_factory=ObjectForm, init=False)
 
     @property
     def runs_dataset(self) -> bool:
@@ -266,6 +272,35 @@ class BatchBuilder:
         """`source[index]`, by the user's own code."""
         seed, index = self._read_seed(partial, row, attempt), partial.indices[row]
         return user_code.call("read", self._getitem_name, seed, self.source.__getitem__, index)
+
+    def _completed(
+        self, partial: PartialBatch, attempt: int, row: int, target: Any, size: Sequence[int]
+    ) -> Any:
+        """The user's target, in which no objects have the same fields as some objects do."""
+        if self.schema is not None or not needs_examples(groups := groups_of(target)):
+            return target
+        if not self.form.is_known:
+            self.form.learn(self._examples(partial, row))
+            partial.context.enter(row, attempt)
+        return self.form.completed(target, groups, size)
+
+    def _examples(self, partial: PartialBatch, row: int) -> Iterator[list[Group]]:
+        """The objects of some samples, which are the same for every worker and every seed."""
+        length, found = len(self.source), 0
+        indices = randomness.shuffled(0, length, 0, min(length, _MAX_EXAMPLE_READS)).tolist()
+        for attempt, index in enumerate(indices, _EXAMPLE_ATTEMPTS):
+            try:
+                partial.context.enter(row, attempt)  # so a crash is not blamed on the row's sample
+                target = self._target_at(partial, index, randomness.key(index, Purpose.READ))
+            except SampleFault:  # which is reported in the sample's own turn
+                continue
+            yield (groups := groups_of(target))
+            if (found := found + any(len(group.boxes) for group in groups)) == _EXAMPLES:
+                return
+
+    def _target_at(self, partial: PartialBatch, index: int, seed: int) -> Any:
+        """A sample's target as `_completed` gets it. Raises the sample's fault."""
+        raise NotImplementedError
 
     def _deferring(self, partial: PartialBatch) -> contextlib.AbstractContextManager[None]:
         """Call the data set inside this, and none of the user's other code."""

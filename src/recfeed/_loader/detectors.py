@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from recfeed._core import trees, tv_tensors
 from recfeed._core.arrays import Padded
-from recfeed._core.errors import ConfigError, RecfeedError, printable
+from recfeed._core.errors import ConfigError, RecfeedError, SampleFault, printable
+from recfeed._core.object_rows import ObjectForm
 from recfeed._core.targets import (
     OBJECT_KEYS,
     Boxes,
@@ -133,6 +134,7 @@ class DetectorBatch:
     Attributes:
         targets: of the samples.
         sizes: of each row's own image, without any padding.
+        form: tells which of their other values have a row for each object.
         is_new: whether the targets' arrays are the batch's own, and need no copy.
     """
 
@@ -140,6 +142,7 @@ class DetectorBatch:
     source: Any
     targets: Sequence[Any]
     sizes: Sequence[Size]
+    form: ObjectForm
     is_new: bool = False
 
     def for_torchvision(self) -> list[dict[Any, Any]]:
@@ -227,7 +230,16 @@ class DetectorBatch:
                     f"has {count} of them and {len(objects.boxes)} boxes. Drop them together, or "
                     "use another key."
                 )
-        return objects
+        if not objects.rest:
+            return objects
+        # `kept` sees to the boxes, and to what is under torchvision's keys.
+        boxes = objects.boxes
+        origins = {id(boxes): (len(boxes), np.flatnonzero(objects.usable()))}
+        try:
+            rest = self.form.selected(objects.rest | {"boxes": boxes}, origins)
+        except SampleFault as fault:
+            raise RecfeedError(printable(f"Sample {index}: {fault.reason}.")) from None
+        return objects._replace(rest={key: rest[key] for key in objects.rest})
 
 
 def _bare(boxes: Boxes) -> Boxes:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recfeed._core import _native, randomness, user_code
-from recfeed._core.arrays import Padded
+from recfeed._core.arrays import Padded, size_of
 from recfeed._core.errors import RecfeedError, SampleError, SampleFault
 from recfeed._core.plan import is_numeric
 from recfeed._core.spatial import SpatialTargets
@@ -130,6 +130,7 @@ class ImageBuilder(BatchBuilder):
                 True,
                 False,
                 self.padding.max_objects,
+                self.form,
             )
         kind = source._field_kinds().get(source._target_field) if self.reads_encoded else None
         is_spatial = kind in SPATIAL_KINDS
@@ -159,6 +160,7 @@ class ImageBuilder(BatchBuilder):
             draws,
             places,
             self.padding.max_objects,
+            self.form,
         )
 
     @functools.cached_property
@@ -288,11 +290,14 @@ class ImageBuilder(BatchBuilder):
 
     def _attempt(self, partial: PartialBatch, rows: Sequence[int], attempt: int) -> None:
         overlays = self._overlay_loader(partial, attempt) if self.overlays_per_row else None
+        complete = functools.partial(self._completed, partial, attempt)
         if self.reads_encoded:
             seed_for = functools.partial(self._read_seed, partial, attempt=attempt)
             # Files of stored values are large. One at a time, each takes the memory of the last.
             for part in [[row] for row in rows] if self.source._decoding.is_stored else [rows]:
-                faults = self._planner.fill_encoded(partial, part, attempt, seed_for, overlays)
+                faults = self._planner.fill_encoded(
+                    partial, part, attempt, seed_for, complete, overlays
+                )
                 for row, fault in faults.items():
                     self._fail(partial, row, fault)
             return
@@ -300,18 +305,32 @@ class ImageBuilder(BatchBuilder):
             try:
                 with self._deferring(partial):
                     item = self._planner.split_item(self._item(partial, row, attempt))
+                item = item._replace(target=complete(row, item.target, size_of(item.image)))
                 self._planner.fill_item(partial, row, item, overlays)
             except SampleFault as fault:
                 self._fail(partial, row, fault)
+
+    def _target_at(self, partial: PartialBatch, index: int, seed: int) -> Any:
+        if self.reads_encoded:
+            chunk = self.source._fetch([index], seed_for=lambda _: seed)
+            return None if chunk.faults else chunk.values[TARGET][0]
+        with self._deferring(partial):
+            item = user_code.call("read", self._getitem_name, seed, self.source.__getitem__, index)
+            return self._planner.split_item(item).target
 
     def _overlay_loader(self, partial: PartialBatch, attempt: int) -> OverlayLoader:
         def read(row: int, slot: int, index: int) -> OpenedSample:
             own_seed = self._read_seed(partial, row, attempt) or 0
             seed = randomness.key(own_seed, randomness.Purpose.OVERLAYS, slot)
             if self.reads_encoded:
-                return self._planner.open_overlay(partial, row, slot, index, seed)
-            item = user_code.call("read", self._getitem_name, seed, self.source.__getitem__, index)
-            return self._planner.opened(self._planner.split_item(item))
+                sample = self._planner.open_overlay(partial, row, slot, index, seed)
+            else:
+                getitem = self.source.__getitem__
+                item = user_code.call("read", self._getitem_name, seed, getitem, index)
+                sample = self._planner.opened(self._planner.split_item(item))
+            size = sample.start.height, sample.start.width
+            target = self._completed(partial, attempt, row, sample.target, size)
+            return sample._replace(target=target)
 
         def substitutes(row: int) -> Iterator[int]:
             others = self._substitutes(partial.request, row) if self.on_error == "replace" else ()
@@ -386,7 +405,9 @@ class ImageBuilder(BatchBuilder):
         targets = [None if values[row] is NoTarget else values[row] for row in kept]
         frames = self._sizes(first)
         sizes = frames if self.collate == "torchvision" else self._own_sizes(first, collator.rows)
-        batch = detectors.DetectorBatch(collator, self.source, targets, sizes, bool(partial.job))
+        batch = detectors.DetectorBatch(
+            collator, self.source, targets, sizes, self.form, bool(partial.job)
+        )
         if self.collate == "torchvision":
             return batch.for_torchvision()
         if not frames:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from recfeed._core import randomness
 from recfeed._core.arrays import Pixels, as_pixels, described
 from recfeed._core.errors import SampleFault
+from recfeed._core.object_rows import ObjectForm
 from recfeed._core.plan import Layout, Plan, draw_into, empty_plan
 from recfeed._core.spatial import SpatialTargets
 from recfeed._core.status import require_ok
@@ -60,6 +61,7 @@ class PythonPlanner:
         draws: whether the image is one of them.
         places: whether one says where the steps have put the image.
         max_objects: the loader's option.
+        form: of the objects in the user's own targets.
     """
 
     source: Any
@@ -71,7 +73,8 @@ class PythonPlanner:
     plans: bool
     draws: bool
     places: bool
-    max_objects: int | None = None
+    max_objects: int | None
+    form: ObjectForm
 
     @functools.cached_property
     def pairs(self) -> bool:
@@ -95,9 +98,14 @@ class PythonPlanner:
         rows: Sequence[int],
         attempt: int,
         seed_for: Callable[[int], int | None],
+        complete: Callable[[int, Any, tuple[int, int]], Any],
         overlays: OverlayLoader | None = None,
     ) -> dict[int, SampleFault]:
-        """Read, plan and draw some rows of a source. Returns the faults, by row."""
+        """Read, plan and draw some rows of a source. Returns the faults, by row.
+
+        Args:
+            complete: takes a row, its target and its image's size, and gives the target to use.
+        """
         context, indices = partial.context, [partial.indices[row] for row in rows]
         chunk = self._fetch(partial, rows, not attempt, lambda slot: seed_for(rows[slot]))
         context.leave()
@@ -115,6 +123,8 @@ class PythonPlanner:
                     )
                     start, target = chunk.plan(slot), chunk.undrawn(slot, TARGET)
                     sample |= {} if target is None else {TARGET: target}
+                    if TARGET in sample:
+                        sample[TARGET] = complete(row, sample[TARGET], (start.height, start.width))
                     undrawn = self._plan(partial, row, sample, start, decode, overlays)
                     drawings += [Drawing(slot, index, view, row, plan) for view, plan in undrawn]
                 for name, value in self.accepted(sample).items():
@@ -277,7 +287,7 @@ class PythonPlanner:
             load = functools.partial(self._overlay, overlays, row, rng, max_pixels, 0)
         for view, steps in enumerate(self.pipeline.views):
             target = None if given is NoTarget else given
-            plan = EagerPlan(start, source, target, max_pixels, matters, self.pairs)
+            plan = EagerPlan(start, source, target, max_pixels, matters, self.form, self.pairs)
             # With no user code to fix it, a mask of another size is wrong whatever the steps draw.
             is_fixed = is_source and callable(source) and not self.pipeline.runs_user_code
             if is_fixed and plan.obstacle and plan.obstacle.stage == "label":
@@ -287,7 +297,8 @@ class PythonPlanner:
             if self.places and not self.pipeline.runs_user_code:
                 whole = plan
                 if self.pipeline.fills_masks and plan.masks:  # which made it forget earlier moves
-                    whole = EagerPlan(start, source, SpatialTargets(target).boxes, max_pixels, None)
+                    boxes = SpatialTargets(target).boxes
+                    whole = EagerPlan(start, source, boxes, max_pixels, None, self.form)
                     whole.describe(steps, rng)
                 placement = whole.geometry()
             placements.append(placement)
@@ -326,7 +337,7 @@ class PythonPlanner:
 
         def planned(sample: OpenedSample) -> EagerPlan:
             sample.start.set_batch(self.batch_info(overlays.partial.request))
-            plan = EagerPlan(*sample, max_pixels, None)
+            plan = EagerPlan(*sample, max_pixels, None, self.form)
             if plan.obstacle:
                 raise plan.obstacle
             load = functools.partial(self._overlay, overlays, row, rng, max_pixels, slot + 1)

@@ -5,6 +5,7 @@ Each box goes with its row number as its label, by which its own label and flags
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,7 +15,6 @@ from numpy.typing import NDArray
 
 from recfeed._core import trees, tv_tensors, user_code
 from recfeed._core.errors import ConfigError
-from recfeed._core.instances import without_moved_columns
 from recfeed._core.plain_arrays import PlainArray
 from recfeed._core.spatial import SpatialTargets
 from recfeed._core.targets import Boxes, Mask, as_numbers
@@ -49,8 +49,8 @@ def call_library(
     parts = SpatialTargets(tv_tensors.as_spatial(given) if has_tv_tensors else given)
     target, size = parts.target, pixels.shape[:2]
     masks = [Mask._of(np.moveaxis(b.masks, 0, 2), 0) for b in parts.boxes if b.masks is not None]
-    if masks:
-        target = parts.replaced(map(_with_rows_for_masks, parts.boxes), parts.masks)
+    if parts.boxes:
+        target = parts.replaced(map(_with_rows, parts.boxes), parts.masks)
     if reason := _left_behind(parts, size, sample, takes_keypoints):
         places = np.arange(1, size[0] * size[1] + 1, dtype=np.float32).reshape(size)
         masks.append(Mask._of(places, 0))
@@ -58,10 +58,12 @@ def call_library(
     after, rest = after[: len(masks)], after[len(masks) :]
     if reason and not np.array_equal(after.pop().array, places):
         raise user_code.UsageFault("steps", f"{what} moves pixels, but {reason}")
-    moved_masks = iter(after)
-    for boxes in SpatialTargets(target).boxes if after else ():
-        if (rows := vars(boxes).pop("mask_rows", None)) is not None:
+    moved_masks, origins = iter(after), {}
+    for before, boxes in zip(parts.boxes, SpatialTargets(target).boxes, strict=True):
+        origins[id(boxes)] = len(before), (rows := vars(boxes).pop("first_rows"))
+        if before.masks is not None:
             boxes.masks = np.moveaxis(next(moved_masks).array, 2, 0)[rows]
+    target = sample.form.selected(target, origins)
     if has_tv_tensors:
         shape = (image.height, image.width) if hasattr(image, "getbands") else image.shape
         is_planar = not isinstance(image, np.ndarray)
@@ -69,13 +71,11 @@ def call_library(
     return image, target, *rest
 
 
-def _with_rows_for_masks(boxes: Boxes) -> Boxes:
-    if boxes.masks is None:
-        return boxes
-    lent = without_moved_columns(boxes)
-    vars(lent).update(
-        keypoints=boxes.keypoints, corners=boxes.corners, mask_rows=np.arange(len(boxes))
-    )
+def _with_rows(boxes: Boxes) -> Boxes:
+    """Without its masks, and with a column by which the objects that are left are found again."""
+    lent = copy.copy(boxes)
+    vars(lent).pop("masks", None)
+    vars(lent)["first_rows"] = np.arange(len(boxes))
     return lent
 
 
