@@ -87,6 +87,10 @@ class EagerPlan(Plan):
                 f"max_pixels={self._max_pixels}. Cap the size, or raise that option",
             )
 
+    @property
+    def has_spatial_target(self) -> bool:
+        return bool(self._spatial or self.obstacle or self.is_paired)
+
     def take_pixels(self) -> Pixels:
         self.require_image()
         self.require_size()
@@ -98,7 +102,7 @@ class EagerPlan(Plan):
         return image
 
     def go_on_from(self, result: Any, what: str) -> None:
-        size, target = (self.height, self.width), self.target
+        size, target, has_parts = (self.height, self.width), self.target, bool(self._spatial)
         self.go_on_with(result, target, what)
         shape = tuple(getattr(result if self.pixels is None else self.pixels, "shape", ()))
         if len(shape) != 3 or size in (shape[:2], shape[1:]):
@@ -108,7 +112,7 @@ class EagerPlan(Plan):
             # To shrink only the input of a pair of images is how super-resolution is trained.
             return found.is_coordinates and (self.matters is None or self.matters(found))
 
-        if (parts := SpatialTargets(target)) or parts.obstacle(*size, matters):
+        if has_parts or SpatialTargets(target).obstacle(*size, matters):
             raise UsageFault(
                 "steps",
                 f"{what} turned {size[0]} x {size[1]} pixels into shape {shape}, and boxes, masks "

@@ -19,6 +19,7 @@ from recfeed._core.plain_arrays import PlainArray
 from recfeed._core.spatial import SpatialTargets
 from recfeed._core.targets import Boxes, Mask, as_numbers
 from recfeed.transforms._loader_plan import LoaderPlan
+from recfeed.transforms._moved_pixels import MOVED, Watcher
 
 # Those of timm's and of torchvision's first transforms that move pixels. They take only the image.
 _MOVING = frozenset(
@@ -137,8 +138,14 @@ def _moves_the_image_alone(transform: Any) -> bool:
     )
 
 
+def _may_run_user_code(transform: Any) -> bool:
+    is_library = type(transform).__module__.startswith(("torchvision.", "timm."))
+    members = getattr(transform, "transforms", ())
+    return not is_library or hasattr(transform, "lambd") or any(map(_may_run_user_code, members))
+
+
 def through_torchvision(
-    transforms: Sequence[Any], image: Any, target: Any, *more_masks: Mask
+    transforms: Sequence[Any], watcher: Watcher, image: Any, target: Any, *more_masks: Mask
 ) -> tuple[Any, ...]:
     """Apply torchvision's transforms, and any callables among them, in turn.
 
@@ -156,7 +163,12 @@ def through_torchvision(
                 f"{type(transform).__name__} would move the image without its boxes or mask. Use "
                 "the one in torchvision.transforms.v2"
             )
-        before, image = image, transform(image)
+        before, is_watched = image, parts and _may_run_user_code(transform)
+        image, has_moved = (
+            watcher.call(transform, image) if is_watched else (transform(image), False)
+        )
+        if has_moved:
+            raise TypeError(f"{user_code.name_of(transform)} {MOVED}")
         if parts and _size(image) != _size(before):
             raise TypeError(
                 "it changed the image's size, which boxes and masks cannot follow. Use T.Map"

@@ -24,6 +24,10 @@ class LoaderPlan(Protocol):
     def target(self) -> Any:
         """With its boxes and masks as they lie now."""
 
+    @property
+    def has_spatial_target(self) -> bool:
+        """Whether the target would be wrong if the pixels moved without it."""
+
     def take_pixels(self) -> NDArray[np.uint8]:
         """Render what is planned so far, as an array of the caller's own."""
 

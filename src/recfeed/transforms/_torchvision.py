@@ -248,13 +248,15 @@ class Untranslated(UserCodeStep):
         return bool(goes_on)
 
     def _run(self, pixels: Any, *given: Any) -> tuple[Any, ...]:
-        result, *targets = through_torchvision(self.transforms, as_pillow(pixels), *given)
+        result, *targets = through_torchvision(
+            self.transforms, self._watcher, as_pillow(pixels), *given
+        )
         if self.gives_bytes:
             return np.ascontiguousarray(result.numpy().transpose(1, 2, 0)), *targets, True
         is_plain = hasattr(result, "getbands") and result.mode in ("L", "RGB", "RGBA")
         if is_plain and self.rest is not None:
             return result, *targets, True
-        return *through_torchvision(self.rest or (), result, *targets), False
+        return *through_torchvision(self.rest or (), self._watcher, result, *targets), False
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import importlib
 import itertools
 import threading
@@ -26,6 +27,7 @@ from recfeed.transforms._adapters import (
     through_torchvision,
 )
 from recfeed.transforms._loader_plan import LoaderPlan
+from recfeed.transforms._moved_pixels import MOVED, Watcher
 from recfeed.transforms._normalize import check_library_normalize
 from recfeed.transforms._step import ImageSpec, Step
 
@@ -47,6 +49,10 @@ class PythonStep(Step):
 
 class UserCodeStep(PythonStep):
     """A step whose code is the user's or another library's, and knows nothing of the loader."""
+
+    @functools.cached_property
+    def _watcher(self) -> Watcher:
+        return Watcher()
 
     def _check(self, image_spec: ImageSpec) -> None:
         before = copy.copy(image_spec)
@@ -80,12 +86,19 @@ class Call(UserCodeStep):
         if self.takes_pillow:
             image, target = call_library(sample, what, rng.bits(), self._on_pillow)
             sample.go_on_with(image, target, what)
+        elif sample.has_spatial_target:
+            result, has_moved = user_code.call(
+                "steps", what, rng.bits(), self._watcher.call, self.function, sample.take_pixels()
+            )
+            if has_moved:
+                raise user_code.UsageFault("steps", f"{what} {MOVED}")
+            sample.go_on_from(result, what)
         else:
             result = user_code.call("steps", what, rng.bits(), self.function, sample.take_pixels())
             sample.go_on_from(result, what)
 
     def _on_pillow(self, pixels: Any, *targets: Any) -> tuple[Any, ...]:
-        return through_torchvision([self.function], as_pillow(pixels), *targets)
+        return through_torchvision([self.function], self._watcher, as_pillow(pixels), *targets)
 
 
 @dataclass(frozen=True, repr=False)
