@@ -1,6 +1,8 @@
 #include "core/avx2.h"
 
 #include "codecs/jpeg/kernels.h"
+#include "codecs/jpeg/vector_avx2.h"
+#include "codecs/jpeg/vector_lanes.h"
 
 namespace rf::jpeg {
 namespace {
@@ -227,8 +229,16 @@ void to_rgb(const Planes& image) {
 
 }  // namespace
 
-const Kernels kAvx2{unstuff,          run_lanes_avx2, run_pair_avx2,
-                    run_scanner_avx2, run_band_avx2,  inverse_dct,
-                    reduced_dct_avx2, upsample,       to_rgb};
+const Kernels kAvx2{unstuff,
+                    run_vectors<Avx2Vector>,
+                    13,
+                    run_lanes_avx2,
+                    run_pair_avx2,
+                    run_scanner_avx2,
+                    run_band_avx2,
+                    inverse_dct,
+                    reduced_dct_avx2,
+                    upsample,
+                    to_rgb};
 
 }  // namespace rf::jpeg

@@ -3,6 +3,8 @@
 #include <initializer_list>
 
 #include "codecs/jpeg/kernels.h"
+#include "codecs/jpeg/vector_avx512.h"
+#include "codecs/jpeg/vector_lanes.h"
 
 namespace rf::jpeg {
 namespace {
@@ -179,8 +181,16 @@ void to_rgb(const Planes& image) {
 
 }  // namespace
 
-const Kernels kAvx512{unstuff,          run_lanes_avx2, run_pair_avx2,
-                      run_scanner_avx2, run_band_avx2,  inverse_dct,
-                      reduced_dct_avx2, upsample,       to_rgb};
+const Kernels kAvx512{unstuff,
+                      run_vectors<Avx512Vector>,
+                      8,
+                      run_lanes_avx2,
+                      run_pair_avx2,
+                      run_scanner_avx2,
+                      run_band_avx2,
+                      inverse_dct,
+                      reduced_dct_avx2,
+                      upsample,
+                      to_rgb};
 
 }  // namespace rf::jpeg

@@ -39,34 +39,16 @@ class Scheduler {
     load_codes(header, lanes.codes);
     if (skips_luma_ac()) load_luma_strides(lanes.codes);
     lay_out_tables();
-    for (int lane = 0; lane < kLanes; lane++) {
-      std::fill_n(lanes.coefficients[lane], std::exchange(lanes.dirty[lane], end_), 0);
-    }
     for (int c = 0; c < header.components; c++)
       load_quantisers(header.component[c], lanes.quantisers[c]);
   }
 
   // False if the table and the scan disagree.
   bool run() {
-    for (int lane = 0; lane < kLanes; lane++) {
-      if (!start_segment(lane)) return false;
-    }
-    for (;;) {
-      int busy[kLanes], count = 0;
-      for (int lane = 0; lane < kLanes; lane++) {
-        if (work_[lane].busy) busy[count++] = lane;
-      }
-      if (!count) break;
-      // A pair keeps one table for a whole block, which strides cannot.
-      const int stopped = count > 2 || skips_luma_ac()
-                              ? run_all(busy[0])
-                              : kernels_.run_pair(lanes_, busy[0], busy[count - 1]);
-      if (lanes_.at[stopped] != end_ || !finish_run(stopped)) return false;
-    }
-    for (int lane = 0; lane < kLanes; lane++) {
-      if (!work_[lane].has_copied) lanes_.dirty[lane] = 0;
-    }
-    return true;
+    const bool is_valid = decode_segments();
+    for (LaneSet dirty = busy_ | copies_; dirty; dirty &= dirty - 1)
+      std::fill_n(lanes_.coefficients[first_lane(dirty)], end_, 0);
+    return is_valid;
   }
 
   bool has_overflowed() const { return has_overflowed_; }
@@ -74,11 +56,10 @@ class Scheduler {
  private:
   // A lane decodes its segment in runs, which restart markers divide.
   struct Work {
-    bool busy = false, has_copied = false;
-    int y = 0, x = 0, count = 0;  // the MCUs of this run
-    int segment_end = 0;          // the column after the segment's last MCU
-    std::int16_t dc[kMaxComponents] = {};
-    Checkpoint goal{};  // the next checkpoint, with its bit as a position in the lane's stream
+    int y, x, count;  // the MCUs of this run
+    int segment_end;  // the column after the segment's last MCU
+    std::int16_t dc[kMaxComponents];
+    Checkpoint goal;  // the next checkpoint, with its bit as a position in the lane's stream
   };
 
   bool skips_luma_ac() const { return planes_[0].block_side == 1; }
@@ -94,26 +75,80 @@ class Scheduler {
       if (!c && skips_luma_ac()) std::fill_n(lanes_.table_at + at, 64 - kMaxLead, kLumaStrides);
       lanes_.table_at[at] = static_cast<std::uint16_t>(codes.dc_slot[c] * kLookupSize);
     }
+    lanes_.queues.lay_out(header_, codes, kSegmentMcus);
     lanes_.table_at[end_] = kMaxCodes * kLookupSize;
+  }
+
+  bool decode_segments() {
+    const int segments = mcus_.height * ((right() - 1) / kSegmentMcus - next_segment_ + 1);
+    // Segments differ in length, so a few would not keep vectors busy for long.
+    const int lanes = suits_vectors(segments / 3) ? kLanes : kScalarLanes;
+    for (int lane = 0; lane < lanes; lane++) {
+      if (!start_segment(lane)) return false;
+    }
+    while (busy_) {
+      LaneSet stopped = run_busy_lanes();
+      for (; stopped; stopped &= stopped - 1) {
+        const int lane = first_lane(stopped);
+        if (lanes_.at[lane] != end_ || !finish_run(lane)) return false;
+      }
+    }
+    return true;
+  }
+
+  // Vectors and pairs keep one table for a whole block, which strides cannot.
+  bool suits_vectors(int segments) const {
+    return kernels_.run_vectors && segments >= kernels_.least_vector_lanes && !skips_luma_ac();
+  }
+
+  // Runs the kernel that is quickest for so many lanes, and returns those that have stopped.
+  LaneSet run_busy_lanes() {
+    const int count = static_cast<int>(ones_in(busy_));
+    if (suits_vectors(count)) {
+      if (count <= kLanes / 2) move_to_first(kLanes / 2);
+      return kernels_.run_vectors(lanes_, busy_);
+    }
+    if (count > 2 || skips_luma_ac()) return LaneSet{1} << run_scalar_lanes();
+    const int last = first_lane(count == 1 ? busy_ : busy_ & (busy_ - 1));
+    return LaneSet{1} << kernels_.run_pair(lanes_, first_lane(busy_), last);
+  }
+
+  // Gives the idle ones among the first `count` lanes the work of later ones.
+  void move_to_first(int count) {
+    while (busy_ >> count && first_lane(~busy_) < count) {
+      const int from = count + first_lane(busy_ >> count), to = first_lane(~busy_);
+      std::swap_ranges(lanes_.coefficients[from], lanes_.coefficients[from] + end_,
+                       lanes_.coefficients[to]);
+      std::swap(lanes_.at[from], lanes_.at[to]);
+      lanes_.bit[to] = lanes_.bit[from];
+      work_[to] = work_[from];
+      busy_ ^= LaneSet{1} << from | LaneSet{1} << to;
+    }
   }
 
   // A lane with nothing left copies a busy one, which costs no time. A copy can only be first to
   // stop in a round that the leader has yet to begin, so the two are then at the same place.
-  int run_all(int leader) {
-    for (int lane = 0; lane < kLanes; lane++) {
-      if (work_[lane].busy) continue;
-      work_[lane].has_copied = true;
+  int run_scalar_lanes() {
+    move_to_first(kScalarLanes);
+    const int leader = first_lane(busy_);
+    for (int lane = 0; lane < kScalarLanes; lane++) {
+      if (busy_ >> lane & 1) continue;
+      copies_ |= LaneSet{1} << lane;
       lanes_.bit[lane] = lanes_.bit[leader];
       lanes_.at[lane] = lanes_.at[leader];
     }
     const int stopped = kernels_.run_lanes(lanes_);
-    return work_[stopped].busy ? stopped : leader;
+    return busy_ >> stopped & 1 ? stopped : leader;
   }
 
   bool start_segment(int lane) {
+    if (next_y_ == mcus_.top + mcus_.height) {
+      busy_ &= ~(LaneSet{1} << lane);
+      lanes_.at[lane] = end_;
+      return true;
+    }
+    busy_ |= LaneSet{1} << lane;
     Work& work = work_[lane];
-    work.busy = next_y_ < mcus_.top + mcus_.height;
-    if (!work.busy) return true;
     Segment segment;
     if (!find_segment(file_, header_, table_, next_y_, next_segment_, segment)) return false;
     const auto base = static_cast<std::uint32_t>(lane * kStreamBytes);
@@ -202,7 +237,8 @@ class Scheduler {
   const int mcu_coefficients_;
   const std::uint32_t end_;
   int next_y_, next_segment_;
-  Work work_[kLanes];
+  Work work_[kLanes];  // set only for the busy ones
+  LaneSet busy_ = 0, copies_ = 0;
   bool has_overflowed_ = false;
 };
 
@@ -262,11 +298,8 @@ RegionDecoder::RegionDecoder(Isa isa)
       lanes_(std::make_unique<Lanes>()),
       table_builder_(kernels_),
       progressive_(kernels_) {
-  for (int at = 0; at < kSegmentCoefficients; at++) {
+  for (int at = 0; at <= kSegmentCoefficients; at++) {
     lanes_->place_at[at] = static_cast<std::uint16_t>(at / 64 * 64 + kPlaces[at % 64]);
-  }
-  for (int lane = 0; lane < kLanes; lane++) {
-    fence_off(lanes_->stream + lane * kStreamBytes, kStreamBytes - 64, kStreamBytes);
   }
 }
 

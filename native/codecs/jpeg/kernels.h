@@ -35,6 +35,8 @@ struct Kernels {
   // It may read up to `readable` bytes, and write 64 more than it keeps.
   std::size_t (*unstuff)(const std::uint8_t* from, std::size_t size, std::size_t readable,
                          std::uint8_t* out);
+  LaneSet (*run_vectors)(Lanes& lanes, LaneSet busy);  // null where vectors do not help
+  int least_vector_lanes;                              // with fewer busy, `run_lanes` is quicker
   int (*run_lanes)(Lanes& lanes);
   int (*run_pair)(Lanes& lanes, int first, int second);
   int (*run_scanner)(Scanner& scanner);

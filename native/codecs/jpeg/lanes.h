@@ -6,18 +6,21 @@
 
 #include "codecs/jpeg/huffman.h"
 #include "codecs/jpeg/table.h"
+#include "codecs/jpeg/table_queues.h"
 #include "core/fence.h"
 
 namespace rf::jpeg {
 
-constexpr int kLanes = 4;
+// Without vectors there are registers for only the first four.
+constexpr int kLanes = 32, kScalarLanes = 4;
+using LaneSet = std::uint32_t;  // a bit for each lane
+
 constexpr int kSegmentCoefficients = kSegmentMcus * kMaxMcuBlocks * 64;
 // No valid segment is longer, even with every byte stuffed and a marker after every MCU.
 constexpr std::size_t kMaxSegmentBytes =
     2 * (kSegmentCoefficients * kMaxSymbolBits / 8) + 4 * kSegmentMcus + 4;
-// Every symbol takes a coefficient, so a lane cannot read more than a segment's worth past any
-// start. That bound stands in for a check on each step.
-constexpr std::size_t kStreamBytes = 2 * kMaxSegmentBytes + 64;
+// The room for a lane's bytes. It puts the lanes' starts in different sets of the cache.
+constexpr std::size_t kStreamBytes = ((kMaxSegmentBytes + 127) / 64 | 1) * 64;
 
 // A component's quantisers. Most collections share theirs, so they are kept from image to image.
 struct Quantisers {
@@ -30,19 +33,25 @@ struct Quantisers {
 struct Lanes {
   // A lane's `at` counts the coefficients of a segment in the order of the scan. A short run starts
   // part of the way in, so that all end at the same count, where `table_at` names the empty table.
-  std::uint32_t bit[kLanes], at[kLanes];
+  alignas(64) std::uint32_t bit[kLanes], at[kLanes];
+  // What passes between vectors and single lanes.
+  std::int32_t index[kLanes];
+  std::uint32_t pending_place[kLanes], pending_value[kLanes];
+  TableQueues queues;
   std::uint16_t table_at[kSegmentCoefficients + 1];  // offset in codes.lookup
   RF_FENCE(after_tables);
-  std::uint16_t place_at[kSegmentCoefficients];  // offset in a lane's coefficients
+  std::uint16_t place_at[kSegmentCoefficients + 1];  // offset in a lane's coefficients
   RF_FENCE(after_places);
-  alignas(64) std::int16_t coefficients[kLanes][kSegmentCoefficients];
+  // Zero between images. What follows a segment is never read.
+  alignas(64) std::int16_t coefficients[kLanes][kSegmentCoefficients + 32];
   RF_FENCE(after_coefficients);
   Codes codes;
   Quantisers quantisers[kMaxComponents];
-  std::uint32_t dirty[kLanes];  // how many of a lane's first coefficients may not be zero
-  int layout;                   // of the image that `table_at` was filled for
+  int layout;  // of the image that `table_at` was filled for
   RF_FENCE(after_codes);
-  std::uint8_t stream[kLanes * kStreamBytes];
+  // Every symbol takes a coefficient, so a lane cannot read more than a segment's worth past any
+  // start. That bound stands in for a check on each step.
+  std::uint8_t stream[(kLanes + 1) * kStreamBytes];
 };
 
 RF_INLINE unsigned trailing_zeros(std::uint64_t word) {
@@ -54,6 +63,8 @@ RF_INLINE unsigned trailing_zeros(std::uint64_t word) {
   return static_cast<unsigned>(__builtin_ctzll(word));
 #endif
 }
+
+RF_INLINE int first_lane(LaneSet lanes) { return static_cast<int>(trailing_zeros(lanes)); }
 
 // A lane's registers. The lowest set bit of `bits` has moved up by as many bits as were used.
 struct Cursor {
@@ -93,9 +104,23 @@ RF_INLINE bool step(Lanes& lanes, int lane, Cursor& cursor) {
   return true;
 }
 
-// Runs all lanes until one stops, and returns which.
+RF_INLINE void suspend(Lanes& lanes, int lane, Cursor cursor) {
+  lanes.bit[lane] += trailing_zeros(cursor.bits);
+  lanes.at[lane] = static_cast<std::uint32_t>(cursor.at);
+}
+
+// As `step`, for a lane whose registers are not at hand.
+RF_INLINE bool step_alone(Lanes& lanes, int lane) {
+  Cursor cursor{1, lanes.at[lane]};
+  refill(lanes, lane, cursor);
+  const bool has_stepped = step(lanes, lane, cursor);
+  suspend(lanes, lane, cursor);
+  return has_stepped;
+}
+
+// Runs the scalar lanes until one stops, and returns which.
 RF_INLINE int run_lanes(Lanes& lanes) {
-  static_assert(kLanes == 4 && 3 * kQuickBits < 57);
+  static_assert(kScalarLanes == 4 && 3 * kQuickBits < 57);
   Cursor a{1, lanes.at[0]}, b{1, lanes.at[1]}, c{1, lanes.at[2]}, d{1, lanes.at[3]};
   int stopped;
   for (;;) {
@@ -113,11 +138,8 @@ RF_INLINE int run_lanes(Lanes& lanes) {
     RF_STEP_ALL;
 #undef RF_STEP_ALL
   }
-  const Cursor cursors[kLanes] = {a, b, c, d};
-  for (int lane = 0; lane < kLanes; lane++) {
-    lanes.bit[lane] += trailing_zeros(cursors[lane].bits);
-    lanes.at[lane] = static_cast<std::uint32_t>(cursors[lane].at);
-  }
+  const Cursor cursors[] = {a, b, c, d};
+  for (int lane = 0; lane < kScalarLanes; lane++) suspend(lanes, lane, cursors[lane]);
   return stopped;
 }
 
