@@ -229,7 +229,9 @@ void to_rgb(const Planes& image) {
 
 }  // namespace
 
+// Vectors of eight scan no faster than the scalar lanes do.
 const Kernels kAvx2{unstuff,
+                    nullptr,
                     run_vectors<Avx2Vector>,
                     13,
                     run_lanes_avx2,

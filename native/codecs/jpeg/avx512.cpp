@@ -32,16 +32,18 @@ std::size_t unstuff(const std::uint8_t* from, std::size_t size, std::size_t read
 // of frequencies.
 template <int Shift>
 RF_INLINE void transform(const __m512i (&in)[4], __m512i (&out)[8]) {
-  const auto weighed = [&](__m512i sum, int pair, const int* weights) {
-    const auto both = static_cast<int>((static_cast<unsigned>(weights[0]) & 0xFFFF) |
-                                       static_cast<unsigned>(weights[1]) << 16);
-    return _mm512_dpwssd_epi32(sum, in[pair], _mm512_set1_epi32(both));
+  const auto both = [](const int* weights) {
+    return _mm512_set1_epi32(static_cast<int>((static_cast<unsigned>(weights[0]) & 0xFFFF) |
+                                              static_cast<unsigned>(weights[1]) << 16));
   };
-  const __m512i zero = _mm512_setzero_si512(), half = _mm512_set1_epi32(1 << (Shift - 1));
+  const auto weighed = [&](__m512i sum, int pair, const int* weights) {
+    return _mm512_dpwssd_epi32(sum, in[pair], both(weights));
+  };
+  const __m512i half = _mm512_set1_epi32(1 << (Shift - 1));
   const __m512i lows[2] = {weighed(half, 0, kEven[0]), weighed(half, 0, kEven[1])};
   for (int i = 0; i < 4; i++) {
     const __m512i even = weighed(lows[i == 1 || i == 2], 1, kEven[i] + 2);
-    const __m512i odd = weighed(weighed(zero, 2, kOdd[i]), 3, kOdd[i] + 2);
+    const __m512i odd = weighed(_mm512_madd_epi16(in[2], both(kOdd[i])), 3, kOdd[i] + 2);
     out[i] = _mm512_srai_epi32(_mm512_add_epi32(even, odd), Shift);
     out[7 - i] = _mm512_srai_epi32(_mm512_sub_epi32(even, odd), Shift);
   }
@@ -182,6 +184,7 @@ void to_rgb(const Planes& image) {
 }  // namespace
 
 const Kernels kAvx512{unstuff,
+                      scan_vectors<Avx512Vector>,
                       run_vectors<Avx512Vector>,
                       8,
                       run_lanes_avx2,

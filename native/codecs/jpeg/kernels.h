@@ -5,6 +5,7 @@
 #include "codecs/jpeg/bands.h"
 #include "codecs/jpeg/pair.h"
 #include "codecs/jpeg/scanner.h"
+#include "codecs/jpeg/vector_scanner.h"
 #include "core/planes.h"
 
 namespace rf::jpeg {
@@ -35,7 +36,9 @@ struct Kernels {
   // It may read up to `readable` bytes, and write 64 more than it keeps.
   std::size_t (*unstuff)(const std::uint8_t* from, std::size_t size, std::size_t readable,
                          std::uint8_t* out);
-  LaneSet (*run_vectors)(Lanes& lanes, LaneSet busy);  // null where vectors do not help
+  // These two are null where vectors do not help.
+  void (*scan_vectors)(VectorScanner& scanner, LaneSet busy);
+  LaneSet (*run_vectors)(Lanes& lanes, LaneSet busy);
   int least_vector_lanes;                              // with fewer busy, `run_lanes` is quicker
   int (*run_lanes)(Lanes& lanes);
   int (*run_pair)(Lanes& lanes, int first, int second);

@@ -13,7 +13,7 @@ namespace rf::jpeg {
 
 // Without vectors there are registers for only the first four.
 constexpr int kLanes = 32, kScalarLanes = 4;
-using LaneSet = std::uint32_t;  // a bit for each lane
+using LaneSet = std::uint64_t;  // a bit for each lane
 
 constexpr int kSegmentCoefficients = kSegmentMcus * kMaxMcuBlocks * 64;
 // No valid segment is longer, even with every byte stuffed and a marker after every MCU.

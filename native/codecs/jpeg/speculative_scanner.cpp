@@ -4,11 +4,6 @@
 #include <climits>
 
 namespace rf::jpeg {
-namespace {
-
-constexpr std::size_t kKeptNotes = 1 << 18;
-
-}  // namespace
 
 bool step_slowly(Scanner& scanner, int lane) noexcept {
   Progress& progress = scanner.lanes[lane].progress;
@@ -39,6 +34,11 @@ void SpeculativeScanner::prepare_tables() {
     build_strides(codes.lookup + slot * kLookupSize, strides);
     fill(kMaxCodes + slot / 2, strides);
   }
+  lay_out_places();
+}
+
+void SpeculativeScanner::lay_out_places() {
+  const Codes& codes = *scanner_->codes;
   const int blocks = header_->mcu_blocks, layout = layout_of(*header_, codes);
   if (std::exchange(layout_, layout) == layout) return;
   for (int block = 0; block < blocks; block++) {
@@ -71,7 +71,7 @@ void SpeculativeScanner::divide() {
     Part& part = parts_[lane];
     part.stop = stop;
     part.until_restart = header_->restart_mcus ? header_->restart_mcus : INT_MAX;
-    part.notes.clear();
+    notes_[lane].clear();
     start_run(lane, stop = start);
   }
 }
@@ -86,7 +86,7 @@ void SpeculativeScanner::aim(int lane, std::uint32_t bit, int mcus) {
 void SpeculativeScanner::start_run(int lane, std::uint32_t bit) {
   Part& part = parts_[lane];
   const auto mcus = static_cast<std::size_t>(header_->mcus_x) * header_->mcus_y;
-  const bool is_done = bit >= part.stop || part.notes.size() >= mcus;
+  const bool is_done = bit >= part.stop || notes_[lane].size() >= mcus;
   part.run_mcus = is_done ? 0 : std::min(most_run_mcus_, part.until_restart);
   if (!is_done) aim(lane, bit, part.run_mcus);
 }
@@ -96,7 +96,7 @@ std::uint32_t SpeculativeScanner::bit_of(int lane, Progress progress) const {
          (progress & kPositionMask);
 }
 
-inline SpeculativeScanner::Note SpeculativeScanner::note_of(int lane, int mcu) const {
+inline Note SpeculativeScanner::note_of(int lane, int mcu) const {
   const Codes& codes = *scanner_->codes;
   const std::uint8_t* origin = scanner_->lanes[lane].origin;
   const std::uint32_t* start = scanner_->block_start[lane] + mcu * header_->mcu_blocks;
@@ -119,10 +119,10 @@ inline SpeculativeScanner::Note SpeculativeScanner::note_of(int lane, int mcu) c
 // Returns the bit at which the lane's next run starts.
 std::uint32_t SpeculativeScanner::finish_run(int lane) {
   Part& part = parts_[lane];
-  const std::size_t first = part.notes.size();
-  part.notes.resize(first + part.run_mcus);
-  for (int mcu = 0; mcu < part.run_mcus; mcu++) part.notes[first + mcu] = note_of(lane, mcu);
-  const std::uint32_t bit = part.notes.back().end;
+  Note* note = notes_[lane].room_for(kSegmentMcus);
+  for (int mcu = 0; mcu < part.run_mcus; mcu++) *note++ = note_of(lane, mcu);
+  notes_[lane].keep_until(note);
+  const std::uint32_t bit = notes_[lane].back().end;
   if ((part.until_restart -= part.run_mcus) > 0) return bit;
   part.until_restart = header_->restart_mcus;
   return (bit + 7) & ~7u;
@@ -133,10 +133,15 @@ void SpeculativeScanner::survey(const Header& header, const Codes& codes, const 
   header_ = &header;
   stream_ = &stream;
   scanner_->codes = &codes;
-  // A lane runs on into the next part by up to a run, which must stay a small share of the image.
-  most_run_mcus_ = std::clamp(header.mcus_x * header.mcus_y / 32, 2, kSegmentMcus);
   next_part_ = 0;
-  next_note_ = 0;
+  const bool uses_vectors = vector_survey_.suits(header, stream);
+  part_count_ = uses_vectors ? kVectorScanLanes : kScanLanes;
+  uses_vectors ? vector_survey_.run(header, codes, stream, notes_) : survey_in_scalar_lanes();
+}
+
+void SpeculativeScanner::survey_in_scalar_lanes() {
+  // A lane runs on into the next part by up to a run, which must stay a small share of the image.
+  most_run_mcus_ = std::clamp(header_->mcus_x * header_->mcus_y / 32, 2, kSegmentMcus);
   prepare_tables();
   divide();
   for (;;) {
@@ -158,18 +163,16 @@ void SpeculativeScanner::survey(const Header& header, const Codes& codes, const 
   }
 }
 
-const SpeculativeScanner::Note* SpeculativeScanner::note_at(std::uint32_t bit) {
-  for (; next_part_ < kScanLanes; next_part_++, next_note_ = 0) {
-    const std::vector<Note>& notes = parts_[next_part_].notes;
-    while (next_note_ < notes.size() && notes[next_note_].start < bit) next_note_++;
-    if (next_note_ < notes.size()) {
-      return notes[next_note_].start == bit ? &notes[next_note_] : nullptr;
-    }
+const Note* SpeculativeScanner::note_at(std::uint32_t bit) {
+  for (; next_part_ < part_count_; next_part_++) {
+    if (const Note* note = notes_[next_part_].first_from(bit))
+      return note->start == bit ? note : nullptr;
   }
   return nullptr;
 }
 
 bool SpeculativeScanner::scan_alone(std::uint32_t bit, Note& note) {
+  lay_out_places();
   aim(0, bit, 1);
   const ScanLane& own = scanner_->lanes[0];
   while (own.progress < own.goal && step_slowly(*scanner_, 0)) {
@@ -195,9 +198,7 @@ bool SpeculativeScanner::walk(int count, std::uint32_t& bit, std::int16_t* dc) {
 }
 
 void SpeculativeScanner::trim() noexcept {
-  for (Part& part : parts_) {
-    if (part.notes.capacity() > kKeptNotes) part.notes = std::vector<Note>();
-  }
+  for (Notes& notes : notes_) notes.trim();
 }
 
 }  // namespace rf::jpeg

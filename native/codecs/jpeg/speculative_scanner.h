@@ -10,22 +10,13 @@
 #include <vector>
 
 #include "codecs/jpeg/kernels.h"
+#include "codecs/jpeg/vector_survey.h"
 
 namespace rf::jpeg {
 
-// A stream must be followed by this many zeros, since positions are checked once for each run.
-constexpr std::size_t kOverrunBytes = kSegmentCoefficients * kMaxSymbolBits / 8 + 32;
-
-// A scan without its stuffed zeros and restart markers.
-struct Stream {
-  const std::uint8_t* data = nullptr;
-  std::uint32_t bits = 0;
-  std::vector<std::uint32_t> zeros, restarts;  // the byte at which each was taken out
-};
-
 class SpeculativeScanner {
  public:
-  explicit SpeculativeScanner(const Kernels& kernels) : kernels_(kernels) {}
+  explicit SpeculativeScanner(const Kernels& kernels) : kernels_(kernels), vector_survey_(kernels) {}
 
   // All three must last until the walk ends.
   void survey(const Header& header, const Codes& codes, const Stream& stream);
@@ -36,19 +27,15 @@ class SpeculativeScanner {
   void trim() noexcept;
 
  private:
-  struct Note {
-    std::uint32_t start, end;
-    int dc_change[kMaxComponents];
-  };
-
   struct Part {
     std::uint32_t stop = 0;  // the bit at which the next part starts
     int run_mcus = 0;        // 0: the part is done
     int until_restart = 0;
-    std::vector<Note> notes;
   };
 
+  void survey_in_scalar_lanes();
   void prepare_tables();
+  void lay_out_places();
   void divide();
   void aim(int lane, std::uint32_t bit, int mcus);
   void start_run(int lane, std::uint32_t bit);
@@ -59,6 +46,7 @@ class SpeculativeScanner {
   bool scan_alone(std::uint32_t bit, Note& note);
 
   const Kernels& kernels_;
+  VectorSurvey vector_survey_;
   std::unique_ptr<Scanner> scanner_;
   std::uint64_t versions_[kMaxCodes] = {};
   const Header* header_ = nullptr;
@@ -66,8 +54,8 @@ class SpeculativeScanner {
   int layout_ = 0;  // of the image whose places the scanner holds
   int most_run_mcus_ = 0;
   Part parts_[kScanLanes];
-  int next_part_ = 0;
-  std::size_t next_note_ = 0;
+  Notes notes_[kVectorScanLanes];
+  int part_count_ = 0, next_part_ = 0;
 };
 
 }  // namespace rf::jpeg
