@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include "core/system.h"
 
@@ -29,6 +30,12 @@ class Sleeps {
   std::int64_t count_ = system::sleeps_of_thread();
 };
 
+// What a thread's previous run of reads has shown.
+struct History {
+  bool missed_cache = false;
+  std::size_t sample_bytes = 0;
+};
+
 class Reader {
  public:
   Reader(const Rows& rows, std::size_t first, std::size_t count, ReadOptions options,
@@ -43,23 +50,28 @@ class Reader {
   std::size_t run(const std::function<bool(std::size_t, Sample&)>& use) {
     io::OpenFiles files(has_changed_);
     Sleeps sleeps;
+    thread_local History history;
+    // While the page cache is cold, waiting for one read alone would only say so again.
+    const bool advises_at_once = std::exchange(history.missed_cache, false) && count_ > 1;
+    if (advises_at_once) advise(files.data, 0, history.sample_bytes);
     std::size_t next = 0;
     for (make_room(options_.keeps_samples ? count_ : 1); next < count_ && !is_slow(next); next++) {
       Sample& sample = samples_[options_.keeps_samples ? next : 0];
+      const bool has_waited = read(next, files, sleeps, sample);
+      history.sample_bytes = sample.image.stored.bytes().size;
       // Only a read that went to storage is sure to have missed the page cache.
-      if (read(next, files, sleeps, sample) && waits_ == 1 &&
-          system::blocks_of_thread() > blocks_) {
-        advise(files.data, next, sample.image.stored.bytes().size);
-      }
+      if (has_waited && waits_ == 1 && !advises_at_once && system::blocks_of_thread() > blocks_)
+        advise(files.data, next + 1, history.sample_bytes);
       if (!use(first_ + next, sample)) return 0;
     }
     if (next < count_) read_in_parallel(next, files);
     for (; next < count_; next++) {
       if (!use(first_ + next, samples_[next])) return 0;
     }
-    // A thread also sleeps on the kernel's locks, but not in most of its reads. After a read-ahead
-    // hint, two blocking reads are enough to call the disk slow.
-    const bool was_slow = (has_advised_ ? waits_ >= 2 : 2 * waits_ > count_) &&
+    history.missed_cache = has_advised_ && system::blocks_of_thread() > blocks_;
+    // A thread also sleeps on the kernel's locks, but not in most of its reads. One blocking read
+    // after a read-ahead hint is enough to call the disk slow.
+    const bool was_slow = (has_advised_ ? waits_ + advises_at_once >= 2 : 2 * waits_ > count_) &&
                           Clock::duration(waited_) >= kShortWait * count_;
     return was_slow ? count_ : 0;
   }
@@ -121,12 +133,16 @@ class Reader {
   }
 
   // The kernel fetches what it is told of all at once, at a quarter of the cost of waking for each.
-  void advise(const io::File& file, std::size_t done, std::size_t last_bytes) noexcept {
+  void advise(io::File& file, std::size_t start, std::size_t last_bytes) {
     has_advised_ = true;
-    const std::string_view path = rows_.range(0, first_ + done).path;
-    for (std::size_t at = done + 1; at < count_; at++) {
+    const io::ByteRange known = rows_.range(0, first_ + (start ? start - 1 : 0));
+    if (!known.is_on_disk() || known.kind == io::ByteRange::Kind::file ||
+        file.open_container(known.path, known.identity)) {
+      return;
+    }
+    for (std::size_t at = start; at < count_; at++) {
       const io::ByteRange range = rows_.range(0, first_ + at);
-      if (range.kind == io::ByteRange::Kind::file || range.path != path) continue;
+      if (range.kind == io::ByteRange::Kind::file || range.path != known.path) continue;
       // A record of unknown length is taken to be about as long as the last.
       const std::uint64_t count = range.count ? range.count + 4 : last_bytes + 64;
       file.advise_read(range.offset, std::min<std::uint64_t>({count, options_.limit, kMaxAdvised}));
