@@ -81,7 +81,8 @@ if(RECFEED_FUZZ)
   target_compile_definitions(core PUBLIC RF_FUZZ)
   # Tracing every comparison in the pixel loops would cost most of the time and guide nothing.
   file(GLOB kernels native/*/*/portable.cpp native/*/*/avx*.cpp native/io/avx2.cpp
-       native/codecs/jpeg/huffman.cpp native/codecs/jpeg/speculative_scanner.cpp)
+       native/codecs/jpeg/huffman.cpp native/codecs/jpeg/speculative_scanner.cpp
+       native/codecs/jpeg/vector_survey.cpp)
   list(APPEND kernels native/cuda/emulator.cpp)
   set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
   file(GLOB fuzzers CONFIGURE_DEPENDS native/fuzz/*.cpp)

@@ -49,6 +49,9 @@ def jpegs() -> Iterator[bytes]:
     yield jpeg(16, 16, qtables=[[300] * 64] * 2)
     yield jpeg(64, 16, restart_marker_rows=1)
     yield jpeg(64, 128, noise=500, quality=100)  # the longest segments, in every lane
+    for sampling in ("4:4:4", "4:2:0"):
+        yield jpeg(700, 9, subsampling=sampling)  # enough segments for the lanes in vectors
+    yield jpeg(96, 96, noise=500, quality=100, subsampling="4:4:4")  # long enough to scan in them
     # Scans that can have no table, with one segment just within the limit and one far beyond it.
     for size in (22_500, 60_000):
         yield jpeg(16, 128)[:-2] + bytes(rng.integers(0, 255, size, np.uint8)) + b"\xff\xc4"
