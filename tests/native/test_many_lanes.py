@@ -18,7 +18,7 @@ def uneven(sampling, **options):
     pixels[:170, 40:] = np.random.default_rng(0).integers(256, size=(170, WIDTH - 40, 3))
     pixels[210:300] = 128
     if sampling == "grey":
-        return encode(pixels[..., 0], **options)
+        return encode(pixels[..., :1], **options)
     return encode(pixels, subsampling=sampling, **options)
 
 
