@@ -15,12 +15,11 @@ import time
 import warnings
 from pathlib import Path
 from statistics import median
-from types import SimpleNamespace
 
 import numpy as np
 
 import recfeed as rf
-import run_recfeed
+import workloads
 from recfeed import transforms as T
 
 ROUNDS, SECONDS = 5, 1.5
@@ -29,8 +28,8 @@ FLIP = [T.RandomHorizontalFlip(), NORMALIZE]
 CIFAR = [T.RandomCrop(32, padding=4), *FLIP]
 
 
-def steps_of(workload, variant=""):
-    return [*run_recfeed.steps_of(SimpleNamespace(workload=workload, variant=variant)), NORMALIZE]
+def steps_of(workload, *more):
+    return [*workloads.steps_of(workload), *more, NORMALIZE]
 
 
 def loader(path, steps, batch_size=256, opening=None, **options):
@@ -124,13 +123,13 @@ JOBS = {
     "train": loader("photos.rec", steps_of("train"), 64),
     "train, no workers": loader("photos.rec", steps_of("train"), 64, workers=0),
     "train, first epoch": loader("photos.rec", steps_of("train"), 64, seek_memory_mb=0),
-    "train, a Python step": loader("photos.rec", steps_of("train", "python"), 64),
+    "train, a Python step": loader("photos.rec", steps_of("train", workloads.in_python), 64),
     "val": loader("photos.rec", steps_of("val"), 64),
     "heavy": loader("photos.rec", steps_of("heavy"), 64),
     "mixup": loader("photos.rec", [*steps_of("train"), T.MixUp(num_classes=1000)], 64),
     "faces": loader("faces.rec", FLIP),
     "ssd": loader("boxes.rec", steps_of("ssd"), 32),
-    "ssd, anchors": loader("boxes.rec", steps_of("ssd", "targets")[:-1], 32),
+    "ssd, anchors": loader("boxes.rec", steps_of("ssd", workloads.ssd_targets())[:-1], 32),
     "masks": masks,
     "rotated photos": loader("rotated.rec", steps_of("train"), 64, {"exif": True}),
     "png": loader("png.rec", steps_of("train"), 32),

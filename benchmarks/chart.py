@@ -15,7 +15,6 @@ PEERS = {
     "ffcv": "FFCV",
     "gluoncv_no_targets": "GluonCV",
     "mxnet": "MXNet",
-    "mxnet_single": "MXNet",
     "opencv": "OpenCV",
     "pillow": "Pillow",
     "tfdata": "tf.data",

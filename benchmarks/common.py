@@ -2,17 +2,16 @@
 
 import argparse
 import contextlib
-import json
 import multiprocessing
 import os
 import struct
-import threading
 import time
 from pathlib import Path
 
 import numpy as np
 
 BATCH = 64
+PHOTOS, FACES, BOXES = 2048, 16384, 1024  # the records of each set
 SIDE = {"train": 224, "val": 224, "heavy": 224, "faces": 112, "ssd": 512}
 DATASET = {"train": "photos", "val": "photos", "heavy": "photos", "faces": "faces", "ssd": "boxes"}
 SSD_MODEL = "ssd_512_resnet50_v1_voc"
@@ -76,44 +75,26 @@ def _cpu_seconds():
     return sum(int(ticks) for fields in _tree().values() for ticks in fields[11:15]) / TICK
 
 
-def _pss_mib():
-    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in _tree())
-    return sum(int(text.split("\nPss:")[1].split()[0]) for text in rollups) / 1024
-
-
 def _drain(batches, seconds, group):
     """Take batches for `seconds`, in whole groups because parallel workers deliver together."""
     start, images = time.perf_counter(), 0
     while time.perf_counter() - start < seconds:
         images += sum(len(next(batches)) for _ in range(group))
-    return images, time.perf_counter() - start
+    return images
 
 
-def _peak_pss_mib(batches):
-    """Reading PSS walks page tables and slows the loader, so it gets a second of its own."""
-    readings, done = [], threading.Event()
-
-    def sample():
-        while not done.wait(0.05):
-            readings.append(_pss_mib())
-
-    sampler = threading.Thread(target=sample, daemon=True)
-    sampler.start()
-    _drain(batches, 1, 1)
-    done.set()
-    sampler.join()
-    return max(readings)
-
-
-def _job(workloads):
+def parse_arguments(workloads):
     parser = argparse.ArgumentParser()
     parser.add_argument("workload", choices=workloads)
     parser.add_argument("--data", type=Path, required=True, help="folder made by prepare.py")
     parser.add_argument("--seconds", type=float, default=4)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--variant", default="")
-    parser.add_argument("--save", help="write the first batch to this .npy file, to look at")
-    job = parser.parse_args()
+    return parser.parse_args()
+
+
+def _job(workloads):
+    job = parse_arguments(workloads)
     job.side, job.shuffle = SIDE[job.workload], job.workload != "val"
     job.rec, job.idx = (str(job.data / (DATASET[job.workload] + ext)) for ext in (".rec", ".idx"))
     job.count = len(Path(job.idx).read_text().splitlines())
@@ -127,52 +108,33 @@ def _job(workloads):
 
 
 def _check(batch, job):
-    """Raise unless the peer did the work. Returns whether the batch is contiguous."""
+    """Raise unless the peer did the work."""
     batch = batch.asnumpy() if hasattr(batch, "asnumpy") else np.asarray(batch)
     assert batch.shape == (BATCH, 3, job.side, job.side), batch.shape
     assert batch.dtype == "float32", batch.dtype
     is_normalised = abs(batch.mean()) < 1 and 0.2 < batch.std() < 2
     assert is_normalised, "the batch is not normalised"
-    if job.save:
-        np.save(job.save, batch)
-    return batch.flags.c_contiguous
 
 
-def main(loader, workloads, version):
-    """Time `loader(job)`, an endless generator of finished batches, and print one JSON line."""
-    job = _job(workloads)
-    imports = time.clock_gettime(time.CLOCK_BOOTTIME) - int(_stat("self")[19]) / TICK
-    start = time.perf_counter()
-    batches = loader(job)
-    first = next(batches)
-    first_batch = time.perf_counter() - start
-    contiguous = _check(first, job)
-    del first
-
-    # Warm up for an epoch, and for long enough to use up what was prefetched during the check.
-    warm = max(-(-job.count // BATCH), 3 * job.threads)
-    for _ in range(warm + -warm % job.threads - 1):
+def report(batches, job, warm_up):
+    """Print the CPU milliseconds for each image that follows `warm_up` batches, and exit."""
+    for _ in range(warm_up):
         next(batches)
-    cpu = _cpu_seconds()
-    images, wall = _drain(batches, job.seconds, job.threads)
-    cpu = _cpu_seconds() - cpu
-
-    result = {
-        "workload": job.workload,
-        "version": version,
-        "threads": job.threads,
-        "images": images,
-        "images_per_s": round(images / wall, 1),
-        "cpu_ms_per_image": round(1000 * cpu / images, 4),
-        "cores_used": round(cpu / wall, 2),
-        "imports_s": round(imports, 2),
-        "first_batch_s": round(first_batch, 3),
-        "peak_pss_mib": round(_peak_pss_mib(batches)),
-        "contiguous": contiguous,
-    }
-    print(json.dumps(result), flush=True)
+    before = _cpu_seconds()
+    images = _drain(batches, job.seconds, job.threads)
+    print(1000 * (_cpu_seconds() - before) / images, flush=True)
     batches.close()
     for worker in multiprocessing.active_children():
         worker.terminate()
     # Some peers' threads are still prefetching, and do not survive the interpreter's shutdown.
     os._exit(0)
+
+
+def main(loader, workloads):
+    """Time `loader(job)`, an endless generator of finished batches."""
+    job = _job(workloads)
+    batches = loader(job)
+    _check(next(batches), job)
+    # An epoch, and enough to use up what was prefetched during the check.
+    warm_up = max(-(-job.count // BATCH), 3 * job.threads)
+    report(batches, job, warm_up + -warm_up % job.threads - 1)

@@ -21,14 +21,13 @@ import time
 from itertools import product
 from pathlib import Path
 from statistics import median
-from types import SimpleNamespace
 
 from PIL import Image
 
 import common
 import recfeed as rf
-import run_recfeed
 from recfeed import transforms as T
+from workloads import steps_of
 
 METER = """
 #define _GNU_SOURCE
@@ -129,13 +128,13 @@ def main(data, *workloads):
             workloads or [*common.DATASET, "captions"], (common.BATCH, 256)
         ):
             if workload == "captions":
-                steps = run_recfeed.steps_of(SimpleNamespace(workload="train", variant=""))
+                steps = steps_of("train")
                 tar = Path(data, "captions.tar")
                 source = rf.open([tar] * -(-EPOCH_SAMPLES // len(rf.open(tar))), target="txt")
                 report(workload, source, steps, size, held_ns)
                 continue
             source = lengthened(Path(data, f"{common.DATASET[workload]}.rec"), Path(folder))
-            steps = run_recfeed.steps_of(SimpleNamespace(workload=workload, variant=""))
+            steps = steps_of(workload)
             report(workload, source, steps, size, held_ns)
             small = thumbnails(source, Path(folder))
             report(f"{workload} on thumbnails", small, [*steps, T.CenterCrop(8)], size, held_ns)

@@ -20,15 +20,14 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
-from types import SimpleNamespace
 
 from PIL import Image, JpegImagePlugin
 
 import common
 import recfeed as rf
-import run_recfeed
 from job_detectors import yolo_steps
 from recfeed import transforms as T
+from workloads import steps_of
 
 BATCH, SIDE = 256, 224
 MEAN, STD = T.IMAGENET_MEAN, T.IMAGENET_STD
@@ -52,7 +51,7 @@ def prepare(photos, folder, count):
 
 
 def loader_of(args, workload="train", name="indexed", **options):
-    steps = run_recfeed.steps_of(SimpleNamespace(workload=workload, variant=""))
+    steps = steps_of(workload)
     options = {"workers": args.workers, "output": "torch", "device": "cuda", **options}
     return rf.Loader(
         rf.RecordIO(args.data / f"{name}.rec", exif=False),
@@ -69,6 +68,15 @@ def endless(loader):
         yield from loader
 
 
+def rate_of(batches, seconds, group=1, finish=lambda: None):
+    """Images a second, over whole groups of batches and until `finish` returns."""
+    began, count = time.perf_counter(), 0
+    while time.perf_counter() - began < seconds:
+        count += sum(len(next(batches)) for _ in range(group))
+    finish()
+    return count / (time.perf_counter() - began)
+
+
 def images_per_s(batches, args, warm_up):
     """`batches` gives images on the device. A round of the workers counts as one."""
     import torch
@@ -78,15 +86,10 @@ def images_per_s(batches, args, warm_up):
     assert abs(first.mean()) < 1 < 5 * first.std() < 10, "the batch is not normalised"
     for _ in range(warm_up):
         next(batches)
-    rates = []
-    for _ in range(3):
-        torch.cuda.synchronize()
-        began, count = time.perf_counter(), 0
-        while time.perf_counter() - began < args.seconds:
-            count += sum(len(next(batches)) for _ in range(args.workers))
-        torch.cuda.synchronize()
-        rates.append(count / (time.perf_counter() - began))
-    return median(rates)
+    torch.cuda.synchronize()
+    return median(
+        rate_of(batches, args.seconds, args.workers, torch.cuda.synchronize) for _ in range(3)
+    )
 
 
 def by_recfeed(args, workload, **options):
@@ -114,21 +117,14 @@ def by_recfeed(args, workload, **options):
     }
 
 
-def host_rate(batches, seconds):
-    began, count = time.perf_counter(), 0
-    while time.perf_counter() - began < seconds:
-        count += len(next(batches))
-    return count / (time.perf_counter() - began)
-
-
 def on_cores(args):
     """`train` with no GPU, on more and more workers."""
     rates = {}
     for workers in sorted({min(count, args.workers) for count in (1, 2, 4, 8, args.workers)}):
         with loader_of(args, workers=workers, device=None) as loader:
             batches = (images for images, _ in endless(loader))
-            host_rate(batches, 1)
-            rates[workers] = host_rate(batches, args.seconds)
+            rate_of(batches, 1)
+            rates[workers] = rate_of(batches, args.seconds)
     note = "; ".join(f"{rate:,.0f} on {workers}" for workers, rate in rates.items())
     return {"rate": rates[args.workers], "note": note}
 
@@ -145,8 +141,8 @@ def yolo(args):
             source, yolo_steps(640, 1.0), shuffle=True, device=device, **options
         ) as loader:
             batches = (batch["img"] for batch in endless(loader))
-            host_rate(batches, 1)
-            rates.append(host_rate(batches, args.seconds))
+            rate_of(batches, 1)
+            rates.append(rate_of(batches, args.seconds))
     return {"rate": rates[1], "note": f"{rates[0]:,.0f} with no GPU"}
 
 

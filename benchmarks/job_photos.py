@@ -1,14 +1,13 @@
 """The workloads that other loaders have too, and the same photos through other interfaces."""
 
 import functools
-from types import SimpleNamespace
 
 import prepare
 import recfeed as rf
-from common import BATCH, DATASET
+from common import BATCH, BOXES, DATASET, FACES, PHOTOS, SSD_MODEL
 from jobs import Job
 from recfeed import transforms as T
-from run_recfeed import steps_of
+from workloads import in_python, ssd_targets, steps_of
 
 POLICY = "rand-m9-mstd0.5-inc1"
 MEAN, STD = T.IMAGENET_MEAN, T.IMAGENET_STD
@@ -19,12 +18,23 @@ def with_steps(name, steps, folder, workers, output="torch"):
     return rf.Loader(rf.open(folder / name), steps, **options)
 
 
-def with_recfeed(workload, name=None):
+def with_recfeed(workload, name=None, before=(), after=(), output="numpy"):
     """The workloads end in NumPy arrays, as they do for DALI."""
-    steps = [*steps_of(SimpleNamespace(workload=workload, variant="")), T.Normalize(MEAN, STD)]
-    return functools.partial(
-        with_steps, name or f"{DATASET[workload]}.rec", steps, output="torch" if name else "numpy"
-    )
+    steps = [*steps_of(workload), *before, T.Normalize(MEAN, STD), *after]
+    return functools.partial(with_steps, name or f"{DATASET[workload]}.rec", steps, output=output)
+
+
+def gluoncv_ssd(folder, workers):
+    """The data code of run_gluoncv.py."""
+    from recfeed.compat import gluoncv
+    from recfeed.compat import mxnet as mx
+    from recfeed.compat.gluoncv.data.batchify import Stack, Tuple
+    from recfeed.compat.gluoncv.data.transforms.presets.ssd import SSDDefaultTrainTransform
+
+    transform = SSDDefaultTrainTransform(512, 512, rf.detection.ssd_anchors(SSD_MODEL, 512, 512))
+    dataset = gluoncv.data.RecordFileDetection(str(folder / "boxes.rec")).transform(transform)
+    stack = Tuple(Stack(), Stack(), Stack())
+    return mx.gluon.data.DataLoader(dataset, BATCH, True, batchify_fn=stack, num_workers=workers)
 
 
 def timms_own(folder, workers):
@@ -101,32 +111,44 @@ def progressive(folder, photos):
     prepare.write_folder(folder / "photos", 4 * jpegs)
 
 
-def workload_job(workload, images):
-    return Job(
-        prepare.write_workloads, {"recfeed": with_recfeed(workload)}, images, workload=workload
-    )
+def workload_job(workload, images, variants=()):
+    contenders = {"recfeed": with_recfeed(workload), **dict(variants)}
+    return Job(prepare.write_workloads, contenders, images, workload=workload)
 
 
+TRAIN_VARIANTS = {
+    "recfeed, with a .seek file": with_recfeed("train", "indexed/photos.rec"),
+    "recfeed, with a step in Python": with_recfeed("train", before=[in_python]),
+}
+SSD_VARIANTS = {
+    "recfeed, with anchors": with_recfeed("ssd", after=[ssd_targets()]),
+    "recfeed's GluonCV, with anchors": gluoncv_ssd,
+}
 FOLDERS = {
     "torch": functools.partial(image_folder, False),
     "recfeed": functools.partial(image_folder, True),
 }
 DROP_IN = "torchvision", "recfeed.compat.torch"
 JOBS = {
-    "train": workload_job("train", prepare.PHOTOS),
-    "faces": workload_job("faces", prepare.FACES),
-    "ssd": workload_job("ssd", prepare.BOXES),
+    "train": workload_job("train", PHOTOS, TRAIN_VARIANTS),
+    "val": workload_job("val", PHOTOS),
+    "heavy": workload_job("heavy", PHOTOS),
+    "faces": workload_job("faces", FACES),
+    "ssd": workload_job("ssd", BOXES, SSD_VARIANTS),
     "timm": Job(
         prepare.write_workloads,
         {"timm": timms_own, "recfeed": timms_recipe},
-        prepare.PHOTOS,
+        PHOTOS,
         ("timm.data",),
     ),
-    "image-folder": Job(prepare.write_workloads, FOLDERS, prepare.PHOTOS, DROP_IN),
+    "image-folder": Job(prepare.write_workloads, FOLDERS, PHOTOS, DROP_IN),
     "progressive": Job(progressive, FOLDERS, 1024, DROP_IN),
     "webdataset": Job(
         shards,
-        {"webdataset": with_webdataset, "recfeed": with_recfeed("train", "{0..7}.tar")},
+        {
+            "webdataset": with_webdataset,
+            "recfeed": with_recfeed("train", "{0..7}.tar", output="torch"),
+        },
         2048,
         ("webdataset", "torchvision"),
     ),

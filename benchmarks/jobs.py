@@ -17,12 +17,11 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from statistics import median
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import psutil
 
-import compare
+import peers
 
 # The jobs of the README's chart, with the label and the contender of each.
 EVERYDAY = {
@@ -41,8 +40,6 @@ EVERYDAY = {
     "mask-rcnn": ("Mask R-CNN", "recfeed"),
     "detr": ("DETR", "recfeed"),
 }
-# Those that do other work: no antialiasing where the same loader has it, or other input.
-UNLIKE = ("dali_no_aa", "ffcv_q90")
 
 
 class Job(NamedTuple):
@@ -57,7 +54,7 @@ class Job(NamedTuple):
         imports: the modules to import before the clock starts, beside recfeed and torch.
         one_pass: whether users see each image only once, so that later epochs do not matter.
         set_up: what every contender needs once, whatever the size of the data. It is not timed.
-        workload: if given, the peers are those of compare.py for it, and no contender is one.
+        workload: if given, the peers are those of peers.py for it, and no contender is one.
     """
 
     prepare: Callable[[Path, list[Path]], None]
@@ -136,36 +133,19 @@ def in_new_process(name, contender):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def peers_of(job, args):
-    if not job.workload:
-        return list(job.contenders)[:1]
-    return [
-        name
-        for name, peer in compare.PEERS.items()
-        if job.workload in peer.workloads.split()
-        and peer.environment != "recfeed"
-        and name not in UNLIKE
-        and args.root
-        and compare.interpreter(args, peer.environment).exists()
-    ]
-
-
 def in_own_environment(job, peer, args):
     """These keep nothing from epoch to epoch, and are not charged for their start."""
-    options = SimpleNamespace(
-        root=args.root, data=folder_of(job, args), seconds=args.seconds, save=None
-    )
-    if compare.PEERS[peer].environment == "ffcv":
-        compare.write_for_ffcv(options)
-    return *[compare.measure(options, peer, job.workload)["cpu_ms_per_image"]] * 2, None
+    ms = peers.cpu_ms_per_image(peer, job.workload, folder_of(job, args), args)
+    return ms, ms, None
 
 
 def print_rows(name, job, args):
     """Gains are over the peer that is fastest in later epochs."""
-    if not (peers := peers_of(job, args)):
+    others = peers.installed(args.root, job.workload) if job.workload else [*job.contenders][:1]
+    if not others:
         print(f"{name} has no peer. Run setup.sh, and set RECFEED_PEERS.", file=sys.stderr)
         return
-    runs = {who: [] for who in [*peers, *job.contenders]}
+    runs = {who: [] for who in [*others, *job.contenders]}
     for turn in range(args.rounds):
         for who in list(runs)[:: -1 if turn % 2 else 1]:
             is_here = who in job.contenders
@@ -173,7 +153,7 @@ def print_rows(name, job, args):
                 in_new_process(name, who) if is_here else in_own_environment(job, who, args)
             )
     times = {who: [median(run[at] for run in own) for at in (0, 1)] for who, own in runs.items()}
-    peer = min(peers, key=lambda who: times[who][1])
+    peer = min(others, key=lambda who: times[who][1])
     for who, own in times.items():
         cells = [
             f"{ms:.3g} | {theirs / ms:.1f}" for ms, theirs in zip(own, times[peer], strict=True)

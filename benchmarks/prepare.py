@@ -1,9 +1,10 @@
-"""Usage: prepare.py PHOTOS OUT. Write the data of compare.py, builds.py and gil.py."""
+"""Usage: prepare.py PHOTOS OUT. Write the data of builds.py and gil.py."""
 
 import io
 import itertools
 import json
 import random
+import subprocess
 import sys
 import tarfile
 from pathlib import Path
@@ -11,8 +12,7 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 import recfeed as rf
-
-PHOTOS, FACES, BOXES = 2048, 16384, 1024
+from common import BOXES, FACES, PHOTOS
 
 
 def write_rec(path, jpegs):
@@ -82,6 +82,10 @@ def write_workloads(out, files):
         write_rec(out / f"{name}.rec", jpegs)
         write_tar(out / f"{name}.tar", jpegs, has_fields=False)
     write_folder(out / "photos", photos)
+    (out / "indexed").mkdir(exist_ok=True)
+    write_rec(out / "indexed/photos.rec", photos)
+    command = [sys.executable, "-m", "recfeed", "index", out / "indexed/photos.rec"]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     rng = random.Random(0)
     with rf.RecordWriter(out / "boxes.rec", overwrite=True) as writer:
         for path in repeated(files, BOXES):

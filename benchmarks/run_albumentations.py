@@ -43,8 +43,4 @@ def loader(job):
     return torch_loader.batches(job, load)
 
 
-common.main(
-    loader,
-    ["train", "val", "heavy", "faces"],
-    f"albumentations {A.__version__}, opencv {cv2.__version__}",
-)
+common.main(loader, ["train", "val", "heavy", "faces"])

@@ -1,4 +1,4 @@
-"""NVIDIA DALI with every operator on the CPU. The variant `no_antialias` does not antialias."""
+"""NVIDIA DALI with every operator on the CPU."""
 
 import numpy as np
 from nvidia import dali
@@ -12,7 +12,7 @@ def jitter():
 
 
 def loader(job):
-    resize = {"interp_type": types.INTERP_LINEAR, "antialias": job.variant != "no_antialias"}
+    resize = {"interp_type": types.INTERP_LINEAR, "antialias": True}
 
     @dali.pipeline_def(batch_size=common.BATCH, num_threads=job.threads, device_id=None, seed=1)
     def pipeline():
@@ -64,4 +64,4 @@ def loader(job):
         yield np.asarray(pipe.run()[0].as_tensor())  # a view of DALI's own buffer
 
 
-common.main(loader, ["train", "val", "heavy", "faces"], f"dali {dali.__version__}")
+common.main(loader, ["train", "val", "heavy", "faces"])

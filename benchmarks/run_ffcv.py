@@ -1,8 +1,7 @@
-"""FFCV on a .beton of the original JPEG bytes. The variant `q90` has its writer's re-encoding."""
+"""FFCV on a .beton of the original JPEG bytes."""
 
 import io
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 import cv2  # noqa: F401 (before torch, so that the environment's libstdc++ is the one loaded)
@@ -23,18 +22,15 @@ def store_bytes(entry, jpeg, malloc):
     storage[:] = np.frombuffer(jpeg, np.uint8)
 
 
-def write(rec, variant):
+def write(rec):
     read = common.read_records(rec)
     samples = [read(i)[::-1] for i in range(len(rec.with_suffix(".idx").read_text().splitlines()))]
-    field = RGBImageField(write_mode="jpg", jpeg_quality=90)
-    if variant == "q90":
-        samples = [(Image.open(io.BytesIO(jpeg)).convert("RGB"), label) for jpeg, label in samples]
-    else:
-        field.encode = store_bytes
+    field = RGBImageField(write_mode="jpg")
+    field.encode = store_bytes
     fields = {"image": field, "label": IntField()}
-    DatasetWriter(
-        f"{rec}{variant}.beton", fields, page_size=1 << 24, num_workers=1
-    ).from_indexed_dataset(samples)
+    DatasetWriter(f"{rec}.beton", fields, page_size=1 << 24, num_workers=1).from_indexed_dataset(
+        samples
+    )
 
 
 def loader(job):
@@ -50,7 +46,7 @@ def loader(job):
         T.ToTorchImage(),
     ]
     batches = Loader(
-        f"{job.rec}{job.variant}.beton",
+        f"{job.rec}.beton",
         common.BATCH,
         num_workers=job.threads,
         os_cache=True,
@@ -65,7 +61,7 @@ def loader(job):
 
 
 if sys.argv[1:2] == ["--write"]:
-    for name, variant in ("photos", ""), ("photos", "q90"), ("faces", ""):
-        write(Path(sys.argv[2], f"{name}.rec"), variant)
+    for name in "photos", "faces":
+        write(Path(sys.argv[2], f"{name}.rec"))
 else:
-    common.main(loader, ["train", "val", "faces"], f"ffcv {version('ffcv')}")
+    common.main(loader, ["train", "val", "faces"])

@@ -39,4 +39,4 @@ def loader(job):
         yield images
 
 
-common.main(loader, ["ssd"], f"gluoncv {gluoncv.__version__}, mxnet {mx.__version__}")
+common.main(loader, ["ssd"])

@@ -26,4 +26,4 @@ def loader(job):
     return torch_loader.batches(job, load)
 
 
-common.main(loader, ["faces"], f"mxnet {mx.__version__}, torch {torch.__version__}")
+common.main(loader, ["faces"])

@@ -54,10 +54,10 @@ def shard(job, part, parts):
 
 
 def loader(job):
-    # One iterator caps its threads at half the cores, so use two, unless --variant single.
-    parts = 1 if job.variant == "single" else min(2, job.threads)
+    # One iterator caps its threads at half the cores, so use two.
+    parts = min(2, job.threads)
     for batches in zip(*(shard(job, part, parts) for part in range(parts))):
         yield from batches
 
 
-common.main(loader, list(OPTIONS), f"mxnet {mx.__version__}")
+common.main(loader, list(OPTIONS))

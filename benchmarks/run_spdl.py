@@ -4,7 +4,6 @@ import ctypes
 import math
 import random
 import sys
-from importlib.metadata import version
 
 # spdl.io does not look for the environment's FFmpeg, which must be loaded before torch.
 ctypes.CDLL(f"{sys.prefix}/lib/libavdevice.so")
@@ -69,4 +68,4 @@ def loader(job):
         yield from pipeline.get_iterator(timeout=60)
 
 
-common.main(loader, ["train", "val", "faces"], f"spdl {version('spdl')}")
+common.main(loader, ["train", "val", "faces"])

@@ -50,4 +50,4 @@ def loader(job):
         yield images
 
 
-common.main(loader, ["train", "val"], f"tensorflow {tf.__version__}")
+common.main(loader, ["train", "val"])

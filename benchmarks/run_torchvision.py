@@ -79,6 +79,4 @@ def loader(job):
     return torch_loader.batches(job, load)
 
 
-common.main(
-    loader, list(common.SIDE), f"torchvision {torchvision.__version__}, pillow {PIL.__version__}"
-)
+common.main(loader, list(common.SIDE))

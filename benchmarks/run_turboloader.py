@@ -25,4 +25,4 @@ def loader(job):
         yield from (images for images, _ in batches)
 
 
-common.main(loader, ["train", "faces"], f"turboloader {turboloader.__version__}")
+common.main(loader, ["train", "faces"])

@@ -1,4 +1,4 @@
-"""Usage: steps_agreement.py PHOTOS. Measures the table of docs/reference/steps.md.
+"""Usage: steps_agreement.py PHOTOS. Measures the table of docs/reference/benchmarks.md.
 
 Each photo gets a training crop and then one step with fresh draws. The reference carries out the
 same plan with Pillow, or for a Gaussian blur in float64.
