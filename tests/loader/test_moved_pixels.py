@@ -35,10 +35,13 @@ def erase(image):
     return image
 
 
-MOVING = {
+EXACT = {
     "mirror": np.fliplr,
+    "half turn": lambda image: np.rot90(image, 2),
     "mirror in place": mirror_in_place,
     "mirror at random": lambda image: image[:, :: np.random.choice([1, -1])],
+}
+MOVING = {
     "upside down and darker": lambda image: image[::-1] // 2,
     "mirrored floats": lambda image: image.transpose(2, 0, 1)[..., ::-1] / np.float32(255),
     "shift": lambda image: np.roll(image, 12, axis=1),
@@ -57,11 +60,45 @@ STAYING = {
 }
 
 
+@pytest.mark.parametrize("name", EXACT)
+def test_a_callable_that_mirrors_or_turns_is_refused(name):
+    first_batch(samples(7), [EXACT[name]])
+    with pytest.raises(rf.SampleError, match=r"has mirrored or turned the image.*T\.Map"):
+        first_batch(samples(BOXES, 16), [EXACT[name]], seed=0)
+
+
+def test_a_quarter_turn_of_a_square_is_refused():
+    with pytest.raises(rf.SampleError, match="has mirrored or turned"):
+        first_batch(samples(BOXES), [T.CenterCrop(99), np.rot90])
+
+
 @pytest.mark.parametrize("name", MOVING)
-def test_a_callable_that_moves_pixels_is_refused(name):
-    first_batch(samples(7), [MOVING[name]])
-    with pytest.raises(rf.SampleError, match=r"has moved the image's pixels.*T\.Map"):
+def test_another_move_gives_one_warning(name):
+    with pytest.warns(rf.DataWarning, match=r"seems to move.*T\.Map") as warned:
         first_batch(samples(BOXES, 16), [MOVING[name]], seed=0)
+    assert len(warned) == 1
+
+
+def test_the_warning_comes_from_a_worker_process_too():
+    with pytest.warns(rf.DataWarning, match="seems to move"):
+        first_batch(samples(BOXES, 8), [MOVING["shift"]], workers=1, isolation="process")
+
+
+def test_a_blur_that_looks_like_a_move_is_delivered_and_sees_only_real_pictures():
+    seen = []
+
+    def ghost(image):
+        seen.append(image)
+        return image // 3 + np.roll(image, 10, axis=1) // 3 * 2
+
+    with pytest.warns(rf.DataWarning, match="seems to move"):
+        assert len(first_batch(source := samples(BOXES, 8), [ghost]).targets) == 8
+    assert np.array_equal(seen, [image for image, _ in source])
+
+
+def test_the_negative_of_a_ramp_is_no_mirror():
+    ramp = np.tile(np.arange(256, dtype=np.uint8), (64, 1))
+    first_batch([(ramp, BOXES)], [STAYING["negative"]])
 
 
 @pytest.mark.parametrize("name", STAYING)
@@ -73,14 +110,14 @@ def test_a_callable_that_leaves_them_in_place_passes(name):
     "target", [rf.Mask(np.zeros((120, 160), np.uint8)), {"bbox": [1, 2, 3, 4]}, scene(9)]
 )
 def test_other_targets_on_the_picture_are_guarded_too(target):
-    with pytest.raises(rf.SampleError, match="has moved"):
+    with pytest.raises(rf.SampleError, match="has mirrored"):
         first_batch(samples(target), [np.fliplr])
 
 
-def test_every_moved_sample_is_refused_once_one_has_been():
+def test_every_mirrored_sample_is_refused_however_late():
     options = {"batch_size": 150, "workers": 0, "on_error": "skip", "max_errors": None}
     loader = rf.Loader([(scene(0), BOXES)] * 150, [np.fliplr], **options)
-    with loader, pytest.warns(rf.DataWarning, match="has moved"):
+    with loader, pytest.warns(rf.DataWarning, match="has mirrored"):
         assert list(loader) == []
 
 
@@ -93,7 +130,7 @@ def test_callables_among_torchvisions_transforms_are_watched(torch):
         [transforms.ToTensor(), lambda tensor: tensor.flip(-1)],
         [transforms.RandomApply([ImageOps.flip], p=1)],
     ):
-        with pytest.raises(rf.SampleError, match="has moved"):
+        with pytest.raises(rf.SampleError, match="has mirrored"):
             first_batch(samples(BOXES), [T.Pad(1), *steps])
     mask = tv_tensors.Mask(torch.zeros(120, 160))
     with pytest.raises(rf.SampleError, match=r"Use T\.Map"):

@@ -81,14 +81,23 @@ def test_they_are_left_out_with_a_crowd(source_of, steps):
     assert (target["track"].tolist(), len(target["weather"])) == ([70, 72], 3)
 
 
-def test_a_value_that_may_be_either_is_refused_unless_its_key_tells(source_of):
+def test_a_value_that_may_be_either_stays_with_a_warning_unless_its_key_tells(source_of):
     target = {"boxes": boxes_of(1), "image_id": np.array([5]), "gt_labels": np.array([4])}
     (cropped,) = targets_of(source_of([target]), [CROP])
     assert (cropped["image_id"].tolist(), cropped["gt_labels"].tolist()) == ([5], [])
     source = source_of([target | {"weight": np.array([0.5])}])
     assert targets_of(source, [T.Pad(1)])[0]["weight"].tolist() == [0.5]
-    with pytest.raises(rf.SampleError, match="'weight'.*`extra`.*'image'"):
-        targets_of(source, [CROP])
+    with pytest.warns(rf.DataWarning, match="'weight'.*`extra`.*'image'"):
+        assert targets_of(source, [CROP])[0]["weight"].tolist() == [0.5]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_value_that_is_as_long_as_the_boxes_by_chance_ends_no_run(workers):
+    scaled = T.Map(lambda image, target: (image, target | {"scale": np.ones(2)}))
+    source = dataset({"boxes": boxes_of(count)} for count in (3, 1, 2))
+    with pytest.warns(rf.DataWarning, match="'scale' stays whole"):
+        targets = targets_of(source, [scaled, CROP], workers=workers)
+    assert [len(target["scale"]) for target in targets] == [2, 2, 2]
 
 
 @pytest.mark.frameworks

@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core import trees
+from recfeed._core import batch_warnings, trees
 from recfeed._core.instances import MOVED_COLUMNS
 from recfeed._core.plain_arrays import Path, words_of
 from recfeed._core.targets import OBJECT_KEYS, Boxes, Mask, own_copy
 from recfeed._core.tv_tensors import is_tv
-from recfeed._core.user_code import UsageFault
 
 _OF_THE_IMAGE = frozenset({"image", "img", "size", "shape"})
 _NO_ROWS = np.empty(0, np.intp)
@@ -142,20 +141,22 @@ class ObjectForm:
                     yield each
 
     def _has_object_rows(self, value: Beside) -> bool:
-        if (verdict := self._by_lengths(value.path, [value.rows])) is not None:
-            return verdict
-        words = words_of(value.path)
+        if (by_lengths := self._by_lengths(value.path, [value.rows])) is not None:
+            return by_lengths
+        words, name = words_of(value.path), _name(value.path)
         if isinstance(value.value, Mask) or not _OF_THE_IMAGE.isdisjoint(words):
             return False
         if "labels" in words:
             return True
-        raise UsageFault(
-            "steps",
-            f"objects are dropped or added, and its target has as many rows of {_name(value.path)} "
-            "as boxes. Nothing shows whether those belong to the objects. If they do, put them in "
-            "the `extra` of rf.Boxes, or under a key with the word 'labels'. If not, use a key "
-            "with the word 'image'",
+        # An error would end a valid run at the first sample in which the lengths happen to agree.
+        batch_warnings.add(
+            f"rows of {name}",
+            f"A target's {name} stays whole while objects are dropped or added. It has as many "
+            "rows as boxes, but nothing shows whether those belong to the objects. If they do, put "
+            "them in the `extra` of rf.Boxes, or under a key with the word 'labels'. If not, a key "
+            "with the word 'image' ends this warning.",
         )
+        return False
 
     def _by_lengths(self, path: Path, more: Iterable[int]) -> bool | None:
         """Whether it has a row for each object. None if all samples have equally many objects."""

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from recfeed._core import _native, outside_faults, randomness, user_code
+from recfeed._core import _native, batch_warnings, outside_faults, randomness, user_code
 from recfeed._core.errors import RecfeedError, SampleError, SampleFault
 from recfeed._core.object_rows import Group, ObjectForm, groups_of, needs_examples
 from recfeed._core.randomness import Purpose
@@ -160,10 +160,11 @@ class BatchBuilder:
         return partial.left
 
     def fill(self, partial: PartialBatch, rows: Sequence[int]) -> None:
-        self._attempt(partial, rows, 0)
-        if self.on_error == "replace" and not partial.request.is_blank:
-            for row in sorted(partial.failed.intersection(rows)):
-                self._substitute(partial, row)
+        with batch_warnings.collected_in(partial.result.warnings):
+            self._attempt(partial, rows, 0)
+            if self.on_error == "replace" and not partial.request.is_blank:
+                for row in sorted(partial.failed.intersection(rows)):
+                    self._substitute(partial, row)
 
     def finish(self, partial: PartialBatch) -> BatchResult:
         result, is_blank = partial.result, partial.request.is_blank
@@ -187,7 +188,8 @@ class BatchBuilder:
             return result
         partial.context.leave()
         try:
-            self._collate(partial, kept, is_blank)
+            with batch_warnings.collected_in(result.warnings):
+                self._collate(partial, kept, is_blank)
             result.has_data = True
         except RecfeedError as error:
             result.failure = error

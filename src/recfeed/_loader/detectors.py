@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from recfeed._core import trees, tv_tensors
 from recfeed._core.arrays import Padded
-from recfeed._core.errors import ConfigError, RecfeedError, SampleFault, printable
+from recfeed._core.errors import ConfigError, RecfeedError, printable
 from recfeed._core.object_rows import ObjectForm
 from recfeed._core.targets import (
     OBJECT_KEYS,
@@ -235,10 +235,7 @@ class DetectorBatch:
         # `kept` sees to the boxes, and to what is under torchvision's keys.
         boxes = objects.boxes
         origins = {id(boxes): (len(boxes), np.flatnonzero(objects.usable()))}
-        try:
-            rest = self.form.selected(objects.rest | {"boxes": boxes}, origins)
-        except SampleFault as fault:
-            raise RecfeedError(printable(f"Sample {index}: {fault.reason}.")) from None
+        rest = self.form.selected(objects.rest | {"boxes": boxes}, origins)
         return objects._replace(rest={key: rest[key] for key in objects.rest})
 
 

@@ -226,8 +226,8 @@ def _stand_in(original: Any, function: Callable[..., Any]) -> Any:
 class _Patches:
     """They are in torchvision only while some thread needs them."""
 
-    # The module, its class if any, the attribute and the stand-in. The preset's `forward` stays as
-    # it is, since TorchScript reads its source.
+    # The module, its class if any, the attribute and its replacement. The preset's `forward` stays
+    # as it is, since TorchScript reads its source.
     _PLACES = (
         (_FUNCTIONAL, None, "to_tensor", _to_tensor),
         (_V1, "Compose", "__call__", _compose),

@@ -19,7 +19,7 @@ from recfeed._core.plain_arrays import PlainArray
 from recfeed._core.spatial import SpatialTargets
 from recfeed._core.targets import Boxes, Mask, as_numbers
 from recfeed.transforms._loader_plan import LoaderPlan
-from recfeed.transforms._moved_pixels import MOVED, Watcher
+from recfeed.transforms._moved_pixels import Watcher
 
 # Those of timm's and of torchvision's first transforms that move pixels. They take only the image.
 _MOVING = frozenset(
@@ -164,11 +164,7 @@ def through_torchvision(
                 "the one in torchvision.transforms.v2"
             )
         before, is_watched = image, parts and _may_run_user_code(transform)
-        image, has_moved = (
-            watcher.call(transform, image) if is_watched else (transform(image), False)
-        )
-        if has_moved:
-            raise TypeError(f"{user_code.name_of(transform)} {MOVED}")
+        image = watcher.call(transform, image) if is_watched else transform(image)
         if parts and _size(image) != _size(before):
             raise TypeError(
                 "it changed the image's size, which boxes and masks cannot follow. Use T.Map"

@@ -1,12 +1,12 @@
 """Notices a function that moves the pixels of an image whose target cannot follow.
 
-Colours, blur, noise and erasing leave a picture's details where they were. After a mirror, a turn,
-a shift or a zoom, the details are found somewhere else.
+An exact mirror or quarter turn is certain, and is an error. After any other turn, a shift or a
+zoom, the picture's details are found somewhere else. That is only a warning, since motion blur or
+an edge filter can look the same.
 """
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -15,72 +15,105 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from recfeed._core import global_generators
+from recfeed._core import batch_warnings, user_code
 from recfeed._core.arrays import as_numpy, size_of
 
 Plane = NDArray[np.float32]
 
-MOVED = (
-    "has moved the image's pixels, and its target cannot follow a plain callable. Use a built-in "
-    "step, or T.Map, which gets the target too"
+_ADVICE = (
+    "its target cannot follow a plain callable. Use a built-in step, or T.Map, which gets the "
+    "target too"
 )
 
-_SIDE = 48  # pictures are compared at about this size
+_GRID = 16  # pixels along each side that show an exact mirror or turn
+_MIN_LEVELS = 16  # among those. A plainer picture may become its own mirror image by chance
+_SIDE = 48  # details are compared at about this size
 _PATCH = 10
 _UNMOVED = 0.6  # a correlation of two whole pictures that ends the search
 _SAME = 0.8  # a correlation that shows the same detail
-_TEST_CALLS = 16  # since the function may move pixels only at random
-_FIRST_CALLS, _LATER_CALLS = 128, 31  # a look takes milliseconds, so later only one in so many
+_COMPARED_CALLS = 128  # only the first, since a comparison takes milliseconds
+# One picture can mislead, as when an erased patch looks like another part. So a call that seems
+# to move pixels gains 3 points, any other loses 1, and this many lead to the warning.
+_SUSPICIOUS = 12
 
 
 class Watcher:
-    """Watches one step's calls: the first ones, some later ones, and all once one has moved."""
+    """Watches the calls of one step. It never calls the function a second time."""
 
     def __init__(self) -> None:
-        self._calls, self._has_moved = 0, False
+        self._calls = self._points = 0
 
-    def call(self, function: Callable[[Any], Any], image: Any) -> tuple[Any, bool]:
-        """Return `function(image)`, and whether that has the same size but has moved the pixels.
-
-        A real picture can mislead, as when an erased patch looks like another part of it. So a
-        suspicion counts only if the function also moves patterns, in which no two parts are alike.
-        """
-        self._calls += 1
-        if not self._has_moved and self._calls > _FIRST_CALLS and self._calls % _LATER_CALLS:
-            return function(image), False
-        result, has_moved = _call(function, image)
-        if has_moved and not self._has_moved:
-            # The function may raise for anything but a real picture.
-            with global_generators.preserved(), contextlib.suppress(Exception):
-                patterns = (_pattern_like(image, seed) for seed in range(_TEST_CALLS))
-                self._has_moved = sum(_call(function, each)[1] for each in patterns) > 1
-        return result, has_moved and self._has_moved
-
-
-def _call(function: Callable[[Any], Any], image: Any) -> tuple[Any, bool]:
-    before = _details(image, size := size_of(image))  # the function may change the image in place
-    result = function(image)
-    after = None if before is None else _details(result, size)
-    return result, before is not None and after is not None and _has_moved(before, after)
+    def call(self, function: Callable[[Any], Any], image: Any) -> Any:
+        """Return `function(image)`. Raises `TypeError` if that is the image mirrored or turned."""
+        if (before := _as_picture(image, size := size_of(image))) is None:
+            return function(image)
+        is_compared = self._calls < _COMPARED_CALLS and self._points < _SUSPICIOUS
+        self._calls += is_compared
+        # These are copies, since the function may change the image in place.
+        grid, details = _grid(before), _details(before) if is_compared else None
+        result = function(image)
+        if (after := _as_picture(result, size)) is None:
+            return result
+        name = user_code.name_of(function)
+        if _is_mirrored_or_turned(grid, _grid(after)):
+            raise TypeError(f"{name} has mirrored or turned the image, and {_ADVICE}")
+        if details is not None:
+            self._points += 3 if _has_moved(details, _details(after)) else -1
+        if self._points >= _SUSPICIOUS:
+            batch_warnings.add(
+                f"moved by {name}", f"{name} seems to move the image's pixels, and {_ADVICE}."
+            )
+        return result
 
 
-def _details(image: Any, size: tuple[int, int]) -> Plane | None:
-    """A small grey copy without its smooth shades. None unless it is a picture of that size."""
+def _as_picture(image: Any, size: tuple[int, int]) -> NDArray[Any] | None:
+    """As height x width x channels. None unless it is a picture of that size, and not tiny."""
     array = as_numpy(image)
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "buif":
         return None
     if array.ndim == 3 and array.shape[:2] != size:
         array = np.moveaxis(array, 0, 2)
-    if array.ndim not in (2, 3) or array.shape[:2] != size or min(size) < _PATCH + 4:
+    if array.ndim not in (2, 3) or array.shape[:2] != size or min(size) < _GRID or not array.size:
         return None
-    grey = np.atleast_3d(array)
-    for axis, side in enumerate(size):
+    return np.atleast_3d(array)
+
+
+def _grid(picture: NDArray[Any]) -> NDArray[Any]:
+    """Some of its pixels, placed alike from both ends of each side."""
+    halves = [np.arange(1, _GRID, 2) * side // (2 * _GRID) for side in picture.shape[:2]]
+    rows, columns = (
+        np.concatenate([half, side - 1 - half[::-1]])
+        for half, side in zip(halves, picture.shape, strict=False)
+    )
+    grid: NDArray[Any] = picture[rows[:, None], columns]
+    return grid
+
+
+def _is_mirrored_or_turned(before: NDArray[Any], after: NDArray[Any]) -> bool:
+    if before.shape != after.shape or np.array_equal(before, after):
+        return False
+    forms = (
+        grid[::down, ::across]
+        for grid in (before, before.swapaxes(0, 1))
+        for down in (1, -1)
+        for across in (1, -1)
+    )
+    if not any(np.array_equal(form, after) for form in forms):
+        return False
+    # The negative of an even ramp is its mirror image too.
+    is_negative = np.ptp(np.add(before, after, dtype=np.float64)) == 0
+    return not is_negative and len(np.unique(before)) >= _MIN_LEVELS
+
+
+def _details(picture: NDArray[Any]) -> Plane:
+    """A small grey copy without its smooth shades."""
+    for axis, side in enumerate(picture.shape[:2]):
         # Up to 4 x 4 pixels stand for each cell, placed alike from both ends.
         each = max(min(side // _SIDE, 4), 1)
         count = each * min(side, _SIDE)
-        grey = grey.take(((np.arange(count) + 0.5) * side / count).astype(np.intp), axis)
-        grey = np.add.reduceat(grey, range(0, count, each), axis, np.float32)
-    plane = np.nan_to_num(grey[..., :3].sum(axis=2, dtype=np.float32), posinf=0, neginf=0)
+        picture = picture.take(((np.arange(count) + 0.5) * side / count).astype(np.intp), axis)
+        picture = np.add.reduceat(picture, range(0, count, each), axis, np.float32)
+    plane = np.nan_to_num(picture[..., :3].sum(axis=2, dtype=np.float32), posinf=0, neginf=0)
     near = _blurred(plane)
     details: Plane = near[1:-1, 1:-1] - _blurred(near)
     return details
@@ -137,21 +170,3 @@ def _sampled(plane: Plane, points: NDArray[Any]) -> Plane:
     )
     values: Plane = (upper * (top + 1 - y) + lower * (y - top)).astype(np.float32)
     return values
-
-
-def _pattern_like(image: Any, seed: int) -> Any:
-    """Random spots, as an image of the same kind and size."""
-    from PIL import Image
-
-    array, (height, width) = as_numpy(image), size_of(image)
-    cells = [min(side, _SIDE) * 5 // 8 for side in (height, width)]
-    spots = Image.fromarray(np.random.default_rng(seed).integers(0, 256, cells, np.uint8))
-    pattern = spots.resize((width, height), Image.Resampling.BICUBIC)
-    if hasattr(image, "getbands"):
-        return pattern.convert(image.mode)
-    low, high = float(array.min()), float(array.max())
-    plane = np.asarray(pattern) / 255 * (high - low) + low
-    is_interleaved = array.ndim == 3 and array.shape[:2] == (height, width)
-    values = np.broadcast_to(plane[..., None] if is_interleaved else plane, array.shape)
-    values = values.astype(array.dtype, order="C")
-    return image.new_tensor(values) if hasattr(image, "new_tensor") else values

@@ -27,7 +27,7 @@ from recfeed.transforms._adapters import (
     through_torchvision,
 )
 from recfeed.transforms._loader_plan import LoaderPlan
-from recfeed.transforms._moved_pixels import MOVED, Watcher
+from recfeed.transforms._moved_pixels import Watcher
 from recfeed.transforms._normalize import check_library_normalize
 from recfeed.transforms._step import ImageSpec, Step
 
@@ -86,16 +86,12 @@ class Call(UserCodeStep):
         if self.takes_pillow:
             image, target = call_library(sample, what, rng.bits(), self._on_pillow)
             sample.go_on_with(image, target, what)
-        elif sample.has_spatial_target:
-            result, has_moved = user_code.call(
-                "steps", what, rng.bits(), self._watcher.call, self.function, sample.take_pixels()
-            )
-            if has_moved:
-                raise user_code.UsageFault("steps", f"{what} {MOVED}")
-            sample.go_on_from(result, what)
-        else:
-            result = user_code.call("steps", what, rng.bits(), self.function, sample.take_pixels())
-            sample.go_on_from(result, what)
+            return
+        function = self.function
+        if sample.has_spatial_target:
+            function = functools.partial(self._watcher.call, function)
+        result = user_code.call("steps", what, rng.bits(), function, sample.take_pixels())
+        sample.go_on_from(result, what)
 
     def _on_pillow(self, pixels: Any, *targets: Any) -> tuple[Any, ...]:
         return through_torchvision([self.function], self._watcher, as_pillow(pixels), *targets)
