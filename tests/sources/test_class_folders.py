@@ -132,10 +132,17 @@ def test_folders_that_each_hold_a_thousand_numbers_are_no_classes(form):
     assert rf.open(form("d"), classes=["00000", "01000", "11000"]).targets == [0, 0, 1, 2]
 
 
-@pytest.mark.parametrize("names", [["1000", "2000"], ["0000", "0100"], ["00000", "00001"]])
+@pytest.mark.parametrize(
+    "names", [["1000", "2000"], ["01000", "02000", "10000"], ["0000", "0100"], ["00000", "00001"]]
+)
 def test_other_numbered_folders_are_classes(form, names):
     put(*(f"d/{name}/1.jpg" for name in names))
     assert rf.open(form("d")).classes == names
+
+
+def test_thousands_on_a_disk_are_classes_unless_they_number_the_images():
+    put("d/00000/a.jpg", "d/05000/b.jpg")
+    assert rf.open("d").classes == ["00000", "05000"]
 
 
 def test_ffhq_in_two_sizes_is_not_two_classes(form):

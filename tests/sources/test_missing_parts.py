@@ -32,8 +32,6 @@ def write(name):
         ("s_{}_of_4.rec", [2, 3, 4], 1),
         ("s.part{}of12.tar", [n for n in range(1, 13) if n != 10], 10),
         ("s-{:06}.tar", [0, 2], 1),
-        ("s-{:04}.tar", [998, 999, 1001], 1000),
-        ("s_{}.rec", [n for n in range(1, 13) if n != 10], 10),
         ("s224-{:03}-v2.rec", [0, 1, 3], 2),
     ],
 )
@@ -45,6 +43,21 @@ def test_a_missing_shard_is_refused_unless_the_files_are_named(pattern, present,
     assert len(rf.open(names)) == 2 * len(present)
     write(pattern.format(missing))
     assert len(rf.open("s*")) == 2 * len(present) + 2
+
+
+@pytest.mark.parametrize(
+    ("pattern", "present", "missing"),
+    [
+        ("s-{:04}.tar", [998, 999, 1001], 1000),
+        ("s_{}.rec", [n for n in range(1, 13) if n != 10], 10),
+        ("s-2024-03-{:02}.tar", [1, 4, 5], 2),
+        ("s-fold{}.rec", [0, 1, 3, 4], 2),
+    ],
+)
+def test_a_gap_that_may_be_meant_gives_a_warning(pattern, present, missing):
+    names = [write(pattern.format(number)) for number in present]
+    with pytest.warns(rf.DataWarning, match=f"{pattern.format(missing)} is missing"):
+        assert len(rf.open("s*")) == len(rf.open(names))
 
 
 def test_a_glob_may_ask_for_only_some_shards():
@@ -62,6 +75,7 @@ def test_a_glob_may_ask_for_only_some_shards():
         ["128", "256", "512"],
         ["00000", "01000", "02000"],
         ["0900", "0901"],
+        ["x2", "x4"],
         ["0-00", "0-01", "1-00", "2-00", "2-01"],
         [f"{n:02x}" for n in range(34)],
         [f"{n:05}-3f2b8c1e-0a4d-4e6f-9b7a-5c1d2e3f4a5b-c000" for n in (0, 1, 3)],
@@ -77,7 +91,7 @@ def test_a_glob_may_ask_for_a_series_with_a_gap():
     for number in (0, 1, 7):
         write(f"s-{number}.rec")
     assert len(rf.open("s-[017].rec")) == 6
-    with pytest.raises(rf.FormatError, match=r"s-2\.rec is missing"):
+    with pytest.warns(rf.DataWarning, match=r"s-2\.rec is missing"):
         rf.open("s-*")
 
 

@@ -9,13 +9,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
-from recfeed._core.errors import FormatError, printable
+from recfeed._core.errors import FormatError, printable, warn
 
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,7})([-_.]?of[-_.]?)([0-9]{1,7})(?![0-9])(.*)", re.I | re.S)
 _DIGITS = re.compile(r"([0-9]+)")
 # Spark puts this in its files' names, and writes no file for an empty partition.
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MAX_DIGITS = 6  # a longer number is a date or an id
+_MIN_PADDED_DIGITS = 3  # as a tool numbers its shards. Days, folds and cameras have fewer
 _ADVICE = "Copy the rest, or to use just these, name them in a list or with braces."
 
 
@@ -24,6 +25,7 @@ def require_all_shards(
 ) -> None:
     """Refuse the matches of a glob, or the files of a folder, if they lack a shard.
 
+    Other numbered files that skip a number, such as `day-01` to `day-31`, only get a warning.
     A shard that `pattern` does not ask for is not missed. Nor is a gap whose file `exists`, since
     that was left out on purpose.
     """
@@ -50,12 +52,17 @@ def require_all_shards(
             )
     for folder, before, numerals, after in _series(uncounted):
         names = (before + numeral + after for numeral in _gaps(numerals))
-        missing = fnmatch.filter(names, os.path.basename(pattern))
-        if missing and not exists(path := os.path.join(folder, missing[0])):
-            raise FormatError(
-                f"{printable(path)} is missing: the shards are numbered from {numerals[0]} to "
-                f"{numerals[-1]}, but only {len(numerals)} are there. {_ADVICE}"
-            )
+        gap = next((n for n in names if fnmatch.fnmatch(n, os.path.basename(pattern))), None)
+        if gap is None or exists(path := os.path.join(folder, gap)):
+            continue
+        message = (
+            f"{printable(path)} is missing: the files are numbered from {numerals[0]} to "
+            f"{numerals[-1]}, but only {len(numerals)} are there. {_ADVICE}"
+        )
+        if len(numerals[0]) >= _MIN_PADDED_DIGITS and int(numerals[0]) <= 1:
+            raise FormatError(message)
+        if len(numerals) > 2:
+            warn(message)
 
 
 def _series(files: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str, list[str], str]]:
@@ -77,12 +84,13 @@ def _series(files: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str, list[s
                 yield folder, before, sorted(numerals, key=int), after
 
 
-def _gaps(numerals: list[str]) -> list[str]:
-    """Return those that a count skips. Years, sizes and offsets are no count."""
+def _gaps(numerals: list[str]) -> Iterator[str]:
+    """Yield those that a count skips. Years, sizes and offsets are no count."""
     numbers, width = sorted(set(map(int, numerals))), len(numerals[0])
     if len(numerals[-1]) > _MAX_DIGITS or not (width == 1 or numerals[0].startswith("0")):
-        return []
+        return
     is_dense = 2 * len(numbers) > numbers[-1] - numbers[0] + 1
     if not is_dense and not (numbers[0] <= 1 and numbers[1] == numbers[0] + 1):
-        return []
-    return [f"{n:0{width}}" for low, high in pairwise(numbers) for n in range(low + 1, high)]
+        return
+    for low, high in pairwise(numbers):
+        yield from (f"{n:0{width}}" for n in range(low + 1, high))

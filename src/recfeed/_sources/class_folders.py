@@ -215,14 +215,17 @@ class ClassFolders:
         names = sorted(_basenames(paths))
         if len(names) < 2 or not all(map(str.isdecimal, names)):
             return False
-        if all(map(_THOUSANDS.fullmatch, names)):
-            return names[0].startswith("0") and len(set(map(len, names))) == 1
-        tree = self._tree
-        return isinstance(tree, StoredTree) and all(
-            tree.image_count(path)
-            and all(re.match(rf"img{class_of(path)}[0-9]{{3}}\.", n) for n in tree.images(path))
-            for path in paths
-        )
+        # Amounts, such as a banknote's, may be thousands too, but seldom start at zero.
+        is_ffhq = all(map(_THOUSANDS.fullmatch, names)) and int(names[0]) == 0
+        if not isinstance(tree := self._tree, StoredTree):  # which knows no image's name
+            return is_ffhq and len(set(map(len, names))) == 1
+
+        def is_range(path: str) -> bool:
+            start = class_of(path)[:-3] if is_ffhq else f"img{class_of(path)}"
+            images = tree.images(path)
+            return bool(images) and all(re.match(rf"{start}[0-9]{{3}}\.", n) for n in images)
+
+        return all(map(is_range, paths))
 
     def _indexed_classes(self, letters: list[str]) -> dict[str, str]:
         """The classes under an index may have kinds, as in b/bazaar/indoor and b/bazaar/outdoor."""

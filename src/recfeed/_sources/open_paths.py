@@ -52,8 +52,8 @@ def open(path_or_paths: Any, **options: Any) -> Source:
     the same kind of label, and their classes are matched by name.
 
     A glob or a folder that lacks one of a numbered series, such as `train-00002-of-00004.rec` or
-    the `002.tar` between `001.tar` and `003.tar`, is refused. To use only some shards, name them in
-    a list or with braces.
+    the `002.tar` between `001.tar` and `003.tar`, is refused. A gap in other numbers, which may be
+    days or folds, gives a warning. To use only some shards, name them in a list or with braces.
 
     Args:
         path_or_paths: A path, a URL, a glob, a pattern with braces, a list of those, or a table

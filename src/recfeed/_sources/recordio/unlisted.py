@@ -12,7 +12,7 @@ from recfeed._sources.recordio.idx import Index
 SCANNED_BYTES = 256 << 20  # a smaller file on a disk is gone through whole
 _MISTYPED = 16  # the most unlisted records that wrong offsets may explain
 _SPOTS_ON_DISK, _SPOTS_AT_URL = 512, 16  # of each of the three kinds
-_SPOTS_FOR_LOST_KEYS = 1 << 15
+_GAPS_FOR_LOST_KEYS = 1 << 15  # a lost line leaves a gap of two records, so one of the widest
 _MAX_LOST_KEYS = 16  # with more, the keys are those of a part of some larger list
 
 
@@ -23,8 +23,8 @@ def unlisted_images(file: File, index: Index) -> NDArray[np.int64]:
     elif file.size < share_of(SCANNED_BYTES, 1 << 20):
         starts = rec.scan(file, 0, file.size).offsets
     else:
-        spots = _SPOTS_FOR_LOST_KEYS if _lacks_shuffled_keys(index) else _SPOTS_ON_DISK
-        starts = _after_spots(file, index, share_of(spots, 4))
+        gaps = share_of(_GAPS_FOR_LOST_KEYS, 4) if _lacks_shuffled_keys(index) else 0
+        starts = _after_spots(file, index, share_of(_SPOTS_ON_DISK, 4), gaps)
     for _, offsets in index.pieces():
         if len(starts):
             listed = np.sort(offsets)  # np.isin would hash them all, which takes far longer
@@ -59,16 +59,17 @@ def _has_bad_line(file: File, index: Index, start: int) -> bool:
     return not all(rec.are_starts(file, index.offsets_at(rows).tolist()))
 
 
-def _after_spots(file: File, index: Index, count: int) -> NDArray[np.int64]:
+def _after_spots(file: File, index: Index, count: int, min_gaps: int = 0) -> NDArray[np.int64]:
     """Return where records must start: at 0, and after some that the index lists.
 
     Those are spread evenly, or come before a skipped key or before one of the widest gaps.
     """
     rows = [np.linspace(0, len(index) - 1, min(count, len(index)), dtype=np.int64)]
-    each, last = -(-count // len(index.starts())), 0
+    each, wide = (-(-total // len(index.starts())) for total in (count, max(count, min_gaps)))
+    last = 0
     for start, (keys, offsets) in zip(index.starts(), index.pieces(), strict=True):
         gaps = np.diff(offsets)
-        widest = np.argpartition(gaps, -each)[-each:] if len(gaps) > each else np.arange(len(gaps))
+        widest = np.argpartition(gaps, -wide)[-wide:] if len(gaps) > wide else np.arange(len(gaps))
         rows += [start + widest, start + np.flatnonzero(np.diff(keys) != 1)[:each]]
         last = max(last, int(offsets.max()))
     spots = np.unique(np.append(index.offsets_at(np.concatenate(rows)), last))
