@@ -120,7 +120,9 @@ def pack(
         on_error: "raise" stops at the first bad sample, and "skip" leaves bad samples out.
         overwrite: Replace existing files and keep their permissions. An earlier set of this name
             with another number of shards is removed.
-        workers: The number of threads, by default one for each core.
+        workers: The number of threads, by default one for each core. With `resize`, some of the
+            work holds the GIL, so more than about eight gain little. `recfeed.ray.pack` has no
+            such bound.
         progress: A function that is called with the number of samples done and their total.
 
     Returns:
