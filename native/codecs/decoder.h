@@ -151,7 +151,7 @@ class PngDecoder final : public Decoder {
   bool record(const Request&, std::size_t, cuda::Recorder&) const override { return false; }
 
  private:
-  // Such an image is decoded whole, so that the verdict does not depend on the crop.
+  // Such an image is decoded whole, so that the decision does not depend on the crop.
   bool is_judged() const {
     return own_.alpha == Rule::if_harmless || own_.depth == Rule::if_harmless;
   }

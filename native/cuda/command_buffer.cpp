@@ -175,7 +175,7 @@ void CommandBuffer::add_wave(const std::vector<Picture*>& wave) {
       stage.upload = picture->at;
       stage.scratch = scratch;
       if (stage.kind == Kind::decode) {
-        stage.scan.verdict = manifest_.verdicts_at + (picture - pictures_.data());
+        stage.scan.damage_flag = manifest_.damage_flags_at + (picture - pictures_.data());
         rounds[kDecodeRound].push_back(stage);
       } else {
         rounds[stage.kind == Kind::lookups ? kLookupsRound : round++].push_back(stage);
@@ -192,8 +192,8 @@ void CommandBuffer::add_wave(const std::vector<Picture*>& wave) {
 std::size_t CommandBuffer::finish() {
   require(!size_ && !arrays_.empty());
   manifest_.addresses_at = used_;
-  manifest_.verdicts_at = manifest_.addresses_at + 8 * arrays_.size();
-  size_ = aligned(manifest_.verdicts_at + pictures_.size());
+  manifest_.damage_flags_at = manifest_.addresses_at + 8 * arrays_.size();
+  size_ = aligned(manifest_.damage_flags_at + pictures_.size());
   add_round(Kernel::pixels, std::move(clears_));
   std::vector<Picture*> wave;
   std::size_t scratch = 0;
@@ -220,7 +220,7 @@ Manifest CommandBuffer::seal(std::uint8_t* memory, std::size_t capacity) {
     picture.aside = {};
     picture.stages = std::vector<Stage>();
   }
-  std::fill(memory + used_, memory + manifest_.verdicts_at + pictures_.size(), 0);
+  std::fill(memory + used_, memory + manifest_.damage_flags_at + pictures_.size(), 0);
   for (std::size_t i = 0; i < rounds_.size(); i++) {
     std::uint8_t* at = memory + manifest_.launches[i].stages_at;
     std::memcpy(at, rounds_[i].data(), rounds_[i].size() * sizeof(Stage));

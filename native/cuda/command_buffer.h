@@ -1,5 +1,5 @@
 // The work for a device on one batch, in the one piece of memory that is uploaded: each picture's
-// bytes, then the addresses of the batch's arrays, a verdict for each picture, and the stages.
+// bytes, then the addresses of the batch's arrays, a damage flag for each picture, and the stages.
 #pragma once
 
 #include <atomic>
@@ -22,8 +22,8 @@ struct Launch {
 struct Manifest {
   std::vector<Launch> launches;
   std::size_t scratch_bytes = 0;
-  std::size_t addresses_at = 0;  // 8 bytes for each array, which the sender fills in
-  std::size_t verdicts_at = 0;   // a byte for each picture, which the device sets if it fails
+  std::size_t addresses_at = 0;     // 8 bytes for each array, which the sender fills in
+  std::size_t damage_flags_at = 0;  // a byte for each picture, which the device sets if it fails
 };
 
 // How a picture is made.

@@ -26,7 +26,7 @@ Status emulate(const codecs::Decoder& image, Bytes seek_table, const ops::OpList
                 {upload.data(), scratch.data(), launch.stages_at, launch.count},
                 upload.size() / kAlignment % 2);
   }
-  return upload[manifest.verdicts_at] ? Status::bad_table : Status::ok;
+  return upload[manifest.damage_flags_at] ? Status::bad_table : Status::ok;
 }
 
 }  // namespace rf::cuda

@@ -109,7 +109,9 @@ Status move_and_look_up(const Mask& mask, const Moves& moves, Renderer& renderer
 }
 
 void require_moved(Status status) {
-  if (status != Status::ok) throw plan::Refusal("its mask cannot be moved. It may be too large");
+  if (status != Status::ok)
+    throw plan::Refusal(
+        "the steps cannot be applied to its mask, which may be too large. Resize or crop earlier");
 }
 
 }  // namespace

@@ -14,7 +14,9 @@ namespace {
 constexpr Side kMostSide = std::numeric_limits<int>::max();
 
 [[noreturn]] void refuse_side(double side) {
-  throw Refusal("the steps make it " + text_of(side) + " pixels along a side. Cap the size");
+  throw Refusal("the steps would make the image " + text_of(side) +
+                " pixels along one side, which cannot be done. Check the sizes in the steps, or "
+                "cap them with Resize's max_size");
 }
 
 Size checked(Size size) {
@@ -91,9 +93,9 @@ void Plan::pair_with(Plan start, Side scale) {
 Plan* Plan::sharer() {
   if (!shares_all_ || partner_.empty()) return nullptr;
   if (partner_[0].channels_ != channels_) {
-    throw Refusal("Both meets an image of " + std::to_string(channels_) +
+    throw Refusal("T.Both was given an image of " + std::to_string(channels_) +
                   " channels and a target of " + std::to_string(partner_[0].channels_) +
-                  ". Move it before the step that changes the image's channels");
+                  ". Move T.Both before the step that changes the image's channels");
   }
   return &partner_[0];
 }
@@ -110,12 +112,15 @@ Values Plan::each(const Values& values) const {
   if (values.size() == count) return values;
   if (values.size() == 1) return Values(count, values[0]);
   throw Refusal("a step has " + std::to_string(values.size()) + " values, " + listed(values) +
-                ", for an image of " + std::to_string(count) + " channels");
+                ", for an image of " + std::to_string(count) +
+                " channels. Give one value, or one for each channel");
 }
 
 void Plan::note(Move move, Filter filter) {
   if (move.kind != Move::crop && sharer()) {
-    throw Refusal("Both holds a step that moves pixels. Take it out: the target follows anyway");
+    throw Refusal(
+        "T.Both holds a step that moves pixels. Take that step out of T.Both, since the target "
+        "image moves with the first image anyway");
   }
   for (Plan& other : partner_) {
     if (move.kind == Move::resize) other.resize(scaled(move.size), filter);
@@ -169,7 +174,7 @@ void Plan::pad(Sides sides, Padding mode, const Values& fill) {
     const Size rest{size_.height - taken(1) - taken(3), size_.width - taken(0) - taken(2)};
     if (rest.height < 1 || rest.width < 1) {
       throw Refusal("padding " + listed(sides) + " leaves nothing of " + text_of(size_) +
-                    " pixels");
+                    " pixels. Use less negative padding");
     }
     crop(taken(1), taken(0), rest);
     for (Side& side : sides) side = std::max<Side>(side, 0);
@@ -267,7 +272,9 @@ void Plan::erase(Side top, Side left, Size size, const Values& values, Side nois
 void Plan::normalize(Values scaling) {
   if (Plan* other = sharer()) {
     if (other->scaling_ != scaling_) {
-      throw Refusal("Both has a Normalize, and another comes before it. Put that one in Both too");
+      throw Refusal(
+          "T.Both holds a Normalize, and another Normalize comes before it. Put the earlier one in "
+          "T.Both too");
     }
     other->normalize(scaling);
   }

@@ -71,7 +71,7 @@ struct DeviceOutput : Output {
                                      launch.stages_at, launch.count));
     }
     return nb::make_tuple(launches, manifest.scratch_bytes, manifest.addresses_at,
-                          manifest.verdicts_at);
+                          manifest.damage_flags_at);
   }
 };
 

@@ -196,7 +196,7 @@ static inline void run_decode(const Share& share, Block<Step> block) {
     is_valid &= reader.position() == segment.goal_bit && luma_dc == segment.goal_dc[0] &&
                 blue_dc == segment.goal_dc[1] && red_dc == segment.goal_dc[2];
   }
-  if (!is_valid) share.whole_upload[scan.verdict] = 1;
+  if (!is_valid) share.whole_upload[scan.damage_flag] = 1;
 }
 
 // The chroma at a pixel of the decoded MCUs.

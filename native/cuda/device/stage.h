@@ -78,7 +78,7 @@ struct Scan {
   int mcus_x, mcu_count, restart_mcus;
   unsigned dc_codes, ac_codes;  // byte c is the number of component c's code
   unsigned codes_at, lookups_in_scratch, quantisers_at, segments_at, stream_at, last_word;
-  Offset verdict;  // in the whole upload: a byte to set if the host must draw the picture
+  Offset damage_flag;  // in the whole upload: a byte to set if the host must draw the picture
 };
 
 struct Upsampling {

@@ -75,7 +75,9 @@ void random_lighting(Plan& plan, Rng& rng, double alpha) {
                      {4.794, 0.7192, -0.0045, -0.6948},
                      {1.148, 0.4009, -0.8140, 0.4203}};
   if (plan.channels() == 1) {
-    throw Refusal("RandomLighting needs colour, but the image has 1 channel");
+    throw Refusal(
+        "RandomLighting needs colour, but the image has 1 channel. Open the source with "
+        "mode=\"RGB\", or move the step before Grayscale");
   }
   double red = 0, green = 0, blue = 0;
   for (const auto& component : kComponents) {

@@ -78,7 +78,10 @@ void clamp_boxes(Plan& plan, Rng&) {
 }  // namespace
 
 Boxes& boxes_for(const char* step, Plan& plan) {
-  if (!plan.boxes) throw Refusal(std::string(step) + " needs rf.Boxes, and the target has none");
+  if (!plan.boxes)
+    throw Refusal(std::string(step) +
+                  " needs rf.Boxes, and the target has none. Remove the step, or use a source that "
+                  "has boxes");
   return *plan.boxes;
 }
 

@@ -7,7 +7,9 @@ namespace {
 
 // Null if that sample is bad, and is to be left out.
 std::shared_ptr<Overlay> other_sample(const char* step, Plan& plan, std::size_t number) {
-  if (!plan.other_sample) throw Refusal(std::string(step) + " needs an rf.Loader");
+  if (!plan.other_sample)
+    throw Refusal(std::string(step) +
+                  " needs an rf.Loader, since it takes other samples from the source");
   boxes_for(step, plan);
   std::shared_ptr<Overlay> other = plan.other_sample(number);
   if (!other) return nullptr;

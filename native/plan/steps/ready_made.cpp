@@ -98,7 +98,9 @@ void to_rgb(Plan& plan, Rng&) {
 }
 
 void without_alpha(const StepSpec& spec, Plan& plan, Rng& rng) {
-  if (plan.channels() == 4) throw Refusal("an image processor takes grey or RGB images, not RGBA");
+  if (plan.channels() == 4)
+    throw Refusal(
+        "an image processor takes grey or RGB images, not RGBA. Open the source with mode=\"RGB\"");
   for (const StepSpec& member : spec.members) member.describe(plan, rng);
 }
 
