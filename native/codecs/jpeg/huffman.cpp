@@ -1,6 +1,7 @@
 #include "codecs/jpeg/huffman.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace rf::jpeg {
 namespace {
@@ -67,6 +68,30 @@ void extend(Stride first, const Stride* __restrict rests, const Stride* __restri
   }
 }
 
+void build_doubles(const Symbol* symbols, Symbol* doubles, Lead* leads) {
+  std::uint16_t repeats[kLookupSize];  // how many entries from each on are the same
+  repeats[kLookupSize - 1] = 1;
+  for (int i = kLookupSize - 2; i >= 0; i--)
+    repeats[i] = symbols[i] == symbols[i + 1] ? repeats[i + 1] + 1 : 1;
+  for (unsigned index = 0; index < kLookupSize; index++) {
+    const Symbol first = doubles[index] = symbols[index];
+    const unsigned length = length_of(first), passed = run_of(first) + 1;
+    leads[index] = {};
+    if (!first || length >= kLookupBits || passed > kMaxLead) continue;
+    const unsigned rest = (index << length) % kLookupSize;
+    const Symbol second = symbols[rest];
+    const int value = value_of(first, std::uint64_t{index} << (64 - kLookupBits));
+    // The second counts only if the bits that are not known make no difference to it.
+    if (!second || repeats[rest] < 1u << length || length + length_of(second) > kQuickBits ||
+        value != static_cast<std::int8_t>(value)) {
+      continue;
+    }
+    const unsigned first_bits = index >> (kLookupBits - length) << length_of(second);
+    doubles[index] = second + length + (passed << 8) - (first_bits << 16);
+    leads[index] = {static_cast<std::uint8_t>(passed - 1), static_cast<std::int8_t>(value)};
+  }
+}
+
 }  // namespace
 
 void define(Bytes definition, bool dc, Code& code) noexcept {
@@ -125,12 +150,12 @@ void build_strides(const Symbol* symbols, Stride* out) noexcept {
   std::copy_n(strides + kLookupSize, kLookupSize, out);
 }
 
-void load_luma_strides(Codes& codes) noexcept {
-  if (codes.luma_strides_version == codes.version[kLumaAcSlot]) return;
-  codes.luma_strides_version = codes.version[kLumaAcSlot];
-  Stride strides[kLookupSize];
-  build_strides(codes.lookup + kLumaAcSlot * kLookupSize, strides);
-  std::copy_n(strides, kLookupSize, codes.lookup + kLumaStrides);
+void load_doubles(const Header& header, Codes& codes) noexcept {
+  for (int c = 0; c < header.components; c++) {
+    const int slot = codes.ac_slot[c], first = doubles_of(slot) * kLookupSize;
+    if (std::exchange(codes.doubles_version[slot], codes.version[slot]) != codes.version[slot])
+      build_doubles(codes.lookup + slot * kLookupSize, codes.lookup + first, codes.leads + first);
+  }
 }
 
 Symbol search(const Code& code, std::uint64_t bits) noexcept {

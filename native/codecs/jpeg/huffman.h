@@ -23,8 +23,8 @@ using Symbol = std::uint32_t;
 // The low half of a Symbol. It may stand for several AC symbols in a row.
 using Stride = std::uint16_t;
 
-// A stride passes at most this many coefficients before its last symbol. Nearer than that to the
-// end of a block, where it could run into the next, symbols are taken singly.
+// A stride or a double symbol passes at most this many coefficients before its last symbol. Nearer
+// than that to the end of a block, where it could run into the next, symbols are taken singly.
 constexpr unsigned kMaxLead = 9;
 
 RF_INLINE unsigned length_of(Symbol symbol) { return symbol & 63; }
@@ -47,17 +47,26 @@ struct Code {
   bool dc;
 };
 
-// A draft that needs only the means of the luma blocks passes over their AC symbols in strides.
-constexpr int kLumaAcSlot = 1, kLumaStrides = (kMaxCodes + 1) * kLookupSize;
+// An AC code has a second table, whose entries take two symbols at once where the look-up shows
+// both. Such an entry passes the two, and gives the second's value. The first is a `Lead`.
+struct Lead {
+  std::uint8_t run;
+  std::int8_t value;  // 0 if the entry is a single symbol
+};
+
+constexpr int kTables = kMaxCodes + 1 + kMaxComponents;
+constexpr int doubles_of(int ac_slot) { return kMaxCodes + 1 + ac_slot / 2; }
 
 // The codes of one image. Most collections share theirs, so they are rebuilt only when they change.
 struct Codes {
-  // One table for each code, an empty one at which a lane stops, and the one at `kLumaStrides`.
-  Symbol lookup[(kMaxCodes + 2) * kLookupSize];
+  // One table for each code, an empty one at which a lane stops, and those of double symbols.
+  Symbol lookup[kTables * kLookupSize];
   RF_FENCE(after_lookup);
+  Lead leads[kTables * kLookupSize];
+  RF_FENCE(after_leads);
   Code code[kMaxCodes];
   std::uint64_t version[kMaxCodes];  // counts the rebuilds of each code
-  std::uint64_t luma_strides_version;
+  std::uint64_t doubles_version[kMaxCodes];
   int dc_slot[kMaxComponents], ac_slot[kMaxComponents];
 };
 
@@ -73,8 +82,8 @@ int layout_of(const Header& header, const Codes& codes) noexcept;
 // From the look-up table of an AC code.
 void build_strides(const Symbol* symbols, Stride* out) noexcept;
 
-// Fills the table at `kLumaStrides`. The coefficients that it gives mean nothing.
-void load_luma_strides(Codes& codes) noexcept;
+// Fills the tables of double symbols, unless they are up to date.
+void load_doubles(const Header& header, Codes& codes) noexcept;
 
 // The symbol at the top of `bits`, of any length; 0 if the code has no such word.
 [[nodiscard]] Symbol search(const Code& code, std::uint64_t bits) noexcept;

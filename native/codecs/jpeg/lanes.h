@@ -40,6 +40,9 @@ struct Lanes {
   TableQueues queues;
   std::uint16_t table_at[kSegmentCoefficients + 1];  // offset in codes.lookup
   RF_FENCE(after_tables);
+  std::uint16_t
+      doubles_at[kSegmentCoefficients + 1];  // the same, with double symbols where they fit
+  RF_FENCE(after_doubles);
   std::uint16_t place_at[kSegmentCoefficients + 1];  // offset in a lane's coefficients
   RF_FENCE(after_places);
   // Zero between images. What follows a segment is never read.
@@ -47,6 +50,8 @@ struct Lanes {
   RF_FENCE(after_coefficients);
   Codes codes;
   Quantisers quantisers[kMaxComponents];
+  std::uint64_t previous_codes;  // the sum of the codes' versions at the previous image
+  bool takes_doubles;
   int layout;  // of the image that `table_at` was filled for
   RF_FENCE(after_codes);
   // Every symbol takes a coefficient, so a lane cannot read more than a segment's worth past any
@@ -94,7 +99,7 @@ RF_INLINE bool step(Lanes& lanes, int lane, Cursor& cursor) {
     const int slot = lanes.table_at[cursor.at] >> kLookupBits;
     if (slot == kMaxCodes) return false;
     refill(lanes, lane, cursor);
-    symbol = search(lanes.codes.code[slot < kMaxCodes ? slot : kLumaAcSlot], cursor.bits);
+    symbol = search(lanes.codes.code[slot], cursor.bits);
     if (!symbol) return false;
     apply(lanes, lane, cursor, symbol);
     refill(lanes, lane, cursor);
@@ -118,8 +123,19 @@ RF_INLINE bool step_alone(Lanes& lanes, int lane) {
   return has_stepped;
 }
 
-// Runs the scalar lanes until one stops, and returns which.
-RF_INLINE int run_lanes(Lanes& lanes) {
+// As `step`, but takes two symbols where one look-up shows both.
+RF_INLINE bool double_step(Lanes& lanes, int lane, Cursor& cursor) {
+  const std::size_t index = lanes.doubles_at[cursor.at] + (cursor.bits >> (64 - kLookupBits));
+  const Symbol symbol = lanes.codes.lookup[index];
+  if (RF_UNLIKELY(!symbol)) return step(lanes, lane, cursor);
+  const Lead& lead = lanes.codes.leads[index];
+  lanes.coefficients[lane][lanes.place_at[cursor.at + lead.run]] = lead.value;
+  apply(lanes, lane, cursor, symbol);
+  return true;
+}
+
+template <bool (*Step)(Lanes&, int, Cursor&)>
+RF_INLINE int run_lanes_by(Lanes& lanes) {
   static_assert(kScalarLanes == 4 && 3 * kQuickBits < 57);
   Cursor a{1, lanes.at[0]}, b{1, lanes.at[1]}, c{1, lanes.at[2]}, d{1, lanes.at[3]};
   int stopped;
@@ -129,10 +145,10 @@ RF_INLINE int run_lanes(Lanes& lanes) {
     refill(lanes, 2, c);
     refill(lanes, 3, d);
 #define RF_STEP_ALL                           \
-  if (stopped = 0, !step(lanes, 0, a)) break; \
-  if (stopped = 1, !step(lanes, 1, b)) break; \
-  if (stopped = 2, !step(lanes, 2, c)) break; \
-  if (stopped = 3, !step(lanes, 3, d)) break
+  if (stopped = 0, !Step(lanes, 0, a)) break; \
+  if (stopped = 1, !Step(lanes, 1, b)) break; \
+  if (stopped = 2, !Step(lanes, 2, c)) break; \
+  if (stopped = 3, !Step(lanes, 3, d)) break
     RF_STEP_ALL;
     RF_STEP_ALL;
     RF_STEP_ALL;
@@ -141,6 +157,11 @@ RF_INLINE int run_lanes(Lanes& lanes) {
   const Cursor cursors[] = {a, b, c, d};
   for (int lane = 0; lane < kScalarLanes; lane++) suspend(lanes, lane, cursors[lane]);
   return stopped;
+}
+
+// Runs the scalar lanes until one stops, and returns which.
+RF_INLINE int run_lanes(Lanes& lanes) {
+  return lanes.takes_doubles ? run_lanes_by<double_step>(lanes) : run_lanes_by<step>(lanes);
 }
 
 }  // namespace rf::jpeg
