@@ -39,7 +39,7 @@ struct Kernels {
   // These two are null where vectors do not help.
   void (*scan_vectors)(VectorScanner& scanner, LaneSet busy);
   LaneSet (*run_vectors)(Lanes& lanes, LaneSet busy);
-  int least_vector_lanes;                              // with fewer busy, `run_lanes` is quicker
+  int least_vector_lanes;  // above kScalarLanes. With fewer busy, `run_lanes` is quicker
   int (*run_lanes)(Lanes& lanes);
   int (*run_pair)(Lanes& lanes, int first, int second);
   int (*run_scanner)(Scanner& scanner);

@@ -44,7 +44,7 @@ class Notes {
   }
 
  private:
-  static constexpr std::size_t kKeptNotes = 1 << 15;
+  static constexpr std::size_t kKeptNotes = 1 << 13;
   std::vector<Note> notes_;
   std::size_t count_ = 0, passed_ = 0;
 };

@@ -29,7 +29,7 @@ void SpeculativeScanner::prepare_tables() {
                      [](Symbol symbol) { return progress_by(symbol); });
     };
     fill(slot, codes.lookup + slot * kLookupSize);
-    if (slot % 2 == 0) continue;
+    if (codes.code[slot].dc) continue;
     Stride strides[kLookupSize];
     build_strides(codes.lookup + slot * kLookupSize, strides);
     fill(kMaxCodes + slot / 2, strides);

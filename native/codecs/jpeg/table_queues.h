@@ -12,6 +12,8 @@ struct TableQueues {
   static constexpr std::uint32_t kBits = 3, kLength = 7, kFirst = 7 << kLookupBits;
   static_assert(kMaxCodes < 1 << kBits && kLookupBits + kBits * kLength <= 32);
 
+  static constexpr int kToEighths = 16 - 3;  // the shift from a share of an MCU
+
   // For each block of an MCU, at the eighth of the MCU in which it starts.
   std::uint32_t from_block[8];
   std::uint32_t block_share;  // of an MCU, in units of 2^-16, rounded up

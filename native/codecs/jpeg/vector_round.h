@@ -38,7 +38,8 @@ RF_INLINE Cursors<Vector> refilled(const std::uint8_t* stream, const std::int32_
   const Vector used = bit & 7u, block = at >> 6, blocks_left = (queues.end >> 6) - block;
   const Vector before_end =
       (Vector(1u << kLookupBits) << low_product(blocks_left, 2 * TableQueues::kBits)) - 1u;
-  const Vector from_dc = pick(queues.from_block, low_product(block, queues.block_share) >> 13);
+  const Vector from_dc =
+      pick(queues.from_block, low_product(block, queues.block_share) >> TableQueues::kToEighths);
   return {shifted_in(high, low, used),
           low << used,
           used,
@@ -67,8 +68,9 @@ RF_INLINE Vector pass(Vector symbol, Cursors<Vector>& own) {
   own.length = symbol & 31u;
   own.at = last + count;
   own.used = own.used + own.length;
-  // The table changes on reaching a block's first or second coefficient.
-  own.tables = shift_right_where(below(own.at & 62u, count), own.tables, TableQueues::kBits);
+  // The table changes on reaching a block's first or second coefficient, for which this is 0.
+  const Vector past_dc = own.at & (63u - 1);
+  own.tables = shift_right_where(below(past_dc, count), own.tables, TableQueues::kBits);
   own.high = shifted_in(own.high, own.low, own.length);
   own.low = own.low << own.length;
   return last;
@@ -97,7 +99,8 @@ struct RoundResult {
 // `state` has a `bit`, an `at` and an `index` for each lane, and the `queues`. `step` is given the
 // first lane of a vector, its entries from the tables and its cursors, and must `pass` a symbol.
 template <class Vector, int Count, class State, class Step>
-RF_INLINE RoundResult run_round(State& state, const std::uint8_t* stream, const Symbol* tables, Step step) {
+RF_INLINE RoundResult run_round(State& state, const std::uint8_t* stream, const Symbol* tables,
+                                Step step) {
   const auto each = [](auto function) { for_each_vector<Vector, Count>(function); };
   const Symbol* const empty_table = tables + kMaxCodes * kLookupSize;
   Cursors<Vector> cursors[Count / Vector::kWidth];

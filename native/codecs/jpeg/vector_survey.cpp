@@ -55,18 +55,25 @@ void VectorSurvey::run(const Header& header, const Codes& codes, const Stream& s
     notes[lane].clear();
     start_mcu(scanner, lane, start_of(lane));
   }
-  const auto mcus = static_cast<std::size_t>(header.mcus_x) * header.mcus_y;
-  for (LaneSet busy = ~LaneSet{0}; busy;) {
+  // Each MCU is noted by two lanes at most, so more notes come only from a scan that is no image's.
+  const auto most_notes =
+      2 * static_cast<std::size_t>(header.mcus_x) * header.mcus_y + kParts * kScanRounds;
+  std::size_t note_count = 0;
+  for (LaneSet busy = ~LaneSet{0}; busy && note_count <= most_notes;) {
     for (LaneSet rest = busy; rest; rest &= rest - 1)
       scanner.next_note[first_lane(rest)] = notes[first_lane(rest)].room_for(kScanRounds);
     kernels_.scan_vectors(scanner, busy);
-    for (LaneSet rest = busy; rest; rest &= rest - 1)
-      notes[first_lane(rest)].keep_until(scanner.next_note[first_lane(rest)]);
+    for (LaneSet rest = busy; rest; rest &= rest - 1) {
+      Notes& own = notes[first_lane(rest)];
+      note_count -= own.size();
+      own.keep_until(scanner.next_note[first_lane(rest)]);
+      note_count += own.size();
+    }
     for (LaneSet rest = busy; rest; rest &= rest - 1) {
       const int lane = first_lane(rest);
       const std::uint32_t bit = scanner.bit[lane];
       // In an even area a lane may never fall into step, so it goes no further than the next part.
-      if (bit > std::min(start_of(lane + 2), stream.bits) || notes[lane].size() >= mcus ||
+      if (bit > std::min(start_of(lane + 2), stream.bits) ||
           (lane + 1 < kParts && bit >= start_of(lane + 1) &&
            has_joined(notes[lane], notes[lane + 1], busy >> (lane + 1) & 1))) {
         busy ^= LaneSet{1} << lane;

@@ -295,7 +295,7 @@ def _field_of(source: Source, key: Any, name: str) -> Field:
         printable(
             f"fields has {name!r}, but the source has no such field. "
             + (f"Did you mean {close[0]!r}? " if close else "")
-            + f"It has {_listed(own_kinds)}, and every loader adds {_listed(LOADER_FIELDS)}."
+            + f"It has {_listed(kinds)}, and every loader adds {_listed(LOADER_FIELDS)}."
         )
     )
 

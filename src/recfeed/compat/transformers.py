@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,11 +18,13 @@ from recfeed._core.errors import ConfigError, warn
 from recfeed._loader.loader import Loader
 from recfeed._loader.trainers import drop_in
 from recfeed._loader.trainers.prepared import PreparedLoader, real_rows
+from recfeed._sources.base import Source
 from recfeed.compat.torch import DataLoader
 
 __all__ = ["Trainer"]
 
 _STATE_FILE = "recfeed_loader.json"
+_FIELDS = {"pixel_values": "image", "labels": "target"}
 _DEFAULT_BATCH_SIZE = transformers.TrainingArguments.per_device_train_batch_size
 
 
@@ -32,7 +35,7 @@ class _ModelInputs(PreparedLoader):
         if not isinstance(batch, Mapping):
             raise ConfigError(
                 "Trainer passes a batch to the model by keywords, so the batch must be a dict. "
-                "Give the loader fields={'pixel_values': 'image', 'labels': 'target'}."
+                f"Give the loader fields={_FIELDS}."
             )
         # A batch of only padding stays whole, and its results are dropped when they are gathered.
         if self.valid.any() and not self.valid.all():
@@ -130,6 +133,17 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         finally:
             self._evaluated = None
 
+    def compute_loss(self, model: Any, inputs: Any, *args: Any, **options: Any) -> Any:
+        # transformers' own models take any keyword, and fail much later for want of their input.
+        if isinstance(self.model, transformers.PreTrainedModel):
+            known = inspect.signature(self.model.forward).parameters
+            if self.model.main_input_name in known and known.keys().isdisjoint(inputs):
+                raise ConfigError(
+                    f"The model takes {self.model.main_input_name!r}, but the batch has only "
+                    f"{list(inputs)}. Give an rf.Loader fields={_FIELDS}."
+                )
+        return super().compute_loss(model, inputs, *args, **options)
+
     def prediction_step(self, *args: Any, **options: Any) -> Any:
         loss, logits, labels = super().prediction_step(*args, **options)
         if self._evaluated is not None and loss is not None:
@@ -147,6 +161,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                 setattr(self.args, name, given)
 
     def _get_dataloader(self, dataset: Any, *args: Any, **options: Any) -> Any:
+        if isinstance(dataset, Source) and _is_default(self.data_collator):
+            raise ConfigError(
+                "Trainer needs a loader, and was given a source. Pass rf.Loader(source, steps, "
+                f"batch_size=..., fields={_FIELDS})."
+            )
         if not isinstance(dataset, Loader):
             made = super()._get_dataloader(dataset, *args, **options)
             return drop_in.restored(made, DataLoader((), batch_size=None))
@@ -166,12 +185,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def _check_collator(self) -> None:
         named = self.eval_dataset if isinstance(self.eval_dataset, dict) else {}
         datasets = [self.train_dataset, *(named.values() or [self.eval_dataset])]
-        defaults = (transformers.DefaultDataCollator, transformers.DataCollatorWithPadding)
-        if not (
-            any(each is not None and not isinstance(each, Loader) for each in datasets)
-            or self.data_collator is transformers.default_data_collator
-            or isinstance(self.data_collator, defaults)
-        ):
+        has_other = any(each is not None and not isinstance(each, Loader) for each in datasets)
+        if not has_other and not _is_default(self.data_collator):
             raise ConfigError(
                 "data_collator would never be called, since an rf.Loader makes its own batches. "
                 "Remove it, or pass it to the loader as collate."
@@ -214,6 +229,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if self._is_restored:
             return dataloader
         return super().get_resumed_dataloader(dataloader, num_batches)
+
+
+def _is_default(collator: Any) -> bool:
+    defaults = (transformers.DefaultDataCollator, transformers.DataCollatorWithPadding)
+    return collator is transformers.default_data_collator or isinstance(collator, defaults)
 
 
 def _check_batch_size(args: Any, name: str, size: int | None) -> None:

@@ -40,6 +40,13 @@ def test_records_and_lists_give_gluoncvs_labels(stem):
     assert_same(Pad(pad_val=-1)([label for _, label in records]), EXPECTED[f"{stem}.pad"])
 
 
+def test_boxes_in_pixels_are_not_taken_for_fractions():
+    listed = gcv.data.LstDetection(DET / "pixel.lst", DET / "images")
+    for dataset in (gcv.data.RecordFileDetection(DET / "pixel.rec"), listed):
+        with pytest.raises(rf.SampleError, match="pass coord_normalized=False"):
+            dataset[0]
+
+
 @pytest.mark.parametrize(
     ("label", "words"),
     [

@@ -35,3 +35,17 @@ def test_the_example_of_the_trainers_docstring_runs(tmp_path, tmp_path_factory, 
     copy_demo(tmp_path, tmp_path_factory)
     monkeypatch.chdir(tmp_path)
     run_examples(Trainer)
+
+
+def test_the_trainer_names_a_source_or_fields_that_its_model_cannot_take(tmp_path):
+    transformers = pytest.importorskip("transformers", reason="needs transformers")
+    from recfeed.compat.transformers import Trainer
+
+    source = rf.Images([shade(row) for row in range(4)], [0, 1, 0, 1])
+    config = transformers.ResNetConfig(hidden_sizes=[8], depths=[1], num_labels=2)
+    arguments = transformers.TrainingArguments(tmp_path, max_steps=1)
+    misnamed = rf.Loader(source, batch_size=2, shuffle=True, fields=["image", "target"], workers=0)
+    for data, words in (source, "was given a source"), (misnamed, "takes 'pixel_values'"):
+        model = transformers.ResNetForImageClassification(config)
+        with pytest.raises(rf.ConfigError, match=words):
+            Trainer(model, arguments, train_dataset=data).train()

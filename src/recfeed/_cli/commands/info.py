@@ -185,7 +185,7 @@ def _whole_rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for kind in ("idx", "seek"):
         states = Counter(part[kind] for part in parts if part[kind])
         for row, (state, count) in enumerate(states.items()):
-            share = f"{count:,} of {len(parts):,}: " if len(parts) > 1 else ""
+            share = f"{count:,} of {len(parts):,}: " if count < len(parts) else ""
             yield "" if row else f".{kind}", share + _STATES.get((kind, state), state)
 
 

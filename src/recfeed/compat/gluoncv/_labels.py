@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recfeed._core.errors import ConfigError, SampleFault
+from recfeed._sources.recordio import box_labels
 from recfeed.compat.mxnet._det_labels import split
 from recfeed.detection._arrays import as_array
 
@@ -30,6 +31,14 @@ class Label:
     def stored_as(cls, values: NDArray[Any], is_relative: bool) -> Label:
         """From the numbers of a record, or of a line of a `.lst`. Raises `SampleFault`."""
         objects = split(values)[1]
+        # GluonCV would move such boxes far outside the image, and train on background alone.
+        real = objects[objects[:, 0] >= 0]
+        if is_relative and len(real) and box_labels.in_pixels(real.min(axis=0, keepdims=True)):
+            raise SampleFault(
+                "label",
+                "its boxes are not fractions of the image. If they are in pixels, pass "
+                "coord_normalized=False",
+            )
         return cls(objects[:, [1, 2, 3, 4, 0, *range(5, objects.shape[1])]], is_relative)
 
     @classmethod

@@ -16,7 +16,7 @@ from recfeed._core.errors import ConfigError, FormatError, SampleFault, printabl
 from recfeed._io import DiskFile
 from recfeed._sources.chunk import Decoding
 from recfeed._sources.recognise import COMPANION_SUFFIXES
-from recfeed._sources.recordio import catalogue, idx, lst, rec
+from recfeed._sources.recordio import box_labels, catalogue, idx, lst, rec
 from recfeed._sources.recordio.unlisted import SCANNED_BYTES
 from recfeed.compat.mxnet._decoding import MODES
 from recfeed.compat.mxnet._keywords import Shared
@@ -139,10 +139,11 @@ def _stored(width: int) -> Labeller:
             return stored, record_id
         labels = np.array([stored]) if type(stored) is float else np.frombuffer(stored, "<f4")
         if len(labels) != width:
+            boxes = ". If it holds boxes, use ImageDetRecordIter" * box_labels.has_layout(labels)
             raise SampleFault(
                 "label",
                 f"its label has {len(labels)} values, but label_width={width}. If the label is "
-                f"right, pass label_width={len(labels)}",
+                f"right, pass label_width={len(labels)}{boxes}",
             )
         return float(labels[0]) if width == 1 else labels, record_id
 

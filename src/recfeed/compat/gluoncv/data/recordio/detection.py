@@ -24,7 +24,16 @@ def _label(is_relative: bool, stored: Any, record_id: int) -> Label:
 
 
 class RecordFileDetection(_Detection, RecordFileDataset):
-    """Labels are float32. `coord_normalized` says that the stored corners are fractions."""
+    """The images of a `.rec` file, each with its boxes.
+
+    A label is float32, with a row of xmin, ymin, xmax, ymax and the class for each object. Its
+    corners are in pixels.
+
+    Args:
+        filename: The `.rec` file.
+        coord_normalized: Whether the file stores corners as fractions of the image. If it has
+            pixels, pass False.
+    """
 
     def __init__(self, filename: _Path, coord_normalized: bool = True) -> None:
         self._coord_normalized = validate.flag("coord_normalized", coord_normalized)
