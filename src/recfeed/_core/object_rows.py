@@ -61,7 +61,7 @@ def needs_examples(groups: Iterable[Group]) -> bool:
     return any(not len(g.boxes) or not all(each.is_known for each in g.beside) for g in groups)
 
 
-class ObjectForm:
+class ObjectSchema:
     """What the objects of a data set have, as some of its targets show."""
 
     def __init__(self) -> None:
@@ -69,7 +69,7 @@ class ObjectForm:
         self._lengths: dict[Path, set[tuple[int, int]]] = {}  # the number of boxes, and of rows
         self._blanks: dict[Path, Group] = {}  # what all examples with objects have, with no rows
 
-    def learn(self, examples: Iterable[Sequence[Group]]) -> None:
+    def infer(self, examples: Iterable[Sequence[Group]]) -> None:
         lengths: dict[Path, set[tuple[int, int]]] = {}
         blanks: dict[Path, Group] = {}
         for group in (group for groups in examples for group in groups):

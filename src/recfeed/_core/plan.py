@@ -12,7 +12,7 @@ from recfeed._core import _native, instances, tv_tensors
 from recfeed._core.arrays import as_pixels, described, pixels_wanted
 from recfeed._core.errors import SampleFault
 from recfeed._core.instances import PLAIN, InstanceLayout, UndrawnObjects
-from recfeed._core.object_rows import ObjectForm, groups_of
+from recfeed._core.object_rows import ObjectSchema, groups_of
 from recfeed._core.plain_arrays import PlainArray
 from recfeed._core.spatial import SpatialTargets
 from recfeed._core.status import fault_of, require_ok
@@ -38,13 +38,13 @@ class Plan(_native.Plan):
         obstacle: why the target cannot follow a step that moves pixels, if it cannot.
         matters: whether it is a fault to leave a plain array behind. By default it always is.
         is_paired: whether the target is a partner: a second image, at its own scale.
-        form: tells which of the target's other values have a row for each object.
+        object_schema: tells which of the target's other values have a row for each object.
     """
 
     obstacle: SampleFault | None = None
     matters: Callable[[PlainArray], bool] | None = None
     is_paired = False
-    form = ObjectForm()
+    object_schema = ObjectSchema()
     _target: Any = None
     _spatial: SpatialTargets | None = None
     _layouts: Sequence[InstanceLayout] = ()  # of each `Boxes`, if any has more than boxes
@@ -110,7 +110,7 @@ class Plan(_native.Plan):
             if len(used) > 1:
                 raise ValueError("their masks, keypoints or corners are not alike")
             joined = joined_boxes(samples)
-            target = self.form.joined([spatial.target for spatial in spatials])
+            target = self.object_schema.joined([spatial.target for spatial in spatials])
         except ValueError as error:
             raise UsageFault("steps", f"a step joins several samples, but {error}") from None
         self._spatial = SpatialTargets(SpatialTargets(target).replaced([joined], ()))
@@ -166,7 +166,9 @@ class Plan(_native.Plan):
             return spatial.replaced((), masks)
         move_points = self._moved_points if self.has_moved else None
         if not self._layouts:
-            return spatial.moved(*self.boxes(), masks, move_points, form=self.form)
+            return spatial.moved(
+                *self.boxes(), masks, move_points, object_schema=self.object_schema
+            )
         moved: list[Boxes] = []
         rows, end = [], 0
         for boxes, layout in zip(spatial.boxes, self._layouts, strict=True):
@@ -176,7 +178,9 @@ class Plan(_native.Plan):
         names = (*instances.MOVED_COLUMNS, "flip_index")
         columns = [{n: own for n, own in vars(each).items() if n in names} for each in moved]
         xyxy = np.concatenate([each.xyxy for each in moved])
-        return spatial.moved(xyxy, np.concatenate(rows), masks, move_points, columns, self.form)
+        return spatial.moved(
+            xyxy, np.concatenate(rows), masks, move_points, columns, self.object_schema
+        )
 
     def _carry_partner(self, target: Any, follows: bool) -> None:
         if (pixels := as_pixels(target, self.is_stored)) is None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from recfeed._core import plain_arrays, trees
 from recfeed._core.errors import ConfigError, SampleFault
-from recfeed._core.object_rows import ObjectForm
+from recfeed._core.object_rows import ObjectSchema
 from recfeed._core.targets import (
     Boxes,
     Mask,
@@ -138,12 +138,13 @@ class SpatialTargets:
         masks: Sequence[Mask],
         move_keypoints: Callable[[NDArray[Any]], NDArray[Any]] | None = None,
         columns: Sequence[Mapping[str, Any]] = (),
-        form: ObjectForm | None = None,
+        object_schema: ObjectSchema | None = None,
     ) -> Any:
         """The target with those masks, when `rows` of `xyxy()` have gone to `xyxy`.
 
         What else belongs to an object goes or stays with its box. `columns` has, for each `Boxes`,
-        any more that have been moved. Without `form`, values under unknown keys stay whole.
+        any more that have been moved. Without `object_schema`, values under unknown keys stay
+        whole.
         """
         moved, origins, end = [], {}, 0
         for boxes, more in itertools.zip_longest(self.boxes, columns):
@@ -163,7 +164,7 @@ class SpatialTargets:
 
         target = self.replaced(moved, masks)
         target = _map_object_dicts(follow, target) if moved else target
-        return form.selected(target, origins) if form else target
+        return object_schema.selected(target, origins) if object_schema else target
 
     def replaced(self, boxes: Iterable[Boxes], masks: Iterable[Mask]) -> Any:
         """The target with these in the places of its own."""

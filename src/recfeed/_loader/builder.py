@@ -14,7 +14,7 @@ import numpy as np
 
 from recfeed._core import _native, batch_warnings, outside_faults, randomness, user_code
 from recfeed._core.errors import RecfeedError, SampleError, SampleFault
-from recfeed._core.object_rows import Group, ObjectForm, groups_of, needs_examples
+from recfeed._core.object_rows import Group, ObjectSchema, groups_of, needs_examples
 from recfeed._core.randomness import Purpose
 from recfeed._loader import deferral
 from recfeed._loader.collate import NO_RULE, Collator, PaddingRule
@@ -65,7 +65,8 @@ class BatchBuilder:
             same batch.
         defer: the loader's option.
         padding: its options for a padded batch.
-        form: of the objects in the user's own targets. Each worker learns it when it is needed.
+        object_schema: of the objects in the user's own targets. Each worker infers it when it is
+            needed.
     """
 
     source: Any
@@ -79,7 +80,7 @@ class BatchBuilder:
     is_sampled: bool
     defer: bool = field(default=True, kw_only=True)
     padding: PaddingRule = field(default=NO_RULE, kw_only=True)
-    form: ObjectForm = field(default_factory=ObjectForm, init=False)
+    object_schema: ObjectSchema = field(default_factory=ObjectSchema, init=False)
 
     @property
     def runs_dataset(self) -> bool:
@@ -281,10 +282,10 @@ class BatchBuilder:
         """The user's target, in which no objects have the same fields as some objects do."""
         if self.schema is not None or not needs_examples(groups := groups_of(target)):
             return target
-        if not self.form.is_known:
-            self.form.learn(self._examples(partial, row))
+        if not self.object_schema.is_known:
+            self.object_schema.infer(self._examples(partial, row))
             partial.context.enter(row, attempt)
-        return self.form.completed(target, groups, size)
+        return self.object_schema.completed(target, groups, size)
 
     def _examples(self, partial: PartialBatch, row: int) -> Iterator[list[Group]]:
         """The objects of some samples, which are the same for every worker and every seed."""

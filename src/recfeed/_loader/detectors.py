@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from recfeed._core import trees, tv_tensors
 from recfeed._core.arrays import Padded
 from recfeed._core.errors import ConfigError, RecfeedError, printable
-from recfeed._core.object_rows import ObjectForm
+from recfeed._core.object_rows import ObjectSchema
 from recfeed._core.targets import (
     OBJECT_KEYS,
     Boxes,
@@ -134,7 +134,7 @@ class DetectorBatch:
     Attributes:
         targets: of the samples.
         sizes: of each row's own image, without any padding.
-        form: tells which of their other values have a row for each object.
+        object_schema: tells which of their other values have a row for each object.
         is_new: whether the targets' arrays are the batch's own, and need no copy.
     """
 
@@ -142,7 +142,7 @@ class DetectorBatch:
     source: Any
     targets: Sequence[Any]
     sizes: Sequence[Size]
-    form: ObjectForm
+    object_schema: ObjectSchema
     is_new: bool = False
 
     def for_torchvision(self) -> list[dict[Any, Any]]:
@@ -235,7 +235,7 @@ class DetectorBatch:
         # `kept` sees to the boxes, and to what is under torchvision's keys.
         boxes = objects.boxes
         origins = {id(boxes): (len(boxes), np.flatnonzero(objects.usable()))}
-        rest = self.form.selected(objects.rest | {"boxes": boxes}, origins)
+        rest = self.object_schema.selected(objects.rest | {"boxes": boxes}, origins)
         return objects._replace(rest={key: rest[key] for key in objects.rest})
 
 

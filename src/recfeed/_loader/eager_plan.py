@@ -9,7 +9,7 @@ from typing import Any
 from recfeed._core import _native, randomness
 from recfeed._core.arrays import Pixels, as_pixels, described, pixels_wanted
 from recfeed._core.errors import SampleFault
-from recfeed._core.object_rows import ObjectForm
+from recfeed._core.object_rows import ObjectSchema
 from recfeed._core.plain_arrays import PlainArray
 from recfeed._core.plan import Plan, draw_into, new_image
 from recfeed._core.spatial import SpatialTargets
@@ -37,14 +37,14 @@ class EagerPlan(Plan):
         target: Any,
         max_pixels: int,
         matters: Callable[[PlainArray], bool] | None,
-        form: ObjectForm,
+        object_schema: ObjectSchema,
         is_paired: bool = False,
     ) -> None:
         super().__init__(start)
         self.pixels: Pixels | None = None if callable(source) else source
         self._decode = source
         self._max_pixels = max_pixels
-        self.matters, self.form, self.is_paired = matters, form, is_paired
+        self.matters, self.object_schema, self.is_paired = matters, object_schema, is_paired
         self.carry(target)
 
     def describe(

@@ -130,7 +130,7 @@ class ImageBuilder(BatchBuilder):
                 True,
                 False,
                 self.padding.max_objects,
-                self.form,
+                self.object_schema,
             )
         kind = source._field_kinds().get(source._target_field) if self.reads_encoded else None
         is_spatial = kind in SPATIAL_KINDS
@@ -160,7 +160,7 @@ class ImageBuilder(BatchBuilder):
             draws,
             places,
             self.padding.max_objects,
-            self.form,
+            self.object_schema,
         )
 
     @functools.cached_property
@@ -406,7 +406,7 @@ class ImageBuilder(BatchBuilder):
         frames = self._sizes(first)
         sizes = frames if self.collate == "torchvision" else self._own_sizes(first, collator.rows)
         batch = detectors.DetectorBatch(
-            collator, self.source, targets, sizes, self.form, bool(partial.job)
+            collator, self.source, targets, sizes, self.object_schema, bool(partial.job)
         )
         if self.collate == "torchvision":
             return batch.for_torchvision()

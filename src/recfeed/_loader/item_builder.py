@@ -74,7 +74,7 @@ class ItemBuilder(BatchBuilder):
             ]
             images, targets = map(list, zip(*pairs, strict=True))
             batch = DetectorBatch(
-                collator, self.source, targets, list(map(size_of, images)), self.form
+                collator, self.source, targets, list(map(size_of, images)), self.object_schema
             )
             return _Joined((collator.images(images), batch.for_torchvision()), True)
         return _Joined(collator.join(samples, "sample"), all(map(_is_pair, samples)))

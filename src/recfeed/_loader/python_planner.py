@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from recfeed._core import randomness
 from recfeed._core.arrays import Pixels, as_pixels, described
 from recfeed._core.errors import SampleFault
-from recfeed._core.object_rows import ObjectForm
+from recfeed._core.object_rows import ObjectSchema
 from recfeed._core.plan import Layout, Plan, draw_into, empty_plan
 from recfeed._core.spatial import SpatialTargets
 from recfeed._core.status import require_ok
@@ -61,7 +61,7 @@ class PythonPlanner:
         draws: whether the image is one of them.
         places: whether one says where the steps have put the image.
         max_objects: the loader's option.
-        form: of the objects in the user's own targets.
+        object_schema: of the objects in the user's own targets.
     """
 
     source: Any
@@ -74,7 +74,7 @@ class PythonPlanner:
     draws: bool
     places: bool
     max_objects: int | None
-    form: ObjectForm
+    object_schema: ObjectSchema
 
     @functools.cached_property
     def pairs(self) -> bool:
@@ -287,7 +287,9 @@ class PythonPlanner:
             load = functools.partial(self._overlay, overlays, row, rng, max_pixels, 0)
         for view, steps in enumerate(self.pipeline.views):
             target = None if given is NoTarget else given
-            plan = EagerPlan(start, source, target, max_pixels, matters, self.form, self.pairs)
+            plan = EagerPlan(
+                start, source, target, max_pixels, matters, self.object_schema, self.pairs
+            )
             # With no user code to fix it, a mask of another size is wrong whatever the steps draw.
             is_fixed = is_source and callable(source) and not self.pipeline.runs_user_code
             if is_fixed and plan.obstacle and plan.obstacle.stage == "label":
@@ -298,7 +300,7 @@ class PythonPlanner:
                 whole = plan
                 if self.pipeline.fills_masks and plan.masks:  # which made it forget earlier moves
                     boxes = SpatialTargets(target).boxes
-                    whole = EagerPlan(start, source, boxes, max_pixels, None, self.form)
+                    whole = EagerPlan(start, source, boxes, max_pixels, None, self.object_schema)
                     whole.describe(steps, rng)
                 placement = whole.geometry()
             placements.append(placement)
@@ -337,7 +339,7 @@ class PythonPlanner:
 
         def planned(sample: OpenedSample) -> EagerPlan:
             sample.start.set_batch(self.batch_info(overlays.partial.request))
-            plan = EagerPlan(*sample, max_pixels, None, self.form)
+            plan = EagerPlan(*sample, max_pixels, None, self.object_schema)
             if plan.obstacle:
                 raise plan.obstacle
             load = functools.partial(self._overlay, overlays, row, rng, max_pixels, slot + 1)

@@ -64,7 +64,7 @@ def call_library(
         origins[id(boxes)] = len(before), (rows := vars(boxes).pop("first_rows"))
         if before.masks is not None:
             boxes.masks = np.moveaxis(next(moved_masks).array, 2, 0)[rows]
-    target = sample.form.selected(target, origins)
+    target = sample.object_schema.selected(target, origins)
     if has_tv_tensors:
         shape = (image.height, image.width) if hasattr(image, "getbands") else image.shape
         is_planar = not isinstance(image, np.ndarray)

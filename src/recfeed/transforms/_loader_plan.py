@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from recfeed._core.object_rows import ObjectForm
+from recfeed._core.object_rows import ObjectSchema
 from recfeed._core.plain_arrays import PlainArray
 from recfeed._core.randomness import Rng
 
@@ -18,7 +18,7 @@ class LoaderPlan(Protocol):
 
     # Whether it is a fault to leave a plain array of the target unmoved. None means always.
     matters: Callable[[PlainArray], bool] | None
-    form: ObjectForm
+    object_schema: ObjectSchema
 
     @property
     def target(self) -> Any:
