@@ -125,7 +125,8 @@ void to_rgb(const Planes& image) { by_rows(image, row_to_rgb); }
 }  // namespace
 
 const Kernels kNeon{unstuff,
-                    nullptr, nullptr,
+                    nullptr,
+                    nullptr,
                     0,
                     run_lanes_portable,
                     run_pair_portable,

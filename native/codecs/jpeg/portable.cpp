@@ -112,7 +112,8 @@ bool run_band_portable(Band& band, std::uint64_t* masks, std::int16_t* blocks, i
 }
 
 const Kernels kPortable{unstuff,
-                        nullptr, nullptr,
+                        nullptr,
+                        nullptr,
                         0,
                         run_lanes_portable,
                         run_pair_portable,

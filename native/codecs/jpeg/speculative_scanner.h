@@ -16,7 +16,8 @@ namespace rf::jpeg {
 
 class SpeculativeScanner {
  public:
-  explicit SpeculativeScanner(const Kernels& kernels) : kernels_(kernels), vector_survey_(kernels) {}
+  explicit SpeculativeScanner(const Kernels& kernels)
+      : kernels_(kernels), vector_survey_(kernels) {}
 
   // All three must last until the walk ends.
   void survey(const Header& header, const Codes& codes, const Stream& stream);
