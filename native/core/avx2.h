@@ -19,7 +19,7 @@ RF_INLINE void store32(void* p, __m256i v) { _mm256_storeu_si256(static_cast<__m
 // The low and the high 8 bytes, each to its own place.
 RF_INLINE void store_halves(void* low, void* high, __m128i v) {
   _mm_storeu_si64(low, v);
-  _mm_storeu_si64(high, _mm_unpackhi_epi64(v, v));
+  _mm_storeh_pi(static_cast<__m64*>(high), _mm_castsi128_ps(v));
 }
 
 // Two 16-bit factors for _mm256_madd_epi16, in every lane.

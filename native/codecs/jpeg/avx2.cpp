@@ -74,13 +74,14 @@ RF_INLINE void store_block(const __m256i (&columns)[8], std::uint8_t* out, std::
   }
 }
 
-// Multiplies a block by its quantisers, and leaves it zeroed.
-RF_INLINE void take_block(std::int16_t* block, const std::int16_t* quantisers,
+RF_INLINE void dequantise(const std::int16_t* block, const std::int16_t* quantisers,
                           __m256i (&pairs)[4]) {
-  for (int i = 0; i < 4; i++) {
+  for (int i = 0; i < 4; i++)
     pairs[i] = _mm256_mullo_epi16(load32(block + 16 * i), load32(quantisers + 16 * i));
-    store32(block + 16 * i, _mm256_setzero_si256());
-  }
+}
+
+RF_INLINE void clear_block(std::int16_t* block) {
+  for (int i = 0; i < 4; i++) store32(block + 16 * i, _mm256_setzero_si256());
 }
 
 // Sets the sign bit of each word of `flags` whose result `overflows`.
@@ -95,12 +96,20 @@ RF_INLINE bool has_no_flag(__m256i flags) {
 bool inverse_dct(const BlockRow& row) {
   const BlockRow blocks = row;  // a copy, which the stores below cannot alias
   __m256i flags = _mm256_setzero_si256();
+  // Two short loops overlap their blocks better than one long one.
   for (int n = 0; n < blocks.count; n++) {
+    std::int16_t* block = block_of(blocks, n);
     __m256i pairs[4], lines[8];
-    take_block(block_of(blocks, n), blocks.quantisers, pairs);
+    dequantise(block, blocks.quantisers, pairs);
     transform<kColumnShift>(pairs, lines);
     turn(lines, pairs);
-    for (const __m256i& pair : pairs) flag_overflow(pair, flags);
+    for (int i = 0; i < 4; i++) store32(block + 16 * i, pairs[i]);
+  }
+  for (int n = 0; n < blocks.count; n++) {
+    std::int16_t* block = block_of(blocks, n);
+    __m256i pairs[4], lines[8];
+    for (int i = 0; i < 4; i++) flag_overflow(pairs[i] = load32(block + 16 * i), flags);
+    clear_block(block);
     transform<kRowShift>(pairs, lines);
     store_block(lines, blocks.pixels + 8 * n, blocks.stride);
   }
@@ -130,7 +139,8 @@ bool reduced_dct(const BlockRow blocks) {
   __m256i flags = _mm256_setzero_si256();
   for (int n = 0; n < blocks.count; n++) {
     __m256i pairs[4], rows[4] = {}, sums[2] = {}, left, right;
-    take_block(block_of(blocks, n), blocks.quantisers, pairs);
+    dequantise(block_of(blocks, n), blocks.quantisers, pairs);
+    clear_block(block_of(blocks, n));
     for (int i = 0; i < Side / 2; i++) {
       finish(weighed(pairs[0], even(i, 0), pairs[1], even(i, 2)),
              weighed(pairs[2], odd(i, 0), pairs[3], odd(i, 2)), kColumnShift, rows[i], rows[3 - i]);
