@@ -1,4 +1,4 @@
-"""Train Ultralytics' YOLO on a data.yaml with its default recipe, and score it.
+"""Train Ultralytics' YOLO on a data.yaml with its default augmentation, and score it.
 
     python train_yolo.py data.yaml
 
