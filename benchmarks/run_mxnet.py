@@ -3,20 +3,13 @@
 import mxnet as mx
 
 import common
+from run_mxnet_code import CROP
 
-TRAIN = {
-    "random_resized_crop": True,
-    "min_random_area": 0.08,
-    "max_random_area": 1,
-    "min_aspect_ratio": 3 / 4,
-    "max_aspect_ratio": 4 / 3,
-    "rand_mirror": True,
-}
 OPTIONS = {
-    "train": TRAIN,
+    "train": CROP,
     "val": {"resize": 256},
     "heavy": dict(
-        TRAIN,
+        CROP,
         max_rotate_angle=25,
         max_shear_ratio=0.2,
         brightness=0.2,

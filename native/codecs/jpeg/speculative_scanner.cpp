@@ -34,7 +34,6 @@ void SpeculativeScanner::prepare_tables() {
     build_strides(codes.lookup + slot * kLookupSize, strides);
     fill(kMaxCodes + slot / 2, strides);
   }
-  lay_out_places();
 }
 
 void SpeculativeScanner::lay_out_places() {
@@ -133,6 +132,7 @@ void SpeculativeScanner::survey(const Header& header, const Codes& codes, const 
   header_ = &header;
   stream_ = &stream;
   scanner_->codes = &codes;
+  lay_out_places();  // which `scan_alone` needs after either survey
   next_part_ = 0;
   const bool uses_vectors = vector_survey_.suits(header, stream);
   part_count_ = uses_vectors ? kVectorScanLanes : kScanLanes;
@@ -172,7 +172,6 @@ const Note* SpeculativeScanner::note_at(std::uint32_t bit) {
 }
 
 bool SpeculativeScanner::scan_alone(std::uint32_t bit, Note& note) {
-  lay_out_places();
   aim(0, bit, 1);
   const ScanLane& own = scanner_->lanes[0];
   while (own.progress < own.goal && step_slowly(*scanner_, 0)) {

@@ -135,11 +135,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def compute_loss(self, model: Any, inputs: Any, *args: Any, **options: Any) -> Any:
         # transformers' own models take any keyword, and fail much later for want of their input.
-        if isinstance(self.model, transformers.PreTrainedModel):
-            known = inspect.signature(self.model.forward).parameters
-            if self.model.main_input_name in known and known.keys().isdisjoint(inputs):
+        own = self.model
+        if isinstance(own, transformers.PreTrainedModel) and own.main_input_name not in inputs:
+            known = inspect.signature(own.forward).parameters
+            if own.main_input_name in known and known.keys().isdisjoint(inputs):
                 raise ConfigError(
-                    f"The model takes {self.model.main_input_name!r}, but the batch has only "
+                    f"The model takes {own.main_input_name!r}, but the batch has only "
                     f"{list(inputs)}. Give an rf.Loader fields={_FIELDS}."
                 )
         return super().compute_loss(model, inputs, *args, **options)
